@@ -1,0 +1,145 @@
+package algorithm
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/berth-scheduler/berth/algorithm/internal/requests"
+)
+
+// An AssignedPod is all that a cluster remembers of a pod that is bound, or
+// being bound, to a node. Rules must not modify it.
+type AssignedPod struct {
+	PodID
+	NodeName    string
+	Labels      map[string]string
+	Priority    int32
+	Terminating bool
+	// Requests is like [Pod.Requests], and allows for a resize under way.
+	Requests  []Request
+	HostPorts []HostPort
+
+	nonZeroCPU, nonZeroMemory int64
+	assumed                   bool // placed here, but not yet seen bound
+	terms                     []*heldTerm
+	group                     *podGroup
+	placeInGroup              int
+}
+
+// newAssignedPod returns a record that shares nothing with other pods yet.
+func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
+	held, nonZero := requests.Held(pod)
+	p := &AssignedPod{
+		PodID:         IDOf(pod),
+		NodeName:      nodeName,
+		Labels:        pod.Labels,
+		Priority:      corev1helpers.PodPriority(pod),
+		Terminating:   pod.DeletionTimestamp != nil,
+		Requests:      requestsIn(held),
+		HostPorts:     hostPortsOf(pod),
+		nonZeroCPU:    requests.Amount(v1.ResourceCPU, nonZero[v1.ResourceCPU]),
+		nonZeroMemory: requests.Amount(v1.ResourceMemory, nonZero[v1.ResourceMemory]),
+	}
+	terms, _ := termsOf(pod) // the pod runs regardless, so the terms that do parse apply
+	for _, term := range terms {
+		p.terms = append(p.terms, newHeldTerm(term))
+	}
+	return p
+}
+
+// sameAs reports whether no rule could tell two records of one pod apart.
+func (p *AssignedPod) sameAs(q *AssignedPod) bool {
+	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating &&
+		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
+		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
+		slices.EqualFunc(p.terms, q.terms, func(a, b *heldTerm) bool { return a.key == b.key })
+}
+
+// Assume counts a pod on a node ahead of its binding, or moves it if it was
+// assumed elsewhere. The assumption never expires: it ends when [Cluster.Set]
+// reports the pod as bound, or with [Cluster.Forget]. If the pod is already
+// known to be bound, Assume does nothing and returns false.
+func (c *Cluster) Assume(pod *v1.Pod, nodeName string) bool {
+	p := newAssignedPod(pod, nodeName)
+	p.assumed = true
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old := c.pods[p.PodID]; old != nil && !old.assumed {
+		return false
+	}
+	c.setPod(p)
+	return true
+}
+
+// Forget ends an assumption, and reports whether there was one. It leaves a pod
+// that is known to be bound where it is.
+func (c *Cluster) Forget(id PodID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.pods[id]
+	return p != nil && p.assumed && c.deletePod(id)
+}
+
+// Has reports whether the pod is bound or assumed.
+func (c *Cluster) Has(id PodID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pods[id] != nil
+}
+
+func (c *Cluster) setPod(p *AssignedPod) bool {
+	if old := c.pods[p.PodID]; old != nil && old.sameAs(p) {
+		old.assumed = p.assumed
+		return false
+	}
+	c.deletePod(p.PodID)
+	c.pods[p.PodID] = p
+	c.groups.add(p)
+	c.shareTerms(p)
+	if n := c.node(p.NodeName); n != nil {
+		n.pods = append(n.pods, p)
+		c.charge(p, n.slot, +1)
+	} else {
+		c.stranded[p.NodeName] = append(c.stranded[p.NodeName], p)
+	}
+	return true
+}
+
+func (c *Cluster) deletePod(id PodID) bool {
+	p := c.pods[id]
+	if p == nil {
+		return false
+	}
+	if n := c.node(p.NodeName); n != nil {
+		n.pods = without(n.pods, p)
+		c.charge(p, n.slot, -1)
+	} else {
+		removeFrom(c.stranded, p.NodeName, p)
+	}
+	c.releaseTerms(p)
+	c.groups.remove(p)
+	delete(c.pods, id)
+	return true
+}
+
+// charge adds a pod to (sign +1) or takes it from (-1) all that is kept per node.
+func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
+	for _, r := range p.Requests {
+		c.usage(r.Name, slot).Requested += sign * r.Amount
+	}
+	c.usage(v1.ResourceCPU, slot).NonZero += sign * p.nonZeroCPU
+	c.usage(v1.ResourceMemory, slot).NonZero += sign * p.nonZeroMemory
+	for _, term := range p.terms {
+		term.holders.add(slot, sign)
+	}
+	for count := range c.countIndex.near(p.Namespace, p.Labels) {
+		if c.matchesQuery(count.query, p) {
+			count.add(slot, sign)
+		}
+	}
+	c.anyChanges.record(slot)
+}

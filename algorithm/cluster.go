@@ -1,0 +1,142 @@
+package algorithm
+
+import (
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+)
+
+// A Cluster holds what scheduling needs to know of a Kubernetes cluster. It is
+// safe for concurrent use.
+type Cluster struct {
+	// Judging updates what is derived, so one lock covers judging and changing.
+	mu    sync.Mutex
+	clock clock.PassiveClock
+
+	// Each node has a slot, a small number that indexes all that is kept per node.
+	nodes     []Node
+	slots     map[string]int32
+	freeSlots []int32
+	live      NodeSet
+	resources map[v1.ResourceName][]Usage
+	images    imageIndex
+
+	pods      map[PodID]*AssignedPod
+	stranded  map[string][]*AssignedPod // by the name of their node, which is unknown
+	groups    podGroups
+	terms     map[string]*heldTerm
+	termIndex selectorIndex[*heldTerm]
+
+	namespaces   map[string]labels.Set
+	services     map[types.NamespacedName]*service
+	serviceIndex selectorIndex[*service]
+	controllers  map[controllerKey]labels.Selector
+
+	// The rest is built on first use, kept up to date, and dropped when idle.
+	counts        map[string]*keptCount
+	countIndex    selectorIndex[*keptCount]
+	partitions    map[Topology]*partition
+	columns       map[columnKey]*column
+	columnBytes   int
+	objectChanges changeLog // of node objects
+	anyChanges    changeLog // of node objects or their pods
+	attempts      uint64
+	scratch       scratch
+
+	// exhaustive turns off all reuse of answers, so that tests can compare.
+	exhaustive bool
+}
+
+// NewCluster returns an empty cluster whose rules read the time from clock.
+func NewCluster(clock clock.PassiveClock) *Cluster {
+	return &Cluster{
+		clock:        clock,
+		slots:        map[string]int32{},
+		resources:    map[v1.ResourceName][]Usage{},
+		images:       imageIndex{},
+		pods:         map[PodID]*AssignedPod{},
+		stranded:     map[string][]*AssignedPod{},
+		groups:       newPodGroups(),
+		terms:        map[string]*heldTerm{},
+		termIndex:    selectorIndex[*heldTerm]{},
+		namespaces:   map[string]labels.Set{},
+		services:     map[types.NamespacedName]*service{},
+		serviceIndex: selectorIndex[*service]{},
+		controllers:  map[controllerKey]labels.Selector{},
+		counts:       map[string]*keptCount{},
+		countIndex:   selectorIndex[*keptCount]{},
+		partitions:   map[Topology]*partition{},
+		columns:      map[columnKey]*column{},
+	}
+}
+
+// Set adds or updates a node, a pod or an object of some [Kind], and ignores
+// anything else. It reports whether a rule could notice the difference. The
+// cluster may keep parts of obj, which must not be modified afterwards.
+//
+// A pod counts while it has a node name and has not finished, whichever
+// scheduler placed it. Objects may come in any order.
+func (c *Cluster) Set(obj metav1.Object) bool {
+	if pod, ok := obj.(*v1.Pod); ok {
+		return c.observePod(pod)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch obj := obj.(type) {
+	case *v1.Node:
+		return c.setNode(obj)
+	case *v1.Namespace:
+		return c.setNamespace(obj.Name, obj.Labels)
+	case *v1.Service:
+		return c.setService(obj, obj.Spec.Selector)
+	case *v1.ReplicationController:
+		return c.setController(ReplicationControllers, obj, &metav1.LabelSelector{MatchLabels: obj.Spec.Selector})
+	case *appsv1.ReplicaSet:
+		return c.setController(ReplicaSets, obj, obj.Spec.Selector)
+	case *appsv1.StatefulSet:
+		return c.setController(StatefulSets, obj, obj.Spec.Selector)
+	}
+	return false
+}
+
+func (c *Cluster) observePod(pod *v1.Pod) bool {
+	switch {
+	case Finished(pod):
+		return c.Delete(pod)
+	case pod.Spec.NodeName == "":
+		return false
+	}
+	p := newAssignedPod(pod, pod.Spec.NodeName)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.setPod(p)
+}
+
+// Delete undoes [Cluster.Set], and reports whether a rule could notice. It
+// reads only the type, namespace and name of obj and, for a pod, its UID.
+func (c *Cluster) Delete(obj metav1.Object) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch obj := obj.(type) {
+	case *v1.Pod:
+		return c.deletePod(IDOf(obj))
+	case *v1.Node:
+		return c.deleteNode(obj.Name)
+	case *v1.Namespace:
+		return c.setNamespace(obj.Name, nil)
+	case *v1.Service:
+		return c.setService(obj, nil)
+	case *v1.ReplicationController:
+		return c.setController(ReplicationControllers, obj, nil)
+	case *appsv1.ReplicaSet:
+		return c.setController(ReplicaSets, obj, nil)
+	case *appsv1.StatefulSet:
+		return c.setController(StatefulSets, obj, nil)
+	}
+	return false
+}

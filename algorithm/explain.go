@@ -1,0 +1,99 @@
+package algorithm
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// An Explanation is a [Placement] with the reasoning for every node.
+type Explanation struct {
+	Placement
+	// Nodes are sorted by name.
+	Nodes []NodeReport
+}
+
+// A NodeReport is what the rules made of one node.
+type NodeReport struct {
+	Name string
+	// Refusals come from every predicate that refuses the node, in running
+	// order. A node that has none is feasible.
+	Refusals []Refusal
+	// Scores are a feasible node's weighted scores, in the order of
+	// [Profile.Priorities]. Total is their sum.
+	Scores []int64
+	Total  int64
+}
+
+// A Refusal is a reason, with the rule that gave it.
+type Refusal struct {
+	Rule string
+	Reason
+}
+
+// Explain is [Cluster.Place], and also reports on every node.
+func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Explanation, error) {
+	var out Explanation
+	p := newPod(pod)
+	err := c.judge(func(v *View) {
+		feasible, stages := v.filter(ctx, profile, p)
+		if v.err != nil {
+			return
+		}
+		out.Placement = v.place(ctx, profile, p, feasible, stages, seed)
+		out.Nodes = v.scoreReports(ctx, profile, p, feasible)
+		for n := range v.Nodes(v.All().Minus(feasible)) {
+			if v.err == nil {
+				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(stages, n)})
+			}
+		}
+	})
+	if err != nil {
+		return Explanation{}, err
+	}
+	slices.SortFunc(out.Nodes, func(a, b NodeReport) int { return cmp.Compare(a.Name, b.Name) })
+	return out, nil
+}
+
+func (v *View) scoreReports(ctx context.Context, profile *Profile, p *Pod, feasible NodeSet) []NodeReport {
+	var reports []NodeReport
+	for n := range v.Nodes(feasible) {
+		reports = append(reports, NodeReport{Name: n.Name, Scores: make([]int64, len(profile.Priorities))})
+	}
+	scores := make([]int64, len(v.cluster.nodes))
+	for i := 0; i < len(profile.Priorities) && len(reports) > 0 && v.err == nil; i++ {
+		clear(scores)
+		v.addScores(ctx, &profile.Priorities[i], p, feasible, scores, true)
+		rest := reports
+		for slot := range feasible.slots() {
+			rest[0].Scores[i] = scores[slot]
+			rest[0].Total += scores[slot]
+			rest = rest[1:]
+		}
+	}
+	return reports
+}
+
+// refusals asks every stage about a node that one of them refused. Placing would
+// not have asked the later ones, so their faults are shown but fail nothing.
+func (v *View) refusals(stages []stage, n *Node) []Refusal {
+	var out []Refusal
+	for i := range stages {
+		s := &stages[i]
+		if v.rule = s.rule; s.Everywhere != nil {
+			out = append(out, Refusal{*s.rule, *s.Everywhere})
+			continue
+		}
+		if verdict := s.Check(n); v.err != nil {
+			out = append(out, Refusal{*s.rule, Reason{Text: "node(s) could not be checked", Detail: v.err.Error()}})
+			v.err = nil
+		} else if verdict != Fits {
+			for _, reason := range s.reasons(n, verdict) {
+				out = append(out, Refusal{*s.rule, reason})
+			}
+		}
+	}
+	return out
+}

@@ -1,0 +1,91 @@
+package algorithm
+
+import "context"
+
+// A stage is one predicate's part in an attempt.
+type stage struct {
+	Filter
+	rule    *string
+	refused NodeSet // the nodes that a rejection counts under this stage
+}
+
+// filter runs the predicates in order. It returns the nodes that pass them all,
+// and the stages of those that had anything to check.
+func (v *View) filter(ctx context.Context, profile *Profile, p *Pod) (feasible NodeSet, stages []stage) {
+	feasible, stages = v.All(), make([]stage, 0, len(profile.Predicates))
+	for i := range profile.Predicates {
+		predicate := &profile.Predicates[i]
+		v.rule = &predicate.Name
+		f, err := predicate.Filter(ctx, p, v)
+		if v.Fail(err); v.err != nil {
+			return NodeSet{}, nil
+		}
+		if f.Everywhere != nil {
+			feasible = NodeSet{}
+		}
+		if f.Everywhere != nil || f.Check != nil {
+			stages = append(stages, stage{Filter: f, rule: v.rule})
+		}
+	}
+	for i := range stages {
+		s := &stages[i]
+		if v.rule = s.rule; s.Check != nil && v.err == nil {
+			asked := feasible
+			if profile.CountAllRefusals {
+				asked = v.All()
+			}
+			s.refused = asked.Minus(v.passing(s.rule, s.Reads, s.Check, asked))
+			feasible = feasible.Minus(s.refused)
+		}
+	}
+	return feasible, stages
+}
+
+// passing returns those of the nodes given that pass a check, running it on as
+// few of them as what it reads allows.
+func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, among NodeSet) NodeSet {
+	c := v.cluster
+	fits, unjudged := NodeSet{}, among
+	col := c.column(rule, reads, 1)
+	switch {
+	case col != nil:
+		fits, unjudged = col.fits, among.Minus(col.known)
+	case reads.scope == perDomain && !c.exhaustive:
+		var groups [][]int32
+		groups, unjudged = c.split(reads.tallies, among)
+		fits.addAll(among)
+		typical := among.Minus(unjudged)
+		for _, group := range groups {
+			if slot := firstAmong(group, typical); slot >= 0 && check(&c.nodes[slot]) != Fits {
+				for _, slot := range group {
+					fits.remove(slot)
+				}
+			}
+		}
+	}
+
+	fits.words = grown(fits.words, len(among.words))
+	for slot := range unjudged.slots() {
+		fits.put(slot, check(&c.nodes[slot]) == Fits)
+	}
+	if col != nil && v.err == nil {
+		col.fits = fits
+		col.known.addAll(unjudged)
+	}
+	return among.And(fits)
+}
+
+// reasons puts a stage's refusal of a node into words, of which there is at least one.
+func (s *stage) reasons(n *Node, verdict Verdict) []Reason {
+	var reasons []Reason
+	if s.Why != nil {
+		reasons = s.Why(n, verdict)
+	}
+	if len(reasons) == 0 {
+		reasons = []Reason{{}}
+	}
+	if reasons[0].Text == "" {
+		reasons[0].Text = "node(s) didn't pass " + *s.rule
+	}
+	return reasons
+}

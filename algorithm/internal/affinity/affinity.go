@@ -1,0 +1,72 @@
+// Package affinity tallies pod affinity terms for the rules that filter and
+// score by them. Start at [Tallies].
+package affinity
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// Own returns the pods that a term of the incoming pod picks.
+//
+// kube-scheduler 1.34 to 1.36 take a namespace selector that matches a namespace
+// without labels, such as a lone NotIn, to mean every namespace. They do so for
+// the incoming pod only.
+func Own(term algorithm.Term) algorithm.PodSelector {
+	s := term.Pods
+	if s.NamespaceLabels != nil && s.NamespaceLabels.Matches(labels.Set{}) {
+		s.NamespaceLabels = labels.Everything()
+	}
+	return s
+}
+
+// Count counts the pods that all the selectors pick, terminating ones too.
+func Count(v *algorithm.View, selectors ...algorithm.PodSelector) *algorithm.Count {
+	return v.Count(algorithm.PodQuery{Selectors: selectors})
+}
+
+// Tallies holds one tally for each topology key, sorted by key.
+type Tallies []KeyedTally
+
+// A KeyedTally is a tally over the values of a node label.
+type KeyedTally struct {
+	Key string
+	*algorithm.Tally
+}
+
+// Add adds weight for each counted pod to the tally for a topology key.
+func (t *Tallies) Add(v *algorithm.View, key string, count *algorithm.Count, weight int64) {
+	i, ok := slices.BinarySearchFunc(*t, key, func(e KeyedTally, key string) int { return cmp.Compare(e.Key, key) })
+	if !ok {
+		*t = slices.Insert(*t, i, KeyedTally{key, v.Tally(algorithm.ByLabel(key))})
+	}
+	(*t)[i].Add(count, weight, v.All())
+}
+
+// Sum adds up the node's domains.
+func (t Tallies) Sum(n *algorithm.Node) int64 {
+	var total int64
+	for _, tally := range t {
+		sum, _ := tally.At(n)
+		total += sum
+	}
+	return total
+}
+
+// Empty reports whether no domain holds a counted pod.
+func (t Tallies) Empty() bool {
+	return !slices.ContainsFunc(t, func(e KeyedTally) bool { return e.Len() > 0 })
+}
+
+// Reads suits a rule that looks at nothing but these tallies.
+func (t Tallies) Reads() algorithm.Reads {
+	tallies := make([]*algorithm.Tally, len(t))
+	for i := range t {
+		tallies[i] = t[i].Tally
+	}
+	return algorithm.PerDomain(tallies...)
+}

@@ -1,0 +1,81 @@
+// Package nodefit matches a pod against node objects, for the rules that share
+// those tests. Start at [Tolerations] and [Affinity].
+package nodefit
+
+import (
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// Tolerations are a pod's.
+type Tolerations []v1.Toleration
+
+// Tolerate reports whether any of them matches the taint. As in Kubernetes
+// 1.34, the operators Gt and Lt match nothing.
+func (t Tolerations) Tolerate(taint *v1.Taint) bool {
+	return corev1helpers.TolerationsTolerateTaint(logr.Discard(), t, taint, false)
+}
+
+// Obstacle returns the first taint that keeps the pod off the node, or nil.
+func (t Tolerations) Obstacle(n *algorithm.Node) *v1.Taint {
+	for i := range n.Spec.Taints {
+		taint := &n.Spec.Taints[i]
+		if (taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute) && !t.Tolerate(taint) {
+			return taint
+		}
+	}
+	return nil
+}
+
+// Admit reports whether there is no obstacle.
+func (t Tolerations) Admit(n *algorithm.Node) bool { return t.Obstacle(n) == nil }
+
+// Reads suits any test of these tolerations against a node's taints.
+func (t Tolerations) Reads() algorithm.Reads {
+	type key string
+	return algorithm.NodeObject(key(Encode(&v1.PodSpec{Tolerations: t})))
+}
+
+// Affinity is a pod's node selector together with its required node affinity.
+type Affinity struct {
+	Reads    algorithm.Reads
+	required nodeaffinity.RequiredNodeAffinity
+}
+
+// AffinityOf returns nil for a pod that may run on any node.
+func AffinityOf(p *algorithm.Pod) *Affinity {
+	required := Required(p)
+	if required == nil && len(p.Spec.NodeSelector) == 0 {
+		return nil
+	}
+	type key string
+	affinity := &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
+	return &Affinity{
+		Reads:    algorithm.NodeObject(key(Encode(&v1.PodSpec{NodeSelector: p.Spec.NodeSelector, Affinity: affinity}))),
+		required: nodeaffinity.NewRequiredNodeAffinity(p.Spec.NodeSelector, affinity),
+	}
+}
+
+// Admit reports whether the node matches.
+func (a *Affinity) Admit(n *algorithm.Node) bool {
+	ok, _ := a.required.Match(n.Node) // a term that does not parse matches nothing
+	return ok
+}
+
+// Required returns the pod's required node affinity, or nil.
+func Required(p *algorithm.Pod) *v1.NodeSelector {
+	if p.Spec.Affinity == nil || p.Spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+// Encode turns part of an API object into a comparable value that loses nothing.
+func Encode(part interface{ Marshal() ([]byte, error) }) string {
+	data, _ := part.Marshal() // generated code, which fails for no value
+	return string(data)
+}

@@ -1,0 +1,113 @@
+// Package requests works out how much of each resource a pod takes.
+//
+// kube-scheduler counts a pod in a different way for each purpose. Start at
+// [ToFit], [Held] and [ToScore], which name those ways.
+package requests
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// ceiling caps every amount, so that sums and percentages stay within an int64.
+// It is 64 PiB.
+const ceiling = 1 << 56
+
+// ToFit returns what a node must have free to take the pod.
+func ToFit(pod *v1.Pod) v1.ResourceList {
+	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// Held returns what the pod holds once it is on a node, a resize under way
+// included. In nonZero, containers without a cpu or memory request count a little.
+func Held(pod *v1.Pod) (held, nonZero v1.ResourceList) {
+	pod = resized(pod)
+	held = ToFit(pod)
+	if statesCPUAndMemory(pod) {
+		return held, held
+	}
+	missing := nonZeroDefaults()
+	if resourcehelper.IsPodLevelRequestsSet(pod) {
+		for name := range held {
+			delete(missing, name)
+		}
+	}
+	return held, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: missing})
+}
+
+// ToScore returns what the allocation scores take an incoming pod to add.
+// Like kube-scheduler's, they overlook pod-level requests.
+func ToScore(pod *v1.Pod) v1.ResourceList {
+	options := resourcehelper.PodResourcesOptions{SkipPodLevelResources: true}
+	if !statesCPUAndMemory(pod) {
+		options.NonMissingContainerRequests = nonZeroDefaults()
+	}
+	return resourcehelper.PodRequests(pod, options)
+}
+
+func nonZeroDefaults() v1.ResourceList {
+	return v1.ResourceList{
+		v1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
+		v1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
+	}
+}
+
+func statesCPUAndMemory(pod *v1.Pod) bool {
+	omits := func(c v1.Container) bool {
+		_, cpu := c.Resources.Requests[v1.ResourceCPU]
+		_, memory := c.Resources.Requests[v1.ResourceMemory]
+		return !cpu || !memory
+	}
+	return !slices.ContainsFunc(pod.Spec.Containers, omits) && !slices.ContainsFunc(pod.Spec.InitContainers, omits)
+}
+
+// Amount converts a quantity, rounding up: cpu to millicores, the rest to whole units.
+func Amount(name v1.ResourceName, q resource.Quantity) int64 {
+	if name == v1.ResourceCPU {
+		if q.CmpInt64(ceiling/1000) > 0 {
+			return ceiling
+		}
+		return q.MilliValue()
+	}
+	if q.CmpInt64(ceiling) > 0 {
+		return ceiling
+	}
+	return q.Value()
+}
+
+// Format is the inverse of [Amount], for people to read.
+func Format(name v1.ResourceName, amount int64) string {
+	switch {
+	case name == v1.ResourceCPU:
+		return resource.NewMilliQuantity(amount, resource.DecimalSI).String()
+	case amount%1024 == 0 && !strings.Contains(string(name), "/"):
+		return resource.NewQuantity(amount, resource.BinarySI).String()
+	}
+	return resource.NewQuantity(amount, resource.DecimalSI).String()
+}
+
+// IsCore reports whether name is a resource that every node has.
+func IsCore(name v1.ResourceName) bool {
+	return name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage
+}
+
+// IsTracked reports whether requests for name count. Others are ignored.
+func IsTracked(name v1.ResourceName) bool {
+	s := string(name)
+	return IsCore(name) ||
+		strings.HasPrefix(s, v1.ResourceHugePagesPrefix) ||
+		strings.HasPrefix(s, v1.ResourceAttachableVolumesPrefix) ||
+		strings.Contains(s, v1.ResourceDefaultNamespacePrefix) ||
+		strings.Contains(s, "/") && !strings.HasPrefix(s, v1.DefaultResourceRequestsPrefix)
+}
+
+// AppendKey appends a request to a cache key, in a form that no other shares.
+func AppendKey(key []byte, name v1.ResourceName, amount int64) []byte {
+	key = binary.AppendVarint(key, amount)
+	return append(binary.AppendVarint(key, int64(len(name))), name...)
+}

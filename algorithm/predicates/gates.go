@@ -1,0 +1,23 @@
+package predicates
+
+import (
+	"context"
+	"strings"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// Gates refuses a pod that has scheduling gates.
+type Gates struct{}
+
+// Filter implements [algorithm.Predicate].
+func (Gates) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
+	var names []string
+	for _, gate := range p.Spec.SchedulingGates {
+		names = append(names, gate.Name)
+	}
+	if names == nil {
+		return algorithm.Filter{}, nil
+	}
+	return nowhere("waiting for scheduling gates: "+strings.Join(names, ", "), ""), nil
+}

@@ -1,0 +1,20 @@
+package predicates
+
+import (
+	"context"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/internal/nodefit"
+)
+
+// Taints refuses nodes with a NoSchedule or NoExecute taint that the pod does not tolerate.
+type Taints struct{}
+
+// Filter implements [algorithm.Predicate].
+func (Taints) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
+	tolerations := nodefit.Tolerations(p.Spec.Tolerations)
+	return nodeTest(tolerations.Reads(), tolerations.Admit,
+		"node(s) had untolerated taint(s)",
+		func(n *algorithm.Node) string { return "needs a toleration for " + tolerations.Obstacle(n).ToString() },
+	), nil
+}

@@ -1,0 +1,9 @@
+// Package priorities holds the built-in rules that rank nodes, a file each.
+//
+// Each is an [algorithm.Priority] whose zero value, or whose exported fields,
+// are all the set-up it needs. [PreferredNodes] is a good one to read first.
+// Package factory gives them their Policy names.
+//
+// Scores must equal kube-scheduler's to the last point, so the order of the
+// divisions and of the floating-point operations here is deliberate.
+package priorities

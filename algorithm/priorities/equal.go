@@ -1,0 +1,15 @@
+package priorities
+
+import (
+	"context"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// Equal gives every node 1.
+type Equal struct{}
+
+// Scorer implements [algorithm.Priority].
+func (Equal) Scorer(context.Context, *algorithm.Pod, *algorithm.View, algorithm.NodeSet) (algorithm.Scorer, error) {
+	return algorithm.Scorer{Score: func(*algorithm.Node) int64 { return 1 }, Reads: algorithm.PerDomain()}, nil
+}

@@ -1,0 +1,73 @@
+package priorities
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// ImageLocality favours the nodes that already hold the pod's images. An image
+// counts by the share of nodes that hold it, so that pods do not pile onto the
+// first node to pull it.
+type ImageLocality struct{}
+
+// The score rises from 0 at negligibleBytes to full marks at ampleBytes per container.
+const (
+	negligibleBytes = 23 << 20
+	ampleBytes      = 1000 << 20
+)
+
+// Scorer implements [algorithm.Priority].
+func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	type heldImage struct {
+		holders algorithm.NodeSet
+		bytes   int64
+	}
+	var images []heldImage
+	ample := int64(len(p.Spec.InitContainers)+len(p.Spec.Containers)) * ampleBytes
+	key := binary.AppendVarint(nil, ample)
+	for _, containers := range [...][]v1.Container{p.Spec.InitContainers, p.Spec.Containers} {
+		for i := range containers {
+			name := withTag(containers[i].Image)
+			if size, holders := v.Image(name); holders > 0 {
+				bytes := int64(float64(size) * (float64(holders) / float64(v.All().Len())))
+				images = append(images, heldImage{holdersOf(v, name), bytes})
+				key = append(binary.AppendVarint(binary.AppendVarint(key, bytes), int64(len(name))), name...)
+			}
+		}
+	}
+	if len(images) == 0 {
+		return algorithm.Scorer{}, nil
+	}
+	return algorithm.Scorer{
+		Score: func(n *algorithm.Node) int64 {
+			var held int64
+			for _, image := range images {
+				if image.holders.Has(n) {
+					held += image.bytes
+				}
+			}
+			return algorithm.MaxScore * (min(max(held, negligibleBytes), ample) - negligibleBytes) / (ample - negligibleBytes)
+		},
+		Reads: algorithm.NodeObject(string(key)),
+	}, nil
+}
+
+func holdersOf(v *algorithm.View, name string) algorithm.NodeSet {
+	type imageName string
+	return v.Select(algorithm.NodeObject(imageName(name)), func(n *algorithm.Node) bool {
+		return slices.ContainsFunc(n.Status.Images, func(image v1.ContainerImage) bool { return slices.Contains(image.Names, name) })
+	})
+}
+
+func withTag(image string) string {
+	if strings.LastIndex(image, ":") > strings.LastIndex(image, "/") {
+		return image
+	}
+	return image + ":latest"
+}

@@ -1,0 +1,34 @@
+package priorities
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/internal/nodefit"
+)
+
+// PreferredNodes favours the nodes that match the pod's preferred node affinity.
+type PreferredNodes struct{}
+
+// Scorer implements [algorithm.Priority].
+func (PreferredNodes) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	var preferred []v1.PreferredSchedulingTerm
+	if a := p.Spec.Affinity; a != nil && a.NodeAffinity != nil {
+		preferred = a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	}
+	if len(preferred) == 0 {
+		return algorithm.Scorer{}, nil
+	}
+	terms, err := nodeaffinity.NewPreferredSchedulingTerms(preferred)
+	if err != nil {
+		return algorithm.Scorer{}, err
+	}
+	return algorithm.Scorer{
+		Score:     func(n *algorithm.Node) int64 { return terms.Score(n.Node) },
+		Normalize: shareOfHighest,
+		Reads:     algorithm.NodeObject(nodefit.Encode(&v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: preferred})),
+	}, nil
+}

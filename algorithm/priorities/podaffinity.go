@@ -1,0 +1,57 @@
+package priorities
+
+import (
+	"context"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/internal/affinity"
+)
+
+// PodAffinity adds up the pod's preferences about other pods, and theirs about it.
+type PodAffinity struct {
+	// HardWeight is what each placed pod's required affinity to this one is worth.
+	HardWeight int64
+}
+
+// Watches implements [algorithm.Watcher].
+func (PodAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.Namespaces} }
+
+// Scorer implements [algorithm.Priority].
+func (a PodAffinity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	if p.TermsErr != nil {
+		return algorithm.Scorer{}, p.TermsErr
+	}
+	var pull affinity.Tallies
+	for _, term := range p.Terms {
+		if !term.Required {
+			pull.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)), signedWeight(term))
+		}
+	}
+	for term, holders := range v.TermsAbout(p) {
+		if !term.Required {
+			pull.Add(v, term.TopologyKey, holders, signedWeight(term))
+		} else if !term.Repels {
+			pull.Add(v, term.TopologyKey, holders, a.HardWeight)
+		}
+	}
+	if pull.Empty() {
+		return algorithm.Scorer{}, nil
+	}
+	return algorithm.Scorer{
+		Score: pull.Sum,
+		Normalize: func(raw, lo, hi int64) int64 {
+			if lo == hi {
+				return 0
+			}
+			return int64(algorithm.MaxScore * (float64(raw-lo) / float64(hi-lo)))
+		},
+		Reads: pull.Reads(),
+	}, nil
+}
+
+func signedWeight(term algorithm.Term) int64 {
+	if term.Repels {
+		return -int64(term.Weight)
+	}
+	return int64(term.Weight)
+}

@@ -1,0 +1,84 @@
+package priorities
+
+import (
+	"context"
+	"math"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/internal/requests"
+)
+
+// CapacityRatio scores each resource by a curve over its utilization, and takes
+// the weighted mean. As in kube-scheduler, a resource that scores 0 is left out
+// of the mean, weight and all.
+type CapacityRatio struct {
+	// Shape needs at least one point, in order of rising utilization. The curve
+	// runs straight between them and level outside them.
+	Shape     []Point
+	Resources []ResourceWeight
+}
+
+// A Point gives the score, from 0 to [algorithm.MaxScore], at a utilization in percent.
+type Point struct {
+	Utilization, Score int64
+}
+
+// A ResourceWeight is a resource's share in a mean.
+type ResourceWeight struct {
+	Name   v1.ResourceName
+	Weight int64
+}
+
+// Scorer implements [algorithm.Priority].
+func (r CapacityRatio) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	type part struct {
+		use    func(*algorithm.Node) (used, allocatable int64)
+		weight int64
+	}
+	var parts []part
+	var key []byte
+	list := requests.ToScore(p.Pod)
+	for _, resource := range r.Resources {
+		d := newDemand(v, resource.Name, list)
+		key = requests.AppendKey(key, resource.Name, d.amount)
+		switch {
+		case resource.Name == v1.ResourceCPU || resource.Name == v1.ResourceMemory:
+			parts = append(parts, part{d.nonZeroUse, resource.Weight})
+		case requests.IsCore(resource.Name) || d.amount > 0:
+			parts = append(parts, part{d.use, resource.Weight})
+		}
+	}
+	return algorithm.Scorer{
+		Score: func(n *algorithm.Node) int64 {
+			var sum, weights int64
+			for _, part := range parts {
+				if used, allocatable := part.use(n); allocatable > 0 {
+					if score := r.at(used * 100 / allocatable); score > 0 {
+						sum, weights = sum+score*part.weight, weights+part.weight
+					}
+				}
+			}
+			if weights == 0 {
+				return 0
+			}
+			return int64(math.Round(float64(sum) / float64(weights)))
+		},
+		Reads: algorithm.NodeAndPods(string(key)),
+	}, nil
+}
+
+func (r CapacityRatio) at(utilization int64) int64 {
+	from := r.Shape[0]
+	if utilization <= from.Utilization {
+		return from.Score
+	}
+	for _, to := range r.Shape[1:] {
+		if utilization <= to.Utilization {
+			return from.Score + (to.Score-from.Score)*(utilization-from.Utilization)/(to.Utilization-from.Utilization)
+		}
+		from = to
+	}
+	return from.Score
+}

@@ -1,0 +1,45 @@
+package algorithm
+
+import "slices"
+
+// A Profile is the set of rules that pods are judged by. It must not be
+// modified once a [Cluster] has used it.
+type Profile struct {
+	// Predicates are in running order. In a pod's status, a node is counted
+	// under the first one that refuses it.
+	Predicates []NamedPredicate
+	Priorities []WeightedPriority
+
+	// CountAllRefusals counts a node under every predicate that refuses it.
+	CountAllRefusals bool
+}
+
+// A NamedPredicate is a predicate with the name that reports show it under.
+type NamedPredicate struct {
+	Name string
+	Predicate
+}
+
+// A WeightedPriority adds Weight times its score to each node's total.
+type WeightedPriority struct {
+	Name   string
+	Weight int64
+	Priority
+}
+
+// Kinds returns, sorted, what the profile's rules need besides nodes and pods.
+func (p *Profile) Kinds() []Kind {
+	var kinds []Kind
+	for _, rule := range p.Predicates {
+		if w, ok := rule.Predicate.(Watcher); ok {
+			kinds = append(kinds, w.Watches()...)
+		}
+	}
+	for _, rule := range p.Priorities {
+		if w, ok := rule.Priority.(Watcher); ok {
+			kinds = append(kinds, w.Watches()...)
+		}
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}

@@ -1,0 +1,40 @@
+package algorithm
+
+// Reads states what a rule's answer for a node depends on, which tells the
+// engine when the answer can be reused. The zero Reads may depend on anything,
+// so its rule is run on every node for every pod.
+type Reads struct {
+	scope   scope
+	key     any
+	tallies []*Tally
+}
+
+type scope uint8
+
+const (
+	anything scope = iota
+	nodeObject
+	nodeAndPods
+	perDomain
+)
+
+// NodeObject says that the answer depends only on the node's API object and on
+// key. The key must cover everything else that the rule took into account,
+// whether from the pod, the cluster or the clock: pods with equal keys share
+// their answers.
+func NodeObject[K comparable](key K) Reads {
+	return Reads{scope: nodeObject, key: key}
+}
+
+// NodeAndPods is like [NodeObject], for an answer that also depends on the
+// pods on the node.
+func NodeAndPods[K comparable](key K) Reads {
+	return Reads{scope: nodeAndPods, key: key}
+}
+
+// PerDomain says that the answer depends on the node only through what
+// [Tally.At] returns for these tallies. The rule is then run about once per
+// domain. With no tallies, the answer is the same for every node.
+func PerDomain(tallies ...*Tally) Reads {
+	return Reads{scope: perDomain, tallies: tallies}
+}

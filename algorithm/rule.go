@@ -1,0 +1,111 @@
+package algorithm
+
+import (
+	"context"
+	"time"
+)
+
+// MaxScore is the best score that a priority can give. The worst is 0.
+const MaxScore = 100
+
+// A Predicate rules out the nodes on which a pod must not run.
+//
+// Rules run under the cluster's lock, one at a time. They must not block, nor
+// keep the [View] or anything it returned once the pod has been judged.
+type Predicate interface {
+	// Filter does the work that depends on the pod alone, once per attempt.
+	// An error fails the attempt, which is repeated after a backoff.
+	Filter(ctx context.Context, p *Pod, v *View) (Filter, error)
+}
+
+// A Filter is a predicate prepared for one pod. The zero Filter passes every node.
+type Filter struct {
+	// Check judges one node. It reports a fault with [View.Fail].
+	Check func(*Node) Verdict
+
+	// Why puts a refusal into words, and runs only when someone asks. Equal
+	// verdicts must give equal reasons, apart from their Detail.
+	Why func(*Node, Verdict) []Reason
+
+	// Reads states what Check depends on.
+	Reads Reads
+
+	// Everywhere, if set, refuses the pod whatever the node.
+	Everywhere *Reason
+
+	// Until, if set, is when the passing of time alone may lift a refusal.
+	Until time.Time
+}
+
+// A Verdict is a filter's answer for one node. Values other than [Fits] are
+// refusals, and mean what the filter's Why takes them to mean.
+type Verdict uint64
+
+const (
+	// Fits passes the node.
+	Fits Verdict = iota
+	// Refused serves the filters that have a single way to refuse.
+	Refused
+)
+
+// FitsIf returns [Fits] if ok, and [Refused] if not.
+func FitsIf(ok bool) Verdict {
+	if ok {
+		return Fits
+	}
+	return Refused
+}
+
+// A Reason says why a pod does not fit a node.
+type Reason struct {
+	// Text is short and names no node, so that equal texts can be counted in
+	// the pod's status: "Insufficient cpu".
+	Text string
+	// Detail gives the particulars: "needs 2, 1500m free".
+	Detail string
+	// Unresolvable says that evicting pods from the node would not help.
+	Unresolvable bool
+}
+
+// A Priority ranks the nodes that passed every predicate. It runs under the
+// same conditions as a [Predicate].
+type Priority interface {
+	// Scorer does the work that depends on the pod alone, once per attempt.
+	Scorer(ctx context.Context, p *Pod, v *View, feasible NodeSet) (Scorer, error)
+}
+
+// A Scorer is a priority prepared for one pod. The zero Scorer gives every node 0.
+type Scorer struct {
+	// Score rates one node. It reports a fault with [View.Fail].
+	Score func(*Node) int64
+
+	// Normalize maps what Score returned onto 0 to [MaxScore], given the lowest
+	// and highest values among the nodes scored. If it is nil, Score itself
+	// must keep to that range.
+	Normalize func(raw, lo, hi int64) int64
+
+	// Reads states what Score depends on.
+	Reads Reads
+
+	// Skip holds nodes that get 0 and do not count towards lo and hi.
+	Skip NodeSet
+}
+
+// A Watcher is a rule that reads objects besides nodes and pods. A live
+// scheduler watches only the kinds that its rules ask for.
+type Watcher interface {
+	Watches() []Kind
+}
+
+// A Kind is a kind of object that a [Watcher] can ask for.
+type Kind string
+
+// The kinds behind [View.Services], [View.ControllerSelector] and
+// [PodSelector.NamespaceLabels].
+const (
+	Services               Kind = "Service"
+	ReplicationControllers Kind = "ReplicationController"
+	ReplicaSets            Kind = "ReplicaSet"
+	StatefulSets           Kind = "StatefulSet"
+	Namespaces             Kind = "Namespace"
+)

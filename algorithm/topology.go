@@ -1,0 +1,117 @@
+package algorithm
+
+import v1 "k8s.io/api/core/v1"
+
+// A Topology sorts nodes into domains, such as zones or racks. Its values must
+// be comparable, and equal ones must sort alike.
+type Topology interface {
+	// Domain names the node's domain, or returns false if it is in none.
+	Domain(*v1.Node) (name string, ok bool)
+}
+
+// ByLabel is the topology with a domain for each value of a node label.
+type ByLabel string
+
+// Domain implements [Topology].
+func (key ByLabel) Domain(node *v1.Node) (string, bool) {
+	value, ok := node.Labels[string(key)]
+	return value, ok
+}
+
+// flat is the topology that has no domains.
+type flat struct{}
+
+func (flat) Domain(*v1.Node) (string, bool) { return "", false }
+
+// outside is the number of the pseudo-domain of the nodes that are in none.
+const outside = 0
+
+// A partition is a topology applied to the cluster's nodes, with its domains numbered.
+type partition struct {
+	recency
+	topology    Topology
+	domainOf    []int32   // by slot
+	members     [][]int32 // slots, by domain
+	inside      NodeSet   // the nodes that are in some domain
+	numbers     map[string]int32
+	freeNumbers []int32
+}
+
+func (c *Cluster) partition(t Topology) *partition {
+	p := c.partitions[t]
+	if p == nil {
+		p = &partition{topology: t, members: [][]int32{outside: nil}, numbers: map[string]int32{}}
+		for slot := range c.live.slots() {
+			p.add(&c.nodes[slot])
+		}
+		c.partitions[t] = p
+	}
+	p.touch()
+	return p
+}
+
+func (p *partition) add(n *Node) {
+	domain := int32(outside)
+	if name, ok := p.topology.Domain(n.Node); ok {
+		domain = p.number(name)
+		p.inside.add(n.slot)
+	}
+	p.domainOf = grown(p.domainOf, int(n.slot)+1)
+	p.domainOf[n.slot] = domain
+	p.members[domain] = append(p.members[domain], n.slot)
+}
+
+func (p *partition) remove(n *Node) {
+	domain := p.domainOf[n.slot]
+	p.inside.remove(n.slot)
+	p.members[domain] = without(p.members[domain], n.slot)
+	if domain != outside && len(p.members[domain]) == 0 {
+		name, _ := p.topology.Domain(n.Node)
+		delete(p.numbers, name)
+		p.freeNumbers = append(p.freeNumbers, domain)
+	}
+}
+
+func (p *partition) number(name string) int32 {
+	domain, ok := p.numbers[name]
+	if ok {
+		return domain
+	}
+	if last := len(p.freeNumbers) - 1; last >= 0 {
+		domain, p.freeNumbers = p.freeNumbers[last], p.freeNumbers[:last]
+	} else {
+		domain, p.members = int32(len(p.members)), append(p.members, nil)
+	}
+	p.numbers[name] = domain
+	return domain
+}
+
+// Inside returns the nodes that are in some domain of the topology.
+func (v *View) Inside(t Topology) NodeSet {
+	return v.cluster.partition(t).inside
+}
+
+// Domains returns how many domains of the topology have a node among those given.
+func (v *View) Domains(t Topology, among NodeSet) int {
+	p := v.cluster.partition(t)
+	if len(p.numbers) == p.inside.Len() { // a node in each
+		return p.inside.And(among).Len()
+	}
+	domains := 0
+	for _, members := range p.members[outside+1:] {
+		if firstAmong(members, among) >= 0 {
+			domains++
+		}
+	}
+	return domains
+}
+
+// firstAmong returns the first of the slots that is in the set, or -1.
+func firstAmong(slots []int32, set NodeSet) int32 {
+	for _, slot := range slots {
+		if set.has(slot) {
+			return slot
+		}
+	}
+	return -1
+}

@@ -1,0 +1,90 @@
+package algorithm
+
+import (
+	"fmt"
+	"iter"
+	"time"
+)
+
+// A View is a rule's window on the cluster while one pod is judged.
+type View struct {
+	cluster *Cluster
+	now     time.Time
+	rule    *string // the name of the rule that is running
+	err     error
+}
+
+// Now returns the time at which the attempt began.
+func (v *View) Now() time.Time { return v.now }
+
+// All returns every node.
+func (v *View) All() NodeSet { return v.cluster.live }
+
+// Nodes yields the nodes of a set, in no particular order.
+func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for slot := range set.slots() {
+			if !yield(&v.cluster.nodes[slot]) {
+				return
+			}
+		}
+	}
+}
+
+// Select returns the nodes for which match is true. All rules share the keys
+// used here, so give yours a type of its own.
+func (v *View) Select(reads Reads, match func(*Node) bool) NodeSet {
+	return v.passing(nil, reads, func(n *Node) Verdict { return FitsIf(match(n)) }, v.All())
+}
+
+// Fail reports a fault from inside a Check or a Score. The attempt ends with
+// the first such error, and no answer given since is kept.
+func (v *View) Fail(err error) {
+	if v.err == nil && err != nil {
+		v.err = fmt.Errorf("rule %s: %w", *v.rule, err)
+	}
+}
+
+// judge runs one attempt under the cluster's lock. A rule's panic becomes an error.
+func (c *Cluster) judge(attempt func(*View)) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attempts++; c.attempts%attemptsPerSweep == 0 {
+		c.dropIdle()
+	}
+	v := &View{cluster: c, now: c.clock.Now()}
+	defer func() {
+		if v.rule != nil {
+			if cause := recover(); cause != nil {
+				v.Fail(fmt.Errorf("panic: %v", cause))
+			}
+		}
+		c.scratch.release()
+		err = v.err
+	}()
+	attempt(v)
+	return nil
+}
+
+// scratch is the memory that one attempt after another works in.
+type scratch struct {
+	raw, totals []int64 // by slot
+	table       []int64
+	tallies     []*Tally
+	talliesUsed int
+}
+
+func (s *scratch) tally() *Tally {
+	if s.talliesUsed == len(s.tallies) {
+		s.tallies = append(s.tallies, &Tally{})
+	}
+	s.talliesUsed++
+	return s.tallies[s.talliesUsed-1]
+}
+
+func (s *scratch) release() {
+	for _, t := range s.tallies[:s.talliesUsed] {
+		t.reset()
+	}
+	s.talliesUsed = 0
+}
