@@ -1,0 +1,162 @@
+// Package policy holds a scheduler Policy as data.
+//
+// Start at [Load], which reads the classic kube-scheduler Policy file and checks
+// its shape. Whether the rules it names exist is for a registry to say: see
+// package factory. Both report every [Fault] at once, each with its place in the file.
+package policy
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// A Policy names the rules to schedule by. The zero Policy means the default provider's.
+type Policy struct {
+	Kind       string `json:"kind,omitempty"`
+	APIVersion string `json:"apiVersion,omitempty"`
+
+	// Extends names a provider whose rules the lists below are added to.
+	Extends string `json:"extends,omitempty"`
+
+	// A nil list stands for the default provider's. An empty one does not.
+	Predicates []Predicate `json:"predicates,omitzero"`
+	Priorities []Priority  `json:"priorities,omitzero"`
+
+	Extenders []Extender `json:"extenders,omitempty"`
+
+	// HardPodAffinitySymmetricWeight is what InterPodAffinityPriority gives for
+	// each placed pod whose required affinity matches the new one. It runs up
+	// to 100, and 0 means 1.
+	HardPodAffinitySymmetricWeight int32 `json:"hardPodAffinitySymmetricWeight,omitempty"`
+
+	// AlwaysCheckAllPredicates counts a node under every predicate that refuses
+	// it in a pod's status, not only under the first.
+	AlwaysCheckAllPredicates bool `json:"alwaysCheckAllPredicates,omitempty"`
+
+	source source
+}
+
+// A Predicate is a known rule's name or, with an argument, any name at all.
+type Predicate struct {
+	Name     string    `json:"name"`
+	Argument *Argument `json:"argument,omitempty"`
+}
+
+// A Priority is like a [Predicate], with a weight from 1 to [MaxWeight].
+type Priority struct {
+	Name     string    `json:"name"`
+	Weight   int64     `json:"weight"`
+	Argument *Argument `json:"argument,omitempty"`
+}
+
+// MaxWeight keeps a node's total score far from overflowing.
+const MaxWeight = 1<<31 - 1
+
+// An Argument defines a rule. It has exactly one member.
+type Argument struct {
+	// For predicates.
+	ServiceAffinity *ServiceAffinity `json:"serviceAffinity,omitempty"`
+	LabelsPresence  *LabelsPresence  `json:"labelsPresence,omitempty"`
+
+	// For priorities.
+	ServiceAntiAffinity *ServiceAntiAffinity `json:"serviceAntiAffinity,omitempty"`
+	LabelPreference     *LabelPreference     `json:"labelPreference,omitempty"`
+	CapacityRatio       *CapacityRatio       `json:"requestedToCapacityRatioArguments,omitempty"`
+
+	// Registered holds the members with any other key: each is the name of a
+	// rule that a program registered, with that rule's settings.
+	Registered map[string]json.RawMessage `json:"-"`
+}
+
+// ServiceAffinity keeps a Service's pods on nodes that agree on the labels.
+type ServiceAffinity struct {
+	Labels []string `json:"labels"`
+}
+
+// LabelsPresence demands that a node have all of the labels, or none.
+type LabelsPresence struct {
+	Labels   []string `json:"labels"`
+	Presence bool     `json:"presence"`
+}
+
+// ServiceAntiAffinity spreads a Service's pods over the values of a label.
+type ServiceAntiAffinity struct {
+	Label string `json:"label"`
+}
+
+// LabelPreference favours the nodes that have a label, or those that lack it.
+type LabelPreference struct {
+	Label    string `json:"label"`
+	Presence bool   `json:"presence"`
+}
+
+// CapacityRatio scores a node by a curve over how full it would be.
+type CapacityRatio struct {
+	Shape []ShapePoint `json:"shape"`
+	// Resources default to cpu and memory.
+	Resources []ResourceWeight `json:"resources,omitempty"`
+}
+
+// A ShapePoint gives a score from 0 to [MaxShapeScore] at a utilization from 0 to 100.
+type ShapePoint struct {
+	Utilization int32 `json:"utilization"`
+	Score       int32 `json:"score"`
+}
+
+// MaxShapeScore is the best score of a [ShapePoint].
+const MaxShapeScore = 10
+
+// A ResourceWeight is a resource's share in a [CapacityRatio]. A weight of 0 means 1.
+type ResourceWeight struct {
+	Name   string `json:"name"`
+	Weight int32  `json:"weight,omitempty"`
+}
+
+// An Extender is a webhook for the scheduler to call.
+type Extender struct {
+	// A call is a POST to URLPrefix/verb. An empty verb is never called.
+	URLPrefix      string `json:"urlPrefix"`
+	FilterVerb     string `json:"filterVerb,omitempty"`
+	PrioritizeVerb string `json:"prioritizeVerb,omitempty"`
+	PreemptVerb    string `json:"preemptVerb,omitempty"`
+	BindVerb       string `json:"bindVerb,omitempty"`
+
+	// Weight is needed with a PrioritizeVerb.
+	Weight int64 `json:"weight,omitempty"`
+
+	// EnableHTTPS does not choose the scheme; the URL does. With no CA in
+	// TLSConfig, it turns off the check of the server's certificate.
+	EnableHTTPS bool       `json:"enableHttps,omitempty"`
+	TLSConfig   *TLSConfig `json:"tlsConfig,omitempty"`
+
+	// HTTPTimeout is written in nanoseconds. 0 means 5 s.
+	HTTPTimeout time.Duration `json:"httpTimeout,omitempty"`
+
+	// NodeCacheCapable exchanges node names in place of whole nodes.
+	NodeCacheCapable bool `json:"nodeCacheCapable,omitempty"`
+
+	// ManagedResources, if any, limit the calls to pods that use one of them.
+	ManagedResources []ManagedResource `json:"managedResources,omitempty"`
+
+	// Ignorable lets scheduling go on when the extender fails.
+	Ignorable bool `json:"ignorable,omitempty"`
+}
+
+// TLSConfig sets up the connection to an [Extender]. Data, which is PEM, wins over a file.
+type TLSConfig struct {
+	Insecure   bool   `json:"insecure,omitempty"`
+	ServerName string `json:"serverName,omitempty"`
+	CertFile   string `json:"certFile,omitempty"`
+	KeyFile    string `json:"keyFile,omitempty"`
+	CAFile     string `json:"caFile,omitempty"`
+	CertData   []byte `json:"certData,omitempty"`
+	KeyData    []byte `json:"keyData,omitempty"`
+	CAData     []byte `json:"caData,omitempty"`
+}
+
+// A ManagedResource is an extended resource that an [Extender] looks after.
+type ManagedResource struct {
+	Name string `json:"name"`
+	// IgnoredByScheduler leaves the resource out of the scheduler's own fit check.
+	IgnoredByScheduler bool `json:"ignoredByScheduler,omitempty"`
+}
