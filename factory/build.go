@@ -1,0 +1,139 @@
+package factory
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/nearest"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// Build turns a Policy into the rules that an [algorithm.Cluster] judges by. A
+// nil Policy is the same as an empty one. The error is [policy.Faults], and
+// lists every fault that the Policy has.
+func (r *Registry) Build(p *policy.Policy) (*algorithm.Profile, error) {
+	p = cmp.Or(p, &policy.Policy{})
+	b := &builder{registry: r, policy: p, faults: p.Check()}
+	base := b.inherited()
+	profile := &algorithm.Profile{
+		Predicates:       b.predicates(base.Predicates),
+		Priorities:       b.priorities(base.Priorities),
+		CountAllRefusals: p.AlwaysCheckAllPredicates,
+	}
+	if err := b.faults.Err(); err != nil {
+		return nil, err
+	}
+	return profile, nil
+}
+
+type builder struct {
+	registry *Registry
+	policy   *policy.Policy
+	faults   policy.Faults
+}
+
+func (b *builder) fault(path *field.Path, cause, fix string) {
+	b.faults = append(b.faults, b.policy.FaultAt(path, cause, fix))
+}
+
+// unknown reports a word that is not among the known ones.
+func (b *builder) unknown(path *field.Path, noun, word string, known []string, otherwise string) {
+	if meant, ok := nearest.Among(word, known); ok {
+		otherwise = fmt.Sprintf("did you mean %q?", meant)
+	}
+	b.fault(path, fmt.Sprintf("there is no %s %q", noun, word), otherwise)
+}
+
+// inherited returns the provider's entries that come before the Policy's own.
+func (b *builder) inherited() *policy.Policy {
+	p := b.policy
+	base := provider(cmp.Or(p.Extends, DefaultProvider))
+	if base == nil {
+		known := []string{DefaultProvider, ClusterAutoscalerProvider}
+		b.unknown(field.NewPath("extends"), "provider", p.Extends, known, fmt.Sprintf("use %q or %q", known[0], known[1]))
+		return &policy.Policy{}
+	}
+	if p.Extends == "" && p.Predicates != nil {
+		base.Predicates = nil
+	}
+	if p.Extends == "" && p.Priorities != nil {
+		base.Priorities = nil
+	}
+	return base
+}
+
+func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPredicate {
+	var rules []algorithm.NamedPredicate
+	for _, builtin := range builtinPredicates(b.policy) {
+		rules = append(rules, builtin.rulesFor(slices.Concat(inherited, b.policy.Predicates))...)
+	}
+	for i, entry := range b.policy.Predicates {
+		path := field.NewPath("predicates").Index(i)
+		rule, name := lookUp(b, b.registry.predicates, path, entry.Name, entry.Argument)
+		if rule != nil && (entry.Argument != nil || slices.Index(b.policy.Predicates, entry) == i) {
+			rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: rule})
+		}
+	}
+	return rules
+}
+
+func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPriority {
+	var rules []algorithm.WeightedPriority
+	builtins, places := builtinPriorities(b.policy), map[string]int{}
+	for i, entry := range slices.Concat(inherited, b.policy.Priorities) {
+		path := field.NewPath("priorities").Index(i - len(inherited)) // a provider's entries have no faults
+		rule, name := lookUp(b, b.registry.priorities, path, entry.Name, entry.Argument)
+		switch place, repeated := places[entry.Name]; {
+		case entry.Argument != nil:
+			if builtin, key := argumentPriority(entry.Argument); builtin != nil {
+				rule, name = builtin, cmp.Or(entry.Name, key)
+			}
+		case repeated:
+			rules[place].Weight = entry.Weight // the last one wins
+			continue
+		default:
+			if places[entry.Name] = len(rules); rule == nil {
+				rule, name = builtins[entry.Name], entry.Name
+			}
+		}
+		rules = append(rules, algorithm.WeightedPriority{Name: name, Weight: entry.Weight, Priority: rule})
+	}
+	return merged(rules)
+}
+
+// lookUp returns the registered rule that an entry asks for, and the name to show
+// it under. For a built-in rule, and after a fault, it returns nil.
+func lookUp[Rule any](b *builder, s shelf[Rule], path *field.Path, name string, argument *policy.Argument) (rule Rule, shownAs string) {
+	build := func(path *field.Path, registeredAs string, settings json.RawMessage) {
+		built, err := s.registered[registeredAs](settings)
+		if err != nil {
+			b.fault(path, err.Error(), fmt.Sprintf("correct the settings of %q", registeredAs))
+			return
+		}
+		rule, shownAs = built, cmp.Or(name, registeredAs)
+	}
+	switch {
+	case argument != nil:
+		registered := slices.Collect(maps.Keys(s.registered))
+		for _, key := range slices.Sorted(maps.Keys(argument.Registered)) {
+			if at, known := path.Child("argument", key), spelling(key, registered); known != "" {
+				build(at, known, argument.Registered[key])
+			} else {
+				b.unknown(at, "kind of "+s.noun, key, slices.Concat(s.argumentKeys, registered), fmt.Sprintf("give %q one of %q", name, s.argumentKeys))
+			}
+		}
+	case s.registered[name] != nil:
+		build(path, name, nil)
+	case name == "":
+		b.fault(path.Child("name"), "the "+s.noun+" has no name", "name a rule, or give it an argument")
+	case !slices.Contains(s.builtins, name):
+		b.unknown(path.Child("name"), s.noun, name, s.names(), "name a built-in or registered one, or give it an argument")
+	}
+	return rule, shownAs
+}

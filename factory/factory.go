@@ -1,0 +1,118 @@
+// Package factory joins a Policy, a set of rules and a cluster into a scheduler.
+//
+// Start at [NewConfigFactory]:
+//
+//	rules := factory.NewRegistry()
+//	err := rules.RegisterFitPredicate("OnLicensedHost", fits)
+//	f := factory.NewConfigFactory(client, factory.Options{Registry: rules})
+//	s, err := f.CreateFromConfig(p)
+//	err = s.Run(ctx)
+//
+// Nothing contacts the server before [Scheduler.Run]. To judge pods without a
+// server at all, start at [Registry.Build].
+package factory
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// The defaults of [Options].
+const (
+	DefaultSchedulerName  = "berth"
+	DefaultInitialBackoff = time.Second
+	DefaultMaxBackoff     = time.Minute
+)
+
+// Options set up a [ConfigFactory]. Every field is optional.
+type Options struct {
+	// Registry has the rules that a Policy can name. The default has the built-in ones.
+	Registry *Registry
+	// SchedulerName picks the pods to schedule, by their spec.schedulerName.
+	SchedulerName string
+	// After an error a pod waits InitialBackoff, and twice as long after each
+	// further one, up to MaxBackoff.
+	InitialBackoff, MaxBackoff time.Duration
+	// Clock times backoffs and waking, and is what rules read. The default is the real one.
+	Clock clock.WithTicker
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A ConfigFactory creates ListWatches and schedulers for one cluster.
+type ConfigFactory struct {
+	client  kubernetes.Interface
+	options Options
+}
+
+// NewConfigFactory returns a factory that works through client. client-go's
+// default limit of 5 requests a second would hold a scheduler to about 3 pods a
+// second, so raise the client's QPS and Burst.
+func NewConfigFactory(client kubernetes.Interface, options Options) *ConfigFactory {
+	if options.Registry == nil {
+		options.Registry = NewRegistry()
+	}
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	options.SchedulerName = cmp.Or(options.SchedulerName, DefaultSchedulerName)
+	options.InitialBackoff = cmp.Or(options.InitialBackoff, DefaultInitialBackoff)
+	options.MaxBackoff = cmp.Or(options.MaxBackoff, DefaultMaxBackoff)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	return &ConfigFactory{client: client, options: options}
+}
+
+// Create returns a scheduler with the rules of [DefaultProvider].
+func (f *ConfigFactory) Create() (*Scheduler, error) {
+	return f.CreateFromProvider(DefaultProvider)
+}
+
+// CreateFromProvider returns a scheduler with a provider's rules.
+func (f *ConfigFactory) CreateFromProvider(name string) (*Scheduler, error) {
+	return f.CreateFromConfig(&policy.Policy{Extends: name})
+}
+
+// CreateFromKeys returns a scheduler with the rules named, and those that every
+// Policy has. Each priority gets its default weight.
+func (f *ConfigFactory) CreateFromKeys(predicates, priorities []string) (*Scheduler, error) {
+	p := &policy.Policy{Predicates: named(predicates...), Priorities: []policy.Priority{}}
+	for _, name := range priorities {
+		p.Priorities = append(p.Priorities, policy.Priority{Name: name, Weight: f.options.Registry.defaultWeight(name)})
+	}
+	return f.CreateFromConfig(p)
+}
+
+// CreateFromConfig returns a scheduler with a Policy's rules. A bad Policy gives
+// [policy.Faults].
+func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
+	o := f.options
+	p = cmp.Or(p, &policy.Policy{})
+	profile, err := o.Registry.Build(p)
+	switch {
+	case err != nil:
+		return nil, err
+	case o.InitialBackoff < 0 || o.MaxBackoff < o.InitialBackoff:
+		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum", o.InitialBackoff, o.MaxBackoff)
+	case len(p.Extenders) > 0:
+		return nil, errors.New("the Policy has extenders, which berth cannot call yet, and pods bound without them could be misplaced; remove them to go on")
+	}
+	return &Scheduler{factory: f, config: scheduler.Config{
+		Name:           o.SchedulerName,
+		Profile:        profile,
+		API:            newAPI(f.client, o.SchedulerName),
+		Clock:          o.Clock,
+		Log:            o.Logger,
+		InitialBackoff: o.InitialBackoff,
+		MaxBackoff:     o.MaxBackoff,
+		JudgeAlikeOnce: !o.Registry.hasRegisteredPredicate(p),
+	}}, nil
+}

@@ -1,0 +1,104 @@
+package factory
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// A builtinPredicate is a place in the running order, and the ways in which a Policy fills it.
+type builtinPredicate struct {
+	rule   algorithm.Predicate
+	names  []string // that ask for the rule
+	always string   // if set, the rule runs under this name even when not asked for
+
+	// fromArgument, in place of the above, returns a rule if the argument is of its kind.
+	fromArgument func(*policy.Argument) algorithm.Predicate
+	argumentKey  string
+}
+
+// builtinPredicates lists the built-in predicates in running order, which decides
+// the reason that a node is counted under. It is kube-scheduler 1.34's order,
+// with the rules that it no longer has put where they used to be.
+func builtinPredicates(p *policy.Policy) []builtinPredicate {
+	const general = "GeneralPredicates"
+	nodeSelector := []string{"MatchNodeSelector", "PodMatchNodeSelector", general}
+	return []builtinPredicate{
+		{rule: predicates.Gates{}, always: "SchedulingGates"},
+		{rule: predicates.NamedNodes{}, names: nodeSelector},
+		{rule: predicates.NodeCondition{}, names: []string{"CheckNodeCondition"}},
+		{rule: predicates.Cordon{}, names: []string{"CheckNodeUnschedulable"}, always: "CheckNodeUnschedulable"},
+		{rule: predicates.HostName{}, names: []string{"HostName", "PodFitsHost", general}},
+		{rule: predicates.Taints{}, names: []string{"PodToleratesNodeTaints", "PodToleratesNodeNoExecuteTaints"}, always: "PodToleratesNodeTaints"},
+		{rule: predicates.NodeAffinity{}, names: nodeSelector},
+		{rule: predicates.HostPorts{}, names: []string{"PodFitsHostPorts", "PodFitsPorts", general}},
+		{rule: predicates.Resources{Ignored: ignoredResources(p)}, names: []string{"PodFitsResources", general}},
+		{argumentKey: "labelsPresence", fromArgument: func(a *policy.Argument) algorithm.Predicate {
+			if a.LabelsPresence == nil {
+				return nil
+			}
+			return predicates.LabelsPresence(*a.LabelsPresence)
+		}},
+		{argumentKey: "serviceAffinity", fromArgument: func(a *policy.Argument) algorithm.Predicate {
+			if a.ServiceAffinity == nil {
+				return nil
+			}
+			return predicates.ServiceAffinity(*a.ServiceAffinity)
+		}},
+		// These mean the rule in their argument, and nothing without one.
+		{names: []string{"CheckNodeLabelPresence", "CheckServiceAffinity", "checkServiceAffinity"}},
+		{rule: predicates.NoClaims{}, always: "NoClaims"},
+		// NoClaims refuses every pod that these would have anything to say about.
+		{names: []string{
+			"NoDiskConflict", "CheckVolumeBinding", "NoVolumeZoneConflict", "NoVolumeNodeConflict",
+			"MaxCSIVolumeCountPred", "MaxCSIVolumeCount", "MaxEBSVolumeCount", "MaxGCEPDVolumeCount", "MaxAzureDiskVolumeCount", "MaxCinderVolumeCount",
+		}},
+		{rule: predicates.MemoryPressure{}, names: []string{"CheckNodeMemoryPressure"}},
+		{rule: predicates.PIDPressure{}, names: []string{"CheckNodePIDPressure"}},
+		{rule: predicates.DiskPressure{}, names: []string{"CheckNodeDiskPressure"}},
+		{rule: predicates.TopologySpread{}, names: []string{"EvenPodsSpread"}},
+		{rule: predicates.PodAffinity{}, names: []string{"MatchInterPodAffinity"}},
+	}
+}
+
+func builtinPredicateNames() (names []string) {
+	for _, b := range builtinPredicates(&policy.Policy{}) {
+		names = append(names, b.names...)
+	}
+	return names
+}
+
+// rulesFor returns the rules with which the entries fill this place.
+func (b builtinPredicate) rulesFor(entries []policy.Predicate) (rules []algorithm.NamedPredicate) {
+	name := ""
+	for _, entry := range entries {
+		switch {
+		case entry.Argument == nil && slices.Contains(b.names, entry.Name):
+			name = cmp.Or(name, entry.Name)
+		case entry.Argument != nil && b.fromArgument != nil:
+			if rule := b.fromArgument(entry.Argument); rule != nil {
+				rules = append(rules, algorithm.NamedPredicate{Name: cmp.Or(entry.Name, b.argumentKey), Predicate: rule})
+			}
+		}
+	}
+	if name = cmp.Or(name, b.always); name != "" && b.rule != nil {
+		rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: b.rule})
+	}
+	return rules
+}
+
+func ignoredResources(p *policy.Policy) (names []v1.ResourceName) {
+	for _, extender := range p.Extenders {
+		for _, resource := range extender.ManagedResources {
+			if resource.IgnoredByScheduler {
+				names = append(names, v1.ResourceName(resource.Name))
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,83 @@
+package factory
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	jsonv2 "github.com/go-json-experiment/json"
+)
+
+// configured returns a copy of a registered rule with a Policy's settings in it.
+func configured[T any](rule T, settings json.RawMessage) (T, error) {
+	if text := string(settings); text != "" && text != "{}" && text != "null" {
+		value := reflect.ValueOf(&rule).Elem()
+		if value.Kind() == reflect.Func || value.Kind() == reflect.Interface {
+			return rule, errors.New("the rule takes no settings")
+		}
+		detach(value)
+		err := jsonv2.Unmarshal(settings, &rule, jsonv2.RejectUnknownMembers(true), jsonv2.MatchCaseInsensitiveNames(true))
+		if err != nil {
+			return rule, describeSettingsError(err)
+		}
+	}
+	if v, ok := any(&rule).(interface{ Validate() error }); ok {
+		return rule, v.Validate()
+	}
+	if v, ok := any(rule).(interface{ Validate() error }); ok {
+		return rule, v.Validate()
+	}
+	return rule, nil
+}
+
+// detach gives a value its own copy of all that decoding could write through,
+// so that one entry's settings do not leak into the defaults.
+func detach(v reflect.Value) {
+	switch kind := v.Kind(); {
+	case kind == reflect.Struct:
+		for field, value := range v.Fields() {
+			if (value.CanSet() || field.Anonymous && value.Kind() == reflect.Struct) && field.Tag.Get("json") != "-" {
+				detach(value)
+			}
+		}
+	case kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Map || v.IsNil():
+	case kind == reflect.Pointer:
+		v.Set(detachedCopy(v.Elem()).Addr())
+	case kind == reflect.Slice:
+		own := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
+		reflect.Copy(own, v) // decoding replaces the elements whole
+		v.Set(own)
+	default:
+		own := reflect.MakeMap(v.Type())
+		for key, value := range v.Seq2() {
+			own.SetMapIndex(key, detachedCopy(value))
+		}
+		v.Set(own)
+	}
+}
+
+func detachedCopy(v reflect.Value) reflect.Value {
+	own := reflect.New(v.Type()).Elem()
+	own.Set(v)
+	detach(own)
+	return own
+}
+
+func describeSettingsError(err error) error {
+	semantic, ok := errors.AsType[*jsonv2.SemanticError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, jsonv2.ErrUnknownName):
+		return fmt.Errorf("the rule has no setting %q", semantic.JSONPointer.LastToken())
+	case semantic.Err != nil:
+		return fmt.Errorf("the value at %q is not valid: %w", semantic.JSONPointer, semantic.Err)
+	}
+	return fmt.Errorf("the value at %q is not a %v", semantic.JSONPointer, semantic.GoType)
+}
+
+func isNil[T any](rule T) bool {
+	v := reflect.ValueOf(rule)
+	return !v.IsValid() || (v.Kind() == reflect.Func || v.Kind() == reflect.Pointer) && v.IsNil()
+}

@@ -1,0 +1,44 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// backoff doubles each pod's wait with every error, up to a maximum. A pod that
+// has had none for twice the maximum starts afresh.
+type backoff struct {
+	waits   *flowcontrol.Backoff
+	clock   clock.WithTicker
+	maximum time.Duration
+}
+
+func newBackoff(clock clock.WithTicker, initial, maximum time.Duration) backoff {
+	waits := flowcontrol.NewBackOff(initial, maximum)
+	waits.Clock = clock
+	waits.HasExpiredFunc = func(now, last time.Time, maximum time.Duration) bool { return now.Sub(last) >= 2*maximum }
+	return backoff{waits, clock, maximum}
+}
+
+func backoffKey(id algorithm.PodID) string { return id.String() + "/" + string(id.UID) }
+
+// next counts an error, and returns how long to wait.
+func (b backoff) next(id algorithm.PodID) time.Duration {
+	key := backoffKey(id)
+	b.waits.Next(key, b.clock.Now())
+	return b.waits.Get(key)
+}
+
+func (b backoff) forget(id algorithm.PodID) { b.waits.DeleteEntry(backoffKey(id)) }
+
+// collect frees idle entries until ctx ends.
+func (b backoff) collect(ctx context.Context) {
+	ticker := b.clock.NewTicker(b.maximum)
+	defer ticker.Stop()
+	serveChannel(ctx, ticker.C(), func(context.Context, time.Time) { b.waits.GC() })
+}

@@ -1,0 +1,74 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
+	select {
+	case s.binds <- e:
+	case <-ctx.Done():
+	}
+}
+
+// bind sends the Binding of a pod that holds room. Only a definite refusal frees
+// that room: after a timeout or a server's error the Binding may still land.
+func (s *Scheduler) bind(ctx context.Context, e *entry) {
+	s.mu.Lock()
+	node, repeated, wanted := e.node, e.repeated, e.state == binding
+	s.mu.Unlock()
+	if !wanted {
+		return
+	}
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	err := s.config.API.Bind(call, e.id, node)
+	refused := isRefusal(err)
+	var found finding
+	if refused && (repeated || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
+		// The pod may be gone, or refused for being bound already.
+		found = s.find(call, e.id)
+		refused = found.err == nil
+	}
+	if err == nil {
+		s.recordBinding(e.id, node)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case ctx.Err() != nil || e.state != binding || s.settle(e, found):
+	case err == nil:
+		s.move(e, bound)
+		s.readWithin(e, confirmationWait)
+	case refused:
+		s.release(e)
+		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, err))
+	default:
+		e.repeated = true
+		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, err))
+	}
+}
+
+// isRefusal reports whether the server answered that it did not carry out the request.
+func isRefusal(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return false
+	}
+	code := status.Status().Code
+	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout
+}
+
+func (s *Scheduler) recordBinding(id algorithm.PodID, node string) {
+	s.config.Log.Debug("Bound the pod", "pod", id.String(), "node", node)
+	s.record(&Event{Pod: id, Reason: "Scheduled", Action: "Binding", Note: fmt.Sprintf("Successfully assigned %s to %s", id, node)})
+}

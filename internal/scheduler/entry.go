@@ -1,0 +1,90 @@
+package scheduler
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// A state is where a pod is between being seen unassigned and being seen bound.
+type state int
+
+const (
+	gated      state = iota // waits for its scheduling gates to go
+	queued                  // waits for its turn
+	judging                 // is being placed
+	parked                  // fits nowhere, and waits for a change
+	backingOff              // met an error, and waits to be read again
+
+	// In these states the pod holds room on a node.
+	binding  // its Binding is on the way
+	doubtful // its Binding may or may not have landed; it waits to be read again
+	bound    // is bound, and waits for the watch of assigned pods to say so
+
+	dropped // is no longer the scheduler's concern
+)
+
+// An entry is the scheduler's record of one unassigned pod.
+type entry struct {
+	id    algorithm.PodID
+	pod   *v1.Pod
+	state state
+	turn  turn
+
+	edited   bool      // since judging began
+	likeness *likeness // worked out when first needed
+	node     string    // where it holds room, if it does
+	repeated bool      // its Binding has been sent before
+	readAt   time.Time // when it is to be read again, if at all
+	told     status    // what its PodScheduled condition says, or is about to
+}
+
+// move takes an entry out of the structure that its state keeps it in, and puts
+// it into that of the new state.
+func (s *Scheduler) move(e *entry, to state) {
+	switch e.state {
+	case queued:
+		s.queue.remove(e)
+	case parked:
+		delete(s.parking.entries, e)
+	}
+	switch e.state, e.readAt = to, (time.Time{}); to {
+	case queued:
+		s.queue.add(e)
+		s.stirLoop()
+	case parked:
+		s.parking.entries[e] = struct{}{}
+	}
+}
+
+// drop removes every trace of a pod, and frees its room unless it is known to be bound.
+func (s *Scheduler) drop(id algorithm.PodID) {
+	if e := s.entries[id]; e != nil {
+		s.release(e)
+		s.move(e, dropped)
+		delete(s.entries, id)
+		s.backoff.forget(id)
+		s.statuses.Forget(id)
+	}
+}
+
+// hold takes room for the pod on a node. If the pod turns out to be bound
+// already, it drops the entry and returns false.
+func (s *Scheduler) hold(e *entry, node string) bool {
+	if !s.cluster.Assume(e.pod, node) {
+		s.drop(e.id)
+		return false
+	}
+	e.node = node
+	s.noteChange()
+	return true
+}
+
+func (s *Scheduler) release(e *entry) {
+	if e.node != "" && s.cluster.Forget(e.id) {
+		s.noteChange()
+	}
+	e.node, e.repeated = "", false
+}

@@ -1,0 +1,41 @@
+package scheduler
+
+import (
+	"crypto/sha256"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A likeness is shared by pods that the built-in predicates cannot tell apart.
+type likeness [sha256.Size]byte
+
+func (e *entry) like() likeness {
+	if e.likeness == nil {
+		e.likeness = new(likenessOf(e.pod))
+	}
+	return *e.likeness
+}
+
+// likenessOf digests the whole spec but for what is known to differ between
+// replicas and not to matter, so that a field it has never heard of counts.
+func likenessOf(pod *v1.Pod) likeness {
+	like := v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences},
+		Spec:       *pod.Spec.DeepCopy(),
+	}
+	if len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Ephemeral != nil }) {
+		like.Name = pod.Name // its claims are named after it
+	}
+	// Each pod's service account token comes in a volume with a random name.
+	like.Spec.Volumes = slices.DeleteFunc(like.Spec.Volumes, func(v v1.Volume) bool { return v.Projected != nil })
+	for _, containers := range [...][]v1.Container{like.Spec.InitContainers, like.Spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			c.VolumeMounts, c.Env, c.Command, c.Args = nil, nil, nil, nil
+		}
+	}
+	data, _ := like.Marshal() // generated code, which fails for no value
+	return sha256.Sum256(data)
+}

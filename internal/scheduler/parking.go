@@ -1,0 +1,94 @@
+package scheduler
+
+import (
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+const (
+	// minWakeInterval gathers a burst of changes into one batch.
+	minWakeInterval = 100 * time.Millisecond
+	// maxParkedTime covers rules that read what no watch can see.
+	maxParkedTime = 5 * time.Minute
+)
+
+// parking holds the pods that fit nowhere. Any change to the cluster wakes them
+// all, in one batch. Only the loop starts a batch, and only between attempts, so
+// no change can fall between a pod's being judged and its being parked.
+type parking struct {
+	entries   map[*entry]struct{}
+	changed   bool      // since the last batch
+	notBefore time.Time // of the next batch
+	deadline  time.Time // of the next batch, should nothing change
+
+	// rejections are those made since the last batch.
+	rejections map[likeness]*algorithm.Rejection
+}
+
+func (s *Scheduler) noteChange() {
+	if !s.parking.changed {
+		s.parking.changed = true
+		s.stirLoop()
+	}
+}
+
+// charge puts off the next batch for time spent on this one, so that parked pods
+// never take more than half of the loop's time.
+func (p *parking) charge(spent time.Duration) { p.notBefore = p.notBefore.Add(2 * spent) }
+
+func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
+	p := &s.parking
+	if len(p.entries) == 0 {
+		p.deadline = s.config.Clock.Now().Add(maxParkedTime)
+	}
+	if !r.Until.IsZero() && r.Until.Before(p.deadline) {
+		p.deadline = r.Until
+	}
+	if s.config.JudgeAlikeOnce {
+		p.rejections[e.like()] = r
+	}
+	s.queue.sendToBack(e)
+	s.move(e, parked)
+
+	var gist strings.Builder
+	for _, cause := range r.Causes {
+		gist.WriteString(cause.Text + "\n")
+	}
+	s.tell(e, status{reason: v1.PodReasonUnschedulable, message: r.Message, gist: gist.String()})
+}
+
+// wakeIfDue queues the parked pods if it is time. If it is not, it returns when
+// that will be, or the zero time if none is parked.
+func (s *Scheduler) wakeIfDue(now time.Time) time.Time {
+	p := &s.parking
+	if len(p.entries) > 0 {
+		due := p.notBefore
+		if !p.changed && p.deadline.After(due) {
+			due = p.deadline
+		}
+		if now.Before(due) {
+			return due
+		}
+		p.notBefore = now.Add(minWakeInterval)
+	}
+	for e := range p.entries {
+		e.turn.woken = true
+		s.move(e, queued)
+	}
+	p.changed = false
+	clear(p.rejections)
+	return time.Time{}
+}
+
+// knownRejection returns a like pod's rejection, if that can stand for this pod.
+// After a change it still can for a woken pod, which the next batch will judge again.
+func (s *Scheduler) knownRejection(e *entry) *algorithm.Rejection {
+	if p := &s.parking; len(p.rejections) > 0 && (e.turn.woken || !p.changed) {
+		return p.rejections[e.like()]
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package scheduler
+
+import (
+	"container/heap"
+
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// A turn is a pod's place in the queue: higher priority first, then new pods
+// before woken ones, then in order of arrival.
+type turn struct {
+	priority int32
+	woken    bool
+	arrival  uint64
+	index    int // in the heap
+}
+
+func (t *turn) before(u *turn) bool {
+	switch {
+	case t.priority != u.priority:
+		return t.priority > u.priority
+	case t.woken != u.woken:
+		return u.woken
+	}
+	return t.arrival < u.arrival
+}
+
+// A queue holds the pods that are ready for an attempt.
+type queue struct {
+	heap     entryHeap
+	arrivals uint64
+}
+
+// sendToBack gives the pod the latest arrival, for when it is next added.
+func (q *queue) sendToBack(e *entry) {
+	q.arrivals++
+	e.turn = turn{priority: corev1helpers.PodPriority(e.pod), arrival: q.arrivals}
+}
+
+func (q *queue) add(e *entry)    { heap.Push(&q.heap, e) }
+func (q *queue) remove(e *entry) { heap.Remove(&q.heap, e.turn.index) }
+
+// first returns nil if the queue is empty.
+func (q *queue) first() *entry {
+	if len(q.heap) == 0 {
+		return nil
+	}
+	return q.heap[0]
+}
+
+// entryHeap implements [heap.Interface].
+type entryHeap []*entry
+
+func (h *entryHeap) Len() int           { return len(*h) }
+func (h *entryHeap) Less(i, j int) bool { return (*h)[i].turn.before(&(*h)[j].turn) }
+
+func (h *entryHeap) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].turn.index, s[j].turn.index = i, j
+}
+
+func (h *entryHeap) Push(x any) {
+	e := x.(*entry)
+	e.turn.index, *h = len(*h), append(*h, e)
+}
+
+func (h *entryHeap) Pop() any {
+	s, last := *h, len(*h)-1
+	e := s[last]
+	s[last], *h = nil, s[:last]
+	return e
+}

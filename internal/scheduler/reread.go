@@ -1,0 +1,117 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// confirmationWait is how long the watch gets to confirm a binding before the pod is read.
+const confirmationWait = time.Second
+
+// readWithin has the pod read again after wait, unless a read is due sooner.
+func (s *Scheduler) readWithin(e *entry, wait time.Duration) {
+	if at := s.config.Clock.Now().Add(wait); e.readAt.IsZero() || at.Before(e.readAt) {
+		e.readAt = at
+		s.reads.AddAfter(e.id, wait)
+	}
+}
+
+// A finding is what reading a pod showed. At most one field is set.
+type finding struct {
+	pod  *v1.Pod
+	gone bool // deleted, finished or replaced by a namesake
+	err  error
+}
+
+func (s *Scheduler) find(ctx context.Context, id algorithm.PodID) finding {
+	switch pod, err := s.config.API.Pod(ctx, id); {
+	case apierrors.IsNotFound(err):
+		return finding{gone: true}
+	case err != nil:
+		return finding{err: err}
+	case pod.UID != id.UID || algorithm.Finished(pod):
+		return finding{gone: true}
+	default:
+		return finding{pod: pod}
+	}
+}
+
+// settle acts on a finding that the pod is gone or bound, neither of which can
+// be undone, and reports whether it was one of those.
+func (s *Scheduler) settle(e *entry, found finding) bool {
+	switch {
+	case found.gone:
+		s.drop(e.id)
+	case found.pod == nil || found.pod.Spec.NodeName == "":
+		return false
+	default:
+		// The room stays an assumption, since only the watch would report its end.
+		if node := found.pod.Spec.NodeName; node == e.node || s.hold(e, node) {
+			s.move(e, bound)
+			s.readWithin(e, s.backoff.next(e.id))
+		}
+	}
+	return true
+}
+
+// reread finds out what became of a pod that met an error, or whose binding the
+// watch has not confirmed.
+func (s *Scheduler) reread(ctx context.Context, id algorithm.PodID) {
+	e, before, ok := s.dueForRead(id)
+	if !ok {
+		return
+	}
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if found := s.find(call, id); ctx.Err() == nil && s.afterRead(e, &before, found) {
+		s.sendToBind(ctx, e)
+	}
+}
+
+// dueForRead returns the pod's entry, and a copy of it, if its time has come.
+// Timers are never cancelled, so some go off for nothing or too early.
+func (s *Scheduler) dueForRead(id algorithm.PodID) (e *entry, now entry, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e = s.entries[id]; e == nil || e.readAt.IsZero() {
+		return nil, entry{}, false
+	}
+	if wait := e.readAt.Sub(s.config.Clock.Now()); wait > 0 {
+		s.reads.AddAfter(id, wait)
+		return nil, entry{}, false
+	}
+	e.readAt = time.Time{}
+	return e, *e, true
+}
+
+// afterRead acts on a finding, and reports whether the Binding is to be sent again.
+func (s *Scheduler) afterRead(e, before *entry, found finding) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case e.state == dropped || s.settle(e, found):
+	case e.state != before.state: // the finding is out of date, and the new state has its own timer
+	case found.err != nil:
+		wait := s.backoff.next(e.id)
+		s.config.Log.Warn("Could not read the pod", "pod", e.id.String(), "retryIn", wait, "err", found.err)
+		s.readWithin(e, wait)
+	case e.state == binding:
+		s.readWithin(e, confirmationWait)
+	case e.state == backingOff || !s.cluster.HasNode(e.node):
+		if e.pod == before.pod { // or else the watch has brought something at least as new
+			s.update(e, found.pod)
+		}
+		s.release(e)
+		s.enqueue(e)
+	default:
+		e.repeated = true
+		s.move(e, binding)
+		return true
+	}
+	return false
+}

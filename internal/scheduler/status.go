@@ -1,0 +1,89 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+const (
+	// statusRefresh is how long the counts in a message may be out of date.
+	statusRefresh    = 5 * time.Minute
+	firstStatusRetry = 50 * time.Millisecond
+)
+
+// A status says why a pod is not scheduled.
+type status struct {
+	reason, message string
+	gist            string // the message without its counts
+	since           time.Time
+}
+
+func statusOf(pod *v1.Pod) status {
+	c := unscheduledCondition(pod)
+	if c == nil {
+		return status{}
+	}
+	return status{reason: c.Reason, message: c.Message}
+}
+
+func unscheduledCondition(pod *v1.Pod) *v1.PodCondition {
+	for i, c := range pod.Status.Conditions {
+		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// tell has a status written to the pod, with an event, if it is news.
+func (s *Scheduler) tell(e *entry, st status) {
+	st.since = s.config.Clock.Now()
+	switch told := &e.told; {
+	case told.reason == st.reason && told.message == st.message:
+		told.gist = st.gist // unknown so far, if an earlier process wrote the message
+	case told.reason == st.reason && told.gist == st.gist && st.since.Sub(told.since) < statusRefresh:
+	default:
+		*told = st
+		s.statuses.Add(e.id)
+		s.recordFailure(e.id, st.message)
+	}
+}
+
+// writeStatus patches the condition, and tries again until that works or the pod
+// is bound. A patch that comes too late is refused for its resource version.
+func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
+	s.mu.Lock()
+	e := s.entries[id]
+	if e == nil || e.state == bound {
+		s.mu.Unlock()
+		s.statuses.Forget(id)
+		return
+	}
+	pod, st := e.pod, e.told
+	s.mu.Unlock()
+
+	condition := v1.PodCondition{
+		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: st.reason, Message: st.message,
+		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(st.since),
+	}
+	if old := unscheduledCondition(pod); old != nil && !old.LastTransitionTime.IsZero() {
+		condition.LastTransitionTime = old.LastTransitionTime
+	}
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := s.config.API.SetCondition(call, pod, condition)
+	if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
+		s.statuses.Forget(id)
+		return
+	}
+	if !apierrors.IsConflict(err) {
+		s.config.Log.Warn("Could not update the pod's status", "pod", id.String(), "err", err)
+	}
+	s.statuses.AddRateLimited(id)
+}
