@@ -1,0 +1,90 @@
+// Package cmd is berth's command line. Start at [Main]: a program that passes it
+// a registry of its own gets every command with its own rules in.
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/report"
+)
+
+// The exit statuses besides 0, which a question gets even if its answer is "it does not fit".
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Main runs the command that the process's arguments name, and exits. A nil
+// registry means the built-in rules.
+func Main(rules *factory.Registry) {
+	if rules == nil {
+		rules = factory.NewRegistry()
+	}
+	os.Exit(execute(newRoot(rules)))
+}
+
+func newRoot(rules *factory.Registry) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "berth",
+		Short:         "Schedule Kubernetes pods, and explain and simulate their placement",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	kube := genericclioptions.NewConfigFlags(false)
+	kube.CacheDir = nil // nothing is cached on disk
+	kube.AddFlags(root.PersistentFlags())
+	root.AddCommand(newSchedule(rules, kube), newExplain(rules, kube), newSimulate(rules, kube), newVersion())
+	return root
+}
+
+func execute(root *cobra.Command) int {
+	// Whatever cobra refuses before a command starts is wrong usage.
+	started := false
+	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
+		err := c.ValidateFlagGroups()
+		started = err == nil
+		return err
+	}
+	c, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	note(c.ErrOrStderr(), "error: ", err.Error())
+	if _, misused := errors.AsType[usageError](err); misused || !started {
+		note(c.ErrOrStderr(), "", fmt.Sprintf("See '%s --help'.", c.CommandPath()))
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// A usageError is a mistake in the command line itself.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+// note writes text that may quote the user's input, with a prefix on each line.
+func note(w io.Writer, prefix, text string) {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			_, _ = fmt.Fprintln(w, prefix+report.Printable(line)) // there is nowhere left to report a failure
+		}
+	}
+}
+
+// untilSignal ends the context at the first SIGINT or SIGTERM. A second one kills the process.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

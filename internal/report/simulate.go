@@ -1,0 +1,79 @@
+package report
+
+import (
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/berth-scheduler/berth/internal/scheduler"
+)
+
+// A Simulation is the outcome of placing all pending pods.
+type Simulation struct {
+	Placed  []Placed  `json:"placed"`
+	Pending []Pending `json:"pending"`
+	// Preempted is empty, since berth evicts nothing.
+	Preempted []struct{} `json:"preempted"`
+	Seconds   Seconds    `json:"seconds"`
+}
+
+// Placed is a pod and its node.
+type Placed struct {
+	Pod  string `json:"pod"`
+	Node string `json:"node"`
+}
+
+// Pending is a pod that got no node.
+type Pending struct {
+	Pod     string `json:"pod"`
+	Message string `json:"message"`
+}
+
+// Seconds are the times taken to read the input and to place the pods.
+type Seconds struct {
+	Load     float64 `json:"load"`
+	Schedule float64 `json:"schedule"`
+}
+
+// NewSimulation takes the results of [scheduler.Simulate].
+func NewSimulation(placed, pending []scheduler.Outcome, load, schedule time.Duration) *Simulation {
+	s := &Simulation{Placed: []Placed{}, Pending: []Pending{}, Preempted: []struct{}{}, Seconds: Seconds{seconds(load), seconds(schedule)}}
+	for _, o := range placed {
+		s.Placed = append(s.Placed, Placed{o.Pod.String(), o.Node})
+	}
+	for _, o := range pending {
+		s.Pending = append(s.Pending, Pending{o.Pod.String(), o.Message})
+	}
+	return s
+}
+
+func seconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }
+
+// Write prints the simulation.
+func (s *Simulation) Write(w io.Writer, format Format) error {
+	switch format {
+	case JSON:
+		return json.MarshalEncode(jsontext.NewEncoder(w, jsonOptions()), s)
+	case YAML:
+		return writeYAML(w, s)
+	}
+	t := newTable(w)
+	if len(s.Placed) > 0 {
+		t.row("POD", "NODE")
+	}
+	for _, p := range s.Placed {
+		t.row(p.Pod, p.Node)
+	}
+	if len(s.Placed) > 0 && len(s.Pending) > 0 {
+		t.row()
+	}
+	if len(s.Pending) > 0 {
+		t.row("PENDING", "WHY")
+	}
+	for _, p := range s.Pending {
+		t.row(p.Pod, p.Message)
+	}
+	return t.Flush()
+}
