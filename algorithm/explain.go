@@ -43,7 +43,7 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 			return
 		}
 		out.Placement = v.place(ctx, profile, p, feasible, stages, seed)
-		out.Nodes = v.scoreReports(ctx, profile, p, feasible)
+		out.Nodes = v.scoreReports(ctx, profile, p, v.candidates(feasible))
 		for n := range v.Nodes(v.All().Minus(feasible)) {
 			if v.err == nil {
 				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(stages, n)})
@@ -57,20 +57,18 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 	return out, nil
 }
 
-func (v *View) scoreReports(ctx context.Context, profile *Profile, p *Pod, feasible NodeSet) []NodeReport {
-	var reports []NodeReport
-	for n := range v.Nodes(feasible) {
-		reports = append(reports, NodeReport{Name: n.Name, Scores: make([]int64, len(profile.Priorities))})
+func (v *View) scoreReports(ctx context.Context, profile *Profile, p *Pod, feasible candidates) []NodeReport {
+	reports := make([]NodeReport, len(feasible.slots))
+	for j, slot := range feasible.slots {
+		reports[j] = NodeReport{Name: v.cluster.nodes[slot].Name, Scores: make([]int64, len(profile.Priorities))}
 	}
 	scores := make([]int64, len(v.cluster.nodes))
 	for i := 0; i < len(profile.Priorities) && len(reports) > 0 && v.err == nil; i++ {
 		clear(scores)
 		v.addScores(ctx, &profile.Priorities[i], p, feasible, scores, true)
-		rest := reports
-		for slot := range feasible.slots() {
-			rest[0].Scores[i] = scores[slot]
-			rest[0].Total += scores[slot]
-			rest = rest[1:]
+		for j, slot := range feasible.slots {
+			reports[j].Scores[i] = scores[slot]
+			reports[j].Total += scores[slot]
 		}
 	}
 	return reports

@@ -64,9 +64,11 @@ func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, amo
 		}
 	}
 
-	fits.words = grown(fits.words, len(among.words))
-	for slot := range unjudged.slots() {
-		fits.put(slot, check(&c.nodes[slot]) == Fits)
+	fits.addAll(unjudged)
+	for _, slot := range c.scratch.list(unjudged) {
+		if check(&c.nodes[slot]) != Fits {
+			fits.remove(slot)
+		}
 	}
 	if col != nil && v.err == nil {
 		col.fits = fits

@@ -1,7 +1,7 @@
 package algorithm
 
 import (
-	"iter"
+	"math"
 	"math/bits"
 	"slices"
 )
@@ -25,45 +25,54 @@ func (s NodeSet) Len() int {
 }
 
 // And returns the nodes that are in both sets.
-func (s NodeSet) And(t NodeSet) NodeSet {
-	words := slices.Clone(s.words[:min(len(s.words), len(t.words))])
-	for i := range words {
-		words[i] &= t.words[i]
-	}
-	return NodeSet{words}
-}
+func (s NodeSet) And(t NodeSet) NodeSet { return s.masked(t, 0) }
 
 // Minus returns the nodes of s that are not in t.
-func (s NodeSet) Minus(t NodeSet) NodeSet {
-	words := slices.Clone(s.words)
-	for i := range min(len(words), len(t.words)) {
-		words[i] &^= t.words[i]
+func (s NodeSet) Minus(t NodeSet) NodeSet { return s.masked(t, math.MaxUint64) }
+
+// masked keeps the bits of s that are set in t XOR flip. Most rules keep all
+// nodes or none, and neither result allocates: the first shares the words of s.
+func (s NodeSet) masked(t NodeSet, flip uint64) NodeSet {
+	var kept, lost uint64
+	for i, word := range s.words {
+		mask := t.word(i) ^ flip
+		kept, lost = kept|word&mask, lost|word&^mask
+	}
+	switch {
+	case kept == 0:
+		return NodeSet{}
+	case lost == 0:
+		return s
+	}
+	words := make([]uint64, len(s.words))
+	for i, word := range s.words {
+		words[i] = word & (t.word(i) ^ flip)
 	}
 	return NodeSet{words}
 }
 
-func (s NodeSet) has(slot int32) bool {
-	i := int(slot >> 6)
-	return i < len(s.words) && s.words[i]&(1<<(slot&63)) != 0
+func (s NodeSet) word(i int) uint64 {
+	if uint(i) < uint(len(s.words)) {
+		return s.words[i]
+	}
+	return 0
 }
+
+func (s NodeSet) has(slot int32) bool { return s.word(int(slot>>6))&(1<<(slot&63)) != 0 }
+
+// The methods that change a set are for its sole owner: see masked.
 
 func (s *NodeSet) add(slot int32) {
 	i := int(slot >> 6)
-	s.words = grown(s.words, i+1)
+	if i >= len(s.words) {
+		s.words = grown(s.words, i+1)
+	}
 	s.words[i] |= 1 << (slot & 63)
 }
 
 func (s *NodeSet) remove(slot int32) {
 	if i := int(slot >> 6); i < len(s.words) {
 		s.words[i] &^= 1 << (slot & 63)
-	}
-}
-
-func (s *NodeSet) put(slot int32, in bool) {
-	if in {
-		s.add(slot)
-	} else {
-		s.remove(slot)
 	}
 }
 
@@ -74,15 +83,20 @@ func (s *NodeSet) addAll(t NodeSet) {
 	}
 }
 
-// slots yields the set's slots in rising order.
-func (s NodeSet) slots() iter.Seq[int32] {
-	return func(yield func(int32) bool) {
-		for i, word := range s.words {
-			for ; word != 0; word &= word - 1 {
-				if !yield(int32(i<<6 | bits.TrailingZeros64(word))) {
-					return
-				}
+// appendSlots appends the set's slots in rising order.
+func (s NodeSet) appendSlots(slots []int32) []int32 {
+	for i, word := range s.words {
+		first := int32(i << 6)
+		if word == math.MaxUint64 { // the usual case, and much the faster
+			slots = slices.Grow(slots, 64)[:len(slots)+64]
+			for j, run := 0, (*[64]int32)(slots[len(slots)-64:]); j < 64; j++ {
+				run[j] = first + int32(j)
 			}
+			continue
+		}
+		for ; word != 0; word &= word - 1 {
+			slots = append(slots, first+int32(bits.TrailingZeros64(word)))
 		}
 	}
+	return slots
 }

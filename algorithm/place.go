@@ -36,8 +36,8 @@ func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed
 }
 
 func (v *View) place(ctx context.Context, profile *Profile, p *Pod, feasible NodeSet, stages []stage, seed uint64) Placement {
-	c, candidates := v.cluster, feasible.Len()
-	if candidates == 0 {
+	c, nodes := v.cluster, v.candidates(feasible)
+	if len(nodes.slots) == 0 {
 		return Placement{Rejection: v.reject(stages)}
 	}
 	if n := c.node(p.Status.NominatedNodeName); n != nil && feasible.Has(n) {
@@ -46,21 +46,21 @@ func (v *View) place(ctx context.Context, profile *Profile, p *Pod, feasible Nod
 	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
 	totals := c.scratch.totals
 	clear(totals)
-	for i := 0; i < len(profile.Priorities) && candidates > 1 && v.err == nil; i++ {
-		v.addScores(ctx, &profile.Priorities[i], p, feasible, totals, c.exhaustive)
+	for i := 0; i < len(profile.Priorities) && len(nodes.slots) > 1 && v.err == nil; i++ {
+		v.addScores(ctx, &profile.Priorities[i], p, nodes, totals, c.exhaustive)
 	}
-	return Placement{Node: c.best(totals, feasible, scramble(seed)^hashOf(p.Namespace+"/"+p.Name)).Name}
+	return Placement{Node: c.best(totals, nodes.slots, scramble(seed)^hashOf(p.Namespace+"/"+p.Name)).Name}
 }
 
 // best returns the node with the highest total. Tied nodes each draw a lot from
 // their name and the seed, so that the choice is even and owes nothing to slots.
-func (c *Cluster) best(totals []int64, among NodeSet, seed uint64) *Node {
+func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
 	var (
 		winner  int32
 		top     int64 = math.MinInt64
 		highLot uint64
 	)
-	for slot := range among.slots() {
+	for _, slot := range slots {
 		if total := totals[slot]; total >= top {
 			if lot := scramble(c.nodes[slot].nameHash ^ seed); total > top || lot > highLot {
 				winner, top, highLot = slot, total, lot

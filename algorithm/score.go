@@ -9,42 +9,59 @@ import (
 // maxTableSize is the widest range of raw scores that is normalised through a table.
 const maxTableSize = 1024
 
+// candidates are the nodes being scored, in both forms.
+type candidates struct {
+	NodeSet
+	slots []int32
+}
+
+func (v *View) candidates(set NodeSet) candidates {
+	return candidates{set, v.cluster.scratch.list(set)}
+}
+
 // addScores adds a priority's weighted score to each feasible node's total.
 // Unless exact, it may leave out a score that is the same for all of them.
-func (v *View) addScores(ctx context.Context, priority *WeightedPriority, p *Pod, feasible NodeSet, totals []int64, exact bool) {
+func (v *View) addScores(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates, totals []int64, exact bool) {
 	v.rule = &priority.Name
-	scorer, err := priority.Scorer(ctx, p, v, feasible)
+	scorer, err := priority.Scorer(ctx, p, v, feasible.NodeSet)
 	if v.Fail(err); v.err != nil || scorer.Score == nil {
 		return
 	}
-	scored := feasible.Minus(scorer.Skip)
+	scored := feasible
+	if scorer.Skip.Len() > 0 {
+		scored = v.candidates(feasible.Minus(scorer.Skip))
+	} else if !exact && scorer.Reads.scope == perDomain && len(scorer.Reads.tallies) == 0 {
+		return
+	}
 	raw := v.rawScores(&priority.Name, scorer, scored)
-	lo, hi := bounds(raw, scored)
-	if v.err != nil || lo > hi {
+	if v.err != nil || len(scored.slots) == 0 {
+		return
+	}
+	if scorer.Normalize == nil {
+		v.Fail(addWeighted(totals, raw, priority.Weight, scored.slots))
 		return
 	}
 
+	lo, hi := bounds(raw, scored.slots)
 	weigh := func(raw int64) int64 {
-		if scorer.Normalize != nil {
-			raw = scorer.Normalize(raw, lo, hi)
-		}
-		v.Fail(checkRange(raw))
-		return priority.Weight * raw
+		score := scorer.Normalize(raw, lo, hi)
+		v.Fail(checkRange(score))
+		return priority.Weight * score
 	}
 	switch span := uint64(hi - lo); {
-	case span == 0 && !exact && scored.Len() == feasible.Len():
+	case span == 0 && !exact && len(scored.slots) == len(feasible.slots):
 		weigh(lo) // for its check
-	case span < min(maxTableSize, uint64(scored.Len())) && !v.cluster.exhaustive:
+	case span < min(maxTableSize, uint64(len(scored.slots))) && !v.cluster.exhaustive:
 		table := v.cluster.scratch.table[:0]
 		for offset := range int64(span) + 1 {
 			table = append(table, weigh(lo+offset))
 		}
-		for slot := range scored.slots() {
+		for _, slot := range scored.slots {
 			totals[slot] += table[raw[slot]-lo]
 		}
 		v.cluster.scratch.table = table
 	default:
-		for slot := range scored.slots() {
+		for _, slot := range scored.slots {
 			totals[slot] += weigh(raw[slot])
 		}
 	}
@@ -52,7 +69,7 @@ func (v *View) addScores(ctx context.Context, priority *WeightedPriority, p *Pod
 
 // rawScores returns, by slot, what the scorer gives the nodes among those given,
 // running it on as few of them as what it reads allows.
-func (v *View) rawScores(rule *string, scorer Scorer, among NodeSet) []int64 {
+func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 {
 	c := v.cluster
 	c.scratch.raw = grown(c.scratch.raw, len(c.nodes))
 	raw, unjudged := c.scratch.raw, among
@@ -60,11 +77,11 @@ func (v *View) rawScores(rule *string, scorer Scorer, among NodeSet) []int64 {
 	switch {
 	case col != nil:
 		col.scores = grown(col.scores, len(c.nodes))
-		raw, unjudged = col.scores, among.Minus(col.known)
+		raw, unjudged = col.scores, v.candidates(among.Minus(col.known))
 	case scorer.Reads.scope == perDomain && !c.exhaustive:
-		var groups [][]int32
-		groups, unjudged = c.split(scorer.Reads.tallies, among)
-		typical := among.Minus(unjudged)
+		groups, loners := c.split(scorer.Reads.tallies, among.NodeSet)
+		typical := among.Minus(loners)
+		unjudged = v.candidates(loners)
 		for _, group := range groups {
 			if slot := firstAmong(group, typical); slot >= 0 {
 				score := scorer.Score(&c.nodes[slot])
@@ -75,19 +92,30 @@ func (v *View) rawScores(rule *string, scorer Scorer, among NodeSet) []int64 {
 		}
 	}
 
-	for slot := range unjudged.slots() {
+	for _, slot := range unjudged.slots {
 		raw[slot] = scorer.Score(&c.nodes[slot])
 	}
 	if col != nil && v.err == nil {
-		col.known.addAll(unjudged)
+		col.known.addAll(unjudged.NodeSet)
 	}
 	return raw
 }
 
-// bounds returns the lowest and highest of the set's values. For an empty set, lo > hi.
-func bounds(bySlot []int64, set NodeSet) (lo, hi int64) {
+func addWeighted(totals, scores []int64, weight int64, slots []int32) error {
+	for _, slot := range slots {
+		score := scores[slot]
+		if uint64(score) > MaxScore {
+			return checkRange(score)
+		}
+		totals[slot] += weight * score
+	}
+	return nil
+}
+
+// bounds returns the lowest and highest of the values in the slots.
+func bounds(bySlot []int64, slots []int32) (lo, hi int64) {
 	lo, hi = math.MaxInt64, math.MinInt64
-	for slot := range set.slots() {
+	for _, slot := range slots {
 		lo, hi = min(lo, bySlot[slot]), max(hi, bySlot[slot])
 	}
 	return lo, hi

@@ -41,7 +41,7 @@ func (c *Cluster) partition(t Topology) *partition {
 	p := c.partitions[t]
 	if p == nil {
 		p = &partition{topology: t, members: [][]int32{outside: nil}, numbers: map[string]int32{}}
-		for slot := range c.live.slots() {
+		for _, slot := range c.scratch.list(c.live) {
 			p.add(&c.nodes[slot])
 		}
 		c.partitions[t] = p

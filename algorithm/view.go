@@ -23,7 +23,7 @@ func (v *View) All() NodeSet { return v.cluster.live }
 // Nodes yields the nodes of a set, in no particular order.
 func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
-		for slot := range set.slots() {
+		for _, slot := range set.appendSlots(nil) {
 			if !yield(&v.cluster.nodes[slot]) {
 				return
 			}
@@ -64,27 +64,4 @@ func (c *Cluster) judge(attempt func(*View)) (err error) {
 	}()
 	attempt(v)
 	return nil
-}
-
-// scratch is the memory that one attempt after another works in.
-type scratch struct {
-	raw, totals []int64 // by slot
-	table       []int64
-	tallies     []*Tally
-	talliesUsed int
-}
-
-func (s *scratch) tally() *Tally {
-	if s.talliesUsed == len(s.tallies) {
-		s.tallies = append(s.tallies, &Tally{})
-	}
-	s.talliesUsed++
-	return s.tallies[s.talliesUsed-1]
-}
-
-func (s *scratch) release() {
-	for _, t := range s.tallies[:s.talliesUsed] {
-		t.reset()
-	}
-	s.talliesUsed = 0
 }

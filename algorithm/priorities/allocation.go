@@ -31,20 +31,14 @@ func (MostRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 func meanShare(p *algorithm.Pod, v *algorithm.View, free bool) algorithm.Scorer {
 	list := requests.ToScore(p.Pod)
 	cpu, memory := newDemand(v, v1.ResourceCPU, list), newDemand(v, v1.ResourceMemory, list)
-	share := func(used, allocatable int64) int64 {
-		if allocatable == 0 {
-			return 0
-		}
-		if free {
-			used = allocatable - used
-		}
-		return used * algorithm.MaxScore / allocatable
-	}
 	return algorithm.Scorer{
 		Score: func(n *algorithm.Node) int64 {
-			cpuUsed, cpuAll := cpu.nonZeroUse(n)
-			memoryUsed, memoryAll := memory.nonZeroUse(n)
-			sum := share(cpuUsed, cpuAll) + share(memoryUsed, memoryAll)
+			cpuPart, cpuAll := cpu.nonZeroUse(n)
+			memoryPart, memoryAll := memory.nonZeroUse(n)
+			if free {
+				cpuPart, memoryPart = cpuAll-cpuPart, memoryAll-memoryPart
+			}
+			sum := percent(cpuPart, cpuAll) + percent(memoryPart, memoryAll)
 			if cpuAll != 0 && memoryAll != 0 {
 				return sum / 2
 			}

@@ -17,7 +17,7 @@ type AvoidPods struct{}
 func (AvoidPods) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	owner := metav1.GetControllerOfNoCopy(p)
 	if owner == nil || owner.Kind != string(algorithm.ReplicationControllers) && owner.Kind != string(algorithm.ReplicaSets) {
-		return algorithm.Scorer{Score: func(*algorithm.Node) int64 { return algorithm.MaxScore }, Reads: algorithm.PerDomain()}, nil
+		return constant(algorithm.MaxScore), nil
 	}
 	return algorithm.Scorer{
 		Score: func(n *algorithm.Node) int64 {

@@ -11,5 +11,5 @@ type Equal struct{}
 
 // Scorer implements [algorithm.Priority].
 func (Equal) Scorer(context.Context, *algorithm.Pod, *algorithm.View, algorithm.NodeSet) (algorithm.Scorer, error) {
-	return algorithm.Scorer{Score: func(*algorithm.Node) int64 { return 1 }, Reads: algorithm.PerDomain()}, nil
+	return constant(1), nil
 }

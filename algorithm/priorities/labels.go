@@ -26,7 +26,7 @@ func (preferences LabelPreferences) Scorer(context.Context, *algorithm.Pod, *alg
 					met++
 				}
 			}
-			return shareOfHighest(met, 0, int64(len(preferences)))
+			return percent(met, int64(len(preferences)))
 		},
 		Reads: algorithm.NodeObject(noKey{}),
 	}, nil

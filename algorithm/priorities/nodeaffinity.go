@@ -28,7 +28,7 @@ func (PreferredNodes) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.V
 	}
 	return algorithm.Scorer{
 		Score:     func(n *algorithm.Node) int64 { return terms.Score(n.Node) },
-		Normalize: shareOfHighest,
+		Normalize: func(raw, _, hi int64) int64 { return percent(raw, hi) },
 		Reads:     algorithm.NodeObject(nodefit.Encode(&v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: preferred})),
 	}, nil
 }

@@ -2,12 +2,17 @@ package priorities
 
 import "github.com/berth-scheduler/berth/algorithm"
 
-// shareOfHighest scales raw scores so that the highest gets full marks.
-func shareOfHighest(raw, _, hi int64) int64 {
-	if hi == 0 {
+// percent rounds down, and is 0 for a whole of 0.
+func percent(part, whole int64) int64 {
+	if whole == 0 {
 		return 0
 	}
-	return algorithm.MaxScore * raw / hi
+	return algorithm.MaxScore * part / whole
+}
+
+// constant is the scorer that gives every node the same.
+func constant(score int64) algorithm.Scorer {
+	return algorithm.Scorer{Score: func(*algorithm.Node) int64 { return score }, Reads: algorithm.PerDomain()}
 }
 
 // shareLeft gives full marks for none of whole, and 0 for all of it.

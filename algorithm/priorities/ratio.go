@@ -55,7 +55,7 @@ func (r CapacityRatio) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.
 			var sum, weights int64
 			for _, part := range parts {
 				if used, allocatable := part.use(n); allocatable > 0 {
-					if score := r.at(used * 100 / allocatable); score > 0 {
+					if score := r.at(percent(used, allocatable)); score > 0 {
 						sum, weights = sum+score*part.weight, weights+part.weight
 					}
 				}

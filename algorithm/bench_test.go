@@ -1,0 +1,96 @@
+package algorithm_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/fixture"
+)
+
+const benchNodes, benchPods, benchApps = 5000, 5000, 200
+
+// BenchmarkPlace places and assumes 5,000 pods on 5,000 nodes that already run
+// 5,000. Compare µs/pod between "reusing" and "exhaustive" within one run.
+func BenchmarkPlace(b *testing.B) {
+	web := fixture.Pod("").Labels("app=web").Requests("cpu=100m,memory=500Mi")
+	workloads := []struct {
+		name string
+		pod  func(i int, rng *rand.Rand) fixture.PodBuilder
+	}{
+		{"basic", func(int, *rand.Rand) fixture.PodBuilder { return web }},
+		{"antiaffinity", func(int, *rand.Rand) fixture.PodBuilder {
+			return web.Avoids(fixture.Required, fixture.Term(v1.LabelHostname, "app=web"))
+		}},
+		{"spread", func(int, *rand.Rand) fixture.PodBuilder {
+			return web.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app=web")
+		}},
+		{"deployments", func(_ int, rng *rand.Rand) fixture.PodBuilder { return replicaOf(rng.IntN(benchApps)) }},
+		{"distinct", func(i int, rng *rand.Rand) fixture.PodBuilder {
+			return web.Labels(fmt.Sprint("app=", i)).Requests(fmt.Sprintf("cpu=%dm,memory=%dMi", 50+rng.IntN(900), 128+i))
+		}},
+	}
+	profile, err := factory.NewRegistry().Build(nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	for _, workload := range workloads {
+		rng := rand.New(rand.NewPCG(1, 2))
+		pods := make([]*v1.Pod, benchPods)
+		for i := range pods {
+			pods[i] = workload.pod(i, rng).Named(fmt.Sprint("new-", i)).Build()
+		}
+		b.Run(workload.name+"/reusing", func(b *testing.B) { placeAll(b, profile, pods, benchCluster) })
+		b.Run(workload.name+"/exhaustive", func(b *testing.B) {
+			placeAll(b, profile, pods, func() *algorithm.Cluster { return benchCluster().Exhaustive() })
+		})
+	}
+}
+
+func placeAll(b *testing.B, profile *algorithm.Profile, pods []*v1.Pod, newCluster func() *algorithm.Cluster) {
+	b.Helper()
+	for b.Loop() {
+		b.StopTimer()
+		cluster := newCluster()
+		b.StartTimer()
+		for _, pod := range pods {
+			placement, err := cluster.Place(b.Context(), profile, pod, 0)
+			if err != nil || placement.Node == "" {
+				b.Fatalf("Place(%s) = %+v, %v", pod.Name, placement.Rejection, err)
+			}
+			cluster.Assume(pod, placement.Node)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*len(pods)), "µs/pod")
+}
+
+// replicaOf gives each app a size and one of four kinds of constraint.
+func replicaOf(app int) fixture.PodBuilder {
+	name := fmt.Sprint("app-", app)
+	pod := fixture.Pod("").Labels("app="+name).OwnedBy("apps/v1", "ReplicaSet", name).
+		Requests(fmt.Sprintf("cpu=%dm,memory=%dMi", 50+5*app, 128+8*app))
+	return [...]fixture.PodBuilder{
+		pod.Avoids(100, fixture.Term(v1.LabelHostname, "app="+name)),
+		pod.Avoids(fixture.Required, fixture.Term(v1.LabelHostname, "app="+name)),
+		pod.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app="+name),
+		pod.NodeSelector(fmt.Sprint("pool=", app%5)),
+	}[app%4]
+}
+
+func benchCluster() *algorithm.Cluster {
+	cluster := algorithm.NewCluster(clock.RealClock{})
+	for i := range benchNodes {
+		name := fmt.Sprint("node-", i)
+		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(fmt.Sprint("pool=", i%5)).Build())
+		cluster.Set(fixture.Pod(fmt.Sprint("old-", i)).Labels(fmt.Sprint("app=old-", i%benchApps)).Requests("cpu=100m,memory=256Mi").On(name).Build())
+	}
+	for app := range benchApps {
+		cluster.Set(fixture.ReplicaSet(fmt.Sprint("app-", app), fmt.Sprint("app=app-", app)).Object())
+	}
+	return cluster
+}
