@@ -1,0 +1,37 @@
+package scheduler
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/predicates"
+	. "github.com/berth-scheduler/berth/internal/fixture"
+)
+
+func TestSimulationFollowsTheQueueAndRetriesAfterPlacements(t *testing.T) {
+	profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{
+		{Name: "Resources", Predicate: predicates.Resources{}}, {Name: "Affinity", Predicate: predicates.PodAffinity{}},
+	}}
+	var pods []*v1.Pod
+	for _, pod := range []PodBuilder{
+		whole("first"),
+		Pod("follower").Near(Required, Term(v1.LabelHostname, "app=db")),
+		Pod("db").Labels("app=db"),
+		Pod("leaving").Terminating(),
+		whole("urgent").Priority(1),
+	} {
+		pods = append(pods, pod.Build())
+	}
+	placed, pending := Simulate(t.Context(), Cluster(Node("a")), profile, pods, 0)
+
+	var got []string
+	for _, o := range append(placed, pending...) {
+		got = append(got, o.Pod.Name+": "+o.Node+o.Message)
+	}
+	equal(t, "outcomes", got, []string{
+		"urgent: a", "db: a", "follower: a",
+		"first: 0/1 nodes are available: 1 Insufficient cpu.", "leaving: skip schedule deleting pod: default/leaving",
+	})
+}
