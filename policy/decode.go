@@ -37,7 +37,9 @@ func (s *source) decode(path *field.Path, value hujson.Value, into reflect.Value
 			s.decode(path.Index(i), element, into.Index(i))
 		}
 	case !isLiteral || json.Unmarshal(literal, into.Addr().Interface()) != nil:
-		s.faults = append(s.faults, s.fault(value.StartOffset, nameOf(path), "found "+describeValue(value), "write "+describeType(into.Type())))
+		f := s.fault(value.StartOffset, nameOf(path), "found "+describeValue(value), "write "+describeType(into.Type()))
+		f.unread = true
+		s.faults = append(s.faults, f)
 	}
 }
 

@@ -17,6 +17,8 @@ type Fault struct {
 	// Path is such as "priorities[2].weight". It is empty for the whole Policy.
 	Path       string
 	Cause, Fix string
+
+	unread bool // the value is of the wrong type
 }
 
 // Error gives the place, the cause and the fix.
@@ -46,14 +48,13 @@ func (faults Faults) Error() string {
 }
 
 // Err returns the faults in the order of the file, or nil if there are none.
-// A value that could not be read is not reported again for being absent.
+// A value that could not be read is not reported again for what it lacks.
 func (faults Faults) Err() error {
 	var out Faults
-	seen := map[[2]int]string{}
+	unread := map[[2]int]bool{}
 	for _, f := range faults {
-		place := [2]int{f.Line, f.Column}
-		if path, ok := seen[place]; !ok || f.Line == 0 || f.Path != path {
-			out, seen[place] = append(out, f), f.Path
+		if place := [2]int{f.Line, f.Column}; !unread[place] {
+			out, unread[place] = append(out, f), f.unread
 		}
 	}
 	if len(out) == 0 {

@@ -17,6 +17,9 @@ import (
 // that a ConfigMap holds.
 const MaxSize = 1 << 20
 
+// maxDepth keeps the parser, which recurses, within a small stack.
+const maxDepth = 100
+
 // Load is [Read] on a file.
 func Load(path string) (*Policy, error) {
 	file, err := os.Open(path)
@@ -42,6 +45,9 @@ func Read(name string, r io.Reader) (*Policy, error) {
 	if len(text) > MaxSize {
 		return nil, Faults{{File: name, Cause: "a Policy can be 1 MiB at most", Fix: "check that this is the right file"}}
 	}
+	if depth(text) > maxDepth {
+		return nil, Faults{{File: name, Cause: "brackets can be nested 100 deep at most", Fix: "check that this is the right file"}}
+	}
 	p := &Policy{source: source{name: name, lineStarts: lineStarts(text), offsets: map[string]int{}}}
 	if len(bytes.TrimSpace(text)) == 0 {
 		return p, nil
@@ -56,6 +62,21 @@ func Read(name string, r io.Reader) (*Policy, error) {
 		return nil, Faults{p.kindFault()}
 	}
 	return p, p.Check().Err()
+}
+
+// depth is the deepest nesting of brackets, counting those in strings too.
+func depth(text []byte) (deepest int) {
+	open := 0
+	for _, c := range text {
+		switch c {
+		case '{', '[':
+			open++
+			deepest = max(deepest, open)
+		case '}', ']':
+			open = max(0, open-1)
+		}
+	}
+	return deepest
 }
 
 func lineStarts(text []byte) []int {

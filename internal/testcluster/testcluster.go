@@ -1,0 +1,130 @@
+// Package testcluster gives tests a real API server of their own. Start at [Start].
+//
+// There are no kubelets or controllers: nodes are plain objects, and a deleted
+// pod goes at once.
+package testcluster
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/berth-scheduler/berth/internal/fixture"
+)
+
+// A Cluster is etcd and kube-apiserver on loopback.
+type Cluster struct {
+	Config *rest.Config
+	Client kubernetes.Interface
+	// Kubeconfig is the path of a file with the same rights, which are all.
+	Kubeconfig string
+
+	generic client.Client
+}
+
+// Start runs the programs in $KUBEBUILDER_ASSETS until the test ends. Without
+// them it skips the test or, if $BERTH_REQUIRE_CLUSTER is set, fails it. It never
+// uses an existing cluster, whatever the environment says.
+func Start(t *testing.T) *Cluster {
+	t.Helper()
+	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		const how = "this test needs etcd and kube-apiserver: run make test with micromamba on the PATH, or set KUBEBUILDER_ASSETS to their folder"
+		if os.Getenv("BERTH_REQUIRE_CLUSTER") != "" {
+			t.Fatal(how)
+		}
+		t.Skip(how)
+	}
+	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
+	// These two wait for controllers that do not run here.
+	env.ControlPlane.GetAPIServer().Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition")
+	config, err := env.Start()
+	check(t, err)
+	t.Cleanup(func() { check(t, env.Stop()) })
+
+	config.QPS = -1
+	c := &Cluster{Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	check(t, os.WriteFile(c.Kubeconfig, env.KubeConfig, 0o600))
+	c.generic, err = client.New(config, client.Options{})
+	check(t, err)
+	Eventually(t, "the default namespace", func() bool {
+		_, err := c.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceDefault, metav1.GetOptions{})
+		return err == nil
+	})
+	return c
+}
+
+// Create stores objects, and deletes those that are left when the test ends.
+func (c *Cluster) Create(t *testing.T, objects ...fixture.Object) {
+	t.Helper()
+	for _, obj := range objects {
+		check(t, c.generic.Create(t.Context(), obj.Object().(client.Object)))
+		t.Cleanup(func() { c.Delete(t, obj) })
+	}
+}
+
+// Delete removes an object, if it is there, with no grace period.
+func (c *Cluster) Delete(t *testing.T, obj fixture.Object) {
+	t.Helper()
+	ctx := context.WithoutCancel(t.Context()) // which has ended by the time of a clean-up
+	check(t, client.IgnoreNotFound(c.generic.Delete(ctx, obj.Object().(client.Object), client.GracePeriodSeconds(0))))
+}
+
+// Pod reads a pod of the default namespace.
+func (c *Cluster) Pod(t *testing.T, name string) *v1.Pod {
+	t.Helper()
+	pod, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).Get(t.Context(), name, metav1.GetOptions{})
+	check(t, err)
+	return pod
+}
+
+// Fate returns the node of a pod, or "reason: message" while it is marked as not scheduled.
+func Fate(pod *v1.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
+			return pod.Spec.NodeName + c.Reason + ": " + c.Message
+		}
+	}
+	return pod.Spec.NodeName
+}
+
+// Await waits for a pod of the default namespace to have the given [Fate].
+func (c *Cluster) Await(t *testing.T, name, fate string) {
+	t.Helper()
+	var got string
+	if !becomesTrue(t, func() bool { got = Fate(c.Pod(t, name)); return got == fate }) {
+		t.Fatalf("%s is %q, want %q", name, got, fate)
+	}
+}
+
+// Eventually waits for a condition, and fails the test if it never holds.
+func Eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	if !becomesTrue(t, condition) {
+		t.Fatalf("gave up waiting for %s", what)
+	}
+}
+
+// becomesTrue has a limit that only a broken test reaches, yet one that is far
+// below the time for which a pod stays parked when its wake-up is missed.
+func becomesTrue(t *testing.T, condition func() bool) bool {
+	t.Helper()
+	return wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) { return condition(), nil }) == nil
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,212 @@
+package policy_test
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/berth-scheduler/berth/policy"
+)
+
+func read(text string) (*policy.Policy, error) { return policy.Read("p.json", strings.NewReader(text)) }
+
+func wantPolicy(t *testing.T, text string, want *policy.Policy) {
+	t.Helper()
+	got, err := read(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(policy.Policy{})); diff != "" {
+		t.Errorf("Policy (-want +got):\n%s", diff)
+	}
+}
+
+const everything = `{
+  "kind": "Policy", "apiVersion": "v1", "extends": "DefaultProvider",
+  "hardPodAffinitySymmetricWeight": 10, "alwaysCheckAllPredicates": true,
+  "predicates": [
+    {"name": "PodFitsResources", "argument": null},
+    {"name": "Zone", "argument": {"serviceAffinity": {"labels": ["zone"]}}},
+    {"name": "Racked", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}},
+    {"name": "Own", "argument": {"sameLabel": {"key": "team"}}}
+  ],
+  "priorities": [
+    {"name": "Racks", "weight": 2, "argument": {"serviceAntiAffinity": {"label": "rack"}}},
+    {"name": "Fast", "weight": 1, "argument": {"labelPreference": {"label": "ssd", "presence": true}}},
+    {"name": "Pack", "weight": 3, "argument": {"requestedToCapacityRatioArguments": {
+      "shape": [{"utilization": 100, "score": 10}], "resources": [{"name": "cpu", "weight": 2}]}}}
+  ],
+  "extenders": [{
+    "urlPrefix": "https://gpu.example", "filterVerb": "filter", "prioritizeVerb": "score", "preemptVerb": "preempt", "bindVerb": "bind",
+    "weight": 5, "enableHttps": true, "httpTimeout": 30000000000, "nodeCacheCapable": true, "ignorable": true,
+    "tlsConfig": {"serverName": "gpu", "caData": "UEVN"},
+    "managedResources": [{"name": "example.com/gpu", "ignoredByScheduler": true}]
+  }]
+}`
+
+func TestEveryFieldIsRead(t *testing.T) {
+	wantPolicy(t, everything, &policy.Policy{
+		Kind: "Policy", APIVersion: "v1", Extends: "DefaultProvider", HardPodAffinitySymmetricWeight: 10, AlwaysCheckAllPredicates: true,
+		Predicates: []policy.Predicate{
+			{Name: "PodFitsResources"},
+			{Name: "Zone", Argument: &policy.Argument{ServiceAffinity: &policy.ServiceAffinity{Labels: []string{"zone"}}}},
+			{Name: "Racked", Argument: &policy.Argument{LabelsPresence: &policy.LabelsPresence{Labels: []string{"rack"}, Presence: true}}},
+			{Name: "Own", Argument: &policy.Argument{Registered: map[string]json.RawMessage{"sameLabel": []byte(`{"key":"team"}`)}}},
+		},
+		Priorities: []policy.Priority{
+			{Name: "Racks", Weight: 2, Argument: &policy.Argument{ServiceAntiAffinity: &policy.ServiceAntiAffinity{Label: "rack"}}},
+			{Name: "Fast", Weight: 1, Argument: &policy.Argument{LabelPreference: &policy.LabelPreference{Label: "ssd", Presence: true}}},
+			{Name: "Pack", Weight: 3, Argument: &policy.Argument{CapacityRatio: &policy.CapacityRatio{
+				Shape: []policy.ShapePoint{{Utilization: 100, Score: 10}}, Resources: []policy.ResourceWeight{{Name: "cpu", Weight: 2}},
+			}}},
+		},
+		Extenders: []policy.Extender{{
+			URLPrefix: "https://gpu.example", FilterVerb: "filter", PrioritizeVerb: "score", PreemptVerb: "preempt", BindVerb: "bind",
+			Weight: 5, EnableHTTPS: true, HTTPTimeout: 30 * time.Second, NodeCacheCapable: true, Ignorable: true,
+			TLSConfig:        &policy.TLSConfig{ServerName: "gpu", CAData: []byte("PEM")},
+			ManagedResources: []policy.ManagedResource{{Name: "example.com/gpu", IgnoredByScheduler: true}},
+		}},
+	})
+}
+
+func TestAbsentListDiffersFromEmptyList(t *testing.T) {
+	for _, text := range []string{"", " \n", "{}", `{"predicates": null}`} {
+		wantPolicy(t, text, &policy.Policy{})
+	}
+	wantPolicy(t, `{"predicates": []}`, &policy.Policy{Predicates: []policy.Predicate{}})
+}
+
+func TestFileReadsTheSameHoweverItWasSaved(t *testing.T) {
+	const clean = "{\n\"predicates\": [{\"name\": \"HostName\"}]\n}"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"byte order mark": "\ufeff" + clean,
+		"UTF-16":          utf16,
+		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"comments":        "/* ours */" + clean + " // the end",
+		"trailing commas": `{"predicates": [{"name": "HostName",},],}`,
+		"key case":        `{"Predicates": [{"NAME": "HostName"}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantPolicy(t, text, &policy.Policy{Predicates: []policy.Predicate{{Name: "HostName"}}})
+		})
+	}
+}
+
+func TestAllFaultsAreReportedWithPlaceCauseAndFix(t *testing.T) {
+	_, err := read(`{
+"apiVersion": "v2",
+"hardPodAffinitySymmetricWeight": 101,
+"predicates": [
+{"name": "A", "argument": {}},
+{"name": "B", "argument": {"labelPreference": {"label": "x"}}},
+{"name": "C", "argument": {"labelsPresence": {"labels": "x"}, "serviceAffinity": {}}},
+{"name": "D", "argument": {"labelsPresence": {"labels": ["x"], "presence": true}}},
+{"name": "E", "name": "F", "argument": {"labelsPresence": {"labels": ["x"]}}}
+],
+"priorities": [
+{"name": "G"},
+{"name": "H", "weight": -1},
+{"name": "I", "weight": "1"},
+{"name": "J", "weight": 1.5},
+{"name": "K", "weight": 2147483648},
+{"name": "L", "weight": 1, "argument": {"requestedToCapacityRatioArguments": {}}},
+{"name": "M", "weight": 1, "argument": {"requestedToCapacityRatioArguments": {"shape": [
+{"utilization": 50, "score": 11},
+{"utilization": 50}]}}}
+],
+"extenders": [
+{"prioritizeVerb": "p", "bindVerb": "b", "httpTimeout": "30s"},
+{"bindVerb": "b", "tlsConfig": {"insecure": true, "caFile": "ca"}},
+{"managedResources": [{"name": "cpu"}, {"name": "a.io/b"}, {"name": "a.io/b"}]}
+]}`)
+	want := []string{
+		`p.json, line 2, column 15: apiVersion: "v2" is not a version of Policy; write "v1"`,
+		`p.json, line 3, column 35: hardPodAffinitySymmetricWeight: 101 is out of range; use 0 to 100`,
+		`p.json, line 5, column 27: predicates[0].argument: the argument of "A" is empty; say which kind of rule it is, or remove the argument`,
+		`p.json, line 6, column 27: predicates[1].argument: "B" has a labelPreference argument, which is for priorities; move the entry there, or change its argument`,
+		`p.json, line 7, column 27: predicates[2].argument: the argument of "C" has ["serviceAffinity" "labelsPresence"] at once; give each an entry of its own`,
+		`p.json, line 7, column 57: predicates[2].argument.labelsPresence.labels: found the text "x"; write a list in [ ]`,
+		`p.json, line 9, column 15: predicates[4]: the key "name" is repeated; keep only one`,
+		`p.json, line 9, column 71: predicates[4].argument.labelsPresence.labels[0]: the label "x" is wanted both present and absent; remove one of the two`,
+		`p.json, line 12, column 1: priorities[0].weight: the weight is missing or 0, so the rule would count for nothing; use 1 or more, or remove the entry`,
+		`p.json, line 13, column 25: priorities[1].weight: -1 would reward the worst nodes; use 1 or more, or remove the entry`,
+		`p.json, line 14, column 25: priorities[2].weight: found the text "1"; write a whole number that fits in 64 bits`,
+		`p.json, line 15, column 25: priorities[3].weight: found 1.5; write a whole number that fits in 64 bits`,
+		`p.json, line 16, column 25: priorities[4].weight: 2147483648 is out of range; use 1 to 2147483647`,
+		`p.json, line 17, column 78: priorities[5].argument.requestedToCapacityRatioArguments.shape: the shape has no points; add one, such as {"utilization": 100, "score": 10}`,
+		`p.json, line 19, column 30: priorities[6].argument.requestedToCapacityRatioArguments.shape[0].score: 11 is out of range; use 0 to 10`,
+		`p.json, line 20, column 17: priorities[6].argument.requestedToCapacityRatioArguments.shape[1].utilization: 50 follows 50; list the points by rising utilization`,
+		`p.json, line 23, column 1: extenders[0].weight: the weight is missing or 0, so the rule would count for nothing; use 1 or more, or remove the entry`,
+		`p.json, line 23, column 57: extenders[0].httpTimeout: found the text "30s"; write a whole number of nanoseconds, such as 5000000000 for 5 s`,
+		`p.json, line 24, column 14: extenders[1].bindVerb: an earlier extender already binds; keep only one bindVerb`,
+		`p.json, line 24, column 45: extenders[1].tlsConfig.insecure: the CA would never be used; remove either insecure or the CA`,
+		`p.json, line 25, column 32: extenders[2].managedResources[0].name: "cpu" is not an extended resource; use a name such as "example.com/gpu"`,
+		`p.json, line 25, column 69: extenders[2].managedResources[2].name: "a.io/b" is managed twice; list it once, under one extender`,
+	}
+	if _, ok := errors.AsType[policy.Faults](err); !ok {
+		t.Fatalf("error = %v, want Faults", err)
+	}
+	if diff := cmp.Diff(want, strings.Split(err.Error(), "\n")); diff != "" {
+		t.Errorf("faults (-want +got):\n%s", diff)
+	}
+}
+
+func TestTextThatIsNoPolicyGetsOneFault(t *testing.T) {
+	for name, tc := range map[string]struct{ text, want string }{
+		"missing comma": {"{\n\"kind\": \"Policy\"\n\"predicates\": []}", `p.json, line 3, column 1: invalid character '"' after object value (expecting ',' or '}'); correct the JSON`},
+		"cut off":       {`{"predicates": [`, "unexpected EOF; correct the JSON"},
+		"template":      {`{"extends": {{ .Provider }}}`, "this looks like a template, so render it first"},
+		"not JSON":      {"kind: Policy", "p.json, line 1, column 1: invalid literal: kind; write the Policy as a JSON object"},
+		"a list":        {"[]", "p.json, line 1, column 1: found a list; write an object in { }"},
+		"another kind":  {`{"kind": "ConfigMap", "apiVersion": "v9"}`, `p.json, line 1, column 10: kind: this is a "ConfigMap"; give a file whose kind is "Policy"`},
+		"bare name":     {`{"priorities": ["EqualPriority"]}`, `priorities[0]: found the text "EqualPriority"; write an object in { }`},
+		"too large":     {"{" + strings.Repeat(" ", policy.MaxSize) + "}", "p.json: a Policy can be 1 MiB at most; check that this is the right file"},
+		"too deep":      {strings.Repeat("[", 100_000), "p.json: brackets can be nested 100 deep at most; check that this is the right file"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if _, err := read(tc.text); err == nil || !strings.HasSuffix(err.Error(), tc.want) || strings.Contains(err.Error(), "\n") {
+				t.Errorf("error = %v, want one line that ends in %q", err, tc.want)
+			}
+		})
+	}
+}
+
+func TestUnknownKeyWarnsWithTheNearestKnownOne(t *testing.T) {
+	p, err := read(`{"predicats": [], "zzz": 1}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := `p.json, line 1, column 2: the unknown key "predicats" is ignored; did you mean "predicates"?` + "\n" +
+		`p.json, line 1, column 19: the unknown key "zzz" is ignored; remove it`
+	if got := p.Warnings().Error(); got != want {
+		t.Errorf("warnings:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestPolicyWrittenInGoIsCheckedByPath(t *testing.T) {
+	p := policy.Policy{Priorities: []policy.Priority{{Name: "A", Weight: -2}}}
+	if got, want := p.Check().Error(), "priorities[0].weight: -2 would reward the worst nodes; use 1 or more, or remove the entry"; got != want {
+		t.Errorf("Check() = %q, want %q", got, want)
+	}
+}
+
+func FuzzReadGivesAPolicyOrFaults(f *testing.F) {
+	f.Add(everything)
+	f.Add(`{"priorities": [{"weight": 1e99, "argument": {"": []}}], "extenders": [{"tlsConfig": {"caData": [1]}}]} // `)
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := read(text)
+		if _, isFaults := errors.AsType[policy.Faults](err); err != nil && !isFaults || err == nil && p == nil {
+			t.Errorf("Read() = %v, %v", p, err)
+		}
+	})
+}
