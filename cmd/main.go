@@ -60,11 +60,11 @@ func execute(root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	note(c.ErrOrStderr(), "error: ", err.Error())
 	if _, misused := errors.AsType[usageError](err); misused || !started {
-		note(c.ErrOrStderr(), "", fmt.Sprintf("See '%s --help'.", c.CommandPath()))
+		note(c.ErrOrStderr(), "", fmt.Sprintf("error: %v\nSee '%s --help'.", err, c.CommandPath()))
 		return exitUsage
 	}
+	note(c.ErrOrStderr(), "error: ", err.Error()) // a line for each fault
 	return exitFailure
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -46,7 +47,6 @@ func (d *Dump) decode(text jsontext.Value, implied metav1.TypeMeta) error {
 		Metadata   struct {
 			Name string `json:"name"`
 		} `json:"metadata"`
-		Items []jsontext.Value `json:"items"`
 	}
 	if text.Kind() != '{' {
 		return errors.New("this is not a Kubernetes object; write the cluster with kubectl get -o json or -o yaml")
@@ -55,15 +55,9 @@ func (d *Dump) decode(text jsontext.Value, implied metav1.TypeMeta) error {
 		return describe(err)
 	}
 	kind := metav1.TypeMeta{APIVersion: cmp.Or(head.APIVersion, implied.APIVersion), Kind: cmp.Or(head.Kind, implied.Kind)}
-	if itemKind, isList := strings.CutSuffix(kind.Kind, "List"); isList {
-		for i, item := range head.Items {
-			if err := d.decode(item, metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: itemKind}); err != nil {
-				return fmt.Errorf("items[%d]: %w", i, err)
-			}
-		}
-		return nil
+	if itemKind, isList := strings.CutSuffix(kind.Kind, "List"); isList && head.Metadata.Name == "" {
+		return d.decodeList(text, metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: itemKind})
 	}
-
 	switch obj := newObject(kind); {
 	case kind.Kind == "" || kind.APIVersion == "":
 		return errors.New("the object needs both an apiVersion and a kind")
@@ -76,6 +70,21 @@ func (d *Dump) decode(text jsontext.Value, implied metav1.TypeMeta) error {
 			return fmt.Errorf("%s %q: %w", kind.Kind, head.Metadata.Name, describe(err))
 		}
 		d.add(obj)
+	}
+	return nil
+}
+
+func (d *Dump) decodeList(text jsontext.Value, implied metav1.TypeMeta) error {
+	var list struct {
+		Items []jsontext.Value `json:"items"`
+	}
+	if err := json.Unmarshal(text, &list); err != nil {
+		return describe(err)
+	}
+	for i, item := range list.Items {
+		if err := d.decode(item, implied); err != nil {
+			return fmt.Errorf("items[%d]: %w", i, err)
+		}
 	}
 	return nil
 }
@@ -109,7 +118,7 @@ func describe(err error) error {
 		return err
 	case semantic.Err != nil:
 		return fmt.Errorf("%s: %w", semantic.JSONPointer, semantic.Err)
-	case semantic.GoType != nil && semantic.GoType.Kind().String() == "string":
+	case semantic.GoType != nil && semantic.GoType.Kind() == reflect.String:
 		return fmt.Errorf("%s must be text; put it in quotes", semantic.JSONPointer)
 	}
 	return fmt.Errorf("%s has the wrong type; it must be a %v", semantic.JSONPointer, semantic.GoType)
