@@ -1,0 +1,59 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gochecknoglobals
+    - gochecknoinits
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+  settings:
+    depguard:
+      rules:
+        everywhere:
+          deny:
+            - pkg: k8s.io/kubernetes
+              desc: it cannot be imported without replace directives
+        engine:
+          files: ["**/algorithm/**", "!$test"]
+          deny:
+            - pkg: k8s.io/client-go
+              desc: the engine makes no API calls
+            - pkg: net/http
+              desc: the engine makes no API calls
+            - pkg: github.com/berth-scheduler/berth/internal
+              desc: imports point at the engine, not from it
+    errcheck:
+      exclude-functions:
+        - (*os.File).Close # no file here is closed to finish a write
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: dot-imports
+          arguments: [{allowedPackages: [github.com/berth-scheduler/berth/internal/fixture]}]
+    staticcheck:
+      dot-import-whitelist: [github.com/berth-scheduler/berth/internal/fixture]
+  exclusions:
+    rules:
+      - path: _test\.go
+        linters: [gochecknoglobals] # test flags and sentinel values
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/berth-scheduler/berth]
