@@ -117,8 +117,15 @@ func TestSpreadingFavoursEmptierDomains(t *testing.T) {
 	served, owned := zoned(append(peers, Service("web", "app=web"))...), zoned(append(peers, ReplicaSet("web", "app=web"))...)
 	soft := web.Spread(zone, 1, v1.ScheduleAnyway, "app=web")
 	check(t, map[string]row{
-		"by Service":                {priorities.TopologySpread{}, web, served, scores(75, 100, 100)},
-		"by controller":             {priorities.TopologySpread{}, web.OwnedBy("apps/v1", "ReplicaSet", "web"), owned, scores(75, 100, 100)},
+		"by Service":    {priorities.TopologySpread{}, web, served, scores(75, 100, 100)},
+		"by controller": {priorities.TopologySpread{}, web.OwnedBy("apps/v1", "ReplicaSet", "web"), owned, scores(75, 100, 100)},
+		"an RC overrides a Service": {
+			priorities.TopologySpread{}, web.Labels("app=old").OwnedBy("v1", "ReplicationController", "web"),
+			append(owned, Service("old", "app=old"), Plain(&v1.ReplicationController{
+				ObjectMeta: web.Named("web").Build().ObjectMeta, Spec: v1.ReplicationControllerSpec{Selector: Labels("app=web")},
+			})),
+			scores(75, 100, 100),
+		},
 		"another group's kind":      {priorities.TopologySpread{}, web.OwnedBy("example.com/v1", "ReplicaSet", "web"), owned, scores(0, 0, 0)},
 		"hard constraints only":     {priorities.TopologySpread{}, web.Spread(host, 1, v1.DoNotSchedule, "app=web"), served, scores(0, 0, 0)},
 		"unlabelled node is last":   {priorities.TopologySpread{}, soft, append(served, Node("c")), scores(33, 33, 100, 0)},

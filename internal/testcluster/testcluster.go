@@ -76,7 +76,7 @@ func (c *Cluster) Create(t *testing.T, objects ...fixture.Object) {
 func (c *Cluster) Delete(t *testing.T, obj fixture.Object) {
 	t.Helper()
 	ctx := context.WithoutCancel(t.Context()) // which has ended by the time of a clean-up
-	check(t, client.IgnoreNotFound(c.generic.Delete(ctx, obj.Object().(client.Object), client.GracePeriodSeconds(0))))
+	check(t, client.IgnoreNotFound(c.generic.Delete(ctx, obj.Object().(client.Object), client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))))
 }
 
 // Pod reads a pod of the default namespace.

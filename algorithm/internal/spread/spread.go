@@ -5,6 +5,7 @@ package spread
 
 import (
 	"fmt"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -81,14 +82,22 @@ func Peers(p *algorithm.Pod, v *algorithm.View, selector labels.Selector) *algor
 // Siblings selects the pods that share all of p's Services and its controller.
 // It is empty if p has neither.
 func Siblings(p *algorithm.Pod, v *algorithm.View) labels.Selector {
-	selector := labels.Everything()
+	served := labels.Set{}
 	for _, service := range v.Services(p) {
-		selector = both(selector, labels.SelectorFromValidatedSet(service.Selector))
+		maps.Copy(served, service.Selector)
 	}
-	if controller := v.ControllerSelector(p); controller != nil {
-		selector = both(selector, controller)
+	controller := v.ControllerSelector(p)
+	if controller == nil {
+		return labels.SelectorFromValidatedSet(served)
 	}
-	return selector
+	// In kube-scheduler, this kind's value for a label replaces the Services'.
+	if metav1.GetControllerOfNoCopy(p).Kind == string(algorithm.ReplicationControllers) {
+		maps.DeleteFunc(served, func(key, _ string) bool {
+			_, replaced := controller.RequiresExactMatch(key)
+			return replaced
+		})
+	}
+	return both(controller, labels.SelectorFromValidatedSet(served))
 }
 
 // SiblingKinds returns what a rule that calls [Siblings] must watch.

@@ -1,0 +1,171 @@
+package conformance_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/testcluster"
+)
+
+var liveSeeds = flag.Uint64("live.seeds", 2, "how many random clusters to try the real kube-scheduler on")
+
+// The real kube-scheduler places random pods one by one. Each must get the
+// scores or the message that berth gives it. Unlike the
+// recordings, this covers resizing and kube-scheduler's oddities.
+func TestRunningKubeSchedulerAgrees(t *testing.T) {
+	server := testcluster.Start(t)
+	profile, err := factory.NewRegistry().Build(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	twin := &twin{server: server}
+	for name, labels := range map[string]string{"shop": "team=red", "lab": "team=blue"} {
+		server.Create(t, fixture.Namespace(name, labels))
+		twin.namespaces = append(twin.namespaces, fixture.Namespace(name, labels))
+	}
+	for seed := range *liveSeeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			random := fixture.NewRandom(seed, 8)
+			twin.populate(t, random)
+			twin.startKubeScheduler(t)
+			for i := range 40 {
+				twin.probe(t, profile, random.Pod(fmt.Sprint("probe-", i)))
+			}
+		})
+	}
+}
+
+// A twin is a real cluster and berth's copy of it.
+type twin struct {
+	server     *testcluster.Cluster
+	copy       *algorithm.Cluster
+	namespaces []fixture.Object
+	logPath    string // kube-scheduler's
+}
+
+func (w *twin) create(t *testing.T, obj metav1.Object) {
+	t.Helper()
+	w.server.Create(t, fixture.Plain(obj)) // which fills in the server's defaults
+	w.copy.Set(obj)
+}
+
+func (w *twin) populate(t *testing.T, r fixture.Random) {
+	t.Helper()
+	w.copy = algorithm.NewCluster(clock.RealClock{})
+	for _, namespace := range w.namespaces {
+		w.copy.Set(namespace.Object())
+	}
+	seen := map[string]bool{}
+	for range 16 {
+		obj := r.Other()
+		if key := fmt.Sprintf("%T %s %s", obj, obj.GetNamespace(), obj.GetName()); obj.GetNamespace() != "" && !seen[key] {
+			seen[key] = true
+			w.create(t, obj)
+		}
+	}
+	for i := range r.Nodes {
+		w.create(t, r.Node(fmt.Sprint("n", i)).Build())
+		pod := r.Pod(fmt.Sprint("running-", i)).On(r.NodeName()).Build()
+		w.create(t, pod)
+		pod.Status.ContainerStatuses = []v1.ContainerStatus{{
+			Name: "main", Resources: &v1.ResourceRequirements{Requests: fixture.Resources(fixture.Pick(r, "", "cpu=1", "cpu=50m,memory=2Gi"))},
+		}}
+		if r.OneIn(3) {
+			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible}}
+		}
+		if _, err := w.server.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}); err != nil {
+			t.Fatal(err)
+		}
+		w.copy.Set(pod)
+	}
+}
+
+func (w *twin) probe(t *testing.T, profile *algorithm.Profile, builder fixture.PodBuilder) {
+	t.Helper()
+	pod := builder.Build()
+	w.create(t, pod)
+	e, err := w.copy.Explain(t.Context(), profile, pod, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	testcluster.Eventually(t, "a decision on "+pod.Name, func() bool {
+		pod, err = w.server.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})
+		return err != nil || testcluster.Fate(pod) != ""
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.copy.Set(pod)
+
+	if e.Rejection != nil {
+		if got := testcluster.Fate(pod); !strings.HasPrefix(got, "Unschedulable: "+e.Rejection.Message) {
+			t.Fatalf("%s: kube-scheduler says %q, and berth %q", pod.Name, got, e.Rejection.Message)
+		}
+		w.server.Delete(t, builder)
+		return
+	}
+	got := map[string]int64{}
+	for _, node := range e.Nodes {
+		if len(node.Refusals) == 0 {
+			got[node.Name] = node.Total
+		}
+	}
+	want := w.loggedScores(t, pod.Name)
+	if len(want) == 0 { // a lone feasible node is not scored
+		want[testcluster.Fate(pod)] = got[e.Node]
+	}
+	if !maps.Equal(got, want) {
+		t.Fatalf("%s: kube-scheduler gives %v, and berth %v", pod.Name, want, got)
+	}
+}
+
+func (w *twin) loggedScores(t *testing.T, pod string) map[string]int64 {
+	t.Helper()
+	log, err := os.ReadFile(w.logPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	scores := map[string]int64{}
+	for _, match := range regexp.MustCompile(`final score for pod" pod="\w+/`+pod+`" node="(\w+)" score=(\d+)`).FindAllStringSubmatch(string(log), -1) {
+		scores[match[1]], _ = strconv.ParseInt(match[2], 10, 64)
+	}
+	return scores
+}
+
+func (w *twin) startKubeScheduler(t *testing.T) {
+	t.Helper()
+	w.logPath = filepath.Join(t.TempDir(), "log")
+	log, err := os.Create(w.logPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	config := filepath.Join(t.TempDir(), "config.yaml")
+	text := fmt.Sprintf(`{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration,
+		clientConnection: {kubeconfig: %q}, leaderElection: {leaderElect: false}, profiles: [{schedulerName: berth}]}`, w.server.Kubeconfig)
+	if err := os.WriteFile(config, []byte("---\n"+text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	command := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), "kube-scheduler"),
+		"--secure-port=0", "--config", config, "--vmodule=schedule_one=10")
+	command.Stderr = log
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = command.Wait() }) // the end of the test kills it
+}
