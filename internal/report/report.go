@@ -28,7 +28,7 @@ const (
 	YAML  Format = "yaml"
 )
 
-// Set, with String and Type, makes a *Format a flag.
+// Set makes a *Format a flag, together with String and Type.
 func (f *Format) Set(value string) error {
 	if !slices.Contains([]Format{Table, Wide, JSON, YAML}, Format(value)) {
 		return errors.New("use json, yaml or wide")
