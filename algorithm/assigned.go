@@ -128,11 +128,7 @@ func (c *Cluster) deletePod(id PodID) bool {
 
 // charge adds a pod to (sign +1) or takes it from (-1) all that is kept per node.
 func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
-	for _, r := range p.Requests {
-		c.usage(r.Name, slot).Requested += sign * r.Amount
-	}
-	c.usage(v1.ResourceCPU, slot).NonZero += sign * p.nonZeroCPU
-	c.usage(v1.ResourceMemory, slot).NonZero += sign * p.nonZeroMemory
+	c.chargeResources(p, slot, sign)
 	for _, term := range p.terms {
 		term.holders.add(slot, sign)
 	}

@@ -19,12 +19,13 @@ type Cluster struct {
 	clock clock.PassiveClock
 
 	// Each node has a slot, a small number that indexes all that is kept per node.
-	nodes     []Node
-	slots     map[string]int32
-	freeSlots []int32
-	live      NodeSet
-	resources map[v1.ResourceName][]Usage
-	images    imageIndex
+	nodes      []Node
+	slots      map[string]int32
+	freeSlots  []int32
+	live       NodeSet
+	nodesAdded uint64
+	resources  map[v1.ResourceName][]Usage
+	images     imageIndex
 
 	pods      map[PodID]*AssignedPod
 	stranded  map[string][]*AssignedPod // by the name of their node, which is unknown
@@ -47,6 +48,7 @@ type Cluster struct {
 	anyChanges    changeLog // of node objects or their pods
 	attempts      uint64
 	scratch       scratch
+	trace         *trace // of the attempt under way, if it has one
 
 	// exhaustive turns off all reuse of answers, so that tests can compare.
 	exhaustive bool
@@ -89,7 +91,9 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 	defer c.mu.Unlock()
 	switch obj := obj.(type) {
 	case *v1.Node:
-		return c.setNode(obj)
+		changed := c.setNode(obj)
+		c.node(obj.Name).version = obj.ResourceVersion
+		return changed
 	case *v1.Namespace:
 		return c.setNamespace(obj.Name, obj.Labels)
 	case *v1.Service:

@@ -62,6 +62,7 @@ func (v *View) Count(q PodQuery) *Count {
 		key = s.appendKey(key)
 	}
 	c := v.cluster
+	c.trace.noteQuery(q)
 	count := c.counts[string(key)]
 	if count == nil {
 		count = c.buildCount(q)
@@ -73,6 +74,7 @@ func (v *View) Count(q PodQuery) *Count {
 
 // Holders yields the nodes on which the count is not zero, each with its count.
 func (v *View) Holders(count *Count) iter.Seq2[*Node, int64] {
+	v.cluster.trace.note(sawOtherNodes)
 	return func(yield func(*Node, int64) bool) {
 		for _, e := range count.nonZero {
 			if !yield(&v.cluster.nodes[e.slot], int64(e.pods)) {

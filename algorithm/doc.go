@@ -5,6 +5,8 @@
 // for the reasoning. Both judge by a [Profile], in which each [Predicate]
 // rules nodes out and each [Priority] ranks the rest.
 //
+// To advise another scheduler, pass an [Offer] to [Cluster.Screen] or [Cluster.Rank].
+//
 // The shortest rule is a [PredicateFunc] or a [PriorityFunc]. A rule that also
 // states what it [Reads] is run again only on the nodes that changed.
 //

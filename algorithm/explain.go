@@ -22,7 +22,7 @@ type NodeReport struct {
 	// order. A node that has none is feasible.
 	Refusals []Refusal
 	// Scores are a feasible node's weighted scores, in the order of
-	// [Profile.Priorities]. Total is their sum.
+	// [Profile.Priorities] and then [Profile.Extenders]. Total is their sum.
 	Scores []int64
 	Total  int64
 }
@@ -36,17 +36,12 @@ type Refusal struct {
 // Explain is [Cluster.Place], and also reports on every node.
 func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Explanation, error) {
 	var out Explanation
-	p := newPod(pod)
-	err := c.judge(func(v *View) {
-		feasible, stages := v.filter(ctx, profile, p)
-		if v.err != nil {
-			return
-		}
-		out.Placement = v.place(ctx, profile, p, feasible, stages, seed)
-		out.Nodes = v.scoreReports(ctx, profile, p, v.candidates(feasible))
-		for n := range v.Nodes(v.All().Minus(feasible)) {
+	err := c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) {
+		out.Placement = v.place(ctx, list, seed)
+		out.Nodes = v.scoreReports(ctx, list)
+		for n := range v.Nodes(v.All().Minus(list.feasible.NodeSet)) {
 			if v.err == nil {
-				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(stages, n)})
+				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(list.stages, n)})
 			}
 		}
 	})
@@ -57,16 +52,22 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 	return out, nil
 }
 
-func (v *View) scoreReports(ctx context.Context, profile *Profile, p *Pod, feasible candidates) []NodeReport {
-	reports := make([]NodeReport, len(feasible.slots))
-	for j, slot := range feasible.slots {
-		reports[j] = NodeReport{Name: v.cluster.nodes[slot].Name, Scores: make([]int64, len(profile.Priorities))}
+func (v *View) scoreReports(ctx context.Context, list *shortlist) []NodeReport {
+	priorities, slots := list.profile.Priorities, list.feasible.slots
+	reports := make([]NodeReport, len(slots))
+	for j, slot := range slots {
+		r := &reports[j]
+		r.Name, r.Scores = v.cluster.nodes[slot].Name, make([]int64, len(priorities)+len(list.profile.Extenders))
+		for _, o := range list.advice.opinions {
+			score := o.weightedScore(r.Name)
+			r.Scores[len(priorities)+o.index], r.Total = score, r.Total+score
+		}
 	}
 	scores := make([]int64, len(v.cluster.nodes))
-	for i := 0; i < len(profile.Priorities) && len(reports) > 0 && v.err == nil; i++ {
+	for i := 0; i < len(priorities) && len(reports) > 0 && v.err == nil; i++ {
 		clear(scores)
-		v.addScores(ctx, &profile.Priorities[i], p, feasible, scores, true)
-		for j, slot := range feasible.slots {
+		v.addScores(ctx, &priorities[i], list.pod, list.feasible, scores, true)
+		for j, slot := range slots {
 			reports[j].Scores[i] = scores[slot]
 			reports[j].Total += scores[slot]
 		}

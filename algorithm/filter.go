@@ -5,14 +5,15 @@ import "context"
 // A stage is one predicate's part in an attempt.
 type stage struct {
 	Filter
-	rule    *string
-	refused NodeSet // the nodes that a rejection counts under this stage
+	rule     *string
+	refused  NodeSet // the nodes that a rejection counts under this stage
+	external bool    // it stands for an extender
 }
 
-// filter runs the predicates in order. It returns the nodes that pass them all,
-// and the stages of those that had anything to check.
-func (v *View) filter(ctx context.Context, profile *Profile, p *Pod) (feasible NodeSet, stages []stage) {
-	feasible, stages = v.All(), make([]stage, 0, len(profile.Predicates))
+// filter runs the predicates in order. It returns those of the nodes given that
+// pass them all, and the stages of the predicates that had anything to check.
+func (v *View) filter(ctx context.Context, profile *Profile, p *Pod, among NodeSet) (feasible NodeSet, stages []stage) {
+	feasible, stages = among, make([]stage, 0, len(profile.Predicates))
 	for i := range profile.Predicates {
 		predicate := &profile.Predicates[i]
 		v.rule = &predicate.Name
@@ -32,7 +33,7 @@ func (v *View) filter(ctx context.Context, profile *Profile, p *Pod) (feasible N
 		if v.rule = s.rule; s.Check != nil && v.err == nil {
 			asked := feasible
 			if profile.CountAllRefusals {
-				asked = v.All()
+				asked = among
 			}
 			s.refused = asked.Minus(v.passing(s.rule, s.Reads, s.Check, asked))
 			feasible = feasible.Minus(s.refused)
@@ -45,6 +46,7 @@ func (v *View) filter(ctx context.Context, profile *Profile, p *Pod) (feasible N
 // few of them as what it reads allows.
 func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, among NodeSet) NodeSet {
 	c := v.cluster
+	c.trace.noteReads(reads)
 	fits, unjudged := NodeSet{}, among
 	col := c.column(rule, reads, 1)
 	switch {
@@ -91,3 +93,22 @@ func (s *stage) reasons(n *Node, verdict Verdict) []Reason {
 	}
 	return reasons
 }
+
+// A verdictTable numbers the reasons of a filter that cannot list them in advance.
+type verdictTable[R comparable] struct {
+	reasons  []R // from Refused on
+	verdicts map[R]Verdict
+}
+
+func (t *verdictTable[R]) verdictFor(reason R) Verdict {
+	if t.verdicts == nil {
+		t.verdicts = map[R]Verdict{}
+	}
+	if t.verdicts[reason] == Fits {
+		t.verdicts[reason] = Refused + Verdict(len(t.reasons))
+		t.reasons = append(t.reasons, reason)
+	}
+	return t.verdicts[reason]
+}
+
+func (t *verdictTable[R]) at(verdict Verdict) R { return t.reasons[verdict-Refused] }

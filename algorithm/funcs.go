@@ -14,8 +14,7 @@ type PredicateFunc func(pod *v1.Pod, node *Node) (fits bool, reason string, err 
 
 // Filter implements [Predicate].
 func (f PredicateFunc) Filter(_ context.Context, p *Pod, v *View) (Filter, error) {
-	var texts []string // by verdict, from Refused on
-	verdicts := map[string]Verdict{}
+	var texts verdictTable[string]
 	return Filter{
 		Check: func(n *Node) Verdict {
 			fits, reason, err := f(p.Pod, n)
@@ -25,14 +24,11 @@ func (f PredicateFunc) Filter(_ context.Context, p *Pod, v *View) (Filter, error
 				return Fits
 			case fits:
 				return Fits
-			case verdicts[reason] == Fits:
-				verdicts[reason] = Refused + Verdict(len(texts))
-				texts = append(texts, reason)
 			}
-			return verdicts[reason]
+			return texts.verdictFor(reason)
 		},
 		Why: func(_ *Node, verdict Verdict) []Reason {
-			return []Reason{{Text: texts[verdict-Refused]}}
+			return []Reason{{Text: texts.at(verdict)}}
 		},
 	}, nil
 }

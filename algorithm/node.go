@@ -17,17 +17,23 @@ type Node struct {
 	*v1.Node
 
 	slot     int32
+	serial   uint64 // the cluster's nodesAdded, counting this one
+	version  string // the resource version that the object lacks
 	nameHash uint64
 	pods     []*AssignedPod
 	cluster  *Cluster
 }
 
 // Pods returns the node's pods, in no particular order.
-func (n *Node) Pods() []*AssignedPod { return n.pods }
+func (n *Node) Pods() []*AssignedPod {
+	n.cluster.trace.note(sawPods)
+	return n.pods
+}
 
 // Usage returns the node's figures for one resource. To ask many nodes,
 // [View.Resource] is faster.
 func (n *Node) Usage(name v1.ResourceName) Usage {
+	n.cluster.trace.note(sawPods)
 	return Resource{n.cluster.resources[name]}.On(n)
 }
 
@@ -36,6 +42,15 @@ func (c *Cluster) HasNode(name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.node(name) != nil
+}
+
+// HasNodeAt reports whether the cluster has the node at exactly this resource
+// version, which must not be empty.
+func (c *Cluster) HasNodeAt(name, version string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := c.node(name)
+	return n != nil && n.version == version && version != ""
 }
 
 // node returns nil if there is no such node.
@@ -91,9 +106,10 @@ func (c *Cluster) addSlot(name string) *Node {
 	}
 	c.slots[name] = slot
 	c.live.add(slot)
+	c.nodesAdded++
 
 	n := &c.nodes[slot]
-	*n = Node{slot: slot, nameHash: hashOf(name), pods: c.stranded[name], cluster: c}
+	*n = Node{slot: slot, serial: c.nodesAdded, nameHash: hashOf(name), pods: c.stranded[name], cluster: c}
 	delete(c.stranded, name)
 	for _, p := range n.pods {
 		c.charge(p, slot, +1)

@@ -17,39 +17,59 @@ type Placement struct {
 // Place chooses a node for the pod from all the cluster's nodes, and changes
 // nothing; [Cluster.Assume] makes later pods see the choice.
 //
-// A pod's nominated node wins if it passes the predicates. Otherwise the highest
-// total score does, and the seed decides ties. The error is a rule's fault: a
-// pod that fits nowhere gets a [Rejection] instead.
+// A pod's nominated node wins if it passes the predicates and the extenders.
+// Otherwise the highest total score does, and the seed decides ties. The error is
+// a rule's or an extender's fault: a pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
 	var out Placement
-	p := newPod(pod)
-	err := c.judge(func(v *View) {
-		feasible, stages := v.filter(ctx, profile, p)
-		if v.err == nil {
-			out = v.place(ctx, profile, p, feasible, stages, seed)
-		}
-	})
+	err := c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) { out = v.place(ctx, list, seed) })
 	if err != nil {
 		return Placement{}, err
 	}
 	return out, nil
 }
 
-func (v *View) place(ctx context.Context, profile *Profile, p *Pod, feasible NodeSet, stages []stage, seed uint64) Placement {
-	c, nodes := v.cluster, v.candidates(feasible)
-	if len(nodes.slots) == 0 {
-		return Placement{Rejection: v.reject(stages)}
+// A shortlist is a pod with the nodes that nothing refuses.
+type shortlist struct {
+	profile  *Profile
+	pod      *Pod
+	feasible candidates
+	stages   []stage
+	advice   advice
+}
+
+// shortlist draws one up and, still under the lock, hands it to then.
+func (c *Cluster) shortlist(ctx context.Context, profile *Profile, pod *v1.Pod, then func(*View, *shortlist)) error {
+	p := newPod(pod)
+	advice, err := c.consult(ctx, profile, p)
+	if err != nil {
+		return err
 	}
-	if n := c.node(p.Status.NominatedNodeName); n != nil && feasible.Has(n) {
+	return c.judge(func(v *View) {
+		if feasible, stages := v.filter(ctx, profile, p, v.All()); v.err == nil {
+			feasible, stages = advice.narrow(v, feasible, stages)
+			then(v, &shortlist{profile, p, v.candidates(feasible), stages, advice})
+		}
+	})
+}
+
+func (v *View) place(ctx context.Context, list *shortlist, seed uint64) Placement {
+	c, p, slots := v.cluster, list.pod, list.feasible.slots
+	switch n := c.node(p.Status.NominatedNodeName); {
+	case len(slots) == 0:
+		return Placement{Rejection: v.reject(list.stages)}
+	case len(slots) == 1:
+		return Placement{Node: c.nodes[slots[0]].Name}
+	case n != nil && list.feasible.Has(n):
 		return Placement{Node: n.Name}
 	}
-	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
-	totals := c.scratch.totals
-	clear(totals)
-	for i := 0; i < len(profile.Priorities) && len(nodes.slots) > 1 && v.err == nil; i++ {
-		v.addScores(ctx, &profile.Priorities[i], p, nodes, totals, c.exhaustive)
+	totals := v.totals(ctx, list.profile, p, list.feasible, c.exhaustive)
+	for _, o := range list.advice.opinions {
+		for _, slot := range slots {
+			totals[slot] += o.weightedScore(c.nodes[slot].Name)
+		}
 	}
-	return Placement{Node: c.best(totals, nodes.slots, scramble(seed)^hashOf(p.Namespace+"/"+p.Name)).Name}
+	return Placement{Node: c.best(totals, slots, scramble(seed)^hashOf(p.Namespace+"/"+p.Name)).Name}
 }
 
 // best returns the node with the highest total. Tied nodes each draw a lot from

@@ -9,6 +9,9 @@ type Profile struct {
 	// under the first one that refuses it.
 	Predicates []NamedPredicate
 	Priorities []WeightedPriority
+	// Extenders filter in this order, each seeing what the last one passed. Only
+	// [Cluster.Place] and [Cluster.Explain] call them.
+	Extenders []NamedExtender
 
 	// CountAllRefusals counts a node under every predicate that refuses it.
 	CountAllRefusals bool

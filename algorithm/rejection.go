@@ -17,6 +17,9 @@ type Rejection struct {
 	Causes []Cause
 	// Until, if set, is when the passing of time alone may change the answer.
 	Until time.Time
+	// ByExtender says that an extender refused some node, so that the answer may
+	// change although the cluster does not.
+	ByExtender bool
 }
 
 // A Cause is a reason that one rule gave for a number of nodes.
@@ -72,6 +75,7 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 	for text, nodes := range byText {
 		r.Causes = append(r.Causes, Cause{*s.rule, text, nodes})
 	}
+	r.ByExtender = r.ByExtender || s.external && len(byText) > 0
 	if len(byText) > 0 && !s.Until.IsZero() && (r.Until.IsZero() || s.Until.Before(r.Until)) {
 		r.Until = s.Until
 	}

@@ -31,7 +31,12 @@ func (r Resource) On(n *Node) Usage {
 
 // Resource returns the usage of a resource. That of "pods" counts pods.
 func (v *View) Resource(name v1.ResourceName) Resource {
-	return Resource{v.cluster.resources[name]}
+	c := v.cluster
+	if c.trace.note(sawPods); c.trace != nil {
+		// Trying a pod on a node must not move the figures that the rule holds.
+		c.resources[name] = grown(c.resources[name], len(c.nodes))
+	}
+	return Resource{c.resources[name]}
 }
 
 func (c *Cluster) usage(name v1.ResourceName, slot int32) *Usage {
@@ -41,6 +46,14 @@ func (c *Cluster) usage(name v1.ResourceName, slot int32) *Usage {
 		c.resources[name] = bySlot
 	}
 	return &bySlot[slot]
+}
+
+func (c *Cluster) chargeResources(p *AssignedPod, slot int32, sign int64) {
+	for _, r := range p.Requests {
+		c.usage(r.Name, slot).Requested += sign * r.Amount
+	}
+	c.usage(v1.ResourceCPU, slot).NonZero += sign * p.nonZeroCPU
+	c.usage(v1.ResourceMemory, slot).NonZero += sign * p.nonZeroMemory
 }
 
 func (c *Cluster) addAllocatable(n *Node, sign int64) {

@@ -19,6 +19,17 @@ func (v *View) candidates(set NodeSet) candidates {
 	return candidates{set, v.cluster.scratch.list(set)}
 }
 
+// totals returns, by slot, the sum of all the priorities' weighted scores.
+func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) []int64 {
+	c := v.cluster
+	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
+	clear(c.scratch.totals)
+	for i := 0; i < len(profile.Priorities) && len(feasible.slots) > 0 && v.err == nil; i++ {
+		v.addScores(ctx, &profile.Priorities[i], p, feasible, c.scratch.totals, exact)
+	}
+	return c.scratch.totals
+}
+
 // addScores adds a priority's weighted score to each feasible node's total.
 // Unless exact, it may leave out a score that is the same for all of them.
 func (v *View) addScores(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates, totals []int64, exact bool) {

@@ -89,13 +89,14 @@ func newHeldTerm(t Term) *heldTerm {
 	return &heldTerm{Term: t, key: string(key)}
 }
 
-// TermsAbout yields the distinct terms of assigned pods that pick p, each with
-// the count of the pods that have it. A rule that calls it must be a [Watcher]
-// of [Namespaces].
-func (v *View) TermsAbout(p *Pod) iter.Seq2[Term, *Count] {
+// TermsAbout yields the distinct terms of assigned pods that are wanted and that
+// pick p, each with the count of the pods that have it. A rule that calls it must
+// be a [Watcher] of [Namespaces].
+func (v *View) TermsAbout(p *Pod, wanted func(Term) bool) iter.Seq2[Term, *Count] {
+	v.cluster.trace.noteTerms(wanted)
 	return func(yield func(Term, *Count) bool) {
 		for held := range v.cluster.termIndex.near(p.Namespace, p.Labels) {
-			if v.Matches(held.Pods, p) && !yield(held.Term, &held.holders) {
+			if wanted(held.Term) && v.Matches(held.Pods, p) && !yield(held.Term, &held.holders) {
 				return
 			}
 		}

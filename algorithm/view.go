@@ -22,6 +22,7 @@ func (v *View) All() NodeSet { return v.cluster.live }
 
 // Nodes yields the nodes of a set, in no particular order.
 func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
+	v.cluster.trace.note(sawOtherNodes)
 	return func(yield func(*Node) bool) {
 		for _, slot := range set.appendSlots(nil) {
 			if !yield(&v.cluster.nodes[slot]) {
@@ -34,6 +35,9 @@ func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
 // Select returns the nodes for which match is true. All rules share the keys
 // used here, so give yours a type of its own.
 func (v *View) Select(reads Reads, match func(*Node) bool) NodeSet {
+	if reads.scope != nodeObject {
+		v.cluster.trace.note(sawOtherNodes)
+	}
 	return v.passing(nil, reads, func(n *Node) Verdict { return FitsIf(match(n)) }, v.All())
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 func newExplain(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := &offlineFlags{policy: policyFlags{rules: rules}, kube: kube}
+	flags := &offlineFlags{policy: policyFlags{build: rules.Build}, kube: kube}
 	c := &cobra.Command{
 		Use:   "explain [POD...] -f FILE",
 		Short: "Show where pending pods fit, and why not elsewhere",

@@ -12,7 +12,7 @@ import (
 
 // policyFlags choose the rules, for every command that judges.
 type policyFlags struct {
-	rules          *factory.Registry
+	build          func(*policy.Policy) (*algorithm.Profile, error)
 	file, provider string
 }
 
@@ -30,7 +30,7 @@ func (f *policyFlags) load(c *cobra.Command) (*policy.Policy, *algorithm.Profile
 			return nil, nil, usageError(fmt.Sprintf("there is no algorithm provider %q; use %s or %s", f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
 		}
 		p := &policy.Policy{Extends: f.provider}
-		profile, err := f.rules.Build(p)
+		profile, err := f.build(p)
 		return p, profile, err
 	}
 	p, err := policy.Load(f.file)
@@ -38,6 +38,19 @@ func (f *policyFlags) load(c *cobra.Command) (*policy.Policy, *algorithm.Profile
 		return nil, nil, err
 	}
 	note(c.ErrOrStderr(), "warning: ", p.Warnings().Error())
-	profile, err := f.rules.Build(p) // which repeats the faults that Load found
+	profile, err := f.build(p) // which repeats the faults that Load found
+	return p, profile, err
+}
+
+// loadForExtender is load, with warnings of what an extender leaves out.
+func (f *policyFlags) loadForExtender(c *cobra.Command) (*policy.Policy, *algorithm.Profile, error) {
+	p, profile, err := f.load(c)
+	switch {
+	case err != nil:
+	case len(profile.Predicates)+len(profile.Priorities) == 0:
+		note(c.ErrOrStderr(), "warning: ", "the extender has no rules; it runs only those that --policy-config-file lists")
+	case len(p.Extenders) > 0:
+		note(c.ErrOrStderr(), "note: ", "an extender calls no others, so the Policy's extenders are left out")
+	}
 	return p, profile, err
 }

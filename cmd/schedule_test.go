@@ -2,14 +2,8 @@ package cmd_test
 
 import (
 	"fmt"
-	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -20,62 +14,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/testcluster"
 )
 
-// A process is a running berth schedule.
-type process struct {
-	command *exec.Cmd
-	logPath string
-}
-
 func startSchedule(t *testing.T, c *testcluster.Cluster, args ...string) process {
 	t.Helper()
-	p := process{
-		exec.CommandContext(t.Context(), "berth", append([]string{"schedule", "--kubeconfig", c.Kubeconfig, "--listen", "127.0.0.1:0"}, args...)...),
-		filepath.Join(t.TempDir(), "log"),
-	}
-	log, err := os.Create(p.logPath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	p.command.Stderr = log
-	if err := p.command.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = p.command.Wait() // the end of the test kills it
-		if t.Failed() {
-			t.Log(p.log())
-		}
-	})
-	return p
-}
-
-func (p process) log() string {
-	text, _ := os.ReadFile(p.logPath)
-	return string(text)
-}
-
-func (p process) awaitOK(t *testing.T, path string) {
-	t.Helper()
-	testcluster.Eventually(t, path, func() bool {
-		address := regexp.MustCompile(`address=(\S+)\n`).FindStringSubmatch(p.log())
-		if address == nil {
-			return false
-		}
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address[1]+path, nil)
-		response, err := http.DefaultClient.Do(request)
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
-}
-
-func (p process) stop(t *testing.T) {
-	t.Helper()
-	if err := p.command.Process.Signal(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
-	if err := p.command.Wait(); err != nil {
-		t.Errorf("after SIGTERM: %v", err)
-	}
+	return startBerth(t, "schedule", append(args, "--kubeconfig", c.Kubeconfig)...)
 }
 
 func TestScheduleOnARealServer(t *testing.T) {
@@ -86,11 +27,15 @@ func TestScheduleOnARealServer(t *testing.T) {
 	t.Run("only the holder of the lease schedules", func(t *testing.T) { onlyTheLeaderSchedules(t, cluster) })
 }
 
-func servicesKeepToAZone(t *testing.T, c *testcluster.Cluster) {
-	const services, replicas = 10, 6
+const services = 10
+
+// queueServices makes three zones of three racks, and the pods of the Services. The
+// roomiest nodes have no rack, and resource scores would put all of a zone's pods on one rack.
+func queueServices(t *testing.T, c *testcluster.Cluster, replicas int, scheduler string) {
+	pod := Pod("").Requests("cpu=200m,memory=256Mi").With(func(p *v1.Pod) { p.Spec.SchedulerName = scheduler })
 	for _, zone := range []string{"a", "b", "c"} {
-		for i := range 6 {
-			c.Create(t, Node(fmt.Sprintf("%s-%d-%d", zone, i%3, i)).Zone(zone).Labels(fmt.Sprint("rack=", zone, i%3)))
+		for i, size := range []string{"cpu=32,memory=64Gi", "cpu=4", "cpu=4", "cpu=4", "cpu=4", "cpu=4"} {
+			c.Create(t, Node(fmt.Sprintf("%s-%d-%d", zone, i%3, i)).Zone(zone).Labels(fmt.Sprint("rack=", zone, i%3)).Has(size))
 		}
 		c.Create(t, Node(zone+"-rackless").Zone(zone).Has("cpu=64,memory=1Ti"))
 	}
@@ -99,12 +44,12 @@ func servicesKeepToAZone(t *testing.T, c *testcluster.Cluster) {
 		if i%replicas == 0 {
 			c.Create(t, Service(name, "app="+name))
 		}
-		c.Create(t, Pod(fmt.Sprint(name, "-", i)).Labels("app="+name).Requests("cpu=100m"))
+		c.Create(t, pod.Named(fmt.Sprint(name, "-", i)).Labels("app="+name))
 	}
-	p := startSchedule(t, c, "--leader-elect=false", "--policy-config-file", "../examples/policies/zone-and-racks.json")
-	p.awaitOK(t, "/healthz")
-	p.awaitOK(t, "/readyz")
+}
 
+func wantServicesInOneZone(t *testing.T, c *testcluster.Cluster, replicas int) {
+	t.Helper()
 	var pods *v1.PodList
 	testcluster.Eventually(t, "every pod to be bound", func() bool {
 		var err error
@@ -116,15 +61,23 @@ func servicesKeepToAZone(t *testing.T, c *testcluster.Cluster) {
 		racks[pod.Labels["app"]] = append(racks[pod.Labels["app"]], pod.Spec.NodeName[:len("a-0")])
 	}
 	for service, got := range racks {
+		zone := got[0][:1]
+		want := slices.Repeat([]string{zone + "-0", zone + "-1", zone + "-2"}, replicas/3)
 		slices.Sort(got)
-		if want := strings.ReplaceAll("z-0 z-0 z-1 z-1 z-2 z-2", "z", got[0][:1]); strings.Join(got, " ") != want {
-			t.Errorf("%s is on the racks %v, want %s", service, got, want)
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Errorf("%s is on the racks %v, want %v", service, got, want)
 		}
 	}
-	p.stop(t)
-	if log := p.log(); strings.Contains(log, "level=WARN") || strings.Contains(log, "level=ERROR") {
-		t.Error("the log is not quiet")
-	}
+}
+
+func servicesKeepToAZone(t *testing.T, c *testcluster.Cluster) {
+	queueServices(t, c, 6, "berth")
+	p := startSchedule(t, c, "--leader-elect=false", "--policy-config-file", zoneAndRacks)
+	p.awaitOK(t, "/healthz")
+	p.awaitOK(t, "/readyz")
+	wantServicesInOneZone(t, c, 6)
+	p.Stop(t)
+	wantQuiet(t, p)
 }
 
 func nodeIsAdded(t *testing.T, c *testcluster.Cluster) {
@@ -141,7 +94,7 @@ func nodeIsAdded(t *testing.T, c *testcluster.Cluster) {
 		}
 		return err == nil && has("Warning", "FailedScheduling") && has("Normal", "Scheduled")
 	})
-	p.stop(t)
+	p.Stop(t)
 }
 
 func onlyTheLeaderSchedules(t *testing.T, c *testcluster.Cluster) {
@@ -151,16 +104,16 @@ func onlyTheLeaderSchedules(t *testing.T, c *testcluster.Cluster) {
 	c.Await(t, "first", "a")
 	standby := startSchedule(t, c, "--scheduler-name", "twin")
 	standby.awaitOK(t, "/readyz")
-	if strings.Contains(standby.log(), "Scheduling pods") {
+	if strings.Contains(standby.Log(), "Scheduling pods") {
 		t.Error("two replicas are scheduling")
 	}
 
-	leader.stop(t)
+	leader.Stop(t)
 	// Deleting the lease saves waiting for it to expire.
 	if err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(t.Context(), "twin", metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	c.Create(t, pod.Named("second"))
 	c.Await(t, "second", "a")
-	standby.stop(t)
+	standby.Stop(t)
 }

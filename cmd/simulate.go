@@ -14,7 +14,7 @@ import (
 )
 
 func newSimulate(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := &offlineFlags{policy: policyFlags{rules: rules}, kube: kube}
+	flags := &offlineFlags{policy: policyFlags{build: rules.Build}, kube: kube}
 	c := &cobra.Command{
 		Use:   "simulate -f FILE",
 		Short: "Place all pending pods in memory, and show where they land",

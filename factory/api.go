@@ -3,7 +3,9 @@ package factory
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -17,27 +19,45 @@ import (
 	recordutil "k8s.io/client-go/tools/record/util"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/internal/binding"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
 // api is the [scheduler.API] of a real server.
 type api struct {
 	client             kubernetes.Interface
+	extenders          extender.Clients
 	controller, sender string       // of events
 	events             atomic.Int64 // keeps apart the names of simultaneous events
 }
 
-func newAPI(client kubernetes.Interface, schedulerName string) *api {
+func newAPI(client kubernetes.Interface, schedulerName string, extenders extender.Clients) *api {
 	host, _ := os.Hostname() // without one, the scheduler's name will do
-	return &api{client: client, controller: schedulerName, sender: fmt.Sprintf("%.128s", schedulerName+"-"+host)}
+	return &api{client: client, extenders: extenders, controller: schedulerName, sender: fmt.Sprintf("%.128s", schedulerName+"-"+host)}
 }
 
-// Bind names the pod's UID, so that a late call cannot place a namesake.
-func (a *api) Bind(ctx context.Context, pod algorithm.PodID, node string) error {
-	return a.client.CoreV1().Pods(pod.Namespace).Bind(ctx, &v1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-		Target:     v1.ObjectReference{Kind: "Node", Name: node},
-	}, metav1.CreateOptions{})
+// Bind leaves the pod to the extender that binds it, if there is one.
+func (a *api) Bind(ctx context.Context, pod *v1.Pod, node string) error {
+	id := algorithm.IDOf(pod)
+	if binder := a.extenders.BinderOf(pod); binder != nil {
+		switch err := binder.Bind(ctx, id, node); {
+		case err == nil:
+			return nil
+		case !binder.Ignorable():
+			return asAPIError(fmt.Errorf("extender: %w", err))
+		}
+	}
+	return binding.Send(ctx, a.client.CoreV1(), id, node)
+}
+
+// asAPIError makes an extender's own Error a conflict, which the loop takes for
+// a refusal only once it has read that the pod is not bound.
+func asAPIError(err error) error {
+	if _, ok := errors.AsType[extender.ReplyError](err); !ok {
+		return err
+	}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: err.Error()}}
 }
 
 func (a *api) Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error) {

@@ -14,17 +14,26 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// Build turns a Policy into the rules that an [algorithm.Cluster] judges by. A
-// nil Policy is the same as an empty one. The error is [policy.Faults], and
-// lists every fault that the Policy has.
+// Build turns a Policy into the rules that an [algorithm.Cluster] judges by,
+// leaving out its extenders. A nil Policy is the same as an empty one. The error
+// is [policy.Faults], and lists every fault that the Policy has.
 func (r *Registry) Build(p *policy.Policy) (*algorithm.Profile, error) {
-	p = cmp.Or(p, &policy.Policy{})
-	b := &builder{registry: r, policy: p, faults: p.Check()}
+	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{})}).build()
+}
+
+// BuildExtender is [Registry.Build] for rules that follow kube-scheduler's. It has
+// only those that the Policy lists: no provider's, and none that every Policy has.
+func (r *Registry) BuildExtender(p *policy.Policy) (*algorithm.Profile, error) {
+	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{}), listedOnly: true}).build()
+}
+
+func (b *builder) build() (*algorithm.Profile, error) {
+	b.faults = b.policy.Check()
 	base := b.inherited()
 	profile := &algorithm.Profile{
 		Predicates:       b.predicates(base.Predicates),
 		Priorities:       b.priorities(base.Priorities),
-		CountAllRefusals: p.AlwaysCheckAllPredicates,
+		CountAllRefusals: b.policy.AlwaysCheckAllPredicates,
 	}
 	if err := b.faults.Err(); err != nil {
 		return nil, err
@@ -33,9 +42,10 @@ func (r *Registry) Build(p *policy.Policy) (*algorithm.Profile, error) {
 }
 
 type builder struct {
-	registry *Registry
-	policy   *policy.Policy
-	faults   policy.Faults
+	registry   *Registry
+	policy     *policy.Policy
+	listedOnly bool
+	faults     policy.Faults
 }
 
 func (b *builder) fault(path *field.Path, cause, fix string) {
@@ -57,6 +67,8 @@ func (b *builder) inherited() *policy.Policy {
 	if base == nil {
 		known := []string{DefaultProvider, ClusterAutoscalerProvider}
 		b.unknown(field.NewPath("extends"), "provider", p.Extends, known, fmt.Sprintf("use %q or %q", known[0], known[1]))
+	}
+	if base == nil || b.listedOnly {
 		return &policy.Policy{}
 	}
 	if p.Extends == "" && p.Predicates != nil {
@@ -70,7 +82,14 @@ func (b *builder) inherited() *policy.Policy {
 
 func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPredicate {
 	var rules []algorithm.NamedPredicate
-	for _, builtin := range builtinPredicates(b.policy) {
+	ignored := ignoredResources(b.policy)
+	if b.listedOnly {
+		ignored = nil // the extender that looks after them may be this one
+	}
+	for _, builtin := range builtinPredicates(ignored) {
+		if b.listedOnly {
+			builtin.always = ""
+		}
 		rules = append(rules, builtin.rulesFor(slices.Concat(inherited, b.policy.Predicates))...)
 	}
 	for i, entry := range b.policy.Predicates {

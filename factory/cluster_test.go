@@ -39,6 +39,15 @@ func TestOnARealServer(t *testing.T) {
 		"deleting the pod that repels another wakes it":     repellingPodGoes,
 		"a gated pod is left alone":                         gatedPodIsLeftAlone,
 		"a pod with a claim stays pending":                  claimStaysPending,
+
+		"an extender catches up after a gap in its watch":     extenderCatchesUpAfterAGap,
+		"berth's extender looks after a resource for berth":   berthCallsBerth,
+		"a node that an extender adds is never used":          nodeNotOfferedIsNeverUsed,
+		"nodes that an extender returns keep their pods":      returnedNodesKeepTheirPods,
+		"a failed scorer and an ignorable binder are skipped": failedScoringAndIgnorableBindingAreLeftOut,
+		"an extender's bind whose reply is lost counts once":  bindWhoseReplyIsLostCountsOnce,
+		"an extender's veto of a bind frees the room":         extendersVetoFreesTheRoom,
+		"an extender's success without a binding is noticed":  successWithoutBindingIsNoticed,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, cluster) })
 	}
@@ -53,13 +62,17 @@ func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f
 
 func scheduleThrough(t *testing.T, c *testcluster.Cluster, intercept interceptor) *factory.Scheduler {
 	t.Helper()
+	return schedule(t, clientThrough(c, intercept), factory.Options{}, `{}`)
+}
+
+func clientThrough(c *testcluster.Cluster, intercept interceptor) kubernetes.Interface {
 	config := rest.CopyConfig(c.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return transport(func(r *http.Request) (*http.Response, error) {
 			return intercept(r, func() (*http.Response, error) { return next.RoundTrip(r) })
 		})
 	})
-	return schedule(t, kubernetes.NewForConfigOrDie(config), factory.Options{}, `{}`)
+	return kubernetes.NewForConfigOrDie(config)
 }
 
 func reply(status int) (*http.Response, error) {
@@ -172,15 +185,16 @@ func latePatchIsRefused(t *testing.T, c *testcluster.Cluster) {
 	c.Await(t, "p", "a")
 }
 
-// A gap cuts the watch of assigned pods, and makes it start over from a fresh list.
+// A gap cuts the watch that has a field selector, and makes it start over from a fresh list.
 type gap struct {
-	mu      sync.Mutex // held for the length of the gap
-	watch   io.Closer
-	expired bool
+	selector string
+	mu       sync.Mutex // held for the length of the gap
+	watch    io.Closer
+	expired  bool
 }
 
 func (g *gap) intercept(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
-	if query := r.URL.Query(); query.Get("fieldSelector") != assigned || !query.Has("watch") {
+	if query := r.URL.Query(); query.Get("fieldSelector") != g.selector || !query.Has("watch") {
 		return send()
 	}
 	g.mu.Lock()
@@ -199,13 +213,19 @@ func (g *gap) intercept(r *http.Request, send func() (*http.Response, error)) (*
 func (g *gap) around(unseen func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	_, g.expired = g.watch.Close(), true
+	_, g.watch, g.expired = g.watch.Close(), nil, true
 	unseen()
+}
+
+func (g *gap) isWatching() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.watch != nil
 }
 
 func namesakeInARelist(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"), Node("b"), whole("mover").On("a"), whole("p").NodeSelector(v1.LabelHostname+"=a"))
-	g := &gap{}
+	g := &gap{selector: assigned}
 	scheduleThrough(t, c, g.intercept)
 	const elsewhere = "Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't match Pod's node affinity/selector."
 	c.Await(t, "p", elsewhere)

@@ -9,19 +9,21 @@
 //	err = s.Run(ctx)
 //
 // Nothing contacts the server before [Scheduler.Run]. To judge pods without a
-// server at all, start at [Registry.Build].
+// server at all, start at [Registry.Build]. To serve the rules to kube-scheduler,
+// start at [ConfigFactory.CreateExtender].
 package factory
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -46,9 +48,11 @@ type Options struct {
 	Clock clock.WithTicker
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+	// Metrics gets the metrics of what the factory creates.
+	Metrics prometheus.Registerer
 }
 
-// A ConfigFactory creates ListWatches and schedulers for one cluster.
+// A ConfigFactory creates ListWatches, schedulers and extenders for one cluster.
 type ConfigFactory struct {
 	client  kubernetes.Interface
 	options Options
@@ -91,8 +95,8 @@ func (f *ConfigFactory) CreateFromKeys(predicates, priorities []string) (*Schedu
 	return f.CreateFromConfig(p)
 }
 
-// CreateFromConfig returns a scheduler with a Policy's rules. A bad Policy gives
-// [policy.Faults].
+// CreateFromConfig returns a scheduler with a Policy's rules and extenders. A bad
+// Policy gives [policy.Faults].
 func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
 	o := f.options
 	p = cmp.Or(p, &policy.Policy{})
@@ -102,17 +106,20 @@ func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
 		return nil, err
 	case o.InitialBackoff < 0 || o.MaxBackoff < o.InitialBackoff:
 		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum", o.InitialBackoff, o.MaxBackoff)
-	case len(p.Extenders) > 0:
-		return nil, errors.New("the Policy has extenders, which berth cannot call yet, and pods bound without them could be misplaced; remove them to go on")
 	}
-	return &Scheduler{factory: f, config: scheduler.Config{
+	extenders, err := extender.NewClients(p, extender.ClientOptions{Logger: o.Logger, Metrics: o.Metrics})
+	if err != nil {
+		return nil, err
+	}
+	profile.Extenders = extenders.Named()
+	return &Scheduler{session: session{factory: f, noun: "scheduler"}, config: scheduler.Config{
 		Name:           o.SchedulerName,
 		Profile:        profile,
-		API:            newAPI(f.client, o.SchedulerName),
+		API:            newAPI(f.client, o.SchedulerName, extenders),
 		Clock:          o.Clock,
 		Log:            o.Logger,
 		InitialBackoff: o.InitialBackoff,
 		MaxBackoff:     o.MaxBackoff,
-		JudgeAlikeOnce: !o.Registry.hasRegisteredPredicate(p),
+		JudgeAlikeOnce: !o.Registry.hasRegisteredPredicate(p) && len(extenders) == 0,
 	}}, nil
 }

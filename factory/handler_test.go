@@ -306,7 +306,7 @@ func TestCreatingRefusesWhatCouldNotBeHonoured(t *testing.T) {
 	for want, err := range map[string]error{
 		`there is no provider "Nobody"`:     errorOf(f.CreateFromProvider("Nobody")),
 		`there is no priority "Cool"`:       errorOf(f.CreateFromKeys(nil, []string{"Cool"})),
-		"the Policy has extenders":          errorOf(f.CreateFromConfig(parse(t, `{"extenders": [{"filterVerb": "filter"}]}`))),
+		"urlPrefix: this is not an HTTP":    errorOf(f.CreateFromConfig(parse(t, `{"extenders": [{"filterVerb": "filter"}]}`))),
 		"cannot grow from 1h0m0s to 1m0s; ": errorOf(factory.NewConfigFactory(client, factory.Options{InitialBackoff: time.Hour}).Create()),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

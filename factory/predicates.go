@@ -25,7 +25,7 @@ type builtinPredicate struct {
 // builtinPredicates lists the built-in predicates in running order, which decides
 // the reason that a node is counted under. It is kube-scheduler 1.34's order,
 // with the rules that it no longer has put where they used to be.
-func builtinPredicates(p *policy.Policy) []builtinPredicate {
+func builtinPredicates(ignored []v1.ResourceName) []builtinPredicate {
 	const general = "GeneralPredicates"
 	nodeSelector := []string{"MatchNodeSelector", "PodMatchNodeSelector", general}
 	return []builtinPredicate{
@@ -37,7 +37,7 @@ func builtinPredicates(p *policy.Policy) []builtinPredicate {
 		{rule: predicates.Taints{}, names: []string{"PodToleratesNodeTaints", "PodToleratesNodeNoExecuteTaints"}, always: "PodToleratesNodeTaints"},
 		{rule: predicates.NodeAffinity{}, names: nodeSelector},
 		{rule: predicates.HostPorts{}, names: []string{"PodFitsHostPorts", "PodFitsPorts", general}},
-		{rule: predicates.Resources{Ignored: ignoredResources(p)}, names: []string{"PodFitsResources", general}},
+		{rule: predicates.Resources{Ignored: ignored}, names: []string{"PodFitsResources", general}},
 		{argumentKey: "labelsPresence", fromArgument: func(a *policy.Argument) algorithm.Predicate {
 			if a.LabelsPresence == nil {
 				return nil
@@ -67,7 +67,7 @@ func builtinPredicates(p *policy.Policy) []builtinPredicate {
 }
 
 func builtinPredicateNames() (names []string) {
-	for _, b := range builtinPredicates(&policy.Policy{}) {
+	for _, b := range builtinPredicates(nil) {
 		names = append(names, b.names...)
 	}
 	return names

@@ -31,14 +31,12 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	wanted := companyFor(p, v)
 	var avoided, avoiding affinity.Tallies
 	for _, term := range p.Terms {
-		if term.Required && term.Repels {
+		if forbids(term) {
 			avoided.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)), 1)
 		}
 	}
-	for term, holders := range v.TermsAbout(p) {
-		if term.Required && term.Repels {
-			avoiding.Add(v, term.TopologyKey, holders, 1)
-		}
+	for term, holders := range v.TermsAbout(p, forbids) {
+		avoiding.Add(v, term.TopologyKey, holders, 1)
 	}
 	if len(wanted.tallies) == 0 && avoided.Empty() && avoiding.Empty() {
 		return algorithm.Filter{}, nil
@@ -68,6 +66,8 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 		Reads: slices.Concat(wanted.tallies, avoided, avoiding).Reads(),
 	}, nil
 }
+
+func forbids(term algorithm.Term) bool { return term.Required && term.Repels }
 
 // company is a pod's required affinity, worked out against the cluster.
 type company struct {

@@ -27,11 +27,11 @@ func (a PodAffinity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 			pull.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)), signedWeight(term))
 		}
 	}
-	for term, holders := range v.TermsAbout(p) {
-		if !term.Required {
-			pull.Add(v, term.TopologyKey, holders, signedWeight(term))
-		} else if !term.Repels {
+	for term, holders := range v.TermsAbout(p, func(t algorithm.Term) bool { return !t.Required || !t.Repels }) {
+		if term.Required {
 			pull.Add(v, term.TopologyKey, holders, a.HardWeight)
+		} else {
+			pull.Add(v, term.TopologyKey, holders, signedWeight(term))
 		}
 	}
 	if pull.Empty() {

@@ -4,9 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -55,7 +52,7 @@ type twin struct {
 	server     *testcluster.Cluster
 	copy       *algorithm.Cluster
 	namespaces []fixture.Object
-	logPath    string // kube-scheduler's
+	scheduler  testcluster.Process
 }
 
 func (w *twin) create(t *testing.T, obj metav1.Object) {
@@ -125,7 +122,7 @@ func (w *twin) probe(t *testing.T, profile *algorithm.Profile, builder fixture.P
 			got[node.Name] = node.Total
 		}
 	}
-	want := w.loggedScores(t, pod.Name)
+	want := w.loggedScores(pod.Name)
 	if len(want) == 0 { // a lone feasible node is not scored
 		want[testcluster.Fate(pod)] = got[e.Node]
 	}
@@ -134,14 +131,9 @@ func (w *twin) probe(t *testing.T, profile *algorithm.Profile, builder fixture.P
 	}
 }
 
-func (w *twin) loggedScores(t *testing.T, pod string) map[string]int64 {
-	t.Helper()
-	log, err := os.ReadFile(w.logPath)
-	if err != nil {
-		t.Fatal(err)
-	}
+func (w *twin) loggedScores(pod string) map[string]int64 {
 	scores := map[string]int64{}
-	for _, match := range regexp.MustCompile(`final score for pod" pod="\w+/`+pod+`" node="(\w+)" score=(\d+)`).FindAllStringSubmatch(string(log), -1) {
+	for _, match := range regexp.MustCompile(`final score for pod" pod="\w+/`+pod+`" node="(\w+)" score=(\d+)`).FindAllStringSubmatch(w.scheduler.Log(), -1) {
 		scores[match[1]], _ = strconv.ParseInt(match[2], 10, 64)
 	}
 	return scores
@@ -149,23 +141,7 @@ func (w *twin) loggedScores(t *testing.T, pod string) map[string]int64 {
 
 func (w *twin) startKubeScheduler(t *testing.T) {
 	t.Helper()
-	w.logPath = filepath.Join(t.TempDir(), "log")
-	log, err := os.Create(w.logPath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	config := filepath.Join(t.TempDir(), "config.yaml")
-	text := fmt.Sprintf(`{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration,
-		clientConnection: {kubeconfig: %q}, leaderElection: {leaderElect: false}, profiles: [{schedulerName: berth}]}`, w.server.Kubeconfig)
-	if err := os.WriteFile(config, []byte("---\n"+text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	command := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), "kube-scheduler"),
-		"--secure-port=0", "--config", config, "--vmodule=schedule_one=10")
-	command.Stderr = log
-	if err := command.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = command.Wait() }) // the end of the test kills it
+	config := fmt.Sprintf(`---
+{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: %q}, profiles: [{schedulerName: berth}]}`, w.server.Kubeconfig)
+	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10")
 }

@@ -91,6 +91,7 @@ func (d *Dump) add(obj metav1.Object) {
 	switch obj := obj.(type) {
 	case *v1.Node:
 		d.Nodes++
+		obj.ResourceVersion = "" // the file may have been edited since
 	case *v1.Namespace:
 		d.namespaces[obj.Name] = true
 	case *v1.Pod:

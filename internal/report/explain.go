@@ -3,6 +3,7 @@ package report
 import (
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -45,10 +46,10 @@ func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm
 	} else if e.Rejection != nil {
 		out.Message = e.Rejection.Message
 	}
-	seen := map[string]bool{}
-	for _, priority := range profile.Priorities {
-		if !seen[priority.Name] {
-			seen[priority.Name], out.rules = true, append(out.rules, priority.Name)
+	scorers := scorersOf(profile)
+	for _, name := range scorers {
+		if name != "" && !slices.Contains(out.rules, name) {
+			out.rules = append(out.rules, name)
 		}
 	}
 	for i, report := range e.Nodes {
@@ -57,7 +58,9 @@ func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm
 			node.Score, node.Scores = new(report.Total), make(map[string]int64, len(report.Scores))
 		}
 		for j, score := range report.Scores {
-			node.Scores[profile.Priorities[j].Name] += score
+			if scorers[j] != "" {
+				node.Scores[scorers[j]] += score
+			}
 		}
 		for _, refusal := range report.Refusals {
 			node.Reasons = append(node.Reasons, Reason{refusal.Rule, refusal.Text, refusal.Detail})
@@ -65,6 +68,20 @@ func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm
 		out.Nodes[i] = node
 	}
 	return out
+}
+
+// scorersOf names what each of a node's scores comes from, with "" for an extender that gives none.
+func scorersOf(profile *algorithm.Profile) (names []string) {
+	for _, priority := range profile.Priorities {
+		names = append(names, priority.Name)
+	}
+	for _, extender := range profile.Extenders {
+		if extender.Weight == 0 {
+			extender.Name = ""
+		}
+		names = append(names, extender.Name)
+	}
+	return names
 }
 
 // WriteExplanations prints each explanation as it comes, since all of them

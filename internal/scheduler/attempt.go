@@ -65,7 +65,7 @@ func (s *Scheduler) attempt(ctx context.Context, a attempt) {
 	if a.known == nil {
 		placement, err = s.cluster.Place(ctx, s.config.Profile, a.pod, rand.Uint64())
 	}
-	if s.conclude(a, placement, err) {
+	if ctx.Err() == nil && s.conclude(a, placement, err) {
 		s.sendToBind(ctx, a.entry)
 	}
 }
@@ -87,7 +87,7 @@ func (s *Scheduler) conclude(a attempt, placement algorithm.Placement, err error
 	case placement.Rejection != nil:
 		s.park(e, placement.Rejection)
 	case s.hold(e, placement.Node):
-		s.move(e, binding)
+		s.move(e, sending)
 		return true
 	}
 	return false

@@ -2,13 +2,12 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 )
 
 func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
@@ -22,7 +21,7 @@ func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
 // that room: after a timeout or a server's error the Binding may still land.
 func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	s.mu.Lock()
-	node, repeated, wanted := e.node, e.repeated, e.state == binding
+	pod, node, repeated, wanted := e.pod, e.node, e.repeated, e.state == sending
 	s.mu.Unlock()
 	if !wanted {
 		return
@@ -30,13 +29,13 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 
-	err := s.config.API.Bind(call, e.id, node)
-	refused := isRefusal(err)
-	var found finding
+	err := s.config.API.Bind(call, pod, node)
+	refused := binding.IsRefusal(err)
+	var found binding.Finding
 	if refused && (repeated || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
 		// The pod may be gone, or refused for being bound already.
 		found = s.find(call, e.id)
-		refused = found.err == nil
+		refused = found.Err == nil
 	}
 	if err == nil {
 		s.recordBinding(e.id, node)
@@ -45,7 +44,7 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case ctx.Err() != nil || e.state != binding || s.settle(e, found):
+	case ctx.Err() != nil || e.state != sending || s.settle(e, found):
 	case err == nil:
 		s.move(e, bound)
 		s.readWithin(e, confirmationWait)
@@ -56,16 +55,6 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 		e.repeated = true
 		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, err))
 	}
-}
-
-// isRefusal reports whether the server answered that it did not carry out the request.
-func isRefusal(err error) bool {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) {
-		return false
-	}
-	code := status.Status().Code
-	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout
 }
 
 func (s *Scheduler) recordBinding(id algorithm.PodID, node string) {

@@ -19,7 +19,7 @@ const (
 	backingOff              // met an error, and waits to be read again
 
 	// In these states the pod holds room on a node.
-	binding  // its Binding is on the way
+	sending  // its Binding is on the way
 	doubtful // its Binding may or may not have landed; it waits to be read again
 	bound    // is bound, and waits for the watch of assigned pods to say so
 

@@ -53,6 +53,9 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 	}
 	s.queue.sendToBack(e)
 	s.move(e, parked)
+	if r.ByExtender { // which may change its mind with no change that berth can see
+		s.readWithin(e, s.backoff.next(e.id))
+	}
 
 	var gist strings.Builder
 	for _, cause := range r.Causes {
@@ -76,12 +79,16 @@ func (s *Scheduler) wakeIfDue(now time.Time) time.Time {
 		p.notBefore = now.Add(minWakeInterval)
 	}
 	for e := range p.entries {
-		e.turn.woken = true
-		s.move(e, queued)
+		s.wake(e)
 	}
 	p.changed = false
 	clear(p.rejections)
 	return time.Time{}
+}
+
+func (s *Scheduler) wake(e *entry) {
+	e.turn.woken = true
+	s.move(e, queued)
 }
 
 // knownRejection returns a like pod's rejection, if that can stand for this pod.

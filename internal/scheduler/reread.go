@@ -2,12 +2,11 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 )
 
 // confirmationWait is how long the watch gets to confirm a binding before the pod is read.
@@ -21,37 +20,22 @@ func (s *Scheduler) readWithin(e *entry, wait time.Duration) {
 	}
 }
 
-// A finding is what reading a pod showed. At most one field is set.
-type finding struct {
-	pod  *v1.Pod
-	gone bool // deleted, finished or replaced by a namesake
-	err  error
-}
-
-func (s *Scheduler) find(ctx context.Context, id algorithm.PodID) finding {
-	switch pod, err := s.config.API.Pod(ctx, id); {
-	case apierrors.IsNotFound(err):
-		return finding{gone: true}
-	case err != nil:
-		return finding{err: err}
-	case pod.UID != id.UID || algorithm.Finished(pod):
-		return finding{gone: true}
-	default:
-		return finding{pod: pod}
-	}
+func (s *Scheduler) find(ctx context.Context, id algorithm.PodID) binding.Finding {
+	pod, err := s.config.API.Pod(ctx, id)
+	return binding.Found(id, pod, err)
 }
 
 // settle acts on a finding that the pod is gone or bound, neither of which can
 // be undone, and reports whether it was one of those.
-func (s *Scheduler) settle(e *entry, found finding) bool {
+func (s *Scheduler) settle(e *entry, found binding.Finding) bool {
 	switch {
-	case found.gone:
+	case found.Gone:
 		s.drop(e.id)
-	case found.pod == nil || found.pod.Spec.NodeName == "":
+	case found.Node() == "":
 		return false
 	default:
 		// The room stays an assumption, since only the watch would report its end.
-		if node := found.pod.Spec.NodeName; node == e.node || s.hold(e, node) {
+		if node := found.Node(); node == e.node || s.hold(e, node) {
 			s.move(e, bound)
 			s.readWithin(e, s.backoff.next(e.id))
 		}
@@ -85,32 +69,38 @@ func (s *Scheduler) dueForRead(id algorithm.PodID) (e *entry, now entry, ok bool
 		s.reads.AddAfter(id, wait)
 		return nil, entry{}, false
 	}
-	e.readAt = time.Time{}
+	if e.readAt = (time.Time{}); e.state == parked { // by an extender; the watch has kept the pod up to date
+		s.wake(e)
+		return nil, entry{}, false
+	}
 	return e, *e, true
 }
 
 // afterRead acts on a finding, and reports whether the Binding is to be sent again.
-func (s *Scheduler) afterRead(e, before *entry, found finding) bool {
+func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case e.state == dropped || s.settle(e, found):
 	case e.state != before.state: // the finding is out of date, and the new state has its own timer
-	case found.err != nil:
+	case found.Err != nil:
 		wait := s.backoff.next(e.id)
-		s.config.Log.Warn("Could not read the pod", "pod", e.id.String(), "retryIn", wait, "err", found.err)
+		s.config.Log.Warn("Could not read the pod", "pod", e.id.String(), "retryIn", wait, "err", found.Err)
 		s.readWithin(e, wait)
-	case e.state == binding:
+	case e.state == sending:
 		s.readWithin(e, confirmationWait)
 	case e.state == backingOff || !s.cluster.HasNode(e.node):
 		if e.pod == before.pod { // or else the watch has brought something at least as new
-			s.update(e, found.pod)
+			s.update(e, found.Pod)
 		}
 		s.release(e)
 		s.enqueue(e)
+	case e.state == bound: // as an extender claimed
+		e.repeated = true
+		s.fail(e, doubtful, errors.New("binding to node "+e.node+" was accepted, but the pod has no node"))
 	default:
 		e.repeated = true
-		s.move(e, binding)
+		s.move(e, sending)
 		return true
 	}
 	return false

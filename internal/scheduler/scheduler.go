@@ -21,7 +21,7 @@ import (
 
 // API is what the loop asks of the API server. Errors are client-go's.
 type API interface {
-	Bind(ctx context.Context, pod algorithm.PodID, node string) error
+	Bind(ctx context.Context, pod *v1.Pod, node string) error
 	// Pod reads the pod that now has this namespace and name, whatever its UID.
 	Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error)
 	// SetCondition fails if the pod has changed since the version given.

@@ -20,6 +20,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/binding"
 	"github.com/berth-scheduler/berth/internal/fixture"
 )
 
@@ -191,7 +192,8 @@ func (api *server) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View
 	return algorithm.Filter{}, nil
 }
 
-func (api *server) Bind(_ context.Context, id algorithm.PodID, node string) error {
+func (api *server) Bind(_ context.Context, pod *v1.Pod, node string) error {
+	id := algorithm.IDOf(pod)
 	call := len(api.note(func(c *calls) {
 		c.binds, c.bindAt = append(c.binds, id.Name+">"+node), append(c.bindAt, time.Since(api.began))
 	}).binds)
@@ -269,7 +271,7 @@ func (api *server) want(name, want string) {
 	synctest.Wait()
 	pod := api.pod(name)
 	got := pod.Spec.NodeName
-	if c := unscheduledCondition(pod); c != nil {
+	if c := binding.Unscheduled(pod); c != nil {
 		got += c.Reason + ": " + c.Message
 	}
 	if got != want {

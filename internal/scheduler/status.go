@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 )
 
 const (
@@ -25,20 +26,11 @@ type status struct {
 }
 
 func statusOf(pod *v1.Pod) status {
-	c := unscheduledCondition(pod)
+	c := binding.Unscheduled(pod)
 	if c == nil {
 		return status{}
 	}
 	return status{reason: c.Reason, message: c.Message}
-}
-
-func unscheduledCondition(pod *v1.Pod) *v1.PodCondition {
-	for i, c := range pod.Status.Conditions {
-		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
-			return &pod.Status.Conditions[i]
-		}
-	}
-	return nil
 }
 
 // tell has a status written to the pod, with an event, if it is news.
@@ -72,7 +64,7 @@ func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: st.reason, Message: st.message,
 		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(st.since),
 	}
-	if old := unscheduledCondition(pod); old != nil && !old.LastTransitionTime.IsZero() {
+	if old := binding.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
 	call, cancel := context.WithTimeout(ctx, callTimeout)

@@ -6,8 +6,6 @@ package testcluster
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -37,14 +35,7 @@ type Cluster struct {
 // uses an existing cluster, whatever the environment says.
 func Start(t *testing.T) *Cluster {
 	t.Helper()
-	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
-		const how = "this test needs etcd and kube-apiserver: run make test with micromamba on the PATH, or set KUBEBUILDER_ASSETS to their folder"
-		if os.Getenv("BERTH_REQUIRE_CLUSTER") != "" {
-			t.Fatal(how)
-		}
-		t.Skip(how)
-	}
-	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
+	env := &envtest.Environment{BinaryAssetsDirectory: folderOf(t, Current), UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
 	// These two wait for controllers that do not run here.
 	env.ControlPlane.GetAPIServer().Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition")
 	config, err := env.Start()
@@ -52,8 +43,7 @@ func Start(t *testing.T) *Cluster {
 	t.Cleanup(func() { check(t, env.Stop()) })
 
 	config.QPS = -1
-	c := &Cluster{Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	check(t, os.WriteFile(c.Kubeconfig, env.KubeConfig, 0o600))
+	c := &Cluster{Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: File(t, string(env.KubeConfig))}
 	c.generic, err = client.New(config, client.Options{})
 	check(t, err)
 	Eventually(t, "the default namespace", func() bool {

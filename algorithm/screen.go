@@ -1,0 +1,104 @@
+package algorithm
+
+import (
+	"context"
+	"iter"
+)
+
+// A Screening is what the predicates make of an [Offer].
+type Screening struct {
+	// Awaits, if set, is an earlier pod whose placement could change the answer.
+	// No other field is set then.
+	Awaits *Unplaced
+
+	// Refusals has an element for each node offered, which is nil if the node
+	// passes. Nodes share equal refusals, so these have no Detail. A node that the
+	// cluster does not have is refused by no Rule, and counted in Unknown.
+	Refusals []*Refusal
+	Unknown  int
+
+	// Passed is the pod, on its way to one of the nodes that passed. It is nil if none did.
+	Passed *Unplaced
+}
+
+// Screen runs the predicates on the nodes offered. It gives an answer only if that
+// stands wherever the earlier pods, which may be nil, end up.
+func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, earlier iter.Seq[*Unplaced]) (Screening, error) {
+	var out Screening
+	p := newPod(offer.Pod)
+	err := c.judge(func(v *View) {
+		defer c.suppose(offer)()
+		defer v.startTrace()()
+		slots, offered := c.locate(offer.Nodes)
+		feasible, stages := v.filter(ctx, profile, p, offered)
+		if v.err == nil && earlier != nil {
+			out.Awaits = v.awaited(p, stages, offered, earlier)
+		}
+		if v.err != nil || out.Awaits != nil {
+			return
+		}
+
+		out.Refusals = make([]*Refusal, len(slots))
+		unknown := &Refusal{Reason: Reason{Text: "node(s) were not known to berth", Unresolvable: true}}
+		known := refusalMemo{}
+		for i, slot := range slots {
+			if slot == noSlot {
+				out.Refusals[i], out.Unknown = unknown, out.Unknown+1
+			} else if !feasible.has(slot) {
+				out.Refusals[i] = v.chiefRefusal(stages, &c.nodes[slot], known)
+			}
+		}
+		if feasible.Len() > 0 {
+			out.Passed = &Unplaced{pod: newAssignedPod(offer.Pod, ""), nodes: feasible, since: c.nodesAdded}
+		}
+	})
+	if err != nil {
+		return Screening{}, err
+	}
+	return out, nil
+}
+
+// A refusalMemo saves putting one verdict into words twice.
+type refusalMemo map[stageVerdict]*Refusal
+
+type stageVerdict struct {
+	stage   *stage
+	verdict Verdict
+}
+
+// chiefRefusal returns the first refusal of a node that no eviction would lift,
+// or else the first of all. As in [View.refusals], a later stage's fault fails nothing.
+func (v *View) chiefRefusal(stages []stage, n *Node, known refusalMemo) (first *Refusal) {
+	for i := range stages {
+		s := &stages[i]
+		key := stageVerdict{s, Refused}
+		if v.rule = s.rule; s.Everywhere == nil {
+			key.verdict = s.Check(n)
+		}
+		if failed := v.err != nil; failed || key.verdict == Fits {
+			v.err = nil
+			continue
+		}
+		if known[key] == nil {
+			known[key] = v.refusalFor(s, n, key.verdict)
+		}
+		if refusal := known[key]; refusal.Unresolvable {
+			return refusal
+		} else if first == nil {
+			first = refusal
+		}
+	}
+	if first == nil { // a rule has changed its mind
+		return &Refusal{Reason: Reason{Text: "node(s) could not be checked"}}
+	}
+	return first
+}
+
+func (v *View) refusalFor(s *stage, n *Node, verdict Verdict) *Refusal {
+	reason := s.Everywhere
+	if reason == nil {
+		reason = &s.reasons(n, verdict)[0]
+	}
+	blindToPods := !v.cluster.trace.saw(s.rule, sawPods|sawCounts)
+	return &Refusal{*s.rule, Reason{Text: reason.Text, Unresolvable: reason.Unresolvable || blindToPods}}
+}

@@ -1,0 +1,63 @@
+package algorithm
+
+// A trace records what each predicate looks at during one attempt. That tells
+// which pods could change its answer, with no declaration to get wrong.
+// A nil trace records nothing.
+type trace struct {
+	view    *View
+	sights  map[*string]sight // by rule
+	queries []PodQuery
+	terms   []func(Term) bool // the kinds of other pods' terms that were asked for
+}
+
+// A sight is a set of the things that a rule has looked at.
+type sight uint8
+
+const (
+	sawPods       sight = 1 << iota // a node's pods, or what they use
+	sawOtherNodes                   // nodes besides the one being checked
+	sawCounts                       // counts of pods, or of their terms
+)
+
+func (v *View) startTrace() (stop func()) {
+	v.cluster.trace = &trace{view: v, sights: map[*string]sight{}}
+	return func() { v.cluster.trace = nil }
+}
+
+func (t *trace) note(s sight) {
+	if t != nil {
+		t.sights[t.view.rule] |= s
+	}
+}
+
+// noteReads takes a rule at its word, since a kept answer shows nothing of what it read.
+func (t *trace) noteReads(reads Reads) {
+	if reads.scope == nodeAndPods {
+		t.note(sawPods)
+	}
+}
+
+func (t *trace) noteQuery(q PodQuery) {
+	if t.note(sawCounts); t != nil {
+		t.queries = append(t.queries, q)
+	}
+}
+
+func (t *trace) noteTerms(wanted func(Term) bool) {
+	if t.note(sawCounts); t != nil {
+		t.terms = append(t.terms, wanted)
+	}
+}
+
+// saw reports whether the rule has looked at any of the things.
+func (t *trace) saw(rule *string, things sight) bool { return t.sights[rule]&things != 0 }
+
+// anyRuleSaw reports whether some rule has looked at all of the things.
+func (t *trace) anyRuleSaw(things sight) bool {
+	for _, s := range t.sights {
+		if s&things == things {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,103 @@
+package cmd
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-scheduler/berth/internal/serve"
+)
+
+// daemonFlags are shared by the commands that run until they are stopped.
+type daemonFlags struct {
+	kube         *genericclioptions.ConfigFlags
+	qps          float32
+	burst        int
+	healthListen string
+	verbosity    int
+}
+
+func (f *daemonFlags) addTo(c *cobra.Command) {
+	c.Flags().Float32Var(&f.qps, "kube-api-qps", 2000, "the most requests a second to the API server")
+	c.Flags().IntVar(&f.burst, "kube-api-burst", 4000, "the most requests in a burst")
+	c.Flags().StringVar(&f.healthListen, "health-listen", "", "a second `address`, for /healthz, /readyz and /metrics alone, over plain HTTP")
+	c.Flags().IntVarP(&f.verbosity, "v", "v", 0, "log more, up to 4")
+}
+
+func (f *daemonFlags) check() error {
+	switch {
+	case *f.kube.Namespace != "":
+		return usageError("this serves every namespace; leave out -n, and choose pods by their schedulerName")
+	case f.qps <= 0 || f.burst <= 0:
+		return usageError("--kube-api-qps and --kube-api-burst must be above 0")
+	}
+	return nil
+}
+
+func (f *daemonFlags) connect() (*rest.Config, kubernetes.Interface, error) {
+	config, err := f.kube.ToRESTConfig()
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot find the cluster: %w", err)
+	}
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst, config.UserAgent = f.qps, f.burst, "berth/"+strings.Trim(version(), "()")
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot set up a client: %w", err)
+	}
+	return config, client, nil
+}
+
+// A daemon is some work, and the servers that run beside it.
+type daemon struct {
+	log     *slog.Logger
+	metrics *prometheus.Registry
+}
+
+func (f *daemonFlags) newDaemon(c *cobra.Command) daemon {
+	log := slog.New(slog.NewTextHandler(c.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-f.verbosity)}))
+	klog.SetSlogLogger(log)
+	return daemon{log, serve.NewMetrics()}
+}
+
+// A port is served only if it has an address.
+type port struct {
+	what, address string
+	handler       http.Handler
+	tls           *tls.Config // nil for plain HTTP
+}
+
+// run opens the ports, then works and serves until a signal comes or one of them fails.
+func (d daemon) run(ctx context.Context, work func(context.Context) error, ports ...port) error {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, p := range ports {
+		if p.address == "" {
+			continue
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.address)
+		if err != nil {
+			return fmt.Errorf("cannot serve %s: %w", p.what, err)
+		}
+		if p.tls != nil {
+			listener = tls.NewListener(listener, p.tls)
+		}
+		d.log.Info("Serving "+p.what, "https", p.tls != nil, "address", listener.Addr().String())
+		group.Go(func() error { return serve.Until(ctx, listener, p.handler, d.log) })
+	}
+	group.Go(func() error { return work(ctx) })
+	return group.Wait()
+}

@@ -1,0 +1,141 @@
+package cmd
+
+import (
+	"context"
+	"net"
+	"net/http"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/serve"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+const defaultExtenderAddress = "127.0.0.1:8888"
+
+type extenderFlags struct {
+	daemonFlags
+	rules           *factory.Registry
+	policy          policyFlags
+	options         factory.ExtenderOptions
+	files           []string
+	listen          string
+	credentials     serve.Credentials
+	unauthenticated bool
+}
+
+func newExtender(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
+	f := &extenderFlags{daemonFlags: daemonFlags{kube: kube}, rules: rules, policy: policyFlags{build: rules.BuildExtender}}
+	c := &cobra.Command{
+		Use:   "extender",
+		Short: "Serve a Policy's rules to kube-scheduler, as a webhook",
+		Long: `Extender answers kube-scheduler's filter, prioritize, preempt and bind calls.
+It runs only the rules that the Policy lists, since kube-scheduler has run its own.
+"berth extender config" prints the scheduler's side of the set-up.`,
+		Example: "  berth extender --policy-config-file policy.json\n  berth extender --policy-config-file policy.json -f cluster.json",
+		Args:    cobra.NoArgs,
+		RunE:    func(c *cobra.Command, _ []string) error { return serveExtender(c, f) },
+	}
+	f.addTo(c)
+	f.policy.addTo(c)
+	addFilesFlag(c, &f.files)
+	flags := c.Flags()
+	flags.StringVar(&f.listen, "listen", defaultExtenderAddress, "`address` on which to serve the verbs, /healthz, /readyz and /metrics")
+	flags.StringVar(&f.credentials.CertFile, "tls-cert-file", "", "serve HTTPS with the PEM certificate in this `file`")
+	flags.StringVar(&f.credentials.KeyFile, "tls-private-key-file", "", "`file` with the key of that certificate")
+	flags.StringVar(&f.credentials.ClientCAFile, "client-ca-file", "", "serve the verbs only to clients with a certificate of the authority in this `file`")
+	flags.BoolVar(&f.unauthenticated, "allow-unauthenticated", false, "serve the verbs to anyone, even off loopback")
+	flags.BoolVar(&f.options.EnableBind, "enable-bind", false, "serve the bind verb, which acts with berth's own rights")
+	flags.DurationVar(&f.options.MaxWait, "max-wait", extender.DefaultMaxWait, "how long a request waits for earlier pods; keep it below the scheduler's httpTimeout")
+	flags.DurationVar(&f.options.HoldLimit, "hold-limit", extender.DefaultHoldLimit, "how long a pod that passed filter, and is not bound, can make others wait")
+	c.MarkFlagsRequiredTogether("tls-cert-file", "tls-private-key-file")
+	c.MarkFlagsMutuallyExclusive("client-ca-file", "allow-unauthenticated")
+	c.MarkFlagsMutuallyExclusive("filename", "enable-bind")
+	c.AddCommand(newExtenderConfig(rules, kube))
+	return c
+}
+
+func (f *extenderFlags) check() error {
+	host, _, err := net.SplitHostPort(f.listen)
+	switch {
+	case err != nil:
+		return usageError("--listen takes a host and a port, such as " + defaultExtenderAddress)
+	case f.credentials.ClientCAFile != "" && f.credentials.CertFile == "":
+		return usageError("client certificates need HTTPS; add --tls-cert-file and --tls-private-key-file")
+	case f.credentials.ClientCAFile == "" && !f.unauthenticated && host != "localhost" && !net.ParseIP(host).IsLoopback():
+		return usageError("anyone who can reach " + f.listen + " could stall scheduling and learn where pods run;\n" +
+			"add --client-ca-file, --tls-cert-file and --tls-private-key-file, or else --allow-unauthenticated")
+	case f.options.MaxWait <= 0 || f.options.HoldLimit <= 0:
+		return usageError("--max-wait and --hold-limit must be above 0")
+	}
+	return f.daemonFlags.check()
+}
+
+// A webhook is the verbs, and what keeps their cluster up to date.
+type webhook interface {
+	http.Handler
+	Run(context.Context) error
+	Ready() error
+}
+
+func serveExtender(c *cobra.Command, f *extenderFlags) error {
+	if err := f.check(); err != nil {
+		return err
+	}
+	p, profile, err := f.policy.loadForExtender(c)
+	if err != nil {
+		return err
+	}
+	d := f.newDaemon(c)
+	main := port{what: "the extender", address: f.listen}
+	if f.credentials.CertFile != "" {
+		if main.tls, err = f.credentials.TLSConfig(d.log); err != nil {
+			return err
+		}
+	}
+	var hook webhook
+	if len(f.files) > 0 {
+		hook, err = f.onFiles(c, d, profile)
+	} else {
+		hook, err = f.onCluster(d, p)
+	}
+	if err != nil {
+		return err
+	}
+
+	routes, verbs := serve.Health(hook.Ready, d.metrics), http.Handler(hook)
+	if f.credentials.ClientCAFile != "" {
+		verbs = serve.Authenticated(verbs)
+	}
+	routes.Handle("/", verbs)
+	main.handler = routes
+	return d.run(c.Context(), hook.Run, main, port{what: "health checks", address: f.healthListen, handler: serve.Health(hook.Ready, d.metrics)})
+}
+
+func (f *extenderFlags) onCluster(d daemon, p *policy.Policy) (webhook, error) {
+	config, client, err := f.connect()
+	if err != nil {
+		return nil, err
+	}
+	d.log.Info("Starting", "server", config.Host, "version", version())
+	return factory.NewConfigFactory(client, factory.Options{Registry: f.rules, Logger: d.log, Metrics: d.metrics}).CreateExtender(p, f.options)
+}
+
+func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, profile *algorithm.Profile) (webhook, error) {
+	files, err := loadFiles(c, f.files, clock.RealClock{})
+	if err != nil {
+		return nil, err
+	}
+	return atRest{extender.NewHandler(files.Cluster, profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})}, nil
+}
+
+// atRest is a webhook whose cluster never changes.
+type atRest struct{ http.Handler }
+
+func (atRest) Run(context.Context) error { return nil }
+func (atRest) Ready() error              { return nil }

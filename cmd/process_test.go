@@ -1,0 +1,61 @@
+package cmd_test
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/berth-scheduler/berth/internal/testcluster"
+)
+
+// A process is a running berth schedule or berth extender.
+type process struct{ testcluster.Process }
+
+func startBerth(t *testing.T, command string, args ...string) process {
+	t.Helper()
+	return process{testcluster.Run(t, "berth", append([]string{command, "--listen", "127.0.0.1:0"}, args...)...)}
+}
+
+// address returns that of --listen.
+func (p process) address(t *testing.T) string { return p.addressAfter(t, "") }
+
+func (p process) addressAfter(t *testing.T, prefix string) string {
+	t.Helper()
+	var match []string
+	testcluster.Eventually(t, "an open port", func() bool {
+		match = regexp.MustCompile(prefix + ` address=(\S+)\n`).FindStringSubmatch(p.Log())
+		return match != nil
+	})
+	return match[1]
+}
+
+// fetch gets a path over plain HTTP or, with a body, posts to it. It returns the reply.
+func (p process) fetch(t *testing.T, path, body string) string {
+	t.Helper()
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	request, _ := http.NewRequestWithContext(t.Context(), method, "http://"+p.addressAfter(t, "https=false")+path, strings.NewReader(body))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	reply, _ := io.ReadAll(response.Body)
+	return string(reply)
+}
+
+func (p process) awaitOK(t *testing.T, path string) {
+	t.Helper()
+	testcluster.Eventually(t, path, func() bool { return p.fetch(t, path, "") == "ok\n" })
+}
+
+func wantQuiet(t *testing.T, p process) {
+	t.Helper()
+	if log := p.Log(); strings.Contains(log, "level=WARN") || strings.Contains(log, "level=ERROR") {
+		t.Error("the log is not quiet")
+	}
+}

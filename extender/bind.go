@@ -1,0 +1,90 @@
+package extender
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
+)
+
+// callTimeout bounds the API calls of one bind.
+const callTimeout = 30 * time.Second
+
+// bind checks the predicates again, counts the pod on its node, and binds it.
+// Repeating a bind that has succeeded succeeds.
+func (h *Handler) bind(ctx context.Context, request *extenderv1.ExtenderBindingArgs) (errorReply, error) {
+	id := algorithm.PodID{Namespace: request.PodNamespace, Name: request.PodName, UID: request.PodUID}
+	switch {
+	case id.Namespace == "" || id.Name == "" || id.UID == "" || request.Node == "":
+		return errorReply{}, malformed(`the request needs all of "PodNamespace", "PodName", "PodUID" and "Node"`)
+	case h.options.Binder == nil:
+		return errorReply{}, errors.New("bind is off; start the extender with --enable-bind, or take bindVerb out of the scheduler's configuration")
+	}
+	// The outcome is worth knowing even if the scheduler has stopped waiting for it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	defer h.gate.abandon(id)
+
+	found := h.find(ctx, id)
+	if found.Pod == nil || found.Node() != "" {
+		h.gate.settle(id, found, false)
+		return errorReply{}, outcome(id, request.Node, found)
+	}
+	if err := h.gate.claim(ctx, found.Pod, request.Node); err != nil {
+		return errorReply{}, err
+	}
+
+	err := binding.Send(ctx, h.options.Binder, id, request.Node)
+	if err == nil {
+		found.Pod.Spec.NodeName = request.Node
+	} else {
+		found = h.find(ctx, id)
+	}
+	h.gate.settle(id, found, binding.IsRefusal(err))
+	if found.Node() == "" {
+		return errorReply{}, fmt.Errorf("cannot bind %s: %w", id, err)
+	}
+	return errorReply{}, outcome(id, request.Node, found)
+}
+
+// outcome says why a pod that is no longer waiting for a node is not on the one asked for.
+func outcome(id algorithm.PodID, node string, found binding.Finding) error {
+	switch {
+	case found.Err != nil:
+		return fmt.Errorf("cannot read %s: %w", id, found.Err)
+	case found.Gone:
+		return fmt.Errorf("%s with the UID %s is gone", id, id.UID)
+	case found.Node() != node:
+		return fmt.Errorf("%s is already bound to %s", id, found.Node())
+	}
+	return nil
+}
+
+func (h *Handler) find(ctx context.Context, id algorithm.PodID) binding.Finding {
+	pod, err := h.options.Binder.Pods(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	return binding.Found(id, pod, err)
+}
+
+// Run checks, until ctx ends, on the pods that bind has counted on a node and
+// that [Handler.Set] has not confirmed. A handler with a Binder needs it, or a
+// bind that timed out would keep its room for as long as the pod was Pending.
+func (h *Handler) Run(ctx context.Context) {
+	for tick := time.Tick(h.options.HoldLimit); ; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+		for id, due := range h.gate.overdue() {
+			call, cancel := context.WithTimeout(ctx, callTimeout)
+			h.gate.verify(id, due, h.find(call, id))
+			cancel()
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package extender
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// Clients are those of a Policy's extenders, in calling order: as listed, but
+// with the ignorable ones last.
+type Clients []*Client
+
+// NewClients reads the certificates of a Policy's extenders, and contacts nobody.
+// The error is [policy.Faults].
+func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
+	var needed, ignorable Clients
+	var faults policy.Faults
+	for i, config := range p.Extenders {
+		if config.FilterVerb+config.PrioritizeVerb+config.PreemptVerb+config.BindVerb == "" {
+			continue // it serves only to have resources ignored
+		}
+		entry := field.NewPath("extenders").Index(i)
+		address, ok := parsePrefix(config.URLPrefix)
+		if !ok { // and the fault must not quote it, since it may hold a password
+			faults = append(faults, p.FaultAt(entry.Child("urlPrefix"), "this is not an HTTP address", `write one such as "http://127.0.0.1:8888"`))
+		}
+		tlsConfig, err := tlsConfigFor(config)
+		if err != nil {
+			faults = append(faults, p.FaultAt(entry.Child("tlsConfig"), fmt.Sprint("it cannot be used: ", err), "check the certificates and the key"))
+		}
+		if client := (&Client{config, newEndpoint(address, config.HTTPTimeout, tlsConfig, options)}); config.Ignorable {
+			ignorable = append(ignorable, client)
+		} else {
+			needed = append(needed, client)
+		}
+	}
+	if err := faults.Err(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(needed, ignorable), nil
+}
+
+// Named returns the clients as a profile lists them, each under its URL without any password.
+func (clients Clients) Named() []algorithm.NamedExtender {
+	named := make([]algorithm.NamedExtender, len(clients))
+	for i, c := range clients {
+		named[i] = algorithm.NamedExtender{Name: c.endpoint.name, Ignorable: c.config.Ignorable, Extender: c}
+		if c.config.PrioritizeVerb != "" {
+			named[i].Weight = c.config.Weight
+		}
+	}
+	return named
+}
+
+// BinderOf returns the client that binds this pod in the scheduler's place, or nil.
+func (clients Clients) BinderOf(pod *v1.Pod) *Client {
+	for _, c := range clients {
+		if c.config.BindVerb != "" && c.Wants(pod) {
+			return c
+		}
+	}
+	return nil
+}

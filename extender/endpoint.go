@@ -1,0 +1,129 @@
+package extender
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/transport"
+
+	"github.com/berth-scheduler/berth/policy"
+)
+
+const (
+	defaultTimeout = 5 * time.Second
+	// idleConnections is enough for all the binds that a scheduler sends at once.
+	idleConnections = 64
+)
+
+// ClientOptions say where a [Client] reports its calls. Every field is optional.
+type ClientOptions struct {
+	// Logger gets a warning for failed calls. It defaults to [slog.Default].
+	Logger *slog.Logger
+	// Metrics gets the client's metrics. Clients can share one.
+	Metrics prometheus.Registerer
+}
+
+// An endpoint is the way to one extender.
+type endpoint struct {
+	prefix, name string // with and without any password
+	http         *http.Client
+	log          *slog.Logger
+	metrics      clientMetrics
+	warnings     rate.Sometimes
+}
+
+func newEndpoint(address url.URL, timeout time.Duration, tlsConfig *tls.Config, options ClientOptions) *endpoint {
+	prefix := address.String()
+	address.User = nil
+	return &endpoint{
+		prefix: prefix, name: address.String(),
+		http: &http.Client{
+			Timeout:   cmp.Or(timeout, defaultTimeout),
+			Transport: utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: idleConnections}),
+		},
+		log: cmp.Or(options.Logger, slog.Default()), metrics: newClientMetrics(options.Metrics),
+		warnings: rate.Sometimes{Interval: warningInterval},
+	}
+}
+
+func parsePrefix(prefix string) (url.URL, bool) {
+	address, err := url.Parse(strings.TrimRight(prefix, "/"))
+	if err != nil {
+		return url.URL{}, false
+	}
+	return *address, address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
+}
+
+func tlsConfigFor(config policy.Extender) (*tls.Config, error) {
+	t := cmp.Or(config.TLSConfig, &policy.TLSConfig{})
+	if hasCert, hasKey := t.CertFile != "" || len(t.CertData) > 0, t.KeyFile != "" || len(t.KeyData) > 0; hasCert != hasKey {
+		return nil, errors.New("it has only one of a certificate and its key")
+	}
+	return transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
+		Insecure: t.Insecure || config.EnableHTTPS && t.CAFile == "" && len(t.CAData) == 0, ServerName: t.ServerName,
+		CAFile: t.CAFile, CertFile: t.CertFile, KeyFile: t.KeyFile, CAData: t.CAData, CertData: t.CertData, KeyData: t.KeyData,
+	}})
+}
+
+// call posts a request to a path, and hands the reply to use. A failure of either is logged and counted.
+func call[Request, Reply any](ctx context.Context, e *endpoint, verb, path string, request Request, use func(Reply) error) error {
+	began := time.Now()
+	var reply Reply
+	err := post(ctx, e, path, request, &reply)
+	if err == nil {
+		err = use(reply)
+	}
+	result := "answered"
+	if err != nil && ctx.Err() == nil {
+		e.warnings.Do(func() { e.log.Warn("A call to an extender failed", "extender", e.name, "verb", verb, "err", err) })
+	}
+	if err != nil {
+		result = "failed"
+	}
+	e.metrics.calls.WithLabelValues(e.name, verb, result).Inc()
+	e.metrics.seconds.WithLabelValues(e.name, verb).Observe(time.Since(began).Seconds())
+	return err
+}
+
+// post uses encoding/json, so that an extender gets from berth just what it gets from kube-scheduler.
+func post[Request, Reply any](ctx context.Context, e *endpoint, path string, request Request, reply *Reply) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, e.prefix+"/"+path, bytes.NewReader(body))
+	if err != nil {
+		return fmt.Errorf("the verb %q does not make a URL", path)
+	}
+	r.Header.Set("Content-Type", "application/json")
+	response, err := e.http.Do(r)
+	if err != nil {
+		// The outer error quotes the URL's user, and this one can end up in a pod's status.
+		return fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+	}
+	defer func() { _ = response.Body.Close() }() // the reply is complete, or of no use
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: the reply has status %d", path, response.StatusCode)
+	}
+	if body, err = io.ReadAll(io.LimitReader(response.Body, MaxBodySize)); err == nil {
+		err = json.Unmarshal(body, reply)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: cannot read the reply: %w", path, err)
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package extender_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+
+	"github.com/berth-scheduler/berth/extender"
+	. "github.com/berth-scheduler/berth/internal/fixture"
+)
+
+// These tests run in synctest bubbles, where time passes only while everything waits.
+
+// later starts a filter request, and returns a way to see its answer, or that it is "waiting".
+func (r *rig) later(p PodBuilder, nodes string) func() string {
+	answers := make(chan string, 1)
+	go func() { answers <- r.filter(p, nodes) }()
+	synctest.Wait()
+	answer := "waiting"
+	return func() string {
+		synctest.Wait()
+		if len(answers) > 0 {
+			answer = <-answers
+		}
+		return answer
+	}
+}
+
+func unscheduled(p PodBuilder, version, message string) PodBuilder {
+	return p.With(func(p *v1.Pod) {
+		p.ResourceVersion = version
+		p.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Message: message}}
+	})
+}
+
+func TestASiblingWaitsUntilTheEarlierPodsFateIsKnown(t *testing.T) {
+	first := unscheduled(web("first"), "10", "the last attempt")
+	for name, tc := range map[string]struct {
+		news func(*rig)
+		want string
+	}{
+		"bound":                    {func(r *rig) { r.set(first.On("b")) }, "b"},
+		"deleted":                  {func(r *rig) { r.Delete(first.Build()) }, "a b"},
+		"being deleted":            {func(r *rig) { r.set(first.Terminating()) }, "a b"},
+		"failed":                   {func(r *rig) { r.set(first.Phase(v1.PodFailed)) }, "a b"},
+		"newly marked unscheduled": {func(r *rig) { r.set(unscheduled(first, "11", "this attempt")) }, "a b"},
+		"refused when asked again": {func(r *rig) { r.filter(first, "bare") }, "a b"},
+		"edited, with an old mark": {func(r *rig) { r.set(unscheduled(first, "11", "the last attempt")) }, "waiting"},
+		"an older mark, seen late": {func(r *rig) { r.set(unscheduled(first, "9", "an earlier attempt")) }, "waiting"},
+		"passed when asked again":  {func(r *rig) { r.filter(first, "a b") }, "waiting"},
+		"a namesake deleted":       {func(r *rig) { r.Delete(first.With(func(p *v1.Pod) { p.UID = "old" }).Build()) }, "waiting"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, extender.Options{}, Node("bare"))
+				equal(t, "the first pod", r.filter(first, "a b"), "a b")
+				second := r.later(web("second"), "a b")
+				equal(t, "at first", second(), "waiting")
+				equal(t, "a pod of no Service", r.later(pod("other"), "a b")(), "a b")
+				equal(t, "scores", len(ask[extenderv1.HostPriorityList](r, "prioritize", offer(web("third"), "a b"))), 0)
+				tc.news(r)
+				equal(t, "afterwards", second(), tc.want)
+			})
+		})
+	}
+}
+
+func TestAPodThatNeverBindsHoldsOthersUpForALimitedTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := newRig(t, extender.Options{}), time.Now()
+		r.filter(web("stuck"), "a b")
+		var answers []string
+		for range 3 {
+			answer := r.filter(web("next"), "a b")
+			answers = append(answers, fmt.Sprint(time.Since(began), " ", answer))
+		}
+		const timedOut = "berth: the answer depends on where default/stuck goes, and that pod is not bound yet"
+		equal(t, "answers", answers, []string{"4s " + timedOut, "8s " + timedOut, "10s a b"})
+		equal(t, "waits", count(t, r.metrics, "berth_extender_waits_total"), 3)
+		equal(t, "expiries", count(t, r.metrics, "berth_extender_expired_holds_total"), 1)
+		contains(t, r.log.String(), "pod=default/stuck")
+	})
+}
+
+func TestNobodyWaitsForAPodOfWhichNoNewsIsDue(t *testing.T) {
+	for name, tc := range map[string]struct {
+		options extender.Options
+		before  func(*rig)
+		want    string
+	}{
+		"it was deleted before its request came": {before: func(r *rig) { r.Delete(web("first").Build()) }, want: "a b"},
+		"it was bound before its request came":   {before: func(r *rig) { r.set(web("first").On("a")) }, want: "a"},
+		"the cluster is a dump":                  {options: extender.Options{AtRest: true}, before: func(*rig) {}, want: "a b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, tc.options)
+				tc.before(r)
+				equal(t, "the pod itself", r.filter(web("first"), "a b"), "a b")
+				equal(t, "its sibling", r.later(web("second"), "a b")(), tc.want)
+			})
+		})
+	}
+}
+
+func TestARequestThatWasGivenUpHoldsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{})
+		r.filter(web("first"), "a b")
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		r.post(impatient, "filter", encode(t, offer(web("second"), "a b")))
+		r.set(web("first").On("a"))
+		equal(t, "the third pod", r.later(web("third"), "a b")(), "a")
+	})
+}
+
+func TestAPodIsNeverInItsOwnWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, p := newRig(t, extender.Options{}), web("p").Requests("cpu=2")
+		for range 3 {
+			equal(t, "answer", r.later(p, "a b")(), "a b")
+		}
+		equal(t, "a pod that fits beside one of it", r.later(pod("q").Requests("cpu=2"), "a")(), "a")
+	})
+}
+
+func TestOnlyOneOfManyParallelRequestsGetsTheLastRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{})
+		big := func(i int) PodBuilder { return pod(fmt.Sprint("p", i)).Requests("cpu=3") }
+		passed := make(chan int, 8)
+		for i := range cap(passed) {
+			go func() {
+				if r.filter(big(i), "a") == "a" {
+					passed <- i
+				}
+			}()
+		}
+		synctest.Wait()
+		r.set(big(<-passed).On("a"))
+		synctest.Wait()
+		equal(t, "others that passed", len(passed), 0)
+		equal(t, "requests answered", count(t, r.metrics, "berth_extender_requests_total", "filter", "answered"), cap(passed))
+	})
+}
+
+func TestAFinishedPodGivesUpItsRoomAndItsZone(t *testing.T) {
+	for _, phase := range []v1.PodPhase{v1.PodSucceeded, v1.PodFailed} {
+		theirs := web("theirs").Requests("cpu=4").On("a").With(func(p *v1.Pod) { p.Spec.SchedulerName = "another" })
+		r, ours := newRig(t, extender.Options{}, theirs), web("ours").Requests("cpu=1")
+		equal(t, "while it runs", r.filter(ours, "a b"), "")
+		r.set(theirs.Phase(phase))
+		equal(t, "afterwards", r.filter(ours, "a b"), "a b")
+	}
+}
+
+func TestNobodyIsEvictedForAPodWhoseZoneIsStillOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{}, pod("va").On("a"), pod("vb").On("b"))
+		r.filter(web("first"), "a b")
+		go func() {
+			synctest.Wait()
+			r.set(web("first").On("b"))
+		}()
+		var kept []string
+		for node := range ask[extenderv1.ExtenderPreemptionResult](r, "preempt", extenderv1.ExtenderPreemptionArgs{
+			Pod:                   web("second").Build(),
+			NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{"a": {Pods: []*extenderv1.MetaPod{{UID: "va"}}}, "b": {Pods: []*extenderv1.MetaPod{{UID: "vb"}}}},
+		}).NodeNameToMetaVictims {
+			kept = append(kept, node)
+		}
+		equal(t, "nodes kept", slices.Sorted(slices.Values(kept)), []string{"b"})
+	})
+}

@@ -1,0 +1,73 @@
+package extender
+
+import (
+	"context"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+type preemptRequest struct {
+	Pod wirePod
+	// The first of each pair is for nodes mode. The second pair is how the types
+	// that Kubernetes published up to 1.16 spell the first.
+	NodeNameToVictims, NodeNameToMetaVictims map[string]victims
+	NodeToVictims, NodeToMetaVictims         map[string]victims
+}
+
+type preemptReply struct {
+	NodeNameToMetaVictims map[string]victims
+}
+
+type victims struct {
+	Pods             list[victim]
+	NumPDBViolations int64
+}
+
+// A victim is read from a whole pod or from a UID alone, and written as the latter.
+type victim struct {
+	UID      types.UID
+	Metadata struct{ UID types.UID } `json:",omitzero"`
+}
+
+// preempt keeps the nodes that the pod would pass once their victims were gone.
+func (h *Handler) preempt(ctx context.Context, request *preemptRequest) (preemptReply, error) {
+	pod, err := request.Pod.get()
+	if err != nil {
+		return preemptReply{}, err
+	}
+	candidates := map[string]victims{}
+	for _, some := range []map[string]victims{request.NodeToVictims, request.NodeToMetaVictims, request.NodeNameToVictims, request.NodeNameToMetaVictims} {
+		maps.Copy(candidates, some)
+	}
+	if len(candidates) == 0 {
+		return preemptReply{}, malformed(`the request offers no node; list some in "NodeNameToMetaVictims" or "NodeNameToVictims"`)
+	}
+
+	reply := preemptReply{map[string]victims{}}
+	for node, chosen := range candidates {
+		offer := algorithm.Offer{Pod: pod, Nodes: []string{node}}
+		for i, v := range chosen.Pods {
+			if v.UID == "" {
+				chosen.Pods[i].UID = v.Metadata.UID
+			}
+			if chosen.Pods[i].Metadata.UID = ""; chosen.Pods[i].UID == "" {
+				return preemptReply{}, malformed("victim %d on the node %.300q has no UID", i, node)
+			}
+			offer.Evicted = append(offer.Evicted, chosen.Pods[i].UID)
+		}
+		if offer.Evicted == nil {
+			continue // berth chooses no victims, and a node without any would fail the whole preemption
+		}
+		screening, err := h.gate.screen(ctx, offer)
+		if err != nil {
+			return preemptReply{}, err
+		}
+		if screening.Passed != nil {
+			reply.NodeNameToMetaVictims[node] = chosen
+		}
+	}
+	return reply, nil
+}

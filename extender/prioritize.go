@@ -1,0 +1,71 @@
+package extender
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// prioritize leaves out the nodes that score 0, which a scheduler takes them to.
+func (h *Handler) prioritize(ctx context.Context, request *offerRequest) (extenderv1.HostPriorityList, error) {
+	offer, err := h.offerIn(request)
+	if err != nil {
+		return nil, err
+	}
+	totals, err := h.cluster.Rank(ctx, h.profile, offer)
+	if err != nil {
+		return nil, err
+	}
+	var weights int64
+	for _, priority := range h.profile.Priorities {
+		weights += priority.Weight
+	}
+	scale := newScale(totals, weights*algorithm.MaxScore)
+	reply := make(extenderv1.HostPriorityList, 0, len(totals))
+	for i, total := range totals {
+		if score := scale.score(total); score > 0 {
+			reply = append(reply, extenderv1.HostPriority{Host: offer.Nodes[i], Score: score})
+		}
+	}
+	return reply, nil
+}
+
+const topScore = extenderv1.MaxExtenderPriority
+
+// A scale maps the engine's totals onto the protocol's 0 to 10. Only differences
+// matter to a scheduler, so the lowest total gets 0.
+type scale struct {
+	totals []int64 // distinct, and rising
+	scores []int64 // of each
+}
+
+// newScale keeps every difference in rank if there are steps enough, and as much
+// of the difference's size as then remains. If there are not, it stretches the
+// totals over all the steps and keeps the last for the best.
+func newScale(totals []int64, mostPossible int64) scale {
+	distinct := slices.DeleteFunc(slices.Clone(totals), func(total int64) bool { return total == algorithm.NotRanked })
+	slices.Sort(distinct)
+	distinct = slices.Compact(distinct)
+	s, last := scale{distinct, make([]int64, len(distinct))}, int64(len(distinct)-1)
+	for i := int64(1); i <= last; i++ {
+		lead := float64(distinct[i] - distinct[0])
+		if last <= topScore {
+			inProportion := int64(math.Round(lead / float64(mostPossible) * float64(topScore)))
+			s.scores[i] = min(max(inProportion, s.scores[i-1]+1), topScore-(last-i))
+		} else {
+			s.scores[i] = int64(lead / float64(distinct[last]-distinct[0]) * float64(topScore))
+		}
+	}
+	return s
+}
+
+func (s scale) score(total int64) int64 {
+	if i, ok := slices.BinarySearch(s.totals, total); ok {
+		return s.scores[i]
+	}
+	return 0
+}

@@ -1,0 +1,106 @@
+package extender
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The limits of a request.
+const (
+	// MaxBodySize, in bytes, leaves 50 kB for each of 5,000 whole nodes.
+	MaxBodySize = 256 << 20
+
+	// Decoded, JSON can take a hundred times its size, so its parts have limits too.
+	maxObjectSize = 4 << 20 // the API server takes 3 MiB
+	maxListLength = 100_000
+)
+
+// A badRequest is the caller's fault.
+type badRequest struct {
+	status int
+	text   string
+}
+
+func (b badRequest) Error() string { return b.text }
+
+func malformed(format string, args ...any) error {
+	return badRequest{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+// lenient reads as the scheduler's own encoding/json does. Keys have changed case over the releases.
+func lenient() json.Options {
+	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+func decode[Request any](w http.ResponseWriter, r *http.Request, into *Request) error {
+	tooLarge := badRequest{http.StatusRequestEntityTooLarge, "the request is over 256 MiB; set nodeCacheCapable to send names in place of nodes"}
+	if r.ContentLength > MaxBodySize {
+		return tooLarge
+	}
+	err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, MaxBodySize), into, lenient())
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge
+	} else if err != nil {
+		return malformed("the request is not the whole JSON of this verb: %.500v", err)
+	}
+	return nil
+}
+
+// readObject returns the text of an API object, which is good until the decoder's next use.
+func readObject(dec *jsontext.Decoder) (jsontext.Value, error) {
+	text, err := dec.ReadValue()
+	if len(text) > maxObjectSize {
+		return nil, errors.New("an object can be 4 MiB at most")
+	}
+	return text, err
+}
+
+// A wirePod is the pod that a request is about.
+type wirePod struct{ pod *v1.Pod }
+
+func (p *wirePod) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	text, err := readObject(dec)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, &p.pod, dec.Options())
+}
+
+func (p wirePod) get() (*v1.Pod, error) {
+	if p.pod == nil || p.pod.Name == "" {
+		return nil, malformed(`the request has no pod; give "Pod" an object with a metadata.name`)
+	}
+	if p.pod.Namespace == "" {
+		p.pod.Namespace = metav1.NamespaceDefault
+	}
+	return p.pod, nil
+}
+
+// A list is a JSON array of bounded length. It is nil only if it was null or left out.
+type list[Item any] []Item
+
+func (l *list[Item]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	switch token, err := dec.ReadToken(); {
+	case err != nil || token.Kind() == 'n':
+		return err
+	case token.Kind() != '[':
+		return errors.New("it must be a list")
+	}
+	for *l = (list[Item]{}); dec.PeekKind() != ']'; {
+		if len(*l) == maxListLength {
+			return errors.New("a list can have 100,000 items at most")
+		}
+		*l = append(*l, *new(Item))
+		if err := json.UnmarshalDecode(dec, &(*l)[len(*l)-1]); err != nil {
+			return err
+		}
+	}
+	_, err := dec.ReadToken()
+	return err
+}

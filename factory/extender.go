@@ -1,0 +1,73 @@
+package factory
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// ExtenderOptions set up an [Extender]. Every field is optional.
+type ExtenderOptions struct {
+	// EnableBind lets any caller bind pods with the rights of the factory's client.
+	EnableBind bool
+	// These are as in [extender.Options].
+	MaxWait, HoldLimit time.Duration
+}
+
+// An Extender is an [extender.Handler] on a live cluster. A [ConfigFactory] creates one.
+type Extender struct {
+	session session
+	profile *algorithm.Profile
+	handler *extender.Handler
+}
+
+// CreateExtender returns an extender with the rules of [Registry.BuildExtender].
+// Mount it on a server, and run it.
+func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions) (*Extender, error) {
+	profile, err := f.options.Registry.BuildExtender(p)
+	if err != nil {
+		return nil, err
+	}
+	e := &Extender{session: session{factory: f, noun: "extender"}, profile: profile}
+	handlerOptions := extender.Options{
+		MaxWait: options.MaxWait, HoldLimit: options.HoldLimit,
+		Ready: e.Ready, Logger: f.options.Logger, Metrics: f.options.Metrics,
+	}
+	if options.EnableBind {
+		handlerOptions.Binder = f.client.CoreV1()
+	}
+	e.handler = extender.NewHandler(algorithm.NewCluster(f.options.Clock), profile, handlerOptions)
+	return e, nil
+}
+
+// ServeHTTP answers with an error unless the extender is ready.
+func (e *Extender) ServeHTTP(w http.ResponseWriter, r *http.Request) { e.handler.ServeHTTP(w, r) }
+
+// Run watches the cluster until ctx ends, and then returns nil. It can be called once.
+func (e *Extender) Run(ctx context.Context) error {
+	if err := e.session.begin(); err != nil {
+		return err
+	}
+	// One watch, unlike the scheduler's two, tells a pod that was bound from one that was deleted.
+	f := e.session.factory
+	pods := newFeed("pods", listWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), unfinished), &v1.Pod{}, e.handler.Set, e.handler.Delete)
+	pods.trim = trimPod
+
+	e.session.run(ctx, append([]*feed{pods}, f.feedsFor(e.profile, e.handler)...), func() {
+		if ctx.Err() == nil {
+			f.options.Logger.Info("Answering schedulers")
+		}
+		e.handler.Run(ctx)
+	})
+	return nil
+}
+
+// Ready returns nil while the extender knows the cluster, and until then says what it waits for.
+func (e *Extender) Ready() error { return e.session.ready() }
