@@ -47,6 +47,7 @@ type Cluster struct {
 	objectChanges changeLog // of node objects
 	anyChanges    changeLog // of node objects or their pods
 	attempts      uint64
+	located       location // until a node comes or goes
 	scratch       scratch
 	trace         *trace // of the attempt under way, if it has one
 

@@ -90,6 +90,7 @@ func (c *Cluster) deleteNode(name string) bool {
 		c.stranded[name] = n.pods
 	}
 	c.live.remove(n.slot)
+	c.located = location{}
 	c.freeSlots = append(c.freeSlots, n.slot)
 	delete(c.slots, name)
 	*n = Node{}
@@ -106,6 +107,7 @@ func (c *Cluster) addSlot(name string) *Node {
 	}
 	c.slots[name] = slot
 	c.live.add(slot)
+	c.located = location{}
 	c.nodesAdded++
 
 	n := &c.nodes[slot]

@@ -46,9 +46,20 @@ func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]in
 
 const noSlot = -1
 
-// locate returns the slot, or noSlot, for each name, and the set of those found.
+// A location is where the nodes of some names are.
+type location struct {
+	names []string
+	slots []int32 // or noSlot, for each name
+	found NodeSet
+}
+
+// locate remembers its last result, since a scheduler that has had nodes
+// screened goes on to have them ranked.
 func (c *Cluster) locate(names []string) (slots []int32, found NodeSet) {
-	slots, found = make([]int32, len(names)), NodeSet{make([]uint64, len(c.live.words))}
+	if l := c.located; slices.Equal(l.names, names) {
+		return l.slots, l.found
+	}
+	slots, found = grown(c.located.slots[:0], len(names)), NodeSet{make([]uint64, len(c.live.words))}
 	for i, name := range names {
 		slot, ok := c.slots[name]
 		if slots[i] = noSlot; ok {
@@ -56,6 +67,7 @@ func (c *Cluster) locate(names []string) (slots []int32, found NodeSet) {
 			found.add(slot)
 		}
 	}
+	c.located = location{append(c.located.names[:0], names...), slots, found}
 	return slots, found
 }
 

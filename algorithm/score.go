@@ -19,12 +19,15 @@ func (v *View) candidates(set NodeSet) candidates {
 	return candidates{set, v.cluster.scratch.list(set)}
 }
 
-// totals returns, by slot, the sum of all the priorities' weighted scores.
+// totals returns, by slot, the sum of all the priorities' weighted scores for the feasible nodes.
 func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) []int64 {
 	c := v.cluster
 	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
-	clear(c.scratch.totals)
-	for i := 0; i < len(profile.Priorities) && len(feasible.slots) > 0 && v.err == nil; i++ {
+	if len(feasible.slots) == 0 {
+		return nil
+	}
+	clear(c.scratch.totals[feasible.slots[0] : feasible.slots[len(feasible.slots)-1]+1])
+	for i := 0; i < len(profile.Priorities) && v.err == nil; i++ {
 		v.addScores(ctx, &profile.Priorities[i], p, feasible, c.scratch.totals, exact)
 	}
 	return c.scratch.totals

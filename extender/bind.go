@@ -18,13 +18,17 @@ const callTimeout = 30 * time.Second
 
 // bind checks the predicates again, counts the pod on its node, and binds it.
 // Repeating a bind that has succeeded succeeds.
-func (h *Handler) bind(ctx context.Context, request *extenderv1.ExtenderBindingArgs) (errorReply, error) {
+func (h *Handler) bind(ctx context.Context, body []byte) (reply, error) {
+	var request extenderv1.ExtenderBindingArgs
+	if err := decode(body, &request); err != nil {
+		return nil, err
+	}
 	id := algorithm.PodID{Namespace: request.PodNamespace, Name: request.PodName, UID: request.PodUID}
 	switch {
 	case id.Namespace == "" || id.Name == "" || id.UID == "" || request.Node == "":
-		return errorReply{}, malformed(`the request needs all of "PodNamespace", "PodName", "PodUID" and "Node"`)
+		return nil, malformed(`the request needs all of "PodNamespace", "PodName", "PodUID" and "Node"`)
 	case h.options.Binder == nil:
-		return errorReply{}, errors.New("bind is off; start the extender with --enable-bind, or take bindVerb out of the scheduler's configuration")
+		return nil, errors.New("bind is off; start the extender with --enable-bind, or take bindVerb out of the scheduler's configuration")
 	}
 	// The outcome is worth knowing even if the scheduler has stopped waiting for it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
@@ -37,7 +41,7 @@ func (h *Handler) bind(ctx context.Context, request *extenderv1.ExtenderBindingA
 		return errorReply{}, outcome(id, request.Node, found)
 	}
 	if err := h.gate.claim(ctx, found.Pod, request.Node); err != nil {
-		return errorReply{}, err
+		return nil, err
 	}
 
 	err := binding.Send(ctx, h.options.Binder, id, request.Node)
@@ -48,7 +52,7 @@ func (h *Handler) bind(ctx context.Context, request *extenderv1.ExtenderBindingA
 	}
 	h.gate.settle(id, found, binding.IsRefusal(err))
 	if found.Node() == "" {
-		return errorReply{}, fmt.Errorf("cannot bind %s: %w", id, err)
+		return nil, fmt.Errorf("cannot bind %s: %w", id, err)
 	}
 	return errorReply{}, outcome(id, request.Node, found)
 }

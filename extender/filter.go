@@ -7,48 +7,64 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-type filterReply struct {
-	Nodes                      *nodeList         `json:",omitzero"`
-	NodeNames                  []string          `json:",omitzero"`
-	FailedNodes                map[string]string `json:",omitempty"`
-	FailedAndUnresolvableNodes map[string]string `json:",omitempty"`
-}
-
-func (h *Handler) filter(ctx context.Context, request *offerRequest) (filterReply, error) {
-	offer, err := h.offerIn(request)
+func (h *Handler) filter(ctx context.Context, body []byte) (reply, error) {
+	offer, err := h.readOffer(body)
 	if err != nil {
-		return filterReply{}, err
+		return nil, err
 	}
-	screening, err := h.gate.admit(ctx, offer)
+	screening, err := h.gate.admit(ctx, offer.Offer)
 	if err != nil {
-		return filterReply{}, err
+		return nil, err
 	}
 	if screening.Passed == nil && screening.Unknown > 0 && !h.options.AtRest {
 		// The watch is behind. A rejection would not be tried again when it catches up.
-		return filterReply{}, errors.New("some of the nodes are not known yet, and none of the others will do")
+		return nil, errors.New("some of the nodes are not known yet, and none of the others will do")
 	}
+	return filterReply{offer, screening.Refusals}, nil
+}
 
-	reply := filterReply{FailedNodes: map[string]string{}, FailedAndUnresolvableNodes: map[string]string{}}
-	texts := map[*algorithm.Refusal]string{}
-	for i, refusal := range screening.Refusals {
-		if refusal == nil {
-			continue
-		}
-		if texts[refusal] == "" {
-			texts[refusal] = describe(refusal)
-		}
-		if refusal.Unresolvable {
-			reply.FailedAndUnresolvableNodes[offer.Nodes[i]] = texts[refusal]
-		} else {
-			reply.FailedNodes[offer.Nodes[i]] = texts[refusal]
-		}
-	}
-	if request.inNamesMode() {
-		reply.NodeNames = passing(request.NodeNames, screening)
+// A filterReply is in the mode of its request.
+type filterReply struct {
+	offer    *wireOffer
+	refusals []*algorithm.Refusal
+}
+
+func (r filterReply) appendTo(text []byte) []byte {
+	if r.offer.whole == nil {
+		text = r.appendPassed(append(text, `{"NodeNames":`...))
 	} else {
-		reply.Nodes = &nodeList{passing(request.Nodes.Items, screening)}
+		text = append(r.appendPassed(append(text, `{"Nodes":{"items":`...)), '}')
 	}
-	return reply, nil
+	text = r.appendFailed(text, `,"FailedNodes":`, false)
+	text = r.appendFailed(text, `,"FailedAndUnresolvableNodes":`, true)
+	return append(text, '}')
+}
+
+func (r filterReply) appendPassed(text []byte) []byte {
+	return appendList(text, len(r.refusals), func(text []byte, i int) []byte {
+		switch {
+		case r.refusals[i] != nil:
+			return text
+		case r.offer.whole != nil:
+			return append(text, r.offer.whole[i].text...)
+		}
+		return appendString(text, r.offer.Nodes[i])
+	})
+}
+
+// appendFailed adds a map of reasons under the key, unless it would be empty.
+func (r filterReply) appendFailed(text []byte, key string, unresolvable bool) []byte {
+	lead := key + "{"
+	for i, refusal := range r.refusals {
+		if refusal != nil && refusal.Unresolvable == unresolvable {
+			text = append(appendString(append(text, lead...), r.offer.Nodes[i]), ':')
+			text, lead = appendString(text, describe(refusal)), ","
+		}
+	}
+	if lead == "," {
+		text = append(text, '}')
+	}
+	return text
 }
 
 // describe names no node and no amount: a scheduler retries a pod at once, and
@@ -58,15 +74,4 @@ func describe(refusal *algorithm.Refusal) string {
 		return refusal.Text
 	}
 	return refusal.Rule + ": " + refusal.Text
-}
-
-// passing narrows a list of the nodes offered, in place, to those that passed.
-func passing[Item any](offered []Item, screening algorithm.Screening) []Item {
-	passed := offered[:0]
-	for i, item := range offered {
-		if screening.Refusals[i] == nil {
-			passed = append(passed, item)
-		}
-	}
-	return passed
 }

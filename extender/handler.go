@@ -1,18 +1,16 @@
 package extender
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/julienschmidt/httprouter"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
@@ -61,6 +59,9 @@ type Handler struct {
 	router  *httprouter.Router
 	metrics handlerMetrics
 
+	buffers   sync.Pool // for a request, and then its reply
+	lastOffer atomic.Pointer[wireOffer]
+
 	nodesModeWarning sync.Once
 	faultWarnings    rate.Sometimes
 }
@@ -78,16 +79,17 @@ func NewHandler(cluster *algorithm.Cluster, profile *algorithm.Profile, options 
 	h := &Handler{
 		cluster: cluster, profile: profile, options: options,
 		router: httprouter.New(), metrics: newHandlerMetrics(options.Metrics),
+		buffers:       sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		faultWarnings: rate.Sometimes{Interval: warningInterval},
 	}
 	h.gate = newGate(cluster, profile, &h.options, h.metrics)
 
 	// A scheduler shows the Error of a filter or bind reply, but only with status
 	// 200. The other two replies have no place for one.
-	route(h, "filter", http.StatusOK, h.filter)
-	route(h, "bind", http.StatusOK, h.bind)
-	route(h, "prioritize", http.StatusServiceUnavailable, h.prioritize)
-	route(h, "preempt", http.StatusServiceUnavailable, h.preempt)
+	h.route("filter", http.StatusOK, h.filter)
+	h.route("bind", http.StatusOK, h.bind)
+	h.route("prioritize", http.StatusServiceUnavailable, h.prioritize)
+	h.route("preempt", http.StatusServiceUnavailable, h.preempt)
 	h.router.RedirectTrailingSlash, h.router.RedirectFixedPath = false, false // they would lose a stripped prefix
 	h.router.NotFound = refusal(http.StatusNotFound, "there is no such verb; use filter, prioritize, preempt or bind")
 	h.router.MethodNotAllowed = refusal(http.StatusMethodNotAllowed, "send the request with POST")
@@ -118,54 +120,40 @@ func (h *Handler) Delete(obj metav1.Object) {
 	}
 }
 
+// A verb answers the body of a request.
+type verb func(ctx context.Context, body []byte) (reply, error)
+
 // route serves a verb. A sound request that cannot be answered gets the status onFault.
-func route[Request, Reply any](h *Handler, verb string, onFault int, answer func(context.Context, *Request) (Reply, error)) {
-	metrics := h.metrics.forVerb(verb)
-	h.router.POST("/"+verb, func(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
+func (h *Handler) route(name string, onFault int, answer verb) {
+	metrics := h.metrics.forVerb(name)
+	h.router.POST("/"+name, func(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
 		began := time.Now()
 		defer func() { metrics.seconds.Observe(time.Since(began).Seconds()) }()
 		ctx, cancel := context.WithTimeout(r.Context(), h.options.MaxWait)
 		defer cancel()
+		buffer := h.buffers.Get().(*bytes.Buffer)
+		defer h.buffers.Put(buffer)
 
-		var request Request
-		var reply Reply
-		err := decode(w, r, &request)
+		var result reply
+		err := cmp.Or(readBody(w, r, buffer), h.options.Ready())
 		if err == nil {
-			err = h.options.Ready()
+			result, err = answer(ctx, buffer.Bytes())
 		}
-		if err == nil {
-			reply, err = answer(ctx, &request)
+		status, count := http.StatusOK, metrics.answered
+		if err != nil {
+			status, count, result = onFault, metrics.failed, errorReply{"berth: " + err.Error()}
+			h.faultWarnings.Do(func() { h.options.Logger.Warn("Could not answer a request", "verb", name, "err", err) })
 		}
-		if err == nil {
-			metrics.answered.Inc()
-			write(w, http.StatusOK, reply)
-			return
-		}
-
-		status, count := onFault, metrics.failed
 		if bad, ok := errors.AsType[badRequest](err); ok {
 			status, count = bad.status, metrics.bad
 		}
 		count.Inc()
-		h.faultWarnings.Do(func() { h.options.Logger.Warn("Could not answer a request", "verb", verb, "err", err) })
-		write(w, status, errorReply{"berth: " + err.Error()})
+		write(w, status, result, buffer)
 	})
 }
 
-type errorReply struct{ Error string }
-
 func refusal(status int, text string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { write(w, status, errorReply{"berth: " + text}) }
-}
-
-func write[Reply any](w http.ResponseWriter, status int, reply Reply) {
-	body, err := json.Marshal(&reply, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsontext.PreserveRawStrings(true))
-	if err != nil {
-		http.Error(w, fmt.Sprint("berth: cannot write the reply: ", err), http.StatusInternalServerError)
-		return
+	return func(w http.ResponseWriter, _ *http.Request) {
+		write(w, status, errorReply{"berth: " + text}, new(bytes.Buffer))
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)+1))
-	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // a client that has gone needs no answer
 }

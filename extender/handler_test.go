@@ -75,7 +75,7 @@ func TestOldSpellingsOfKeysWork(t *testing.T) {
 	const p, kept = `{"metadata": {"name": "p"}}`, `{"NodeNameToMetaVictims":{"a":{"Pods":[{"UID":"u"}],"NumPDBViolations":2}}}`
 	for _, tc := range [][3]string{
 		{"filter", `{"pod": ` + p + `, "nodenames": ["a"]}`, `{"NodeNames":["a"]}`},
-		{"filter", `{"pod": ` + p + `, "nodes": {"items": [{"metadata": {"name": "c", "labels": {"rack": "1"}}, "status": {"allocatable": {"pods": "1"}}}]}}`, `{"Nodes":{"items":[{"metadata":{"name":"c"`},
+		{"filter", `{"pod": ` + p + `, "nodes": {"items": [{"metadata": {"name": "c", "labels": {"rack": "1"}}, "status": {"allocatable": {"pods": "1"}}}]}}`, `{"Nodes":{"items":[{"metadata": {"name": "c"`},
 		{"preempt", `{"pod": ` + p + `, "nodeToMetaVictims": {"a": {"pods": [{"uid": "u"}], "numPDBViolations": 2}}}`, kept},
 		{"preempt", `{"pod": ` + p + `, "nodeToVictims": {"a": {"pods": [{"metadata": {"uid": "u"}}], "numPDBViolations": 2}}}`, kept},
 		{"bind", `{"podName": "p", "podNamespace": "n", "podUID": "u", "node": "a"}`, "start the extender with --enable-bind"},

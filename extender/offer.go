@@ -1,6 +1,8 @@
 package extender
 
 import (
+	"bytes"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	v1 "k8s.io/api/core/v1"
@@ -8,17 +10,11 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// An offerRequest is the request of both filter and prioritize.
-type offerRequest struct {
-	Pod       wirePod
-	Nodes     nodeList
-	NodeNames list[string]
-}
-
-func (r *offerRequest) inNamesMode() bool { return len(r.Nodes.Items) == 0 }
-
-type nodeList struct {
-	Items list[wireNode] `json:"items"`
+// A wireOffer is a request to filter or to prioritize. It is not modified once read.
+type wireOffer struct {
+	algorithm.Offer
+	whole []wireNode // in nodes mode
+	body  []byte     // in names mode
 }
 
 // A wireNode is a node as it was sent. Most are the ones that the cluster has,
@@ -44,36 +40,50 @@ func (n *wireNode) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return err
 }
 
-func (n *wireNode) MarshalJSONTo(enc *jsontext.Encoder) error { return enc.WriteValue(n.text) }
-
-// offerIn returns what a request offers. Where a node was sent whole, that
-// version of it is the one to judge.
-func (h *Handler) offerIn(r *offerRequest) (algorithm.Offer, error) {
-	pod, err := r.Pod.get()
-	switch {
-	case err != nil:
-		return algorithm.Offer{}, err
-	case r.inNamesMode() && len(r.NodeNames) == 0:
-		return algorithm.Offer{}, malformed(`the request offers no node; list some in "NodeNames", or in the "items" of "Nodes"`)
-	case r.inNamesMode():
-		return algorithm.Offer{Pod: pod, Nodes: r.NodeNames}, nil
+func (h *Handler) readOffer(body []byte) (*wireOffer, error) {
+	// Where every node passes filter, the request to prioritize is the same one.
+	if last := h.lastOffer.Load(); last != nil && bytes.Equal(last.body, body) {
+		return last, nil
 	}
+	var request struct {
+		Pod       wirePod
+		Nodes     struct{ Items list[wireNode] }
+		NodeNames nameList
+	}
+	if err := decode(body, &request); err != nil {
+		return nil, err
+	}
+	switch pod, err := request.Pod.get(); {
+	case err != nil:
+		return nil, err
+	case len(request.Nodes.Items) > 0:
+		return h.offerOfWholeNodes(pod, request.Nodes.Items)
+	case len(request.NodeNames) == 0:
+		return nil, malformed(`the request offers no node; list some in "NodeNames", or in the "items" of "Nodes"`)
+	default:
+		offer := &wireOffer{Offer: algorithm.Offer{Pod: pod, Nodes: request.NodeNames}, body: bytes.Clone(body)}
+		h.lastOffer.Store(offer)
+		return offer, nil
+	}
+}
 
+// offerOfWholeNodes has each node judged in the version that was sent.
+func (h *Handler) offerOfWholeNodes(pod *v1.Pod, nodes []wireNode) (*wireOffer, error) {
 	h.nodesModeWarning.Do(func() {
 		h.options.Logger.Warn("A scheduler is sending whole nodes. That is slow, and from 1.33 on it makes kube-scheduler score every node as idle; set nodeCacheCapable: true")
 	})
-	offer := algorithm.Offer{Pod: pod, Nodes: make([]string, len(r.Nodes.Items))}
-	for i, item := range r.Nodes.Items {
-		if offer.Nodes[i] = item.name; item.name == "" {
-			return algorithm.Offer{}, malformed("Nodes.items[%d] has no metadata.name", i)
+	offer := algorithm.Offer{Pod: pod, Nodes: make([]string, len(nodes))}
+	for i, sent := range nodes {
+		if offer.Nodes[i] = sent.name; sent.name == "" {
+			return nil, malformed("Nodes.items[%d] has no metadata.name", i)
 		}
-		if !h.cluster.HasNodeAt(item.name, item.version) {
+		if !h.cluster.HasNodeAt(sent.name, sent.version) {
 			node := &v1.Node{}
-			if err := json.Unmarshal(item.text, node, lenient()); err != nil {
-				return algorithm.Offer{}, malformed("Nodes.items[%d] is not a node: %.500v", i, err)
+			if err := json.Unmarshal(sent.text, node, lenient()); err != nil {
+				return nil, malformed("Nodes.items[%d] is not a node: %.500v", i, err)
 			}
 			offer.Objects = append(offer.Objects, node)
 		}
 	}
-	return offer, nil
+	return &wireOffer{Offer: offer, whole: nodes}, nil
 }

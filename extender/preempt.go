@@ -21,6 +21,8 @@ type preemptReply struct {
 	NodeNameToMetaVictims map[string]victims
 }
 
+func (r preemptReply) appendTo(text []byte) []byte { return appendJSON(text, r) }
+
 type victims struct {
 	Pods             list[victim]
 	NumPDBViolations int64
@@ -33,20 +35,24 @@ type victim struct {
 }
 
 // preempt keeps the nodes that the pod would pass once their victims were gone.
-func (h *Handler) preempt(ctx context.Context, request *preemptRequest) (preemptReply, error) {
+func (h *Handler) preempt(ctx context.Context, body []byte) (reply, error) {
+	var request preemptRequest
+	if err := decode(body, &request); err != nil {
+		return nil, err
+	}
 	pod, err := request.Pod.get()
 	if err != nil {
-		return preemptReply{}, err
+		return nil, err
 	}
 	candidates := map[string]victims{}
 	for _, some := range []map[string]victims{request.NodeToVictims, request.NodeToMetaVictims, request.NodeNameToVictims, request.NodeNameToMetaVictims} {
 		maps.Copy(candidates, some)
 	}
 	if len(candidates) == 0 {
-		return preemptReply{}, malformed(`the request offers no node; list some in "NodeNameToMetaVictims" or "NodeNameToVictims"`)
+		return nil, malformed(`the request offers no node; list some in "NodeNameToMetaVictims" or "NodeNameToVictims"`)
 	}
 
-	reply := preemptReply{map[string]victims{}}
+	kept := map[string]victims{}
 	for node, chosen := range candidates {
 		offer := algorithm.Offer{Pod: pod, Nodes: []string{node}}
 		for i, v := range chosen.Pods {
@@ -54,7 +60,7 @@ func (h *Handler) preempt(ctx context.Context, request *preemptRequest) (preempt
 				chosen.Pods[i].UID = v.Metadata.UID
 			}
 			if chosen.Pods[i].Metadata.UID = ""; chosen.Pods[i].UID == "" {
-				return preemptReply{}, malformed("victim %d on the node %.300q has no UID", i, node)
+				return nil, malformed("victim %d on the node %.300q has no UID", i, node)
 			}
 			offer.Evicted = append(offer.Evicted, chosen.Pods[i].UID)
 		}
@@ -63,11 +69,11 @@ func (h *Handler) preempt(ctx context.Context, request *preemptRequest) (preempt
 		}
 		screening, err := h.gate.screen(ctx, offer)
 		if err != nil {
-			return preemptReply{}, err
+			return nil, err
 		}
 		if screening.Passed != nil {
-			reply.NodeNameToMetaVictims[node] = chosen
+			kept[node] = chosen
 		}
 	}
-	return reply, nil
+	return preemptReply{kept}, nil
 }

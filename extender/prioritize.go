@@ -4,19 +4,19 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// prioritize leaves out the nodes that score 0, which a scheduler takes them to.
-func (h *Handler) prioritize(ctx context.Context, request *offerRequest) (extenderv1.HostPriorityList, error) {
-	offer, err := h.offerIn(request)
+func (h *Handler) prioritize(ctx context.Context, body []byte) (reply, error) {
+	offer, err := h.readOffer(body)
 	if err != nil {
 		return nil, err
 	}
-	totals, err := h.cluster.Rank(ctx, h.profile, offer)
+	totals, err := h.cluster.Rank(ctx, h.profile, offer.Offer)
 	if err != nil {
 		return nil, err
 	}
@@ -24,14 +24,25 @@ func (h *Handler) prioritize(ctx context.Context, request *offerRequest) (extend
 	for _, priority := range h.profile.Priorities {
 		weights += priority.Weight
 	}
-	scale := newScale(totals, weights*algorithm.MaxScore)
-	reply := make(extenderv1.HostPriorityList, 0, len(totals))
-	for i, total := range totals {
-		if score := scale.score(total); score > 0 {
-			reply = append(reply, extenderv1.HostPriority{Host: offer.Nodes[i], Score: score})
+	return prioritizeReply{offer.Nodes, totals, newScale(totals, weights*algorithm.MaxScore)}, nil
+}
+
+// A prioritizeReply leaves out the nodes that score 0, which a scheduler takes them to.
+type prioritizeReply struct {
+	nodes  []string
+	totals []int64
+	scale  scale
+}
+
+func (r prioritizeReply) appendTo(text []byte) []byte {
+	return appendList(text, len(r.nodes), func(text []byte, i int) []byte {
+		score := r.scale.score(r.totals[i])
+		if score == 0 {
+			return text
 		}
-	}
-	return reply, nil
+		text = appendString(append(text, `{"Host":`...), r.nodes[i])
+		return append(strconv.AppendInt(append(text, `,"Score":`...), score, 10), '}')
+	})
 }
 
 const topScore = extenderv1.MaxExtenderPriority
@@ -47,9 +58,12 @@ type scale struct {
 // of the difference's size as then remains. If there are not, it stretches the
 // totals over all the steps and keeps the last for the best.
 func newScale(totals []int64, mostPossible int64) scale {
-	distinct := slices.DeleteFunc(slices.Clone(totals), func(total int64) bool { return total == algorithm.NotRanked })
-	slices.Sort(distinct)
-	distinct = slices.Compact(distinct)
+	var distinct []int64 // usually few
+	for _, total := range totals {
+		if i, seen := slices.BinarySearch(distinct, total); !seen && total != algorithm.NotRanked {
+			distinct = slices.Insert(distinct, i, total)
+		}
+	}
 	s, last := scale{distinct, make([]int64, len(distinct))}, int64(len(distinct)-1)
 	for i := int64(1); i <= last; i++ {
 		lead := float64(distinct[i] - distinct[0])

@@ -1,6 +1,8 @@
 package extender
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,6 +23,11 @@ const (
 	maxListLength = 100_000
 )
 
+var (
+	errListTooLong = errors.New("a list can have 100,000 items at most")
+	errNotAList    = errors.New("it must be a list")
+)
+
 // A badRequest is the caller's fault.
 type badRequest struct {
 	status int
@@ -38,15 +45,22 @@ func lenient() json.Options {
 	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
-func decode[Request any](w http.ResponseWriter, r *http.Request, into *Request) error {
-	tooLarge := badRequest{http.StatusRequestEntityTooLarge, "the request is over 256 MiB; set nodeCacheCapable to send names in place of nodes"}
-	if r.ContentLength > MaxBodySize {
-		return tooLarge
+func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error {
+	err := error(&http.MaxBytesError{})
+	if into.Reset(); r.ContentLength <= MaxBodySize {
+		_, err = into.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBodySize))
 	}
-	err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, MaxBodySize), into, lenient())
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return tooLarge
+		return badRequest{http.StatusRequestEntityTooLarge, "the request is over 256 MiB; set nodeCacheCapable to send names in place of nodes"}
 	} else if err != nil {
+		return malformed("cannot read the request: %v", err)
+	}
+	return nil
+}
+
+// decode keeps no part of the body.
+func decode[Request any](body []byte, into *Request) error {
+	if err := json.Unmarshal(body, into, lenient()); err != nil {
 		return malformed("the request is not the whole JSON of this verb: %.500v", err)
 	}
 	return nil
@@ -76,9 +90,7 @@ func (p wirePod) get() (*v1.Pod, error) {
 	if p.pod == nil || p.pod.Name == "" {
 		return nil, malformed(`the request has no pod; give "Pod" an object with a metadata.name`)
 	}
-	if p.pod.Namespace == "" {
-		p.pod.Namespace = metav1.NamespaceDefault
-	}
+	p.pod.Namespace = cmp.Or(p.pod.Namespace, metav1.NamespaceDefault)
 	return p.pod, nil
 }
 
@@ -90,11 +102,11 @@ func (l *list[Item]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	case err != nil || token.Kind() == 'n':
 		return err
 	case token.Kind() != '[':
-		return errors.New("it must be a list")
+		return errNotAList
 	}
 	for *l = (list[Item]{}); dec.PeekKind() != ']'; {
 		if len(*l) == maxListLength {
-			return errors.New("a list can have 100,000 items at most")
+			return errListTooLong
 		}
 		*l = append(*l, *new(Item))
 		if err := json.UnmarshalDecode(dec, &(*l)[len(*l)-1]); err != nil {
