@@ -2,7 +2,9 @@ package algorithm
 
 import (
 	"maps"
+	"reflect"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
@@ -21,6 +23,14 @@ type AssignedPod struct {
 	// Requests is like [Pod.Requests], and allows for a resize under way.
 	Requests  []Request
 	HostPorts []HostPort
+	// Volumes are its claims and attached disks. Ephemeral ones lack their template.
+	Volumes []v1.Volume
+
+	// Started and Preempted are for choosing victims. Rules must not read them,
+	// since their changing is not noticed.
+	Started time.Time
+	// Preempted says that a scheduler is evicting the pod.
+	Preempted bool
 
 	nonZeroCPU, nonZeroMemory int64
 	assumed                   bool // placed here, but not yet seen bound
@@ -40,9 +50,16 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 		Terminating:   pod.DeletionTimestamp != nil,
 		Requests:      requestsIn(held),
 		HostPorts:     hostPortsOf(pod),
+		Volumes:       volumesOf(pod),
 		nonZeroCPU:    requests.Amount(v1.ResourceCPU, nonZero[v1.ResourceCPU]),
 		nonZeroMemory: requests.Amount(v1.ResourceMemory, nonZero[v1.ResourceMemory]),
 	}
+	if pod.Status.StartTime != nil {
+		p.Started = pod.Status.StartTime.Time
+	}
+	p.Preempted = p.Terminating && slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue && c.Reason == v1.PodReasonPreemptionByScheduler
+	})
 	terms, _ := termsOf(pod) // the pod runs regardless, so the terms that do parse apply
 	for _, term := range terms {
 		p.terms = append(p.terms, newHeldTerm(term))
@@ -55,6 +72,7 @@ func (p *AssignedPod) sameAs(q *AssignedPod) bool {
 	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating &&
 		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
 		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
+		(len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
 		slices.EqualFunc(p.terms, q.terms, func(a, b *heldTerm) bool { return a.key == b.key })
 }
 
@@ -71,6 +89,7 @@ func (c *Cluster) Assume(pod *v1.Pod, nodeName string) bool {
 	if old := c.pods[p.PodID]; old != nil && !old.assumed {
 		return false
 	}
+	c.denominate(p.PodID)
 	c.setPod(p)
 	return true
 }
@@ -92,12 +111,15 @@ func (c *Cluster) Has(id PodID) bool {
 }
 
 func (c *Cluster) setPod(p *AssignedPod) bool {
-	if old := c.pods[p.PodID]; old != nil && old.sameAs(p) {
-		old.assumed = p.assumed
-		return false
+	if old := c.pods[p.PodID]; old != nil {
+		if p.Preempted = p.Preempted || old.Preempted; old.sameAs(p) {
+			old.assumed, old.Started, old.Preempted = p.assumed, p.Started, p.Preempted
+			return false
+		}
 	}
 	c.deletePod(p.PodID)
 	c.pods[p.PodID] = p
+	addTo(c.priorities, p.Priority, +1)
 	c.groups.add(p)
 	c.shareTerms(p)
 	if n := c.node(p.NodeName); n != nil {
@@ -122,6 +144,7 @@ func (c *Cluster) deletePod(id PodID) bool {
 	}
 	c.releaseTerms(p)
 	c.groups.remove(p)
+	addTo(c.priorities, p.Priority, -1)
 	delete(c.pods, id)
 	return true
 }
@@ -131,6 +154,9 @@ func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
 	c.chargeResources(p, slot, sign)
 	for _, term := range p.terms {
 		term.holders.add(slot, sign)
+	}
+	for claim := range p.claims() {
+		addTo(c.claimUsers, claim, sign)
 	}
 	for count := range c.countIndex.near(p.Namespace, p.Labels) {
 		if c.matchesQuery(count.query, p) {

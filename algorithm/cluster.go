@@ -1,10 +1,12 @@
 package algorithm
 
 import (
+	"reflect"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,16 +29,25 @@ type Cluster struct {
 	resources  map[v1.ResourceName][]Usage
 	images     imageIndex
 
-	pods      map[PodID]*AssignedPod
-	stranded  map[string][]*AssignedPod // by the name of their node, which is unknown
-	groups    podGroups
-	terms     map[string]*heldTerm
-	termIndex selectorIndex[*heldTerm]
+	pods       map[PodID]*AssignedPod
+	stranded   map[string][]*AssignedPod // by the name of their node, which is unknown
+	groups     podGroups
+	terms      map[string]*heldTerm
+	termIndex  selectorIndex[*heldTerm]
+	claimUsers map[types.NamespacedName]int64
+	priorities map[int32]int64 // how many pods have each
+
+	nominations map[PodID]*AssignedPod
+	nominees    map[string][]*AssignedPod      // the same, by node
+	disruptions map[types.NamespacedName]int64 // by budget: evictions that its status does not show yet
 
 	namespaces   map[string]labels.Set
 	services     map[types.NamespacedName]*service
 	serviceIndex selectorIndex[*service]
 	controllers  map[controllerKey]labels.Selector
+	shelves      map[reflect.Type]shelf
+	unserved     map[Kind]bool
+	release      uint
 
 	// The rest is built on first use, kept up to date, and dropped when idle.
 	counts        map[string]*keptCount
@@ -71,6 +82,13 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		services:     map[types.NamespacedName]*service{},
 		serviceIndex: selectorIndex[*service]{},
 		controllers:  map[controllerKey]labels.Selector{},
+		claimUsers:   map[types.NamespacedName]int64{},
+		priorities:   map[int32]int64{},
+		nominations:  map[PodID]*AssignedPod{},
+		nominees:     map[string][]*AssignedPod{},
+		disruptions:  map[types.NamespacedName]int64{},
+		shelves:      map[reflect.Type]shelf{},
+		unserved:     map[Kind]bool{},
 		counts:       map[string]*keptCount{},
 		countIndex:   selectorIndex[*keptCount]{},
 		partitions:   map[Topology]*partition{},
@@ -105,8 +123,13 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 		return c.setController(ReplicaSets, obj, obj.Spec.Selector)
 	case *appsv1.StatefulSet:
 		return c.setController(StatefulSets, obj, obj.Spec.Selector)
+	case *policyv1.PodDisruptionBudget:
+		if c.setObject(obj) {
+			delete(c.disruptions, nameOf(obj))
+		}
+		return false
 	}
-	return false
+	return isKeptWhole(obj) && c.setObject(obj)
 }
 
 func (c *Cluster) observePod(pod *v1.Pod) bool {
@@ -119,6 +142,7 @@ func (c *Cluster) observePod(pod *v1.Pod) bool {
 	p := newAssignedPod(pod, pod.Spec.NodeName)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.denominate(p.PodID)
 	return c.setPod(p)
 }
 
@@ -129,6 +153,7 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 	defer c.mu.Unlock()
 	switch obj := obj.(type) {
 	case *v1.Pod:
+		c.denominate(IDOf(obj))
 		return c.deletePod(IDOf(obj))
 	case *v1.Node:
 		return c.deleteNode(obj.Name)
@@ -142,6 +167,28 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 		return c.setController(ReplicaSets, obj, nil)
 	case *appsv1.StatefulSet:
 		return c.setController(StatefulSets, obj, nil)
+	case *policyv1.PodDisruptionBudget:
+		c.deleteObject(obj)
+		delete(c.disruptions, nameOf(obj))
+		return false
 	}
-	return false
+	return c.deleteObject(obj)
+}
+
+// A Size counts what a cluster holds. Assumed pods are among the Pods.
+type Size struct {
+	Nodes, Pods, Assumed, Nominated int
+}
+
+// Size takes time in proportion to the number of pods.
+func (c *Cluster) Size() Size {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	size := Size{Nodes: len(c.slots), Pods: len(c.pods), Nominated: len(c.nominations)}
+	for _, p := range c.pods {
+		if p.assumed {
+			size.Assumed++
+		}
+	}
+	return size
 }

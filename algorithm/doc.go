@@ -5,6 +5,7 @@
 // for the reasoning. Both judge by a [Profile], in which each [Predicate]
 // rules nodes out and each [Priority] ranks the rest.
 //
+// If a pod fits nowhere, [Cluster.Preempt] chooses pods to evict.
 // To advise another scheduler, pass an [Offer] to [Cluster.Screen] or [Cluster.Rank].
 //
 // The shortest rule is a [PredicateFunc] or a [PriorityFunc]. A rule that also

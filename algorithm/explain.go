@@ -39,7 +39,7 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 	err := c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) {
 		out.Placement = v.place(ctx, list, seed)
 		out.Nodes = v.scoreReports(ctx, list)
-		for n := range v.Nodes(v.All().Minus(list.feasible.NodeSet)) {
+		for n := range v.Nodes(v.All().Minus(list.feasible)) {
 			if v.err == nil {
 				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(list.stages, n)})
 			}
@@ -53,7 +53,8 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 }
 
 func (v *View) scoreReports(ctx context.Context, list *shortlist) []NodeReport {
-	priorities, slots := list.profile.Priorities, list.feasible.slots
+	feasible := v.candidates(list.feasible)
+	priorities, slots := list.profile.Priorities, feasible.slots
 	reports := make([]NodeReport, len(slots))
 	for j, slot := range slots {
 		r := &reports[j]
@@ -66,7 +67,7 @@ func (v *View) scoreReports(ctx context.Context, list *shortlist) []NodeReport {
 	scores := make([]int64, len(v.cluster.nodes))
 	for i := 0; i < len(priorities) && len(reports) > 0 && v.err == nil; i++ {
 		clear(scores)
-		v.addScores(ctx, &priorities[i], list.pod, list.feasible, scores, true)
+		v.addScores(ctx, &priorities[i], list.pod, feasible, scores, true)
 		for j, slot := range slots {
 			reports[j].Scores[i] = scores[slot]
 			reports[j].Total += scores[slot]
@@ -81,11 +82,7 @@ func (v *View) refusals(stages []stage, n *Node) []Refusal {
 	var out []Refusal
 	for i := range stages {
 		s := &stages[i]
-		if v.rule = s.rule; s.Everywhere != nil {
-			out = append(out, Refusal{*s.rule, *s.Everywhere})
-			continue
-		}
-		if verdict := s.Check(n); v.err != nil {
+		if verdict := v.check(s, n); v.err != nil {
 			out = append(out, Refusal{*s.rule, Reason{Text: "node(s) could not be checked", Detail: v.err.Error()}})
 			v.err = nil
 		} else if verdict != Fits {

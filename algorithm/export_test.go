@@ -17,6 +17,7 @@ func (c *Cluster) Footprint() map[string]int {
 		"terms": len(c.terms), "term marks": len(c.termIndex), "namespaces": len(c.namespaces),
 		"services": len(c.services), "service marks": len(c.serviceIndex), "controllers": len(c.controllers),
 		"counts": len(c.counts), "count marks": len(c.countIndex), "partitions": len(c.partitions),
+		"claim users": len(c.claimUsers), "priorities": len(c.priorities), "nominations": len(c.nominations), "nominees": len(c.nominees), "disruptions": len(c.disruptions),
 		"columns": len(c.columns), "column bytes": c.columnBytes,
 	}
 	for name, size := range sizes {

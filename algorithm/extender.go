@@ -19,6 +19,9 @@ type Extender interface {
 	// Prioritize returns scores by name, on the scale of [MaxScore] but not held
 	// to it. A node left out gets 0, and so does every node after an error.
 	Prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map[string]int64, error)
+	// Preempt returns the candidates on which it would accept the pod, with their
+	// victims or with others.
+	Preempt(ctx context.Context, pod *v1.Pod, candidates []Candidate) ([]Candidate, error)
 }
 
 // A NamedExtender is an extender with its part in a [Profile].
@@ -26,7 +29,7 @@ type NamedExtender struct {
 	Name string
 	// Weight multiplies its scores. At 0 it is not asked for any.
 	Weight int64
-	// Ignorable lets an attempt go on when its Filter fails.
+	// Ignorable lets an attempt go on when its Filter or Preempt fails.
 	Ignorable bool
 	Extender
 }
@@ -44,22 +47,26 @@ type opinion struct {
 	scores   map[string]int64
 }
 
+// extendersFor returns a blank opinion for each extender that wants the pod.
+func (p *Profile) extendersFor(pod *v1.Pod) (opinions []opinion) {
+	for i := range p.Extenders {
+		if e := &p.Extenders[i]; e.Wants(pod) {
+			opinions = append(opinions, opinion{NamedExtender: e, index: i})
+		}
+	}
+	return opinions
+}
+
 // consult offers the extenders the nodes that pass the predicates. The cluster
 // moves on meanwhile, so the caller must run the predicates again.
 func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice, error) {
-	var a advice
-	for i := range profile.Extenders {
-		if e := &profile.Extenders[i]; e.Wants(p.Pod) {
-			a.opinions = append(a.opinions, opinion{NamedExtender: e, index: i})
-		}
-	}
+	a := advice{opinions: profile.extendersFor(p.Pod)}
 	if a.opinions == nil {
 		return a, nil
 	}
 	var nodes []*v1.Node
 	err := c.judge(func(v *View) {
-		feasible, _ := v.filter(ctx, profile, p, v.All())
-		for n := range v.Nodes(feasible) {
+		for n := range v.Nodes(v.admit(ctx, profile, p, v.All()).feasible) {
 			nodes = append(nodes, n.Node)
 		}
 	})
@@ -98,37 +105,20 @@ func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice
 	return a, nil
 }
 
-// narrow adds a stage for each extender that refused a node, after one for the
-// nodes that came to pass the predicates too late to be offered.
-func (a advice) narrow(v *View, feasible NodeSet, stages []stage) (NodeSet, []stage) {
-	add := func(rule *string, refusal func(*Node) (Reason, bool)) {
-		var reasons verdictTable[Reason]
-		s := stage{rule: rule, external: true, Filter: Filter{
-			Check: func(n *Node) Verdict {
-				if reason, refused := refusal(n); refused {
-					return reasons.verdictFor(reason)
-				}
-				return Fits
-			},
-			Why: func(_ *Node, verdict Verdict) []Reason { return []Reason{reasons.at(verdict)} },
-		}}
-		s.refused = feasible.Minus(v.passing(rule, Reads{}, s.Check, feasible))
-		feasible, stages = feasible.Minus(s.refused), append(stages, s)
-	}
-	if passed := feasible; a.opinions != nil {
-		add(&a.opinions[0].Name, func(n *Node) (Reason, bool) {
+// follow strikes off the nodes that came to pass the predicates too late to be
+// offered, and then those that each extender refused.
+func (list *shortlist) follow(v *View, a advice) {
+	list.advice = a
+	if passed := list.feasible; a.opinions != nil {
+		list.strike(v, &a.opinions[0].Name, anExtender, func(n *Node) (Reason, bool) {
 			return Reason{Text: "node(s) changed while extenders were being asked", Unresolvable: true}, passed.Has(n) && !a.offered[n.Name]
 		})
 	}
 	for _, o := range a.opinions {
 		if len(o.refusals) > 0 {
-			add(&o.Name, func(n *Node) (Reason, bool) {
-				reason, refused := o.refusals[n.Name]
-				return reason, refused
-			})
+			list.strike(v, &o.Name, anExtender, refusalsIn(o.refusals))
 		}
 	}
-	return feasible, stages
 }
 
 // maxExtenderScore keeps a total from overflowing, whatever an extender replies.

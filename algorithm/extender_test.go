@@ -24,6 +24,7 @@ type adviser struct {
 	err       error
 	aloof     bool
 	meanwhile func()
+	amend     func(*algorithm.Candidate)
 
 	filtered, scored string // the nodes that it was offered
 }
@@ -53,6 +54,14 @@ func (a *adviser) Filter(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[st
 func (a *adviser) Prioritize(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[string]int64, error) {
 	a.scored = names(nodes)
 	return a.scores, a.err
+}
+
+func (a *adviser) Preempt(_ context.Context, _ *v1.Pod, candidates []algorithm.Candidate) ([]algorithm.Candidate, error) {
+	kept := slices.DeleteFunc(slices.Clone(candidates), func(c algorithm.Candidate) bool { return strings.Contains(a.refuses, c.Node.Name) })
+	if a.amend != nil {
+		a.amend(&kept[0])
+	}
+	return kept, a.err
 }
 
 // advised returns a cluster in which the built-in rules refuse d and rank a, b, c, and a way to place a pod in it.

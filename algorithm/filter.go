@@ -1,32 +1,64 @@
 package algorithm
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // A stage is one predicate's part in an attempt.
 type stage struct {
 	Filter
-	rule     *string
-	refused  NodeSet // the nodes that a rejection counts under this stage
-	external bool    // it stands for an extender
+	rule    *string
+	refused NodeSet // the nodes that a rejection counts under this stage
+	origin  origin
 }
+
+// An origin says what a stage stands for.
+type origin uint8
+
+const (
+	ownRule    origin = iota
+	nomination        // a rule's refusals with nominated pods counted
+	anExtender
+)
+
+// prepare returns the stages of those predicates that are wanted and have anything to check.
+func (v *View) prepare(ctx context.Context, profile *Profile, p *Pod, wanted func(rule *string) bool) []stage {
+	stages := make([]stage, 0, 4)
+	for i := 0; i < len(profile.Predicates) && v.err == nil; i++ {
+		predicate := &profile.Predicates[i]
+		if v.rule = &predicate.Name; !wanted(v.rule) {
+			continue
+		}
+		f, err := predicate.Filter(ctx, p, v)
+		if v.Fail(err); f.Everywhere != nil || f.Check != nil {
+			stages = append(stages, stage{Filter: f, rule: v.rule})
+		}
+	}
+	if v.err != nil {
+		return nil
+	}
+	return stages
+}
+
+// check asks one stage about one node.
+func (v *View) check(s *stage, n *Node) Verdict {
+	if v.rule = s.rule; s.Everywhere != nil {
+		return Refused
+	}
+	return s.Check(n)
+}
+
+func everyRule(*string) bool { return true }
+
+func refusesEverywhere(s stage) bool { return s.Everywhere != nil }
 
 // filter runs the predicates in order. It returns those of the nodes given that
 // pass them all, and the stages of the predicates that had anything to check.
 func (v *View) filter(ctx context.Context, profile *Profile, p *Pod, among NodeSet) (feasible NodeSet, stages []stage) {
-	feasible, stages = among, make([]stage, 0, len(profile.Predicates))
-	for i := range profile.Predicates {
-		predicate := &profile.Predicates[i]
-		v.rule = &predicate.Name
-		f, err := predicate.Filter(ctx, p, v)
-		if v.Fail(err); v.err != nil {
-			return NodeSet{}, nil
-		}
-		if f.Everywhere != nil {
-			feasible = NodeSet{}
-		}
-		if f.Everywhere != nil || f.Check != nil {
-			stages = append(stages, stage{Filter: f, rule: v.rule})
-		}
+	feasible, stages = among, v.prepare(ctx, profile, p, everyRule)
+	if v.err != nil || slices.ContainsFunc(stages, refusesEverywhere) {
+		feasible = NodeSet{}
 	}
 	for i := range stages {
 		s := &stages[i]
@@ -82,7 +114,9 @@ func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, amo
 // reasons puts a stage's refusal of a node into words, of which there is at least one.
 func (s *stage) reasons(n *Node, verdict Verdict) []Reason {
 	var reasons []Reason
-	if s.Why != nil {
+	if s.Everywhere != nil {
+		reasons = []Reason{*s.Everywhere}
+	} else if s.Why != nil {
 		reasons = s.Why(n, verdict)
 	}
 	if len(reasons) == 0 {

@@ -12,6 +12,11 @@ type NodeSet struct {
 	words []uint64 // a bit per slot; words beyond the end are 0
 }
 
+func setOf(n *Node) (s NodeSet) {
+	s.add(n.slot)
+	return s
+}
+
 // Has reports whether n is in the set.
 func (s NodeSet) Has(n *Node) bool { return s.has(n.slot) }
 

@@ -19,6 +19,8 @@ type Offer struct {
 	Objects []*v1.Node
 	// Evicted are pods on the nodes offered that this offer takes to be gone.
 	Evicted []types.UID
+
+	evicted []PodID // the same, for pods that may have no UID
 }
 
 // NotRanked is what [Cluster.Rank] gives a node that the cluster does not have.
@@ -91,7 +93,10 @@ func (c *Cluster) suppose(offer Offer) (undo func()) {
 		}
 	}
 	gone = slices.DeleteFunc(gone, func(p *AssignedPod) bool { return !slices.Contains(offer.Evicted, p.UID) })
-	for _, p := range append(gone, c.pods[IDOf(offer.Pod)]) {
+	for _, id := range append(offer.evicted, IDOf(offer.Pod)) {
+		gone = append(gone, c.pods[id])
+	}
+	for _, p := range gone {
 		if p != nil && c.deletePod(p.PodID) {
 			steps = append(steps, func() { c.setPod(p) })
 		}

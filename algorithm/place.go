@@ -6,11 +6,15 @@ import (
 	"math"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Placement is the outcome of judging a pod. Exactly one field is set.
+// A Placement is the outcome of judging a pod. It has a Node or a Rejection.
 type Placement struct {
-	Node      string
+	Node string
+	// Reserved must be written before the pod is bound: see [Filter] and [Cluster.Reserve].
+	Reserved []metav1.Object
+
 	Rejection *Rejection
 }
 
@@ -29,51 +33,38 @@ func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed
 	return out, nil
 }
 
-// A shortlist is a pod with the nodes that nothing refuses.
-type shortlist struct {
-	profile  *Profile
-	pod      *Pod
-	feasible candidates
-	stages   []stage
-	advice   advice
-}
-
-// shortlist draws one up and, still under the lock, hands it to then.
-func (c *Cluster) shortlist(ctx context.Context, profile *Profile, pod *v1.Pod, then func(*View, *shortlist)) error {
-	p := newPod(pod)
-	advice, err := c.consult(ctx, profile, p)
-	if err != nil {
-		return err
-	}
-	return c.judge(func(v *View) {
-		if feasible, stages := v.filter(ctx, profile, p, v.All()); v.err == nil {
-			feasible, stages = advice.narrow(v, feasible, stages)
-			then(v, &shortlist{profile, p, v.candidates(feasible), stages, advice})
-		}
-	})
-}
-
 func (v *View) place(ctx context.Context, list *shortlist, seed uint64) Placement {
-	c, p, slots := v.cluster, list.pod, list.feasible.slots
-	switch n := c.node(p.Status.NominatedNodeName); {
-	case len(slots) == 0:
+	if list.feasible.Len() == 0 {
 		return Placement{Rejection: v.reject(list.stages)}
-	case len(slots) == 1:
-		return Placement{Node: c.nodes[slots[0]].Name}
-	case n != nil && list.feasible.Has(n):
-		return Placement{Node: n.Name}
 	}
-	totals := v.totals(ctx, list.profile, p, list.feasible, c.exhaustive)
+	n := v.cluster.nominatedNode(list.pod)
+	if n == nil || !list.feasible.Has(n) {
+		n = v.highestScoring(ctx, list, seed)
+	}
+	placement := Placement{Node: n.Name}
+	for _, s := range list.stages {
+		if v.rule = s.rule; s.Reserve != nil && v.err == nil {
+			placement.Reserved = append(placement.Reserved, s.Reserve(n)...)
+		}
+	}
+	return placement
+}
+
+func (v *View) highestScoring(ctx context.Context, list *shortlist, seed uint64) *Node {
+	c, feasible := v.cluster, v.candidates(list.feasible)
+	if len(feasible.slots) == 1 {
+		return &c.nodes[feasible.slots[0]]
+	}
+	totals := v.totals(ctx, list.profile, list.pod, feasible, c.exhaustive)
 	for _, o := range list.advice.opinions {
-		for _, slot := range slots {
+		for _, slot := range feasible.slots {
 			totals[slot] += o.weightedScore(c.nodes[slot].Name)
 		}
 	}
-	return Placement{Node: c.best(totals, slots, scramble(seed)^hashOf(p.Namespace+"/"+p.Name)).Name}
+	return c.best(totals, feasible.slots, lotsFor(list.pod, seed))
 }
 
-// best returns the node with the highest total. Tied nodes each draw a lot from
-// their name and the seed, so that the choice is even and owes nothing to slots.
+// best returns the node with the highest total, and of those the one with the highest lot.
 func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
 	var (
 		winner  int32
@@ -82,13 +73,19 @@ func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
 	)
 	for _, slot := range slots {
 		if total := totals[slot]; total >= top {
-			if lot := scramble(c.nodes[slot].nameHash ^ seed); total > top || lot > highLot {
+			if lot := c.nodes[slot].lot(seed); total > top || lot > highLot {
 				winner, top, highLot = slot, total, lot
 			}
 		}
 	}
 	return &c.nodes[winner]
 }
+
+// lot decides ties. It comes from the node's name, so that the choice is even and owes nothing to slots.
+func (n *Node) lot(seed uint64) uint64 { return scramble(n.nameHash ^ seed) }
+
+// lotsFor returns a seed that gives each pod other lots.
+func lotsFor(p *Pod, seed uint64) uint64 { return scramble(seed) ^ hashOf(p.Namespace+"/"+p.Name) }
 
 func hashOf(s string) uint64 {
 	h := fnv.New64a()

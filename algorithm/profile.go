@@ -10,7 +10,7 @@ type Profile struct {
 	Predicates []NamedPredicate
 	Priorities []WeightedPriority
 	// Extenders filter in this order, each seeing what the last one passed. Only
-	// [Cluster.Place] and [Cluster.Explain] call them.
+	// [Cluster.Place], [Cluster.Explain] and [Cluster.Preempt] call them.
 	Extenders []NamedExtender
 
 	// CountAllRefusals counts a node under every predicate that refuses it.

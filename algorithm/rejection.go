@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A Rejection says why a pod fits nowhere.
@@ -20,6 +22,10 @@ type Rejection struct {
 	// ByExtender says that an extender refused some node, so that the answer may
 	// change although the cluster does not.
 	ByExtender bool
+	// Held is as in [Filter].
+	Held bool
+	// Resets are changes to objects that would let the pod be judged afresh: see [Filter].
+	Resets []metav1.Object
 }
 
 // A Cause is a reason that one rule gave for a number of nodes.
@@ -34,11 +40,12 @@ func (v *View) reject(stages []stage) *Rejection {
 		return &Rejection{Message: "no nodes available to schedule pods"}
 	}
 	r := &Rejection{}
-	var summary string
-	if i := slices.IndexFunc(stages, func(s stage) bool { return s.Everywhere != nil }); i >= 0 {
+	var summary, postscript string
+	if i := slices.IndexFunc(stages, refusesEverywhere); i >= 0 {
 		s := &stages[i]
 		r.Causes, r.Until = []Cause{{*s.rule, s.Everywhere.Text, nodes}}, s.Until
-		summary = s.Everywhere.Text
+		summary, postscript = s.Everywhere.Text, s.Postscript
+		r.Held = slices.ContainsFunc(stages, func(s stage) bool { return s.Held })
 	} else {
 		for i := range stages {
 			v.addCauses(r, &stages[i])
@@ -46,7 +53,7 @@ func (v *View) reject(stages []stage) *Rejection {
 		slices.SortFunc(r.Causes, func(a, b Cause) int { return cmp.Or(cmp.Compare(a.Text, b.Text), cmp.Compare(a.Rule, b.Rule)) })
 		summary = summarize(r.Causes)
 	}
-	r.Message = fmt.Sprintf("0/%d nodes are available: %s.", nodes, summary)
+	r.Message = strings.TrimSpace(fmt.Sprintf("0/%d nodes are available: %s. %s", nodes, summary, postscript))
 	return r
 }
 
@@ -75,7 +82,10 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 	for text, nodes := range byText {
 		r.Causes = append(r.Causes, Cause{*s.rule, text, nodes})
 	}
-	r.ByExtender = r.ByExtender || s.external && len(byText) > 0
+	if s.Reset != nil {
+		r.Resets = append(r.Resets, s.Reset()...)
+	}
+	r.ByExtender = r.ByExtender || s.origin == anExtender && len(byText) > 0
 	if len(byText) > 0 && !s.Until.IsZero() && (r.Until.IsZero() || s.Until.Before(r.Until)) {
 		r.Until = s.Until
 	}

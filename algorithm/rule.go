@@ -3,6 +3,8 @@ package algorithm
 import (
 	"context"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // MaxScore is the best score that a priority can give. The worst is 0.
@@ -33,8 +35,28 @@ type Filter struct {
 	// Everywhere, if set, refuses the pod whatever the node.
 	Everywhere *Reason
 
+	// Settled says that the answer stays the same when a pod that the rule counted
+	// lands on a node that Check passes, so that an extender need not wait for that.
+	Settled bool
+
 	// Until, if set, is when the passing of time alone may lift a refusal.
 	Until time.Time
+
+	// Postscript, with Everywhere, follows the message of the rejection.
+	Postscript string
+
+	// Held, with Everywhere, says that the pod is not ready to be scheduled, so
+	// that the refusal is no news for its status.
+	Held bool
+
+	// Reserve, if set, is called for the node chosen. It returns changed copies of
+	// objects from [Get], to be written before the pod is bound. berth's scheduler
+	// writes PersistentVolumes, their claims and ResourceClaims.
+	Reserve func(*Node) []metav1.Object
+
+	// Reset, if set, is called when the pod fits nowhere. It returns changed copies
+	// of objects whose present state is in the pod's way.
+	Reset func() []metav1.Object
 }
 
 // A Verdict is a filter's answer for one node. Values other than [Fits] are
@@ -90,22 +112,3 @@ type Scorer struct {
 	// Skip holds nodes that get 0 and do not count towards lo and hi.
 	Skip NodeSet
 }
-
-// A Watcher is a rule that reads objects besides nodes and pods. A live
-// scheduler watches only the kinds that its rules ask for.
-type Watcher interface {
-	Watches() []Kind
-}
-
-// A Kind is a kind of object that a [Watcher] can ask for.
-type Kind string
-
-// The kinds behind [View.Services], [View.ControllerSelector] and
-// [PodSelector.NamespaceLabels].
-const (
-	Services               Kind = "Service"
-	ReplicationControllers Kind = "ReplicationController"
-	ReplicaSets            Kind = "ReplicaSet"
-	StatefulSets           Kind = "StatefulSet"
-	Namespaces             Kind = "Namespace"
-)

@@ -25,9 +25,15 @@ func (s *scratch) tally() *Tally {
 	return s.tallies[s.talliesUsed-1]
 }
 
-func (s *scratch) release() {
-	for _, t := range s.tallies[:s.talliesUsed] {
+// A scratchMark is how much of the scratch is in use.
+type scratchMark struct{ slots, tallies int }
+
+func (s *scratch) mark() scratchMark { return scratchMark{len(s.slots), s.talliesUsed} }
+
+// rewind frees all that was taken since the mark.
+func (s *scratch) rewind(to scratchMark) {
+	for _, t := range s.tallies[to.tallies:s.talliesUsed] {
 		t.reset()
 	}
-	s.talliesUsed, s.slots = 0, s.slots[:0]
+	s.talliesUsed, s.slots = to.tallies, s.slots[:to.slots]
 }

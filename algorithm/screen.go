@@ -8,8 +8,10 @@ import (
 // A Screening is what the predicates make of an [Offer].
 type Screening struct {
 	// Awaits, if set, is an earlier pod whose placement could change the answer.
-	// No other field is set then.
+	// No other field counts then.
 	Awaits *Unplaced
+	// Peers are earlier pods that a predicate counts, but that cannot change its answer any more.
+	Peers []*Unplaced
 
 	// Refusals has an element for each node offered, which is nil if the node
 	// passes. Nodes share equal refusals, so these have no Detail. A node that the
@@ -19,6 +21,8 @@ type Screening struct {
 
 	// Passed is the pod, on its way to one of the nodes that passed. It is nil if none did.
 	Passed *Unplaced
+	// ReadsPods says that some predicate looked at other pods.
+	ReadsPods bool
 }
 
 // Screen runs the predicates on the nodes offered. It gives an answer only if that
@@ -30,14 +34,16 @@ func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, ear
 		defer c.suppose(offer)()
 		defer v.startTrace()()
 		slots, offered := c.locate(offer.Nodes)
-		feasible, stages := v.filter(ctx, profile, p, offered)
+		list := v.admit(ctx, profile, p, offered)
+		feasible, stages := list.feasible, list.stages
 		if v.err == nil && earlier != nil {
-			out.Awaits = v.awaited(p, stages, offered, earlier)
+			out.Awaits = v.awaited(p, stages, offered, earlier, &out.Peers)
 		}
 		if v.err != nil || out.Awaits != nil {
 			return
 		}
 
+		out.ReadsPods = c.trace.anyRuleSaw(sawPods) || c.trace.anyRuleSaw(sawCounts)
 		out.Refusals = make([]*Refusal, len(slots))
 		unknown := &Refusal{Reason: Reason{Text: "node(s) were not known to berth", Unresolvable: true}}
 		known := refusalMemo{}
@@ -71,18 +77,10 @@ type stageVerdict struct {
 func (v *View) chiefRefusal(stages []stage, n *Node, known refusalMemo) (first *Refusal) {
 	for i := range stages {
 		s := &stages[i]
-		key := stageVerdict{s, Refused}
-		if v.rule = s.rule; s.Everywhere == nil {
-			key.verdict = s.Check(n)
-		}
-		if failed := v.err != nil; failed || key.verdict == Fits {
+		verdict := v.check(s, n)
+		if failed := v.err != nil; failed || verdict == Fits {
 			v.err = nil
-			continue
-		}
-		if known[key] == nil {
-			known[key] = v.refusalFor(s, n, key.verdict)
-		}
-		if refusal := known[key]; refusal.Unresolvable {
+		} else if refusal := known.of(v, s, n, verdict); refusal.Unresolvable {
 			return refusal
 		} else if first == nil {
 			first = refusal
@@ -94,11 +92,11 @@ func (v *View) chiefRefusal(stages []stage, n *Node, known refusalMemo) (first *
 	return first
 }
 
-func (v *View) refusalFor(s *stage, n *Node, verdict Verdict) *Refusal {
-	reason := s.Everywhere
-	if reason == nil {
-		reason = &s.reasons(n, verdict)[0]
+func (known refusalMemo) of(v *View, s *stage, n *Node, verdict Verdict) *Refusal {
+	key := stageVerdict{s, verdict}
+	if known[key] == nil {
+		reason, blindToPods := s.reasons(n, verdict)[0], !v.cluster.trace.saw(s.rule, sawPods|sawCounts)
+		known[key] = &Refusal{*s.rule, Reason{Text: reason.Text, Unresolvable: reason.Unresolvable || blindToPods}}
 	}
-	blindToPods := !v.cluster.trace.saw(s.rule, sawPods|sawCounts)
-	return &Refusal{*s.rule, Reason{Text: reason.Text, Unresolvable: reason.Unresolvable || blindToPods}}
+	return known[key]
 }

@@ -1,13 +1,21 @@
 package algorithm
 
+import "k8s.io/apimachinery/pkg/types"
+
 // A trace records what each predicate looks at during one attempt. That tells
 // which pods could change its answer, with no declaration to get wrong.
 // A nil trace records nothing.
 type trace struct {
 	view    *View
 	sights  map[*string]sight // by rule
-	queries []PodQuery
+	queries []tracedQuery
 	terms   []func(Term) bool // the kinds of other pods' terms that were asked for
+	claims  []types.NamespacedName
+}
+
+type tracedQuery struct {
+	PodQuery
+	rule *string
 }
 
 // A sight is a set of the things that a rule has looked at.
@@ -16,7 +24,7 @@ type sight uint8
 const (
 	sawPods       sight = 1 << iota // a node's pods, or what they use
 	sawOtherNodes                   // nodes besides the one being checked
-	sawCounts                       // counts of pods, or of their terms
+	sawCounts                       // counts of pods, or of their terms or claims
 )
 
 func (v *View) startTrace() (stop func()) {
@@ -39,13 +47,19 @@ func (t *trace) noteReads(reads Reads) {
 
 func (t *trace) noteQuery(q PodQuery) {
 	if t.note(sawCounts); t != nil {
-		t.queries = append(t.queries, q)
+		t.queries = append(t.queries, tracedQuery{q, t.view.rule})
 	}
 }
 
 func (t *trace) noteTerms(wanted func(Term) bool) {
 	if t.note(sawCounts); t != nil {
 		t.terms = append(t.terms, wanted)
+	}
+}
+
+func (t *trace) noteClaim(claim types.NamespacedName) {
+	if t.note(sawCounts); t != nil {
+		t.claims = append(t.claims, claim)
 	}
 }
 

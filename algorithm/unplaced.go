@@ -26,7 +26,8 @@ const maxTried = 3
 
 // awaited returns one of the earlier pods whose placement could change what the
 // stages say of the nodes offered, or nil. The stages must have run under a trace.
-func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq[*Unplaced]) *Unplaced {
+// Pods that would be counted, though to no effect, are added to peers.
+func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq[*Unplaced], peers *[]*Unplaced) *Unplaced {
 	c := v.cluster
 	surveyed, readsNodesPods := c.trace.anyRuleSaw(sawPods|sawOtherNodes), c.trace.anyRuleSaw(sawPods)
 	if !readsNodesPods && !c.trace.anyRuleSaw(sawCounts) {
@@ -34,9 +35,13 @@ func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq
 	}
 	var others []*Unplaced
 	for u := range earlier {
+		matters := func(rule *string) bool {
+			*peers = append(*peers, u)
+			return !v.isSettledFor(u, rule, stages)
+		}
 		switch {
 		case u.ID() == IDOf(p):
-		case surveyed || v.wouldCount(u.pod, p):
+		case surveyed || v.wouldCount(u.pod, p, matters):
 			return u
 		case readsNodesPods:
 			others = append(others, u)
@@ -71,51 +76,41 @@ func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq
 }
 
 // wouldCount reports whether a pod, once placed, would be in a count that was
-// taken for p.
-func (v *View) wouldCount(other *AssignedPod, p *Pod) bool {
+// taken for p. Of the counts by query, only those of some rules matter.
+func (v *View) wouldCount(other *AssignedPod, p *Pod, matters func(rule *string) bool) bool {
 	t := v.cluster.trace
 	for _, term := range other.terms {
 		if slices.ContainsFunc(t.terms, func(wanted func(Term) bool) bool { return wanted(term.Term) }) && v.Matches(term.Pods, p) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(t.queries, func(q PodQuery) bool { return v.cluster.matchesQuery(q, other) })
+	for claim := range other.claims() {
+		if slices.Contains(t.claims, claim) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(t.queries, func(q tracedQuery) bool { return v.cluster.matchesQuery(q.PodQuery, other) && matters(q.rule) })
+}
+
+func (v *View) isSettledFor(u *Unplaced, rule *string, stages []stage) bool {
+	i := slices.IndexFunc(stages, func(s stage) bool { return s.rule == rule && s.Settled })
+	if v.rule = rule; i < 0 || u.since != v.cluster.nodesAdded {
+		return false
+	}
+	nodes := u.nodes.And(v.All())
+	return v.passing(rule, stages[i].Reads, stages[i].Check, nodes).Len() == nodes.Len()
 }
 
 // couldSway reports whether any combination of the rivals, put on the node, turns
-// it from passing to failing or back. It bypasses the columns and the change log.
+// it from passing to failing or back.
 func (v *View) couldSway(rivals []*Unplaced, stages []stage, n *Node) bool {
-	present := 0 // a bit for each rival
-	toggle := func(i int) {
-		p := rivals[i].pod
-		if present ^= 1 << i; present&(1<<i) != 0 {
-			p.NodeName, n.pods = n.Name, append(n.pods, p)
-			v.cluster.chargeResources(p, n.slot, +1)
-		} else {
-			n.pods = without(n.pods, p)
-			v.cluster.chargeResources(p, n.slot, -1)
-		}
-	}
-	defer func() {
-		for present != 0 {
-			toggle(bits.TrailingZeros(uint(present)))
-		}
-	}()
-
-	alone := v.passes(stages, n)
+	t := trial{view: v, node: n, stages: stages}
+	defer t.end()
+	alone := t.passes(nil)
 	for step := uint(1); step < 1<<len(rivals); step++ { // in Gray code order
-		if toggle(bits.TrailingZeros(step)); v.passes(stages, n) != alone {
+		if t.move(rivals[bits.TrailingZeros(step)].pod); t.passes(nil) != alone {
 			return true
 		}
 	}
 	return false
-}
-
-func (v *View) passes(stages []stage, n *Node) bool {
-	for i := range stages {
-		if v.rule = stages[i].rule; stages[i].Check(n) != Fits {
-			return false
-		}
-	}
-	return true
 }

@@ -49,6 +49,17 @@ func (v *View) Fail(err error) {
 	}
 }
 
+// Look lets a function that is no rule read the cluster, under its lock.
+func (c *Cluster) Look(at func(*View)) {
+	_ = c.judge(at) // only a rule can fail
+}
+
+// Node returns the node of this name, or nil.
+func (v *View) Node(name string) *Node {
+	v.cluster.trace.note(sawOtherNodes)
+	return v.cluster.node(name)
+}
+
 // judge runs one attempt under the cluster's lock. A rule's panic becomes an error.
 func (c *Cluster) judge(attempt func(*View)) (err error) {
 	c.mu.Lock()
@@ -63,7 +74,7 @@ func (c *Cluster) judge(attempt func(*View)) (err error) {
 				v.Fail(fmt.Errorf("panic: %v", cause))
 			}
 		}
-		c.scratch.release()
+		c.scratch.rewind(scratchMark{})
 		err = v.err
 	}()
 	attempt(v)

@@ -26,6 +26,7 @@ type daemonFlags struct {
 	qps          float32
 	burst        int
 	healthListen string
+	profiling    bool
 	verbosity    int
 }
 
@@ -33,6 +34,7 @@ func (f *daemonFlags) addTo(c *cobra.Command) {
 	c.Flags().Float32Var(&f.qps, "kube-api-qps", 2000, "the most requests a second to the API server")
 	c.Flags().IntVar(&f.burst, "kube-api-burst", 4000, "the most requests in a burst")
 	c.Flags().StringVar(&f.healthListen, "health-listen", "", "a second `address`, for /healthz, /readyz and /metrics alone, over plain HTTP")
+	c.Flags().BoolVar(&f.profiling, "profiling", false, "serve /debug/pprof/profile, /debug/pprof/heap and the like beside /metrics")
 	c.Flags().IntVarP(&f.verbosity, "v", "v", 0, "log more, up to 4")
 }
 
@@ -46,18 +48,23 @@ func (f *daemonFlags) check() error {
 	return nil
 }
 
-func (f *daemonFlags) connect() (*rest.Config, kubernetes.Interface, error) {
+func (f *daemonFlags) server() (*rest.Config, error) {
 	config, err := f.kube.ToRESTConfig()
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot find the cluster: %w", err)
+		return nil, fmt.Errorf("cannot find the cluster: %w", err)
 	}
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.UserAgent = f.qps, f.burst, "berth/"+strings.Trim(version(), "()")
-	client, err := kubernetes.NewForConfig(config)
+	return config, nil
+}
+
+func (d daemon) connect(server *rest.Config) (kubernetes.Interface, error) {
+	d.log.Info("Starting", "server", server.Host, "version", version())
+	client, err := kubernetes.NewForConfig(server)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot set up a client: %w", err)
+		return nil, fmt.Errorf("cannot set up a client: %w", err)
 	}
-	return config, client, nil
+	return client, nil
 }
 
 // A daemon is some work, and the servers that run beside it.

@@ -46,10 +46,14 @@ func explain(c *cobra.Command, flags *offlineFlags, names []string) error {
 		for _, pod := range q.pods {
 			id := algorithm.IDOf(pod)
 			explanation, err := q.cluster.Explain(c.Context(), q.profile, pod, flags.seed)
+			var preemption algorithm.Preemption
+			if explanation.Rejection != nil && !flags.disablePreemption {
+				preemption, err = q.cluster.Preempt(c.Context(), q.profile, pod, flags.seed)
+			}
 			if err != nil {
 				faults = append(faults, fmt.Errorf("could not judge %s: %w", id, err))
 			}
-			if !yield(report.NewExplanation(id, q.profile, explanation, err)) {
+			if !yield(report.NewExplanation(id, q.profile, explanation, preemption, err)) {
 				return
 			}
 		}

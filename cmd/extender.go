@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -108,21 +109,35 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 		return err
 	}
 
-	routes, verbs := serve.Health(hook.Ready, d.metrics), http.Handler(hook)
+	var called atomic.Bool
+	verbs := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		called.CompareAndSwap(false, r.Method == http.MethodPost)
+		hook.ServeHTTP(w, r)
+	}))
+	health := serve.Health{Ready: hook.Ready, Metrics: d.metrics, Profiling: f.profiling, Note: func() string {
+		if called.Load() {
+			return ""
+		}
+		return `no scheduler has called yet; "berth extender config" prints the set-up for one`
+	}}
+	routes := health.Routes()
 	if f.credentials.ClientCAFile != "" {
 		verbs = serve.Authenticated(verbs)
 	}
 	routes.Handle("/", verbs)
 	main.handler = routes
-	return d.run(c.Context(), hook.Run, main, port{what: "health checks", address: f.healthListen, handler: serve.Health(hook.Ready, d.metrics)})
+	return d.run(c.Context(), hook.Run, main, port{what: "health checks", address: f.healthListen, handler: health.Routes()})
 }
 
 func (f *extenderFlags) onCluster(d daemon, p *policy.Policy) (webhook, error) {
-	config, client, err := f.connect()
+	server, err := f.server()
 	if err != nil {
 		return nil, err
 	}
-	d.log.Info("Starting", "server", config.Host, "version", version())
+	client, err := d.connect(server)
+	if err != nil {
+		return nil, err
+	}
 	return factory.NewConfigFactory(client, factory.Options{Registry: f.rules, Logger: d.log, Metrics: d.metrics}).CreateExtender(p, f.options)
 }
 

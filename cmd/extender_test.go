@@ -3,13 +3,11 @@ package cmd_test
 import (
 	"fmt"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	. "github.com/berth-scheduler/berth/internal/fixture"
@@ -81,14 +79,10 @@ func behindAPolicyFile(t *testing.T, c *testcluster.Cluster) {
 }
 
 func noNeedlessEviction(t *testing.T, c *testcluster.Cluster) {
-	class := func(name string, value int32) Object {
-		return Plain(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value})
+	whole := func(name string, priority int32) PodBuilder {
+		return Pod(name).Requests("cpu=4").Priority(priority).With(func(p *v1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64) })
 	}
-	whole := func(name, class string) PodBuilder {
-		return Pod(name).Requests("cpu=4").With(func(p *v1.Pod) { p.Spec.PriorityClassName, p.Spec.TerminationGracePeriodSeconds = class, new(int64) })
-	}
-	c.Create(t, class("middle", 1), class("high", 2), Node("rackless"), Node("racked").Labels("rack=1"),
-		whole("cheap", "").On("rackless"), whole("dear", "middle").On("racked"), whole("urgent", "high"))
+	c.Create(t, Node("rackless"), Node("racked").Labels("rack=1"), whole("cheap", 0).On("rackless"), whole("dear", 1).On("racked"), whole("urgent", 2))
 	startKubeScheduler(t, c, "--listen", startExtender(t, c).address(t))
 	c.Await(t, "urgent", "racked")
 	c.Await(t, "cheap", "rackless")
@@ -127,8 +121,7 @@ func amongManyNodes(t *testing.T, c *testcluster.Cluster) {
 
 // answered returns the number of a verb's requests that the extender has answered.
 func (p process) answered(t *testing.T, verb string) string {
-	match := regexp.MustCompile(`berth_extender_requests_total\{result="answered",verb="` + verb + `"\} (\d+)`).FindStringSubmatch(p.fetch(t, "/metrics", ""))
-	return append(match, "", "")[1]
+	return p.metric(t, `berth_extender_requests_total{result="answered",verb="`+verb+`"}`)
 }
 
 func TestExtenderServesADump(t *testing.T) {
@@ -137,6 +130,9 @@ func TestExtenderServesADump(t *testing.T) {
 	e.awaitOK(t, "/readyz")
 	if got := e.answered(t, "filter"); got != "0" {
 		t.Errorf("before any call, the count of them is %q", got)
+	}
+	if got := e.fetch(t, "/readyz", ""); !strings.Contains(got, "no scheduler has called yet") {
+		t.Errorf("before any call, /readyz says %q", got)
 	}
 	for _, name := range []string{"web-1", "web-2"} { // the second must not wait for the first
 		got := e.fetch(t, "/filter", `{"Pod": {"metadata": {"namespace": "shop", "name": "`+name+`", "labels": {"app": "web"}}}, "NodeNames": ["east-1", "west-new"]}`)

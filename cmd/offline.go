@@ -16,19 +16,21 @@ import (
 
 // offlineFlags are shared by the commands that judge a cluster at rest.
 type offlineFlags struct {
-	policy        policyFlags
-	kube          *genericclioptions.ConfigFlags
-	files         []string
-	callExtenders bool
-	seed          uint64
-	now           time.Time
-	format        report.Format
+	policy            policyFlags
+	kube              *genericclioptions.ConfigFlags
+	files             []string
+	callExtenders     bool
+	disablePreemption bool
+	seed              uint64
+	now               time.Time
+	format            report.Format
 }
 
 func (f *offlineFlags) addTo(c *cobra.Command) {
 	f.policy.addTo(c)
 	addFilesFlag(c, &f.files)
 	c.Flags().BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders to filter and to score; they are never asked to bind")
+	addPreemptionFlag(c, &f.disablePreemption)
 	c.Flags().Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	c.Flags().TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339}, "the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
 	c.Flags().VarP(&f.format, "output", "o", "json, yaml or wide (default a table)")
@@ -44,7 +46,7 @@ type question struct {
 func (f *offlineFlags) load(c *cobra.Command) (question, error) {
 	if len(f.files) == 0 {
 		return question{}, usageError("name the cluster's files with -f; this writes one:\n" +
-			"kubectl get nodes,namespaces,pods,services,replicationcontrollers,replicasets,statefulsets -A -o json > cluster.json")
+			"kubectl get nodes,ns,pods,svc,rc,rs,sts,pdb,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments -A -o json > cluster.json")
 	}
 	p, profile, err := f.policy.load(c)
 	if err != nil {
@@ -54,7 +56,7 @@ func (f *offlineFlags) load(c *cobra.Command) (question, error) {
 		f.now = time.Now()
 	}
 	if f.callExtenders {
-		clients, err := extender.NewClients(p, extender.ClientOptions{Logger: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))})
+		clients, err := extender.NewClients(p, extender.ClientOptions{DryRun: true, Logger: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))})
 		if err != nil {
 			return question{}, err
 		}

@@ -50,7 +50,7 @@ func (p process) fetch(t *testing.T, path, body string) string {
 
 func (p process) awaitOK(t *testing.T, path string) {
 	t.Helper()
-	testcluster.Eventually(t, path, func() bool { return p.fetch(t, path, "") == "ok\n" })
+	testcluster.Eventually(t, path, func() bool { return strings.HasPrefix(p.fetch(t, path, ""), "ok\n") })
 }
 
 func wantQuiet(t *testing.T, p process) {
@@ -58,4 +58,22 @@ func wantQuiet(t *testing.T, p process) {
 	if log := p.Log(); strings.Contains(log, "level=WARN") || strings.Contains(log, "level=ERROR") {
 		t.Error("the log is not quiet")
 	}
+}
+
+// metric returns the value of a series, or "".
+func (p process) metric(t *testing.T, series string) string {
+	t.Helper()
+	_, rest, _ := strings.Cut(p.fetch(t, "/metrics", ""), "\n"+series+" ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
+func (p process) awaitText(t *testing.T, path, text string) {
+	t.Helper()
+	testcluster.Eventually(t, path+" to say "+text, func() bool { return strings.Contains(p.fetch(t, path, ""), text) })
+}
+
+func (p process) awaitLog(t *testing.T, text string) {
+	t.Helper()
+	testcluster.Eventually(t, "the log to say "+text, func() bool { return strings.Contains(p.Log(), text) })
 }

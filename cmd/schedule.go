@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -16,10 +17,11 @@ import (
 
 type scheduleFlags struct {
 	daemonFlags
-	policy      policyFlags
-	options     factory.Options
-	listen      string
-	leaderElect bool
+	policy   policyFlags
+	options  factory.Options
+	listen   string
+	shadow   bool
+	election electionFlags
 }
 
 func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -39,7 +41,9 @@ func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *
 	flags.DurationVar(&f.options.InitialBackoff, "pod-initial-backoff", factory.DefaultInitialBackoff, "how long a pod waits after its first error")
 	flags.DurationVar(&f.options.MaxBackoff, "pod-max-backoff", factory.DefaultMaxBackoff, "the longest that a pod waits after an error")
 	flags.StringVar(&f.listen, "listen", "", "`address` on which to serve /healthz, /readyz and /metrics, such as :10251")
-	flags.BoolVar(&f.leaderElect, "leader-elect", true, "schedule only while holding the Lease kube-system/<scheduler name>")
+	addPreemptionFlag(c, &f.options.DisablePreemption)
+	flags.BoolVar(&f.shadow, "shadow", false, "write nothing; log and count other schedulers' bindings that the Policy would have refused")
+	f.election.addTo(c)
 	return c
 }
 
@@ -50,7 +54,7 @@ func (f *scheduleFlags) check() error {
 	if err := checkSchedulerName(f.options.SchedulerName); err != nil {
 		return err
 	}
-	return f.daemonFlags.check()
+	return cmp.Or(f.election.check(), f.daemonFlags.check())
 }
 
 func checkSchedulerName(name string) error {
@@ -69,7 +73,20 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		return err
 	}
 	d := f.newDaemon(c)
-	config, client, err := f.connect()
+	server, err := f.server()
+	if err != nil {
+		return err
+	}
+	health := serve.Health{Metrics: d.metrics, Profiling: f.profiling}
+	var lease *election.Lease
+	if f.election.enabled && !f.shadow {
+		if lease, err = f.election.newLease(server, f.options.SchedulerName, d.log); err != nil {
+			return err
+		}
+		server.Wrap(lease.Guard)
+		health.Note = lease.Standing
+	}
+	client, err := d.connect(server)
 	if err != nil {
 		return err
 	}
@@ -79,18 +96,18 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		return err
 	}
 
-	run, ready := s.Run, s.Ready
-	if f.leaderElect {
-		lease, err := election.New(config, f.options.SchedulerName)
-		if err != nil {
-			return err
-		}
-		run = func(ctx context.Context) error { return lease.Lead(ctx, s.Run) }
-		ready = func() error { return lease.Ready(s.Ready) }
+	run := s.Run
+	if f.shadow {
+		run = s.RunShadow
+	} else if lease != nil {
+		run = func(ctx context.Context) error { return s.RunElected(ctx, lease.Lead) }
 	}
-	d.log.Info("Starting", "server", config.Host, "version", version())
-	health := serve.Health(ready, d.metrics)
+	health.Ready = s.Ready
 	return d.run(c.Context(), run,
-		port{what: "health checks", address: f.listen, handler: health},
-		port{what: "health checks", address: f.healthListen, handler: health})
+		port{what: "health checks", address: f.listen, handler: health.Routes()},
+		port{what: "health checks", address: f.healthListen, handler: health.Routes()})
+}
+
+func addPreemptionFlag(c *cobra.Command, disable *bool) {
+	c.Flags().BoolVar(disable, "disable-preemption", false, "never evict pods for one of higher priority")
 }

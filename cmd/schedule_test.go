@@ -6,10 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 	. "github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/testcluster"
 )
@@ -24,7 +28,9 @@ func TestScheduleOnARealServer(t *testing.T) {
 	cluster := testcluster.Start(t)
 	t.Run("each Service stays in one zone, spread over its racks", func(t *testing.T) { servicesKeepToAZone(t, cluster) })
 	t.Run("a pod that fits nowhere is bound when a node is added", func(t *testing.T) { nodeIsAdded(t, cluster) })
-	t.Run("only the holder of the lease schedules", func(t *testing.T) { onlyTheLeaderSchedules(t, cluster) })
+	t.Run("a StatefulSet's pods get local volumes, and follow them", func(t *testing.T) { podsFollowTheirVolumes(t, cluster) })
+	t.Run("a shadow writes nothing, and counts what it would have refused", func(t *testing.T) { shadowOnlyCounts(t, cluster) })
+	t.Run("a missing right is named", func(t *testing.T) { missingRightIsNamed(t, cluster) })
 }
 
 const services = 10
@@ -97,23 +103,92 @@ func nodeIsAdded(t *testing.T, c *testcluster.Cluster) {
 	p.Stop(t)
 }
 
-func onlyTheLeaderSchedules(t *testing.T, c *testcluster.Cluster) {
-	pod := Pod("first").With(func(p *v1.Pod) { p.Spec.SchedulerName = "twin" })
-	c.Create(t, Node("a"), pod)
-	leader := startSchedule(t, c, "--scheduler-name", "twin")
-	c.Await(t, "first", "a")
-	standby := startSchedule(t, c, "--scheduler-name", "twin")
-	standby.awaitOK(t, "/readyz")
-	if strings.Contains(standby.Log(), "Scheduling pods") {
-		t.Error("two replicas are scheduling")
+func podsFollowTheirVolumes(t *testing.T, c *testcluster.Cluster) {
+	c.RunControllers(t, "statefulset,persistentvolume-binder")
+	c.Create(t, Class("local", ""), Node("diskless").Has("cpu=64"))
+	for _, node := range []string{"a", "b", "c"} {
+		c.Create(t, Node(node), Volume("on-"+node, "local", "1Gi", node))
 	}
+	template := Pod("").Labels("app=db").Requests("cpu=1").Build()
+	c.Create(t, Plain(&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db"}, Spec: appsv1.StatefulSetSpec{
+		Replicas: new(int32(3)), Selector: Selector("app=db"), PodManagementPolicy: appsv1.ParallelPodManagement,
+		Template:             v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec},
+		VolumeClaimTemplates: []v1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: Claim("", "local", "1Gi").Build().Spec}},
+	}}))
+	p := startSchedule(t, c, "--leader-elect=false")
+	t.Cleanup(func() { // the controllers have stopped by then
+		for i := range 3 {
+			c.Delete(t, Pod(fmt.Sprint("db-", i)))
+		}
+	})
 
-	leader.Stop(t)
-	// Deleting the lease saves waiting for it to expire.
-	if err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(t.Context(), "twin", metav1.DeleteOptions{}); err != nil {
-		t.Fatal(err)
+	homes := func() (nodes []string) {
+		testcluster.Eventually(t, "three bound pods", func() bool {
+			pods, err := c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!="})
+			return err == nil && len(pods.Items) == 3
+		})
+		for i := range 3 {
+			node := c.Pod(t, fmt.Sprint("db-", i)).Spec.NodeName
+			claim, err := c.Client.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), fmt.Sprint("data-db-", i), metav1.GetOptions{})
+			if nodes = append(nodes, node); err != nil || claim.Spec.VolumeName != "on-"+node {
+				t.Errorf("db-%d is on %s, and its claim has the volume %q (%v)", i, node, claim.Spec.VolumeName, err)
+			}
+		}
+		return nodes
 	}
-	c.Create(t, pod.Named("second"))
-	c.Await(t, "second", "a")
-	standby.Stop(t)
+	before := homes()
+	for i := range 3 {
+		c.Delete(t, Pod(fmt.Sprint("db-", i)))
+	}
+	if after := homes(); !slices.Equal(after, before) || !slices.Equal(slices.Sorted(slices.Values(after)), []string{"a", "b", "c"}) {
+		t.Errorf("the pods were on %v, and then on %v", before, after)
+	}
+	p.Stop(t)
+}
+
+// grant gives a user some verbs on every resource, and returns its kubeconfig.
+func grant(t *testing.T, c *testcluster.Cluster, user string, verbs ...string) string {
+	name := metav1.ObjectMeta{Name: user + "-" + verbs[0]}
+	c.Create(t, Plain(&rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{Verbs: verbs, APIGroups: []string{"*"}, Resources: []string{"*"}}}}))
+	return bindRole(t, c, user, name.Name)
+}
+
+func bindRole(t *testing.T, c *testcluster.Cluster, user, role string) string {
+	c.Create(t, Plain(&rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: user + "-" + role},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
+	}))
+	return c.KubeconfigFor(t, user)
+}
+
+func shadowOnlyCounts(t *testing.T, c *testcluster.Cluster) {
+	c.Create(t, Node("racked").Labels("rack=1"), Node("rackless"), Pod("old").On("rackless"), Pod("good"), Pod("bad"))
+	p := startBerth(t, "schedule", "--shadow", "--kubeconfig", grant(t, c, "reader", "list", "watch"), "--policy-config-file", zoneAndRacks)
+	p.awaitLog(t, "Judging")
+	c.Create(t, Pod("static").On("rackless"))
+	for pod, node := range map[string]string{"good": "racked", "bad": "rackless"} {
+		if err := binding.Send(t.Context(), c.Client.CoreV1(), algorithm.IDOf(c.Pod(t, pod)), node); err != nil {
+			t.Fatal(err)
+		}
+	}
+	p.awaitText(t, "/metrics", `berth_shadow_bindings_total{result="allowed"} 1`)
+	p.awaitText(t, "/metrics", `berth_shadow_refusals_total{rule="HasRack"} 1`)
+	p.Stop(t)
+	if log := p.Log(); !strings.Contains(log, "pod=default/bad node=rackless") || strings.Count(log, "level=WARN")+strings.Count(log, "level=ERROR") != 1 {
+		t.Error("the log must have the one refusal, and no attempt to write")
+	}
+}
+
+// kube-scheduler's own two roles are enough, and only the second has storage classes.
+func missingRightIsNamed(t *testing.T, c *testcluster.Cluster) {
+	c.Create(t, Node("a"), Pod("p"))
+	p := startBerth(t, "schedule", "--leader-elect=false", "--kubeconfig", bindRole(t, c, "second", "system:kube-scheduler"))
+	testcluster.Eventually(t, "/readyz to name the right", func() bool { return p.fetch(t, "/readyz", "") == "forbidden to list and watch storageclasses\n" })
+	c.Await(t, "p", "")
+	bindRole(t, c, "second", "system:volume-scheduler")
+	p.awaitOK(t, "/readyz")
+	c.Await(t, "p", "a")
+	if got := p.fetch(t, "/debug/pprof/heap", ""); !strings.Contains(got, "404") {
+		t.Error("profiles are served without --profiling")
+	}
 }

@@ -36,7 +36,7 @@ func simulate(c *cobra.Command, flags *offlineFlags) error {
 		return err
 	}
 	loaded := time.Now()
-	placed, pending := scheduler.Simulate(c.Context(), q.cluster, q.profile, q.pods, flags.seed)
+	placed, pending := scheduler.Simulation{Cluster: q.cluster, Profile: q.profile, Seed: flags.seed, DisablePreemption: flags.disablePreemption}.Run(c.Context(), q.pods)
 	result := report.NewSimulation(placed, pending, loaded.Sub(began), time.Since(loaded))
 
 	faults := []error{result.Write(c.OutOrStdout(), flags.format)}

@@ -18,14 +18,14 @@ const callTimeout = 30 * time.Second
 
 // bind checks the predicates again, counts the pod on its node, and binds it.
 // Repeating a bind that has succeeded succeeds.
-func (h *Handler) bind(ctx context.Context, body []byte) (reply, error) {
-	var request extenderv1.ExtenderBindingArgs
-	if err := decode(body, &request); err != nil {
+func (h *Handler) bind(ctx context.Context, r request) (reply, error) {
+	var args extenderv1.ExtenderBindingArgs
+	if err := decode(r, &args); err != nil {
 		return nil, err
 	}
-	id := algorithm.PodID{Namespace: request.PodNamespace, Name: request.PodName, UID: request.PodUID}
+	id := algorithm.PodID{Namespace: args.PodNamespace, Name: args.PodName, UID: args.PodUID}
 	switch {
-	case id.Namespace == "" || id.Name == "" || id.UID == "" || request.Node == "":
+	case id.Namespace == "" || id.Name == "" || id.UID == "" || args.Node == "":
 		return nil, malformed(`the request needs all of "PodNamespace", "PodName", "PodUID" and "Node"`)
 	case h.options.Binder == nil:
 		return nil, errors.New("bind is off; start the extender with --enable-bind, or take bindVerb out of the scheduler's configuration")
@@ -38,15 +38,15 @@ func (h *Handler) bind(ctx context.Context, body []byte) (reply, error) {
 	found := h.find(ctx, id)
 	if found.Pod == nil || found.Node() != "" {
 		h.gate.settle(id, found, false)
-		return errorReply{}, outcome(id, request.Node, found)
+		return errorReply{}, outcome(id, args.Node, found)
 	}
-	if err := h.gate.claim(ctx, found.Pod, request.Node); err != nil {
+	if err := h.gate.claim(ctx, found.Pod, args.Node); err != nil {
 		return nil, err
 	}
 
-	err := binding.Send(ctx, h.options.Binder, id, request.Node)
+	err := binding.Send(ctx, h.options.Binder, id, args.Node)
 	if err == nil {
-		found.Pod.Spec.NodeName = request.Node
+		found.Pod.Spec.NodeName = args.Node
 	} else {
 		found = h.find(ctx, id)
 	}
@@ -54,7 +54,7 @@ func (h *Handler) bind(ctx context.Context, body []byte) (reply, error) {
 	if found.Node() == "" {
 		return nil, fmt.Errorf("cannot bind %s: %w", id, err)
 	}
-	return errorReply{}, outcome(id, request.Node, found)
+	return errorReply{}, outcome(id, args.Node, found)
 }
 
 // outcome says why a pod that is no longer waiting for a node is not on the one asked for.

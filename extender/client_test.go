@@ -50,7 +50,7 @@ func clientOf(t *testing.T, url, more string, options extender.ClientOptions) *e
 }
 
 func filterAB(t *testing.T, c *extender.Client) string {
-	refusals, err := c.Filter(t.Context(), pod("p").Build(), []*v1.Node{Node("a").Build(), Node("b").Build()})
+	refusals, err := c.Filter(t.Context(), big("p").Build(), []*v1.Node{Node("a").Build(), Node("b").Build()})
 	if err != nil {
 		return err.Error()
 	}
@@ -71,7 +71,7 @@ func TestClientSendsWhatKubeSchedulerDoes(t *testing.T) {
 	_, err := byNode.Prioritize(t.Context(), pod("p").Build(), []*v1.Node{Node("a").Build()})
 	check(t, errors.Join(err, byName.Bind(t.Context(), algorithm.IDOf(pod("p").Build()), "a")))
 	equal(t, "requests", got, []string{
-		"POST /v1/filter application/json " + encode(t, offer(pod("p"), "a b")),
+		"POST /v1/filter application/json " + encode(t, offer(big("p"), "a b")),
 		"POST /prioritize application/json " + encode(t, whole(pod("p"), Node("a"))),
 		`POST /v1/bind application/json {"PodName":"p","PodNamespace":"default","PodUID":"p","Node":"a"}`,
 	})
@@ -239,5 +239,34 @@ func TestABindReplysErrorIsToldFromAFailedCall(t *testing.T) {
 		err := clientOf(t, serving(t, replying(200, reply)), "", extender.ClientOptions{}).Bind(t.Context(), algorithm.PodID{}, "a")
 		_, replied := errors.AsType[extender.ReplyError](err)
 		equal(t, fmt.Sprint(err), []bool{err != nil, replied}, []bool{true, want})
+	}
+}
+
+func TestAnExtenderHasASayInWhoIsEvicted(t *testing.T) {
+	record := func(name string) []algorithm.AssignedPod {
+		return []algorithm.AssignedPod{{PodID: algorithm.IDOf(pod(name).Build())}}
+	}
+	candidates := []algorithm.Candidate{{Node: Node("a").Build(), Victims: record("a1"), Spared: record("a2")}, {Node: Node("b").Build(), Victims: record("b1")}}
+	const asked = `"preemptVerb": "preempt", ` + namesMode
+	for _, tc := range [][4]string{
+		{namesMode, `{"NodeNames": ["b"]}`, `"NodeNames":["a","b"]`, "b: b1"},
+		{asked, `{}`, `"NodeNameToMetaVictims":{"a":{"Pods":[{"UID":"a1"}]`, ""},
+		{`"preemptVerb": "preempt"`, `{"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": "a2"}]}, "ghost": {}, "b": null}}`, `"NodeNameToVictims":{"a":{"Pods":[{"metadata":{"name":"a1"`, "a: a2"},
+		{asked, `{"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": "b1"}]}}}`, "", "it chose a victim that is not on the node a"},
+	} {
+		c := clientOf(t, serving(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			contains(t, string(body), tc[2])
+			replying(http.StatusOK, tc[1])(w, r)
+		})), tc[0], extender.ClientOptions{})
+		got := ""
+		kept, err := c.Preempt(t.Context(), pod("p").Build(), candidates)
+		if err != nil {
+			got = err.Error()
+		}
+		for _, candidate := range kept {
+			got += candidate.Node.Name + ": " + candidate.Victims[0].Name
+		}
+		equal(t, tc[1], got, tc[3])
 	}
 }

@@ -31,6 +31,8 @@ const (
 
 // ClientOptions say where a [Client] reports its calls. Every field is optional.
 type ClientOptions struct {
+	// DryRun says that no pod will be bound, so that a [Handler] makes none wait for another.
+	DryRun bool
 	// Logger gets a warning for failed calls. It defaults to [slog.Default].
 	Logger *slog.Logger
 	// Metrics gets the client's metrics. Clients can share one.
@@ -40,6 +42,7 @@ type ClientOptions struct {
 // An endpoint is the way to one extender.
 type endpoint struct {
 	prefix, name string // with and without any password
+	dryRun       bool
 	http         *http.Client
 	log          *slog.Logger
 	metrics      clientMetrics
@@ -50,7 +53,7 @@ func newEndpoint(address url.URL, timeout time.Duration, tlsConfig *tls.Config, 
 	prefix := address.String()
 	address.User = nil
 	return &endpoint{
-		prefix: prefix, name: address.String(),
+		prefix: prefix, name: address.String(), dryRun: options.DryRun,
 		http: &http.Client{
 			Timeout:   cmp.Or(timeout, defaultTimeout),
 			Transport: utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: idleConnections}),
@@ -110,6 +113,9 @@ func post[Request, Reply any](ctx context.Context, e *endpoint, path string, req
 		return fmt.Errorf("the verb %q does not make a URL", path)
 	}
 	r.Header.Set("Content-Type", "application/json")
+	if e.dryRun {
+		r.Header.Set(dryRunHeader, "true")
+	}
 	response, err := e.http.Do(r)
 	if err != nil {
 		// The outer error quotes the URL's user, and this one can end up in a pod's status.

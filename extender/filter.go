@@ -7,12 +7,16 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-func (h *Handler) filter(ctx context.Context, body []byte) (reply, error) {
-	offer, err := h.readOffer(body)
+func (h *Handler) filter(ctx context.Context, r request) (reply, error) {
+	offer, err := h.readOffer(r)
 	if err != nil {
 		return nil, err
 	}
-	screening, err := h.gate.admit(ctx, offer.Offer)
+	judge := h.gate.admit
+	if r.dryRun || h.options.AtRest {
+		judge = h.gate.screen
+	}
+	screening, err := judge(ctx, offer.Offer)
 	if err != nil {
 		return nil, err
 	}

@@ -3,12 +3,11 @@ package extender
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -29,29 +28,42 @@ type gate struct {
 	// the cluster and losing its hold. It is taken before the cluster's lock.
 	mu       sync.Mutex
 	holds    map[algorithm.PodID]*hold
-	released chan struct{}                 // closed, and replaced, when a hold ends; nil if nobody waits
-	ended    *lru.Cache                    // the pods deleted last, whose requests may still be on the way
+	released chan struct{} // closed, and replaced, when a hold ends; nil if nobody waits
+	ended    *lru.Cache    // the pods deleted last, whose requests may still be on the way
+	refused  *lru.Cache    // the versions of the pods refused last, until they are marked for that
+	turns    map[algorithm.PodID]turn
 	assumed  map[algorithm.PodID]time.Time // the pods that bind put in the cluster, and when to check on them
 }
 
-// rememberedEnds is many seconds' worth of deletions in the busiest cluster.
-const rememberedEnds = 10_000
+// remembered is many seconds' worth of pods in the busiest cluster.
+const remembered = 10_000
 
 // A hold stands for a pod that has passed filter.
 type hold struct {
 	*algorithm.Unplaced
 	until   time.Time
-	awaited bool
+	matters bool             // some rule counts it, or is likely to
+	starved *algorithm.PodID // a pod that has waited for it in vain
+	boundTo string           // a node that is not known yet, so that the pod is in no count
 
 	// What the pod had when it passed.
 	version   string
 	condition *v1.PodCondition
+	// markDue says that the scheduler's mark for the attempt before has yet to be seen.
+	markDue bool
+}
+
+// A turn is given by a pod that keeps passing and is never bound, to one that it starved.
+type turn struct {
+	to    algorithm.PodID
+	until time.Time
 }
 
 func newGate(cluster *algorithm.Cluster, profile *algorithm.Profile, options *Options, metrics handlerMetrics) *gate {
 	return &gate{
 		cluster: cluster, profile: profile, options: options, metrics: metrics,
-		holds: map[algorithm.PodID]*hold{}, ended: lru.New(rememberedEnds), assumed: map[algorithm.PodID]time.Time{},
+		holds: map[algorithm.PodID]*hold{}, ended: lru.New(remembered), refused: lru.New(remembered),
+		turns: map[algorithm.PodID]turn{}, assumed: map[algorithm.PodID]time.Time{},
 	}
 }
 
@@ -59,16 +71,38 @@ func newGate(cluster *algorithm.Cluster, profile *algorithm.Profile, options *Op
 func (g *gate) admit(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	screening, err := g.await(ctx, offer)
-	id := algorithm.IDOf(offer.Pod)
+	id, version := algorithm.IDOf(offer.Pod), offer.Pod.ResourceVersion
+	var screening algorithm.Screening
+	err := g.giveWay(id)
+	if err == nil {
+		screening, err = g.await(ctx, offer)
+	}
 	g.release(id) // asking again means that the last attempt is over
-	if screening.Passed != nil && !g.options.AtRest && !g.isSettled(id) {
+	if err == nil {
+		maps.DeleteFunc(g.turns, func(_ algorithm.PodID, t turn) bool { return t.to == id || time.Until(t.until) <= 0 })
+	}
+
+	if screening.Passed == nil {
+		g.refused.Add(id, version)
+	} else if !g.isSettled(id) {
+		refusedAt, refused := g.refused.Get(id)
 		g.holds[id] = &hold{
-			Unplaced: screening.Passed, until: time.Now().Add(g.options.HoldLimit),
-			version: offer.Pod.ResourceVersion, condition: binding.Unscheduled(offer.Pod).DeepCopy(),
+			Unplaced: screening.Passed, until: time.Now().Add(g.options.HoldLimit), matters: screening.ReadsPods,
+			version: version, condition: binding.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
 		}
 	}
 	return screening, err
+}
+
+// giveWay fails a pod that is back for a new hold although its last one starved another.
+func (g *gate) giveWay(id algorithm.PodID) error {
+	if h := g.holds[id]; h != nil && h.starved != nil {
+		g.turns[id] = turn{*h.starved, time.Now().Add(2 * g.options.HoldLimit)} // long enough for a scheduler's backoff
+	}
+	if t, ok := g.turns[id]; ok && time.Until(t.until) > 0 {
+		return fmt.Errorf("%s goes first, since it has waited in vain for this pod to be bound", t.to)
+	}
+	return nil
 }
 
 // screen returns an answer that no held pod could change, once there is one.
@@ -81,16 +115,18 @@ func (g *gate) screen(ctx context.Context, offer algorithm.Offer) (algorithm.Scr
 // await is called with mu held, and lets go of it while it waits.
 func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
 	for waited := false; ; waited = true {
-		nextExpiry := g.expire()
+		lookAgain := g.expire()
 		screening, err := g.cluster.Screen(ctx, g.profile, offer, g.unplaced)
-		if screening.Awaits == nil {
+		var awaited *hold
+		if screening.Awaits != nil {
+			awaited = g.holds[screening.Awaits.ID()]
+			awaited.matters = true
+		} else if lookAgain = g.graceFor(screening.Peers); err != nil || time.Until(lookAgain) <= 0 || ctx.Err() != nil {
 			return screening, err
 		}
 		if !waited {
 			g.metrics.waits.Inc()
 		}
-		earlier := screening.Awaits.ID()
-		g.holds[earlier].awaited = true
 		if g.released == nil {
 			g.released = make(chan struct{})
 		}
@@ -99,14 +135,30 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 		g.mu.Unlock()
 		select {
 		case <-released:
-		case <-time.After(time.Until(nextExpiry)):
+		case <-time.After(time.Until(lookAgain)):
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
-		if ctx.Err() != nil {
-			return algorithm.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", earlier)
+		if ctx.Err() != nil && awaited != nil {
+			awaited.starved = new(algorithm.IDOf(offer.Pod))
+			return algorithm.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", awaited.ID())
 		}
 	}
+}
+
+// peerGrace is how long after it passed a pod is waited for by peers whose filter
+// it cannot change. Without that, a burst of replicas would all be scored as if
+// they were the second.
+const peerGrace = 500 * time.Millisecond
+
+// graceFor returns when the last of the peers' graces ends.
+func (g *gate) graceFor(peers []*algorithm.Unplaced) (end time.Time) {
+	for i := 0; i < len(peers) && len(g.profile.Priorities) > 0; i++ {
+		if at := g.holds[peers[i].ID()].until.Add(peerGrace - g.options.HoldLimit); at.After(end) {
+			end = at
+		}
+	}
+	return end
 }
 
 func (g *gate) unplaced(yield func(*algorithm.Unplaced) bool) {
@@ -127,9 +179,9 @@ func (g *gate) expire() (next time.Time) {
 			}
 			continue
 		}
-		if g.release(id); h.awaited {
+		if g.release(id); h.matters {
 			g.metrics.expiries.Inc()
-			g.options.Logger.Warn("Stopped waiting for a pod that passed filter and was never bound", "pod", id.String(), "after", g.options.HoldLimit)
+			g.options.Logger.Warn("A pod that passed filter is still not bound, and no longer counts", "pod", id.String(), "after", g.options.HoldLimit)
 		}
 	}
 	return next
@@ -150,43 +202,4 @@ func (g *gate) isSettled(id algorithm.PodID) bool {
 	_, ended := g.ended.Get(id)
 	_, assumed := g.assumed[id]
 	return ended || !assumed && g.cluster.Has(id)
-}
-
-func (g *gate) observe(pod *v1.Pod) {
-	bound := pod.Spec.NodeName != ""
-	if algorithm.Finished(pod) || !bound && pod.DeletionTimestamp != nil {
-		g.observeEnd(pod)
-		return
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if id := algorithm.IDOf(pod); bound {
-		g.cluster.Set(pod)
-		delete(g.assumed, id)
-		g.release(id)
-	} else if h := g.holds[id]; h != nil && h.isNewlyUnscheduled(pod) {
-		g.release(id)
-	}
-}
-
-// observeEnd takes a pod that will never hold room again.
-func (g *gate) observeEnd(pod *v1.Pod) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	id := algorithm.IDOf(pod)
-	g.cluster.Delete(pod)
-	delete(g.assumed, id)
-	g.release(id)
-	if id.UID != "" { // without one, a namesake would be taken for it
-		g.ended.Add(id, nil)
-	}
-}
-
-// isNewlyUnscheduled tells the failure of the attempt that is held from that of an earlier one.
-func (h *hold) isNewlyUnscheduled(pod *v1.Pod) bool {
-	if order, err := resourceversion.CompareResourceVersion(pod.ResourceVersion, h.version); err == nil && order <= 0 {
-		return false
-	}
-	condition := binding.Unscheduled(pod)
-	return condition != nil && !equality.Semantic.DeepEqual(condition, h.condition)
 }

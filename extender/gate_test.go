@@ -179,3 +179,72 @@ func TestNobodyIsEvictedForAPodWhoseZoneIsStillOpen(t *testing.T) {
 		equal(t, "nodes kept", slices.Sorted(slices.Values(kept)), []string{"b"})
 	})
 }
+
+func TestAPodThatKeepsPassingAndIsNeverBoundGivesWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{})
+		r.filter(web("stuck"), "a b")
+		contains(t, r.filter(web("next"), "a b"), "depends on where default/stuck goes")
+		for range 2 {
+			contains(t, r.filter(web("stuck"), "a b"), "default/next goes first")
+		}
+		equal(t, "the starved pod", r.filter(web("next"), "a b"), "a b")
+		r.set(web("next").On("b"))
+		equal(t, "the stuck pod", r.filter(web("stuck"), "a b"), "b")
+	})
+}
+
+func TestTheMarkOfARefusalDoesNotEndTheNextAttemptsHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{}, Node("bare"))
+		r.filter(web("first"), "bare")
+		r.filter(web("first"), "a") // before the scheduler has seen its own mark
+		r.set(unscheduled(web("first"), "11", "no rack"))
+		second := r.later(web("second"), "a b")
+		equal(t, "after the late mark", second(), "waiting")
+		r.set(unscheduled(web("first"), "12", "the bind failed"))
+		equal(t, "after the next", second(), "a b")
+	})
+}
+
+func TestOnceTheZoneIsSettledASlowPeerCostsOnlyAMoment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := newRig(t, extender.Options{}, web("peer").On("a")), time.Now()
+		r.filter(web("slow"), "a b")
+		equal(t, "answer", r.filter(web("next"), "a b"), "a")
+		equal(t, "wait", time.Since(began), 500*time.Millisecond)
+
+		<-time.After(time.Minute)
+		r.filter(pod("other"), "a")
+		equal(t, "expiries", count(t, r.metrics, "berth_extender_expired_holds_total"), 2)
+	})
+}
+
+func TestAPodBoundToAnUnknownNodeIsWaitedForUntilTheNodeIsKnown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, fresh := newRig(t, extender.Options{}), racked("new").Zone("y")
+		ask[extenderv1.ExtenderFilterResult](r, "filter", whole(web("first"), fresh))
+		r.set(web("first").On("new"))
+		second := r.later(web("second"), "a b")
+		equal(t, "at first", second(), "waiting")
+		r.set(fresh)
+		equal(t, "afterwards", second(), "b")
+	})
+}
+
+func TestANominatedPodKeepsItsRoomAndItsZone(t *testing.T) {
+	nominee := unscheduled(web("first").Requests("cpu=3"), "11", "").With(func(p *v1.Pod) { p.Status.NominatedNodeName = "b" })
+	r := newRig(t, extender.Options{AtRest: true}, nominee)
+	equal(t, "a sibling", r.filter(web("second"), "a b"), "b")
+	equal(t, "a big pod", r.filter(big("p"), "a b"), "a")
+	equal(t, "a big pod of higher priority", r.filter(big("p").Priority(1), "a b"), "a b")
+	r.Delete(nominee.Build())
+	equal(t, "once it has gone", r.filter(big("p"), "a b"), "a b")
+}
+
+func TestADryRunMakesNobodyWait(t *testing.T) {
+	r := newRig(t, extender.Options{MaxWait: time.Millisecond})
+	equal(t, "refusals", filterAB(t, clientOf(t, serving(t, r), namesMode, extender.ClientOptions{DryRun: true})), "map[]")
+	equal(t, "a pod that needs the whole node", r.filter(pod("q").Requests("cpu=4"), "a b"), "a b")
+	equal(t, "waits", count(t, r.metrics, "berth_extender_waits_total"), 0)
+}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/julienschmidt/httprouter"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
@@ -59,6 +60,7 @@ type Handler struct {
 	router  *httprouter.Router
 	metrics handlerMetrics
 
+	decoding  json.Options
 	buffers   sync.Pool // for a request, and then its reply
 	lastOffer atomic.Pointer[wireOffer]
 
@@ -79,6 +81,7 @@ func NewHandler(cluster *algorithm.Cluster, profile *algorithm.Profile, options 
 	h := &Handler{
 		cluster: cluster, profile: profile, options: options,
 		router: httprouter.New(), metrics: newHandlerMetrics(options.Metrics),
+		decoding:      lenient(),
 		buffers:       sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		faultWarnings: rate.Sometimes{Interval: warningInterval},
 	}
@@ -106,8 +109,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.S
 func (h *Handler) Set(obj metav1.Object) {
 	if pod, ok := obj.(*v1.Pod); ok {
 		h.gate.observe(pod)
-	} else {
-		h.cluster.Set(obj)
+	} else if _, isNode := obj.(*v1.Node); h.cluster.Set(obj) && isNode {
+		h.gate.observeNode(obj.GetName())
 	}
 }
 
@@ -120,8 +123,8 @@ func (h *Handler) Delete(obj metav1.Object) {
 	}
 }
 
-// A verb answers the body of a request.
-type verb func(ctx context.Context, body []byte) (reply, error)
+// A verb answers a request.
+type verb func(context.Context, request) (reply, error)
 
 // route serves a verb. A sound request that cannot be answered gets the status onFault.
 func (h *Handler) route(name string, onFault int, answer verb) {
@@ -137,7 +140,7 @@ func (h *Handler) route(name string, onFault int, answer verb) {
 		var result reply
 		err := cmp.Or(readBody(w, r, buffer), h.options.Ready())
 		if err == nil {
-			result, err = answer(ctx, buffer.Bytes())
+			result, err = answer(ctx, request{buffer.Bytes(), h.decoding, r.Header.Get(dryRunHeader) != ""})
 		}
 		status, count := http.StatusOK, metrics.answered
 		if err != nil {

@@ -128,6 +128,7 @@ func TestBadRequestsGetAClearErrorAndTheHandlerCarriesOn(t *testing.T) {
 		{"filter", `{` + p + `, "Nodes": {"items": [null]}}`, "Nodes.items[0] has no metadata.name"},
 		{"filter", `{` + p + `, "Nodes": {"items": [{"metadata": {"name": "a"}, "spec": 1}]}}`, "Nodes.items[0] is not a node"},
 		{"preempt", `{` + p + `, "NodeNameToMetaVictims": {"a": {"Pods": [null]}}}`, "has no UID"},
+		{"filter", `{"Pod": {"spec": {"overhead": {"cpu": "1e-200000000"}}}}`, "an exponent of 99"},
 		{"bind", `{"PodName": "p", "PodNamespace": "n", "Node": "a"}`, "needs all of"},
 		{"filter", `{` + p + `, "NodeNames": [""` + strings.Repeat(`,""`, 100_000) + `]}`, "100,000 items at most"},
 		{"filter", `{"Pod": {"kind": "` + strings.Repeat("x", 4<<20) + `"}}`, "4 MiB at most"},

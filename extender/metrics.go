@@ -1,9 +1,9 @@
 package extender
 
 import (
-	"errors"
-
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/berth-scheduler/berth/internal/metrics"
 )
 
 type handlerMetrics struct {
@@ -14,18 +14,10 @@ type handlerMetrics struct {
 
 func newHandlerMetrics(r prometheus.Registerer) handlerMetrics {
 	return handlerMetrics{
-		requests: register(r, prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "berth_extender_requests_total", Help: "Requests from schedulers, by verb and result: answered, failed or bad_request.",
-		}, []string{"verb", "result"})),
-		seconds: register(r, prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "berth_extender_request_duration_seconds", Help: "Time taken over a request from a scheduler, waiting included.", Buckets: buckets(),
-		}, []string{"verb"})),
-		waits: register(r, prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "berth_extender_waits_total", Help: "Times that a request had to wait for an earlier pod to be placed.",
-		})),
-		expiries: register(r, prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "berth_extender_expired_holds_total", Help: "Pods that were waited for until the hold limit. Rules that count pods may have been broken since.",
-		})),
+		requests: metrics.Counter(r, "berth_extender_requests_total", "Requests from schedulers, by verb and result: answered, failed or bad_request.", "verb", "result"),
+		seconds:  metrics.Histogram(r, "berth_extender_request_duration_seconds", "Time taken over a request from a scheduler, waiting included.", buckets(), "verb"),
+		waits:    metrics.Counter(r, "berth_extender_waits_total", "Times that a request had to wait for an earlier pod to be placed.").WithLabelValues(),
+		expiries: metrics.Counter(r, "berth_extender_expired_holds_total", "Pods that passed filter and were not bound within the hold limit. Rules that count pods may have been broken since.").WithLabelValues(),
 	}
 }
 
@@ -51,27 +43,10 @@ type clientMetrics struct {
 
 func newClientMetrics(r prometheus.Registerer) clientMetrics {
 	return clientMetrics{
-		calls: register(r, prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "berth_extender_calls_total", Help: "Calls to the Policy's extenders, by extender, verb and result: answered or failed.",
-		}, []string{"extender", "verb", "result"})),
-		seconds: register(r, prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "berth_extender_call_duration_seconds", Help: "Time taken by a call to one of the Policy's extenders.", Buckets: buckets(),
-		}, []string{"extender", "verb"})),
+		calls:   metrics.Counter(r, "berth_extender_calls_total", "Calls to the Policy's extenders, by extender, verb and result: answered or failed.", "extender", "verb", "result"),
+		seconds: metrics.Histogram(r, "berth_extender_call_duration_seconds", "Time taken by a call to one of the Policy's extenders.", buckets(), "extender", "verb"),
 	}
 }
 
 // buckets run from 100 µs to 6.5 s.
 func buckets() []float64 { return prometheus.ExponentialBuckets(0.0001, 4, 9) }
-
-// register returns the collector to use: the one given, or its twin that is registered already.
-func register[C prometheus.Collector](r prometheus.Registerer, c C) C {
-	if r == nil {
-		return c
-	}
-	if twin, ok := errors.AsType[prometheus.AlreadyRegisteredError](r.Register(c)); ok {
-		if existing, ok := twin.ExistingCollector.(C); ok {
-			return existing
-		}
-	}
-	return c
-}

@@ -40,28 +40,28 @@ func (n *wireNode) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return err
 }
 
-func (h *Handler) readOffer(body []byte) (*wireOffer, error) {
+func (h *Handler) readOffer(r request) (*wireOffer, error) {
 	// Where every node passes filter, the request to prioritize is the same one.
-	if last := h.lastOffer.Load(); last != nil && bytes.Equal(last.body, body) {
+	if last := h.lastOffer.Load(); last != nil && bytes.Equal(last.body, r.body) {
 		return last, nil
 	}
-	var request struct {
+	var args struct {
 		Pod       wirePod
 		Nodes     struct{ Items list[wireNode] }
 		NodeNames nameList
 	}
-	if err := decode(body, &request); err != nil {
+	if err := decode(r, &args); err != nil {
 		return nil, err
 	}
-	switch pod, err := request.Pod.get(); {
+	switch pod, err := args.Pod.get(); {
 	case err != nil:
 		return nil, err
-	case len(request.Nodes.Items) > 0:
-		return h.offerOfWholeNodes(pod, request.Nodes.Items)
-	case len(request.NodeNames) == 0:
+	case len(args.Nodes.Items) > 0:
+		return h.offerOfWholeNodes(pod, args.Nodes.Items)
+	case len(args.NodeNames) == 0:
 		return nil, malformed(`the request offers no node; list some in "NodeNames", or in the "items" of "Nodes"`)
 	default:
-		offer := &wireOffer{Offer: algorithm.Offer{Pod: pod, Nodes: request.NodeNames}, body: bytes.Clone(body)}
+		offer := &wireOffer{Offer: algorithm.Offer{Pod: pod, Nodes: args.NodeNames}, body: bytes.Clone(r.body)}
 		h.lastOffer.Store(offer)
 		return offer, nil
 	}
@@ -79,7 +79,7 @@ func (h *Handler) offerOfWholeNodes(pod *v1.Pod, nodes []wireNode) (*wireOffer, 
 		}
 		if !h.cluster.HasNodeAt(sent.name, sent.version) {
 			node := &v1.Node{}
-			if err := json.Unmarshal(sent.text, node, lenient()); err != nil {
+			if err := json.Unmarshal(sent.text, node, h.decoding); err != nil {
 				return nil, malformed("Nodes.items[%d] is not a node: %.500v", i, err)
 			}
 			offer.Objects = append(offer.Objects, node)

@@ -1,6 +1,7 @@
 package extender
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -35,21 +36,25 @@ type victim struct {
 }
 
 // preempt keeps the nodes that the pod would pass once their victims were gone.
-func (h *Handler) preempt(ctx context.Context, body []byte) (reply, error) {
-	var request preemptRequest
-	if err := decode(body, &request); err != nil {
+func (h *Handler) preempt(ctx context.Context, r request) (reply, error) {
+	var args preemptRequest
+	if err := decode(r, &args); err != nil {
 		return nil, err
 	}
-	pod, err := request.Pod.get()
+	pod, err := args.Pod.get()
 	if err != nil {
 		return nil, err
 	}
 	candidates := map[string]victims{}
-	for _, some := range []map[string]victims{request.NodeToVictims, request.NodeToMetaVictims, request.NodeNameToVictims, request.NodeNameToMetaVictims} {
+	for _, some := range []map[string]victims{args.NodeToVictims, args.NodeToMetaVictims, args.NodeNameToVictims, args.NodeNameToMetaVictims} {
 		maps.Copy(candidates, some)
 	}
 	if len(candidates) == 0 {
 		return nil, malformed(`the request offers no node; list some in "NodeNameToMetaVictims" or "NodeNameToVictims"`)
+	}
+
+	if len(candidates) > maxListLength {
+		return nil, malformed("%v", errListTooLong)
 	}
 
 	kept := map[string]victims{}
@@ -68,7 +73,7 @@ func (h *Handler) preempt(ctx context.Context, body []byte) (reply, error) {
 			continue // berth chooses no victims, and a node without any would fail the whole preemption
 		}
 		screening, err := h.gate.screen(ctx, offer)
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		if screening.Passed != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-func (h *Handler) prioritize(ctx context.Context, body []byte) (reply, error) {
-	offer, err := h.readOffer(body)
+func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
+	offer, err := h.readOffer(r)
 	if err != nil {
 		return nil, err
 	}

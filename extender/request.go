@@ -11,6 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/internal/quantity"
 )
 
 // The limits of a request.
@@ -42,7 +44,7 @@ func malformed(format string, args ...any) error {
 
 // lenient reads as the scheduler's own encoding/json does. Keys have changed case over the releases.
 func lenient() json.Options {
-	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), quantity.Bounded())
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error {
@@ -58,9 +60,18 @@ func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error 
 	return nil
 }
 
+// dryRunHeader marks a request about a pod that will not be bound.
+const dryRunHeader = "Berth-Dry-Run"
+
+type request struct {
+	body     []byte // good until the reply is written
+	decoding json.Options
+	dryRun   bool
+}
+
 // decode keeps no part of the body.
-func decode[Request any](body []byte, into *Request) error {
-	if err := json.Unmarshal(body, into, lenient()); err != nil {
+func decode[Body any](r request, into *Body) error {
+	if err := json.Unmarshal(r.body, into, r.decoding); err != nil {
 		return malformed("the request is not the whole JSON of this verb: %.500v", err)
 	}
 	return nil

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -21,20 +21,26 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/internal/volumes"
 )
 
 // api is the [scheduler.API] of a real server.
 type api struct {
+	devices.Writer
 	client             kubernetes.Interface
 	extenders          extender.Clients
 	controller, sender string       // of events
 	events             atomic.Int64 // keeps apart the names of simultaneous events
 }
 
-func newAPI(client kubernetes.Interface, schedulerName string, extenders extender.Clients) *api {
+func newAPI(client kubernetes.Interface, cluster *algorithm.Cluster, schedulerName string, extenders extender.Clients) *api {
 	host, _ := os.Hostname() // without one, the scheduler's name will do
-	return &api{client: client, extenders: extenders, controller: schedulerName, sender: fmt.Sprintf("%.128s", schedulerName+"-"+host)}
+	return &api{
+		Writer: devices.Writer{Client: client.ResourceV1(), Cluster: cluster},
+		client: client, extenders: extenders, controller: schedulerName, sender: fmt.Sprintf("%.128s", schedulerName+"-"+host),
+	}
 }
 
 // Bind leaves the pod to the extender that binds it, if there is one.
@@ -45,43 +51,72 @@ func (a *api) Bind(ctx context.Context, pod *v1.Pod, node string) error {
 		case err == nil:
 			return nil
 		case !binder.Ignorable():
-			return asAPIError(fmt.Errorf("extender: %w", err))
+			if _, replied := errors.AsType[extender.ReplyError](err); replied {
+				return binding.Refusal(fmt.Errorf("extender: %w", err))
+			}
+			return fmt.Errorf("extender: %w", err)
 		}
 	}
 	return binding.Send(ctx, a.client.CoreV1(), id, node)
-}
-
-// asAPIError makes an extender's own Error a conflict, which the loop takes for
-// a refusal only once it has read that the pod is not bound.
-func asAPIError(err error) error {
-	if _, ok := errors.AsType[extender.ReplyError](err); !ok {
-		return err
-	}
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: err.Error()}}
 }
 
 func (a *api) Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error) {
 	return a.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 }
 
-func (a *api) SetCondition(ctx context.Context, pod *v1.Pod, condition v1.PodCondition) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-		Status struct {
-			Conditions []v1.PodCondition `json:"conditions"`
-			// Always null: another scheduler's stale nomination would stop autoscalers from adding a node.
-			NominatedNodeName *string `json:"nominatedNodeName"`
-		} `json:"status"`
-	}
-	patch.Metadata.ResourceVersion, patch.Status.Conditions = pod.ResourceVersion, []v1.PodCondition{condition}
+// A statusPatch is refused unless the pod has the UID or the version that it names.
+type statusPatch struct {
+	Metadata struct {
+		UID             types.UID `json:"uid,omitempty"`
+		ResourceVersion string    `json:"resourceVersion,omitempty"`
+	} `json:"metadata"`
+	Status struct {
+		Conditions []v1.PodCondition `json:"conditions"`
+		// Null clears it: a stale nomination would stop autoscalers from adding a node.
+		NominatedNodeName json.RawMessage `json:"nominatedNodeName,omitempty"`
+	} `json:"status"`
+}
+
+func (a *api) patchStatus(ctx context.Context, pod algorithm.PodID, patch statusPatch) error {
 	body, err := json.Marshal(patch)
-	if err != nil {
+	if err == nil {
+		_, err = a.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	}
+	return err
+}
+
+func (a *api) SetStatus(ctx context.Context, pod *v1.Pod, condition v1.PodCondition, nominatedNode string) error {
+	var patch statusPatch
+	patch.Metadata.ResourceVersion, patch.Status.Conditions = pod.ResourceVersion, []v1.PodCondition{condition}
+	if patch.Status.NominatedNodeName = json.RawMessage("null"); nominatedNode != "" {
+		patch.Status.NominatedNodeName = strconv.AppendQuote(nil, nominatedNode)
+	}
+	return a.patchStatus(ctx, algorithm.IDOf(pod), patch)
+}
+
+func (a *api) Evict(ctx context.Context, pod algorithm.PodID) error {
+	var patch statusPatch
+	patch.Metadata.UID, patch.Status.Conditions = pod.UID, []v1.PodCondition{{
+		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now(),
+		Reason: v1.PodReasonPreemptionByScheduler, Message: a.controller + ": preempting to accommodate a higher priority pod",
+	}}
+	err := a.patchStatus(ctx, pod, patch)
+	if err == nil {
+		err = a.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+	}
+	if apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
+		if now, readErr := a.Pod(ctx, pod); binding.Found(pod, now, readErr).Gone {
+			return apierrors.NewNotFound(v1.Resource("pods"), pod.Name)
+		}
+	}
+	return err
+}
+
+func (a *api) Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error {
+	if err := volumes.Write(ctx, a.client.CoreV1(), a.Cluster, reserved); err != nil {
 		return err
 	}
-	_, err = a.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
-	return err
+	return a.Writer.Write(ctx, pod, reserved)
 }
 
 // Record writes the event directly. client-go's broadcaster would start a

@@ -83,20 +83,20 @@ func ownRules(t *testing.T) *factory.Registry {
 }
 
 func TestPredicatesRunInAFixedOrderUnderThePolicysNames(t *testing.T) {
-	const mandatory = "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints NoClaims"
+	const mandatory = "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints ResourceClaims RequiredFeatures"
 	const defaults = "SchedulingGates MatchNodeSelector CheckNodeUnschedulable HostName PodToleratesNodeTaints MatchNodeSelector " +
-		"PodFitsHostPorts PodFitsResources NoClaims EvenPodsSpread MatchInterPodAffinity"
+		"PodFitsHostPorts PodFitsResources NoDiskConflict MaxCSIVolumeCountPred CheckVolumeBinding NoVolumeZoneConflict EvenPodsSpread MatchInterPodAffinity ResourceClaims RequiredFeatures"
 	for text, want := range map[string]string{
 		`{}`:                 defaults,
 		`{"priorities": []}`: defaults,
 		`{"predicates": []}`: mandatory,
-		`{"predicates": [{"name": "NoDiskConflict"}, {"name": "checkServiceAffinity"}]}`:                 mandatory,
+		`{"predicates": [{"name": "NoDiskConflict"}, {"name": "checkServiceAffinity"}]}`:                 "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints NoDiskConflict ResourceClaims RequiredFeatures",
 		`{"extends": "DefaultProvider", "predicates": [{"name": "Licensed"}, {"name": "Licensed"}]}`:     defaults + " Licensed",
-		`{"predicates": [{"name": "Licensed"}, {"name": "PodFitsResources"}, {"name": "PodFitsPorts"}]}`: "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints PodFitsPorts PodFitsResources NoClaims Licensed",
+		`{"predicates": [{"name": "Licensed"}, {"name": "PodFitsResources"}, {"name": "PodFitsPorts"}]}`: "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints PodFitsPorts PodFitsResources ResourceClaims RequiredFeatures Licensed",
 		`{"predicates": [{"name": "HostName"}, {"name": "GeneralPredicates"}]}`: "SchedulingGates GeneralPredicates CheckNodeUnschedulable HostName " +
-			"PodToleratesNodeTaints GeneralPredicates NoClaims",
+			"PodToleratesNodeTaints GeneralPredicates ResourceClaims RequiredFeatures",
 		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {}}}, {"argument": {"labelsPresence": {}}}]}`: "SchedulingGates " +
-			"CheckNodeUnschedulable PodToleratesNodeTaints labelsPresence Zone NoClaims",
+			"CheckNodeUnschedulable PodToleratesNodeTaints labelsPresence Zone ResourceClaims RequiredFeatures",
 	} {
 		var names []string
 		for _, rule := range build(t, ownRules(t), text).Predicates {

@@ -38,7 +38,12 @@ func TestOnARealServer(t *testing.T) {
 		"nothing is placed before every list is in":         nothingBeforeEveryList,
 		"deleting the pod that repels another wakes it":     repellingPodGoes,
 		"a gated pod is left alone":                         gatedPodIsLeftAlone,
-		"a pod with a claim stays pending":                  claimStaysPending,
+		"a pod whose claim is missing stays pending":        claimStaysPending,
+
+		"a burst of pods gets each device once":                   eachDeviceOnce,
+		"a new claim is not mistaken for its namesake":            provisionedThenRecreated,
+		"a victim is marked and deleted, and its namesake is not": victimIsMarkedAndDeleted,
+		"a new leader first catches up":                           newLeaderCatchesUp,
 
 		"an extender catches up after a gap in its watch":     extenderCatchesUpAfterAGap,
 		"berth's extender looks after a resource for berth":   berthCallsBerth,
@@ -289,8 +294,8 @@ func gatedPodIsLeftAlone(t *testing.T, c *testcluster.Cluster) {
 
 func claimStaysPending(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"), Pod("db").With(func(p *v1.Pod) {
-		p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+		p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}}}}
 	}))
-	schedule(t, c.Client, factory.Options{}, `{"predicates": []}`)
-	c.Await(t, "db", "Unschedulable: 0/1 nodes are available: berth cannot place pods with persistent volume claims yet.")
+	schedule(t, c.Client, factory.Options{}, `{}`)
+	c.Await(t, "db", "Unschedulable: 0/1 nodes are available: persistentvolumeclaim \"absent\" not found. not found")
 }

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -35,7 +34,8 @@ func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions
 	if err != nil {
 		return nil, err
 	}
-	e := &Extender{session: session{factory: f, noun: "extender"}, profile: profile}
+	cluster := algorithm.NewCluster(f.options.Clock)
+	e := &Extender{session: session{factory: f, cluster: cluster, noun: "extender"}, profile: profile}
 	handlerOptions := extender.Options{
 		MaxWait: options.MaxWait, HoldLimit: options.HoldLimit,
 		Ready: e.Ready, Logger: f.options.Logger, Metrics: f.options.Metrics,
@@ -43,7 +43,7 @@ func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions
 	if options.EnableBind {
 		handlerOptions.Binder = f.client.CoreV1()
 	}
-	e.handler = extender.NewHandler(algorithm.NewCluster(f.options.Clock), profile, handlerOptions)
+	e.handler = extender.NewHandler(cluster, profile, handlerOptions)
 	return e, nil
 }
 
@@ -57,13 +57,9 @@ func (e *Extender) Run(ctx context.Context) error {
 	}
 	// One watch, unlike the scheduler's two, tells a pod that was bound from one that was deleted.
 	f := e.session.factory
-	pods := newFeed("pods", listWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), unfinished), &v1.Pod{}, e.handler.Set, e.handler.Delete)
-	pods.trim = trimPod
-
-	e.session.run(ctx, append([]*feed{pods}, f.feedsFor(e.profile, e.handler)...), func() {
-		if ctx.Err() == nil {
-			f.options.Logger.Info("Answering schedulers")
-		}
+	pods := podFeed("pods", listWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), unfinished), e.handler)
+	e.session.run(ctx, append([]*feed{pods}, e.session.feedsFor(e.profile.Kinds(), e.handler)...), func() {
+		f.options.Logger.Info("Answering schedulers")
 		e.handler.Run(ctx)
 	})
 	return nil

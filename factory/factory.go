@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 	"github.com/berth-scheduler/berth/policy"
@@ -44,6 +45,8 @@ type Options struct {
 	// After an error a pod waits InitialBackoff, and twice as long after each
 	// further one, up to MaxBackoff.
 	InitialBackoff, MaxBackoff time.Duration
+	// DisablePreemption keeps a scheduler from evicting pods for those of higher priority.
+	DisablePreemption bool
 	// Clock times backoffs and waking, and is what rules read. The default is the real one.
 	Clock clock.WithTicker
 	// Logger defaults to [slog.Default].
@@ -112,14 +115,18 @@ func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
 		return nil, err
 	}
 	profile.Extenders = extenders.Named()
-	return &Scheduler{session: session{factory: f, noun: "scheduler"}, config: scheduler.Config{
-		Name:           o.SchedulerName,
-		Profile:        profile,
-		API:            newAPI(f.client, o.SchedulerName, extenders),
-		Clock:          o.Clock,
-		Log:            o.Logger,
-		InitialBackoff: o.InitialBackoff,
-		MaxBackoff:     o.MaxBackoff,
-		JudgeAlikeOnce: !o.Registry.hasRegisteredPredicate(p) && len(extenders) == 0,
+	cluster := algorithm.NewCluster(o.Clock)
+	return &Scheduler{session: session{factory: f, cluster: cluster, noun: "scheduler"}, config: scheduler.Config{
+		Name:              o.SchedulerName,
+		Profile:           profile,
+		Cluster:           cluster,
+		Metrics:           o.Metrics,
+		DisablePreemption: o.DisablePreemption,
+		API:               newAPI(f.client, cluster, o.SchedulerName, extenders),
+		Clock:             o.Clock,
+		Log:               o.Logger,
+		InitialBackoff:    o.InitialBackoff,
+		MaxBackoff:        o.MaxBackoff,
+		JudgeAlikeOnce:    !o.Registry.hasRegisteredPredicate(p) && len(extenders) == 0,
 	}}, nil
 }

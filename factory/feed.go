@@ -2,16 +2,14 @@ package factory
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -19,38 +17,38 @@ import (
 // of a reflector, but keeps only names: an informer would hold every object a
 // second time, and could be synced before its handlers were.
 type feed struct {
-	name        string
-	source      *cache.ListWatch
-	blank       runtime.Object
-	set, remove func(metav1.Object)
-	trim        func(metav1.Object) // optional; makes a list smaller while it is being received
+	source
+	to        sink
+	setServed func(bool)
 
 	known      map[cache.ObjectName]types.UID
 	listed     chan struct{} // closed once the first list has been passed on
 	markListed func()
+	relists    chan chan struct{}
+
+	mayNotList, mayNotWatch atomic.Bool
 }
 
 var _ cache.TransformingStore = (*feed)(nil)
 
-func newFeed(name string, source *cache.ListWatch, blank runtime.Object, set, remove func(metav1.Object)) *feed {
+func newFeed(from source, to sink) *feed {
 	listed := make(chan struct{})
 	return &feed{
-		name: name, source: source, blank: blank, set: set, remove: remove,
-		known: map[cache.ObjectName]types.UID{}, listed: listed, markListed: sync.OnceFunc(func() { close(listed) }),
+		source: from, to: to, setServed: func(bool) {}, known: map[cache.ObjectName]types.UID{},
+		listed: listed, markListed: sync.OnceFunc(func() { close(listed) }), relists: make(chan chan struct{}),
 	}
 }
 
-func (f *feed) run(ctx context.Context, client kubernetes.Interface) {
-	source := *f.source
-	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		if options.ResourceVersion == "0" {
-			// "Any version" could miss the pods that the last process bound.
-			options.ResourceVersion = ""
-		}
-		return f.source.ListWithContext(ctx, options)
+func (f *feed) forbiddenVerbs() string {
+	switch list, watch := f.mayNotList.Load(), f.mayNotWatch.Load(); {
+	case list && watch:
+		return "list and watch"
+	case list:
+		return "list"
+	case watch:
+		return "watch"
 	}
-	lw := cache.ToListWatcherWithWatchListSemantics(&source, client)
-	cache.NewReflectorWithOptions(lw, f.blank, f, cache.ReflectorOptions{Name: f.name}).RunWithContext(ctx)
+	return ""
 }
 
 func (f *feed) Add(item any) error { return f.Update(item) }
@@ -60,11 +58,12 @@ func (f *feed) Update(item any) error {
 	name := cache.MetaObjectToName(obj)
 	old, wasKnown := f.known[name]
 	f.known[name] = obj.GetUID()
-	f.set(obj)
+	obj.SetManagedFields(nil)
+	f.to.Set(obj)
 	// After a gap in the watch, a namesake arrives as an update. Other kinds are
 	// kept by name, so for them that is all it is.
 	if _, isPod := obj.(*v1.Pod); isPod && wasKnown && old != obj.GetUID() {
-		f.remove(f.stub(name, old))
+		f.to.Delete(f.stub(name, old))
 	}
 	return nil
 }
@@ -99,9 +98,8 @@ func (f *feed) Resync() error { return nil }
 
 func (f *feed) Transformer() cache.TransformFunc {
 	return func(item any) (any, error) {
-		if obj, ok := item.(metav1.Object); ok && f.trim != nil {
-			obj.SetManagedFields(nil)
-			f.trim(obj)
+		if obj, ok := item.(metav1.Object); ok {
+			trim(obj)
 		}
 		return item, nil
 	}
@@ -110,7 +108,7 @@ func (f *feed) Transformer() cache.TransformFunc {
 func (f *feed) forget(name cache.ObjectName) {
 	if uid, ok := f.known[name]; ok {
 		delete(f.known, name)
-		f.remove(f.stub(name, uid))
+		f.to.Delete(f.stub(name, uid))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -230,8 +231,8 @@ func TestStreamedListIsTakenInWhole(t *testing.T) {
 	holder := Pod("holder").On("a").Sidecar("cpu=2").Requests("cpu=2").HostPort("", 80).Build()
 	pod := podWithUID(Pod("web").Requests("cpu=1").HostPort("", 80))
 	rec := record(t, func(w http.ResponseWriter, r *http.Request) {
-		if !r.URL.Query().Has("sendInitialEvents") {
-			_, _ = io.WriteString(w, "{}")
+		if !r.URL.Query().Has("sendInitialEvents") || strings.HasPrefix(r.URL.Path, "/apis/") {
+			serving(nil, nil, http.StatusOK)(w, r)
 			return
 		}
 		kind, item := "Node", Node("a").Object()
@@ -252,10 +253,12 @@ func TestStreamedListIsTakenInWhole(t *testing.T) {
 }
 
 func TestOnlyTheKindsThatRulesNeedAreListed(t *testing.T) {
+	const always = "version poddisruptionbudgets resourceclaims resourceslices deviceclasses devicetaintrules"
 	for text, want := range map[string]string{
-		`{"predicates": [], "priorities": []}`: "nodes pods pods",
-		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["zone"]}}}], "priorities": []}`: "nodes pods pods services",
-		`{}`: "namespaces nodes pods pods replicasets replicationcontrollers services statefulsets",
+		`{"predicates": [], "priorities": []}`: "nodes pods pods " + always,
+		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["zone"]}}}], "priorities": []}`: "nodes pods pods services " + always,
+		`{}`: "namespaces nodes pods pods replicasets replicationcontrollers services statefulsets " + always +
+			" persistentvolumeclaims persistentvolumes storageclasses csinodes csidrivers csistoragecapacities volumeattachments",
 	} {
 		rec := record(t, serving(Node("a").Build(), Pod("p").Gated("wait").Build(), http.StatusCreated))
 		s := schedule(t, rec.client, factory.Options{}, text)
@@ -268,7 +271,7 @@ func TestOnlyTheKindsThatRulesNeedAreListed(t *testing.T) {
 			}
 		}
 		slices.Sort(listed)
-		equal(t, text, strings.Join(listed, " "), want)
+		equal(t, text, listed, slices.Sorted(strings.FieldsSeq(want)))
 	}
 }
 
@@ -319,7 +322,7 @@ func TestSchedulerOutlastsAFailingServerAndSaysWhatItWaitsFor(t *testing.T) {
 	rec := record(t, alwaysFail)
 	s := schedule(t, rec.client, factory.Options{}, `{"predicates": [], "priorities": []}`)
 	rec.await(t, "/nodes", 3)
-	equal(t, "Ready()", s.Ready().Error(), "still listing assigned pods, unassigned pods, nodes")
+	equal(t, "Ready()", s.Ready().Error(), "still listing assigned pods, unassigned pods, nodes, deviceclasses, devicetaintrules, resourceclaims, resourceslices, poddisruptionbudgets")
 	if err := s.Run(t.Context()); err == nil {
 		t.Error("a second Run() was allowed")
 	}
@@ -341,4 +344,50 @@ func TestRegisteredRulesJudgeEachPodAndWorkWithAFakeClientset(t *testing.T) {
 	run(t, s, err)
 	testcluster.Eventually(t, "a binding", func() bool { return len(bound) > 0 })
 	equal(t, "bound pod", <-bound, "b")
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	var first time.Time
+	waited := make(chan time.Duration, 1)
+	rec := record(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !strings.HasSuffix(r.URL.Path, "/binding"):
+			serving(Node("a").Build(), podWithUID(Pod("web")), http.StatusCreated)(w, r)
+		case first.IsZero():
+			first = time.Now()
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+		case len(waited) == 0:
+			waited <- time.Since(first)
+		}
+	})
+	schedule(t, rec.client, factory.Options{InitialBackoff: time.Millisecond}, `{}`)
+	if got := <-waited; got < time.Second {
+		t.Errorf("the Binding was sent again after %v", got)
+	}
+}
+
+func TestAServerNewerThanBerthDrawsAWarning(t *testing.T) {
+	for version, want := range map[string]bool{"v1.37.3": false, "v1.38.0-eks-1": true} {
+		rec := record(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/version" {
+				_, _ = fmt.Fprintf(w, `{"gitVersion": %q}`, version)
+			} else {
+				serving(Node("a").Build(), Pod("p").Gated("wait").Build(), http.StatusCreated)(w, r)
+			}
+		})
+		log, err := os.Create(testcluster.File(t, ""))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = log.Close() })
+		s, err := factory.NewConfigFactory(rec.client, factory.Options{Logger: slog.New(slog.NewTextHandler(log, nil))}).Create()
+		run(t, s, err)
+		var text []byte
+		testcluster.Eventually(t, "the start", func() bool {
+			text, _ = os.ReadFile(log.Name())
+			return strings.Contains(string(text), "Scheduling pods")
+		})
+		equal(t, "warning for "+version, strings.Contains(string(text), "The server is newer than berth"), want)
+	}
 }

@@ -2,12 +2,16 @@ package factory
 
 import (
 	"cmp"
+	"os"
 	"slices"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/internal/devices"
+	"github.com/berth-scheduler/berth/internal/volumes"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -52,18 +56,28 @@ func builtinPredicates(ignored []v1.ResourceName) []builtinPredicate {
 		}},
 		// These mean the rule in their argument, and nothing without one.
 		{names: []string{"CheckNodeLabelPresence", "CheckServiceAffinity", "checkServiceAffinity"}},
-		{rule: predicates.NoClaims{}, always: "NoClaims"},
-		// NoClaims refuses every pod that these would have anything to say about.
-		{names: []string{
-			"NoDiskConflict", "CheckVolumeBinding", "NoVolumeZoneConflict", "NoVolumeNodeConflict",
-			"MaxCSIVolumeCountPred", "MaxCSIVolumeCount", "MaxEBSVolumeCount", "MaxGCEPDVolumeCount", "MaxAzureDiskVolumeCount", "MaxCinderVolumeCount",
-		}},
+		{rule: volumes.Conflicts{}, names: []string{"NoDiskConflict"}},
+		{rule: classic(volumes.EBS), names: []string{"MaxEBSVolumeCount"}},
+		{rule: classic(volumes.GCEPD), names: []string{"MaxGCEPDVolumeCount"}},
+		{rule: volumes.AttachLimits{}, names: []string{"MaxCSIVolumeCountPred", "MaxCSIVolumeCount"}},
+		{rule: classic(volumes.AzureDisk), names: []string{"MaxAzureDiskVolumeCount"}},
+		{rule: classic(volumes.Cinder), names: []string{"MaxCinderVolumeCount"}},
+		{rule: volumes.Binding{}, names: []string{"CheckVolumeBinding", "NoVolumeNodeConflict"}},
+		{rule: volumes.Zones{}, names: []string{"NoVolumeZoneConflict"}},
 		{rule: predicates.MemoryPressure{}, names: []string{"CheckNodeMemoryPressure"}},
 		{rule: predicates.PIDPressure{}, names: []string{"CheckNodePIDPressure"}},
 		{rule: predicates.DiskPressure{}, names: []string{"CheckNodeDiskPressure"}},
 		{rule: predicates.TopologySpread{}, names: []string{"EvenPodsSpread"}},
 		{rule: predicates.PodAffinity{}, names: []string{"MatchInterPodAffinity"}},
+		{rule: devices.NewClaims(), always: "ResourceClaims"},
+		{rule: predicates.Features{}, always: "RequiredFeatures"},
 	}
+}
+
+// classic takes a default limit from the environment, as kube-scheduler did.
+func classic(cloud volumes.Cloud) volumes.ClassicLimit {
+	limit, _ := strconv.ParseInt(os.Getenv("KUBE_MAX_PD_VOLS"), 10, 32) // anything but a positive number means none
+	return volumes.ClassicLimit{Cloud: cloud, Default: limit}
 }
 
 func builtinPredicateNames() (names []string) {

@@ -22,7 +22,8 @@ func provider(name string) *policy.Policy {
 		return nil
 	}
 	return &policy.Policy{
-		Predicates: named("HostName", "MatchNodeSelector", "PodFitsHostPorts", "PodFitsResources", "EvenPodsSpread", "MatchInterPodAffinity"),
+		Predicates: named("HostName", "MatchNodeSelector", "PodFitsHostPorts", "PodFitsResources",
+			"NoDiskConflict", "MaxCSIVolumeCountPred", "CheckVolumeBinding", "NoVolumeZoneConflict", "EvenPodsSpread", "MatchInterPodAffinity"),
 		Priorities: []policy.Priority{
 			{Name: "TaintTolerationPriority", Weight: 3},
 			{Name: "NodeAffinityPriority", Weight: 2},

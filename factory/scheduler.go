@@ -8,38 +8,84 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/internal/shadow"
 )
 
 // A Scheduler binds the pods that ask for it by name. A [ConfigFactory] creates one.
+// Only one of its Run methods can be called, once.
 type Scheduler struct {
 	session session
 	config  scheduler.Config
 }
 
-// Run watches the cluster and schedules until ctx ends, and then returns nil. It
-// places no pod before it has taken in every list, and outlasts any failure of
-// the server. It can be called once.
+// Run watches the cluster and schedules until ctx ends. It then gives the writes
+// under way up to 10 s, and returns nil. It places no pod before it has taken in
+// every list, and outlasts any failure of the server.
 //
 // Run holds no lock on the cluster: two schedulers of one name would race.
 func (s *Scheduler) Run(ctx context.Context) error {
+	return s.run(ctx, func(loop *scheduler.Scheduler) error {
+		s.schedule(ctx, context.WithoutCancel(ctx), loop)
+		return nil
+	})
+}
+
+// An Elector waits until this replica leads, or ctx ends, and then calls lead with
+// a context that ends when the leadership does. If lead reports that its writes are
+// settled, another replica can safely start at once.
+type Elector func(ctx context.Context, lead func(term context.Context) (settled bool)) error
+
+// RunElected is [Scheduler.Run] for one of several replicas, and returns the
+// elector's error. While it stands by it keeps up with the cluster. Once elected it
+// lists pods and claims again, so as to miss nothing that the last leader wrote.
+func (s *Scheduler) RunElected(ctx context.Context, elect Elector) error {
+	return s.run(ctx, func(loop *scheduler.Scheduler) error {
+		return elect(ctx, func(term context.Context) bool {
+			wanted, cancel := context.WithCancel(term)
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			return !s.session.catchUp(wanted) || s.schedule(ctx, term, loop)
+		})
+	})
+}
+
+func (s *Scheduler) schedule(ctx, term context.Context, loop *scheduler.Scheduler) (settled bool) {
+	s.config.Log.Info("Scheduling pods", "schedulerName", s.config.Name)
+	return loop.Run(ctx, term)
+}
+
+func (s *Scheduler) run(ctx context.Context, work func(*scheduler.Scheduler) error) (err error) {
 	if err := s.session.begin(); err != nil {
 		return err
 	}
-	f, loop := s.session.factory, scheduler.New(s.config)
-	assigned := newFeed("assigned pods", f.AssignedPodListWatch(), &v1.Pod{}, loop.Set, loop.Delete)
-	assigned.trim = trimPod
-	unassigned := newFeed("unassigned pods", f.UnassignedPodListWatch(), &v1.Pod{},
-		func(pod metav1.Object) { loop.SetUnassigned(pod.(*v1.Pod)) },
-		func(pod metav1.Object) { loop.DeleteUnassigned(algorithm.IDOf(pod)) })
+	f, loop, kinds := s.session.factory, scheduler.New(s.config), s.config.Profile.Kinds()
+	defer loop.Close()
+	if !s.config.DisablePreemption {
+		kinds = append(kinds, algorithm.PodDisruptionBudgets)
+	}
+	feeds := []*feed{podFeed("assigned pods", f.AssignedPodListWatch(), loop), podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop})}
+	s.session.run(ctx, append(feeds, s.session.feedsFor(kinds, loop)...), func() { err = work(loop) })
+	return err
+}
 
-	s.session.run(ctx, append([]*feed{assigned, unassigned}, f.feedsFor(s.config.Profile, loop)...), func() {
-		if ctx.Err() == nil {
-			s.config.Log.Info("Scheduling pods", "schedulerName", s.config.Name)
-		}
-		loop.Run(ctx)
-	})
+// unassigned is the loop's sink for pods without a node.
+type unassigned struct{ loop *scheduler.Scheduler }
+
+func (u unassigned) Set(pod metav1.Object)    { u.loop.SetUnassigned(pod.(*v1.Pod)) }
+func (u unassigned) Delete(pod metav1.Object) { u.loop.DeleteUnassigned(algorithm.IDOf(pod)) }
+
+// RunShadow writes nothing, and calls no extender. Until ctx ends, it logs and
+// counts the bindings of other schedulers that its predicates would have refused.
+func (s *Scheduler) RunShadow(ctx context.Context) error {
+	if err := s.session.begin(); err != nil {
+		return err
+	}
+	auditor := shadow.New(s.config.Cluster, s.config.Profile, s.config.Log, s.config.Metrics)
+	feeds := []*feed{podFeed("assigned pods", s.session.factory.AssignedPodListWatch(), auditor)}
+	s.session.run(ctx, append(feeds, s.session.feedsFor(s.config.Profile.Kinds(), auditor)...), func() { auditor.Run(ctx) })
 	return nil
 }
 
-// Ready returns nil while the scheduler is placing pods, and until then says what it waits for.
+// Ready returns nil while the scheduler knows the cluster. Otherwise it names the
+// kinds that it is still listing, and those that it is forbidden to read.
 func (s *Scheduler) Ready() error { return s.session.ready() }

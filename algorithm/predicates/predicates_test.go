@@ -44,23 +44,6 @@ func TestGatedPodFitsNowhere(t *testing.T) {
 	})
 }
 
-func TestPodThatNeedsVolumesOrDevicesFitsNowhere(t *testing.T) {
-	with := func(source v1.VolumeSource) PodBuilder {
-		return Pod("p").With(func(p *v1.Pod) { p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: source}} })
-	}
-	refusal := func(what string) []string {
-		return of("never berth cannot place pods with " + what + ` yet: the pod has "data"; give it another schedulerName`)
-	}
-	a := of[Object](Node("a"))
-	check(t, predicates.NoClaims{}, map[string]row{
-		"empty dir": {with(v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{}}), a, of(fits)},
-		"claim":     {with(v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{}}), a, refusal("persistent volume claims")},
-		"ephemeral": {with(v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}}), a, refusal("persistent volume claims")},
-		"disk":      {with(v1.VolumeSource{ISCSI: &v1.ISCSIVolumeSource{}}), a, refusal("attached disks")},
-		"device":    {Pod("p").With(func(p *v1.Pod) { p.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "data"}} }), a, refusal("resource claims")},
-	})
-}
-
 func TestCordonHoldsUnlessTolerated(t *testing.T) {
 	cluster := of[Object](Node("a"), Node("b").Cordoned())
 	check(t, predicates.Cordon{}, map[string]row{
@@ -185,4 +168,28 @@ func TestUnhealthyNodesAreRefused(t *testing.T) {
 	check(t, predicates.PIDPressure{}, map[string]row{
 		"pids": {Pod("p").Requests("cpu=1"), under(v1.NodePIDPressure), of(fits, "never node(s) had pid pressure: PIDPressure is True")},
 	})
+}
+
+func TestNodesMustDeclareTheFeaturesThatAPodUses(t *testing.T) {
+	restarting := Pod("p").With(func(p *v1.Pod) {
+		p.Spec.Containers[0].RestartPolicyRules = []v1.ContainerRestartRule{{Action: v1.ContainerRestartRuleActionRestartAllContainers}}
+	})
+	const feature, lacking = "RestartAllContainersOnContainerExits", "never node(s) didn't match Pod's required features: needs "
+	declaring := Node("b").With(func(n *v1.Node) { n.Status.DeclaredFeatures = []string{feature} })
+	check(t, predicates.Features{}, map[string]row{
+		"declared by one":       {restarting, of[Object](Node("a"), declaring), of(lacking+feature, fits)},
+		"an older cluster":      {restarting, of[Object](Node("a")), of(fits)},
+		"a pod that needs none": {Pod("p"), of[Object](Node("a"), declaring), of(fits, fits)},
+		"a gang": {
+			Pod("p").With(func(p *v1.Pod) { p.Spec.SchedulingGroup = &v1.PodSchedulingGroup{} }), of[Object](Node("a")),
+			of("never berth lacks gang scheduling, which spec.schedulingGroup asks for: give the pod another schedulerName"),
+		},
+	})
+
+	c := Cluster(Node("a"))
+	c.SetRelease(36)
+	profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "rule", Predicate: predicates.Features{}}}}
+	if placement, err := c.Place(t.Context(), profile, restarting.Build(), 0); err != nil || placement.Rejection == nil {
+		t.Errorf("on 1.36, a node that declares nothing gives %+v, %v", placement, err)
+	}
 }

@@ -28,8 +28,9 @@ func (s ServiceAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorith
 	want := labels.Set{}
 	s.fill(want, p.Spec.NodeSelector)
 	var peerNode *algorithm.Node
+	var placed bool
 	if len(want) < len(s.Labels) && len(v.Services(p)) > 0 {
-		if peerNode = firstPeerNode(p, v); peerNode != nil {
+		if peerNode, placed = firstPeerNode(p, v); peerNode != nil {
 			s.fill(want, peerNode.Labels)
 		}
 	}
@@ -48,7 +49,8 @@ func (s ServiceAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorith
 			}
 			return []algorithm.Reason{{Text: "node(s) didn't match service affinity", Detail: detail, Unresolvable: true}}
 		},
-		Reads: algorithm.NodeObject(nodefit.Encode(&v1.PodSpec{NodeSelector: want})),
+		Settled: placed && len(want) == len(s.Labels),
+		Reads:   algorithm.NodeObject(nodefit.Encode(&v1.PodSpec{NodeSelector: want})),
 	}, nil
 }
 
@@ -61,17 +63,26 @@ func (s ServiceAffinity) fill(want, from labels.Set) {
 	}
 }
 
-// firstPeerNode returns the node with a peer whose name sorts first, or nil.
-// Any would do; this one does not depend on the order of events.
-func firstPeerNode(p *algorithm.Pod, v *algorithm.View) *algorithm.Node {
-	peers := v.Count(algorithm.PodQuery{Selectors: []algorithm.PodSelector{
-		{Namespaces: []string{p.Namespace}, Labels: labels.SelectorFromValidatedSet(p.Labels)},
-	}})
-	var first *algorithm.Node
-	for n := range v.Holders(peers) {
+// firstPeerNode returns the node with a peer whose name sorts first, or nil. Any
+// would do; this one does not depend on the order of events. If no peer is placed,
+// one that is nominated counts, or its victims might be evicted for nothing.
+func firstPeerNode(p *algorithm.Pod, v *algorithm.View) (first *algorithm.Node, placed bool) {
+	consider := func(n *algorithm.Node) {
 		if first == nil || n.Name < first.Name {
 			first = n
 		}
 	}
-	return first
+	peers := labels.SelectorFromValidatedSet(p.Labels)
+	for n := range v.Holders(v.Count(algorithm.PodQuery{Selectors: []algorithm.PodSelector{{Namespaces: []string{p.Namespace}, Labels: peers}}})) {
+		consider(n)
+	}
+	if first != nil {
+		return first, true
+	}
+	for nominee, n := range v.Nominees(p) {
+		if nominee.Namespace == p.Namespace && peers.Matches(labels.Set(nominee.Labels)) {
+			consider(n)
+		}
+	}
+	return first, false
 }

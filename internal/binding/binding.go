@@ -34,6 +34,12 @@ func IsRefusal(err error) bool {
 	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout
 }
 
+// Refusal makes an error one that [IsRefusal] knows. It is a conflict, after which
+// a pod is read in case it is bound all the same.
+func Refusal(err error) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: err.Error()}}
+}
+
 // A Finding is what reading a pod showed. At most one field is set.
 type Finding struct {
 	Pod  *v1.Pod

@@ -51,12 +51,6 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 				if err != nil {
 					t.Fatalf("%s: %v", want.Pod, err)
 				}
-				if slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
-					if got.Rejection == nil {
-						t.Errorf("%s has a claim, and was placed without a look at it", want.Pod)
-					}
-					continue
-				}
 				compare(t, want, got, slices.Contains(r.Tags, "current"))
 			}
 		})

@@ -22,7 +22,7 @@ import (
 var liveSeeds = flag.Uint64("live.seeds", 2, "how many random clusters to try the real kube-scheduler on")
 
 // The real kube-scheduler places random pods one by one. Each must get the
-// scores or the message that berth gives it. Unlike the
+// scores, the message or the victims that berth gives it. Unlike the
 // recordings, this covers resizing and kube-scheduler's oddities.
 func TestRunningKubeSchedulerAgrees(t *testing.T) {
 	server := testcluster.Start(t)
@@ -44,6 +44,15 @@ func TestRunningKubeSchedulerAgrees(t *testing.T) {
 				twin.probe(t, profile, random.Pod(fmt.Sprint("probe-", i)))
 			}
 		})
+		t.Run(fmt.Sprint("preemption/seed=", seed), func(t *testing.T) {
+			random := fixture.NewRandom(seed, 6)
+			twin.populate(t, random)
+			twin.fill(t, random)
+			twin.startKubeScheduler(t)
+			for i := range 15 {
+				twin.probeVictims(t, profile, random.Pod(fmt.Sprint("urgent-", i)).Priority(1+random.Int32N(4)))
+			}
+		})
 	}
 }
 
@@ -52,6 +61,7 @@ type twin struct {
 	server     *testcluster.Cluster
 	copy       *algorithm.Cluster
 	namespaces []fixture.Object
+	started    int64
 	scheduler  testcluster.Process
 }
 
@@ -82,6 +92,7 @@ func (w *twin) populate(t *testing.T, r fixture.Random) {
 		pod.Status.ContainerStatuses = []v1.ContainerStatus{{
 			Name: "main", Resources: &v1.ResourceRequirements{Requests: fixture.Resources(fixture.Pick(r, "", "cpu=1", "cpu=50m,memory=2Gi"))},
 		}}
+		pod.Status.StartTime = w.nextStart()
 		if r.OneIn(3) {
 			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible}}
 		}

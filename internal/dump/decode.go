@@ -10,8 +10,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	appsv1 "k8s.io/api/apps/v1"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -58,7 +56,7 @@ func (d *Dump) decode(text jsontext.Value, implied metav1.TypeMeta) error {
 	if itemKind, isList := strings.CutSuffix(kind.Kind, "List"); isList && head.Metadata.Name == "" {
 		return d.decodeList(text, metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: itemKind})
 	}
-	switch obj := newObject(kind); {
+	switch obj, namespaced := newObject(kind); {
 	case kind.Kind == "" || kind.APIVersion == "":
 		return errors.New("the object needs both an apiVersion and a kind")
 	case obj == nil:
@@ -66,8 +64,13 @@ func (d *Dump) decode(text jsontext.Value, implied metav1.TypeMeta) error {
 	case head.Metadata.Name == "":
 		return fmt.Errorf("the %s needs a metadata.name", kind.Kind)
 	default:
-		if err := json.Unmarshal(text, obj); err != nil {
+		if err := json.Unmarshal(text, obj, d.decoding); err != nil {
 			return fmt.Errorf("%s %q: %w", kind.Kind, head.Metadata.Name, describe(err))
+		}
+		if namespaced {
+			obj.SetNamespace(cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault))
+		} else {
+			obj.SetNamespace("")
 		}
 		d.add(obj)
 	}
@@ -85,27 +88,6 @@ func (d *Dump) decodeList(text jsontext.Value, implied metav1.TypeMeta) error {
 		if err := d.decode(item, implied); err != nil {
 			return fmt.Errorf("items[%d]: %w", i, err)
 		}
-	}
-	return nil
-}
-
-// newObject returns nil for the kinds that scheduling does not read.
-func newObject(kind metav1.TypeMeta) metav1.Object {
-	switch kind.APIVersion + " " + kind.Kind {
-	case "v1 Pod":
-		return &v1.Pod{}
-	case "v1 Node":
-		return &v1.Node{}
-	case "v1 Namespace":
-		return &v1.Namespace{}
-	case "v1 Service":
-		return &v1.Service{}
-	case "v1 ReplicationController":
-		return &v1.ReplicationController{}
-	case "apps/v1 ReplicaSet":
-		return &appsv1.ReplicaSet{}
-	case "apps/v1 StatefulSet":
-		return &appsv1.StatefulSet{}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -16,18 +17,35 @@ func setDefaults(obj metav1.Object) {
 		if obj.Status.Allocatable == nil {
 			obj.Status.Allocatable = obj.Status.Capacity
 		}
-		return
 	case *v1.Namespace:
 		metav1.SetMetaDataLabel(&obj.ObjectMeta, v1.LabelMetadataName, obj.Name)
-		return
 	case *v1.ReplicationController:
 		if len(obj.Spec.Selector) == 0 && obj.Spec.Template != nil {
 			obj.Spec.Selector = obj.Spec.Template.Labels
 		}
+	case *v1.PersistentVolume:
+		obj.Status.Phase = cmp.Or(obj.Status.Phase, v1.VolumeAvailable) // as its controller would soon make it
+	case *resourcev1.ResourceClaim:
+		setClaimDefaults(obj)
 	case *v1.Pod:
 		setPodDefaults(obj)
 	}
-	obj.SetNamespace(cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault))
+}
+
+func setClaimDefaults(claim *resourcev1.ResourceClaim) {
+	oneDevice := func(mode *resourcev1.DeviceAllocationMode, count *int64) {
+		if *mode = cmp.Or(*mode, resourcev1.DeviceAllocationModeExactCount); *mode == resourcev1.DeviceAllocationModeExactCount {
+			*count = cmp.Or(*count, 1)
+		}
+	}
+	for _, request := range claim.Spec.Devices.Requests {
+		if r := request.Exactly; r != nil {
+			oneDevice(&r.AllocationMode, &r.Count)
+		}
+		for i := range request.FirstAvailable {
+			oneDevice(&request.FirstAvailable[i].AllocationMode, &request.FirstAvailable[i].Count)
+		}
+	}
 }
 
 func setPodDefaults(pod *v1.Pod) {

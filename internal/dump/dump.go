@@ -10,12 +10,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/go-json-experiment/json"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/quantity"
 )
 
 // A Dump is a cluster at rest.
@@ -28,6 +30,7 @@ type Dump struct {
 	Nodes   int
 	Skipped map[string]int
 
+	decoding   json.Options
 	pods       map[types.NamespacedName]podPlace
 	namespaces map[string]bool
 }
@@ -43,6 +46,7 @@ func Load(paths []string, stdin io.Reader, clock clock.PassiveClock) (*Dump, err
 	d := &Dump{
 		Cluster:    algorithm.NewCluster(clock),
 		Skipped:    map[string]int{},
+		decoding:   quantity.Bounded(),
 		pods:       map[types.NamespacedName]podPlace{},
 		namespaces: map[string]bool{},
 	}
@@ -88,10 +92,10 @@ func (d *Dump) loadFile(path string) error {
 
 func (d *Dump) add(obj metav1.Object) {
 	setDefaults(obj)
+	obj.SetResourceVersion("") // the file may have been edited since
 	switch obj := obj.(type) {
 	case *v1.Node:
 		d.Nodes++
-		obj.ResourceVersion = "" // the file may have been edited since
 	case *v1.Namespace:
 		d.namespaces[obj.Name] = true
 	case *v1.Pod:

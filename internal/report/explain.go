@@ -17,9 +17,17 @@ type Explanation struct {
 	// Node is where the pod would go. If there is none, Message says why.
 	Node    string `json:"node,omitempty"`
 	Message string `json:"message"`
-	Nodes   []Node `json:"nodes"`
+	// Preemption is set if evicting other pods would make room.
+	Preemption *Preemption `json:"preemption,omitempty"`
+	Nodes      []Node      `json:"nodes"`
 
 	rules []string // the keys of each node's scores, in the Policy's order
+}
+
+// A Preemption is a node, and the pods that would be evicted from it.
+type Preemption struct {
+	Node    string   `json:"node"`
+	Victims []string `json:"victims"`
 }
 
 // A Node is a feasible node with its scores, or another with its reasons.
@@ -38,13 +46,19 @@ type Reason struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// NewExplanation takes the results of [algorithm.Cluster.Explain].
-func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm.Explanation, err error) Explanation {
+// NewExplanation takes the results of [algorithm.Cluster.Explain] and [algorithm.Cluster.Preempt].
+func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm.Explanation, p algorithm.Preemption, err error) Explanation {
 	out := Explanation{Pod: pod.String(), Node: e.Node, Nodes: make([]Node, len(e.Nodes))}
 	if err != nil {
 		out.Message = err.Error()
 	} else if e.Rejection != nil {
 		out.Message = e.Rejection.Message
+	}
+	if p.Node != "" {
+		out.Preemption = &Preemption{Node: p.Node}
+	}
+	for _, victim := range p.Victims {
+		out.Preemption.Victims = append(out.Preemption.Victims, victim.String())
 	}
 	scorers := scorersOf(profile)
 	for _, name := range scorers {

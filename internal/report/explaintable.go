@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // nodesShown is how many of the best nodes a table that is not wide ranks.
@@ -41,6 +42,9 @@ func (e *Explanation) write(t table, wide bool) {
 	} else {
 		t.row(fmt.Sprintf("%s fits %d of %d nodes, and would go to %s.", e.Pod, len(feasible), len(e.Nodes), e.Node))
 		e.writeRanking(t, feasible, wide)
+	}
+	if p := e.Preemption; p != nil {
+		t.row(fmt.Sprintf("It would go to %s after evicting %s.", p.Node, strings.Join(p.Victims, ", ")))
 	}
 	if len(refused) > 0 && wide {
 		writeRefusals(t, refused)

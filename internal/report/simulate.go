@@ -2,6 +2,7 @@ package report
 
 import (
 	"io"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -12,11 +13,10 @@ import (
 
 // A Simulation is the outcome of placing all pending pods.
 type Simulation struct {
-	Placed  []Placed  `json:"placed"`
-	Pending []Pending `json:"pending"`
-	// Preempted is empty, since berth evicts nothing.
-	Preempted []struct{} `json:"preempted"`
-	Seconds   Seconds    `json:"seconds"`
+	Placed    []Placed    `json:"placed"`
+	Pending   []Pending   `json:"pending"`
+	Preempted []Preempted `json:"preempted"`
+	Seconds   Seconds     `json:"seconds"`
 }
 
 // Placed is a pod and its node.
@@ -31,20 +31,32 @@ type Pending struct {
 	Message string `json:"message"`
 }
 
+// Preempted is a pod that was evicted from a node, and the pod that it made room for.
+type Preempted struct {
+	Pod  string `json:"pod"`
+	Node string `json:"node"`
+	By   string `json:"by"`
+}
+
 // Seconds are the times taken to read the input and to place the pods.
 type Seconds struct {
 	Load     float64 `json:"load"`
 	Schedule float64 `json:"schedule"`
 }
 
-// NewSimulation takes the results of [scheduler.Simulate].
+// NewSimulation takes the results of [scheduler.Simulation.Run].
 func NewSimulation(placed, pending []scheduler.Outcome, load, schedule time.Duration) *Simulation {
-	s := &Simulation{Placed: []Placed{}, Pending: []Pending{}, Preempted: []struct{}{}, Seconds: Seconds{seconds(load), seconds(schedule)}}
+	s := &Simulation{Placed: []Placed{}, Pending: []Pending{}, Preempted: []Preempted{}, Seconds: Seconds{seconds(load), seconds(schedule)}}
 	for _, o := range placed {
 		s.Placed = append(s.Placed, Placed{o.Pod.String(), o.Node})
 	}
 	for _, o := range pending {
 		s.Pending = append(s.Pending, Pending{o.Pod.String(), o.Message})
+	}
+	for _, o := range slices.Concat(placed, pending) {
+		for _, victim := range o.Victims {
+			s.Preempted = append(s.Preempted, Preempted{victim.String(), victim.NodeName, o.Pod.String()})
+		}
 	}
 	return s
 }
@@ -74,6 +86,13 @@ func (s *Simulation) Write(w io.Writer, format Format) error {
 	}
 	for _, p := range s.Pending {
 		t.row(p.Pod, p.Message)
+	}
+	if len(s.Preempted) > 0 {
+		t.row()
+		t.row("EVICTED", "FROM", "FOR")
+	}
+	for _, p := range s.Preempted {
+		t.row(p.Pod, p.Node, p.By)
 	}
 	return t.Flush()
 }

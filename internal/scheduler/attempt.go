@@ -51,7 +51,7 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 			continue
 		}
 		s.move(e, judging)
-		e.edited = false
+		e.edited, e.attempts, e.attempted = false, e.attempts+1, now
 		return attempt{entry: e, pod: e.pod, began: now, known: s.knownRejection(e)}, wakeAt
 	}
 	return attempt{}, wakeAt
@@ -59,19 +59,41 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 
 func beingDeleted(id algorithm.PodID) string { return "skip schedule deleting pod: " + id.String() }
 
-func (s *Scheduler) attempt(ctx context.Context, a attempt) {
-	placement := algorithm.Placement{Rejection: a.known}
-	var err error
+// A judgement is what the engine made of a pod.
+type judgement struct {
+	algorithm.Placement
+	preemption algorithm.Preemption
+	err        error
+}
+
+func (s *Scheduler) attempt(r *run, a attempt) {
+	j := judgement{Placement: algorithm.Placement{Rejection: a.known}}
 	if a.known == nil {
-		placement, err = s.cluster.Place(ctx, s.config.Profile, a.pod, rand.Uint64())
+		j = s.judge(r.open, a)
 	}
-	if ctx.Err() == nil && s.conclude(a, placement, err) {
-		s.sendToBind(ctx, a.entry)
+	if r.open.Err() == nil && s.conclude(r, a, j) {
+		s.sendToBind(r.open, a.entry)
 	}
 }
 
+func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
+	j.Placement, j.err = s.cluster.Place(ctx, s.config.Profile, a.pod, rand.Uint64())
+	placed := s.config.Clock.Now()
+	s.metrics.judgeSeconds.Observe(placed.Sub(a.began).Seconds())
+	s.metrics.phase("Filter", j.err, placed.Sub(a.began))
+
+	if j.Rejection != nil && j.Rejection.Held {
+		j.preemption.Wait = true
+	} else if j.Rejection != nil && !s.config.DisablePreemption {
+		j.preemption, j.err = s.cluster.Preempt(ctx, s.config.Profile, a.pod, rand.Uint64())
+		s.metrics.preemptions.Inc()
+		s.metrics.phase("PostFilter", j.err, s.config.Clock.Since(placed))
+	}
+	return j
+}
+
 // conclude acts on a judgement, and reports whether the pod is now to be bound.
-func (s *Scheduler) conclude(a attempt, placement algorithm.Placement, err error) bool {
+func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := a.entry
@@ -79,14 +101,21 @@ func (s *Scheduler) conclude(a attempt, placement algorithm.Placement, err error
 		s.parking.charge(s.config.Clock.Since(a.began))
 	}
 	switch {
-	case e.state == dropped:
-	case err != nil:
-		s.fail(e, backingOff, err)
-	case placement.Rejection != nil && e.edited:
+	case e.state != judging: // it was dropped meanwhile, or an eviction for it failed
+	case j.err != nil:
+		s.fail(e, backingOff, j.err)
+	case j.Rejection != nil && e.edited:
 		s.enqueue(e)
-	case placement.Rejection != nil:
-		s.park(e, placement.Rejection)
-	case s.hold(e, placement.Node):
+	case j.Rejection != nil:
+		s.preempt(r, e, j.preemption)
+		s.park(e, j.Rejection)
+		if j.Rejection.Resets != nil {
+			s.startReset(r, e, j.Rejection.Resets)
+		}
+	case !s.hold(e, j.Node):
+	case j.Reserved != nil:
+		s.startPreparing(r, e, j.Reserved)
+	default:
 		s.move(e, sending)
 		return true
 	}
@@ -98,6 +127,8 @@ func (s *Scheduler) conclude(a attempt, placement algorithm.Placement, err error
 func (s *Scheduler) fail(e *entry, to state, err error) {
 	wait := s.backoff.next(e.id)
 	s.config.Log.Warn("Could not schedule the pod", "pod", e.id.String(), "retryIn", wait, "err", err)
+	s.metrics.attempted("error", s.config.Clock.Since(e.attempted))
+	s.nominate(e, "")
 	s.tell(e, status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()})
 	s.move(e, to)
 	s.readWithin(e, wait)

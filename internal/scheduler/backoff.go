@@ -40,5 +40,5 @@ func (b backoff) forget(id algorithm.PodID) { b.waits.DeleteEntry(backoffKey(id)
 func (b backoff) collect(ctx context.Context) {
 	ticker := b.clock.NewTicker(b.maximum)
 	defer ticker.Stop()
-	serveChannel(ctx, ticker.C(), func(context.Context, time.Time) { b.waits.GC() })
+	serveChannel(ctx, ticker.C(), func(time.Time) { b.waits.GC() })
 }

@@ -26,15 +26,14 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	if !wanted {
 		return
 	}
-	call, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-
-	err := s.config.API.Bind(call, pod, node)
+	began := s.config.Clock.Now()
+	err := call(ctx, func(ctx context.Context) error { return s.config.API.Bind(ctx, pod, node) })
+	s.metrics.phase("Bind", err, s.config.Clock.Since(began))
 	refused := binding.IsRefusal(err)
 	var found binding.Finding
 	if refused && (repeated || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
 		// The pod may be gone, or refused for being bound already.
-		found = s.find(call, e.id)
+		found = s.find(ctx, e.id)
 		refused = found.Err == nil
 	}
 	if err == nil {
@@ -43,6 +42,9 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err == nil {
+		s.metrics.scheduled(e, s.config.Clock.Now())
+	}
 	switch {
 	case ctx.Err() != nil || e.state != sending || s.settle(e, found):
 	case err == nil:

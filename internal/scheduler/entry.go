@@ -12,16 +12,19 @@ import (
 type state int
 
 const (
-	gated      state = iota // waits for its scheduling gates to go
-	queued                  // waits for its turn
-	judging                 // is being placed
-	parked                  // fits nowhere, and waits for a change
-	backingOff              // met an error, and waits to be read again
+	unseen     state = iota
+	gated            // waits for its scheduling gates to go
+	queued           // waits for its turn
+	judging          // is being placed
+	parked           // fits nowhere, and waits for a change
+	held             // is like parked, but has not been told so: its claims are not ready
+	backingOff       // met an error, and waits to be read again
 
 	// In these states the pod holds room on a node.
-	sending  // its Binding is on the way
-	doubtful // its Binding may or may not have landed; it waits to be read again
-	bound    // is bound, and waits for the watch of assigned pods to say so
+	preparing // waits for its volumes and devices
+	sending   // its Binding is on the way
+	doubtful  // its Binding may or may not have landed; it waits to be read again
+	bound     // is bound, and waits for the watch of assigned pods to say so
 
 	dropped // is no longer the scheduler's concern
 )
@@ -39,6 +42,13 @@ type entry struct {
 	repeated bool      // its Binding has been sent before
 	readAt   time.Time // when it is to be read again, if at all
 	told     status    // what its PodScheduled condition says, or is about to
+
+	nominated      string // where room is kept for it, if anywhere
+	ownsNomination bool   // the scheduler has set that, so the pod's status may be out of date
+	preparation    *preparation
+
+	attempts           int
+	entered, attempted time.Time // the queue, first; and last
 }
 
 // move takes an entry out of the structure that its state keeps it in, and puts
@@ -47,14 +57,18 @@ func (s *Scheduler) move(e *entry, to state) {
 	switch e.state {
 	case queued:
 		s.queue.remove(e)
-	case parked:
+	case parked, held:
 		delete(s.parking.entries, e)
+	case preparing:
+		e.preparation.cancel()
+		e.preparation = nil
 	}
+	s.metrics.moved(e.state, to)
 	switch e.state, e.readAt = to, (time.Time{}); to {
 	case queued:
 		s.queue.add(e)
 		s.stirLoop()
-	case parked:
+	case parked, held:
 		s.parking.entries[e] = struct{}{}
 	}
 }
@@ -63,6 +77,7 @@ func (s *Scheduler) move(e *entry, to state) {
 func (s *Scheduler) drop(id algorithm.PodID) {
 	if e := s.entries[id]; e != nil {
 		s.release(e)
+		s.nominate(e, "")
 		s.move(e, dropped)
 		delete(s.entries, id)
 		s.backoff.forget(id)
@@ -77,7 +92,7 @@ func (s *Scheduler) hold(e *entry, node string) bool {
 		s.drop(e.id)
 		return false
 	}
-	e.node = node
+	e.node, e.nominated, e.ownsNomination = node, "", true
 	s.noteChange()
 	return true
 }

@@ -34,10 +34,19 @@ func (s *Scheduler) record(event *Event) {
 }
 
 func (s *Scheduler) writeEvent(ctx context.Context, event *Event) {
-	call, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if err := s.config.API.Record(call, *event); err != nil && ctx.Err() == nil {
+	if err := call(ctx, func(ctx context.Context) error { return s.config.API.Record(ctx, *event) }); err != nil && ctx.Err() == nil {
 		s.eventLost(err)
+	}
+}
+
+func (s *Scheduler) flushEvents(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case event := <-s.events:
+			s.writeEvent(ctx, event)
+		default:
+			return
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ func (e *entry) like() likeness {
 func likenessOf(pod *v1.Pod) likeness {
 	like := v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences},
+		Status:     v1.PodStatus{ResourceClaimStatuses: pod.Status.ResourceClaimStatuses},
 		Spec:       *pod.Spec.DeepCopy(),
 	}
 	if len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Ephemeral != nil }) {

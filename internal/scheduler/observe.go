@@ -40,12 +40,19 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		if s.cluster.Has(id) {
 			return
 		}
-		e = &entry{id: id, pod: pod, state: gated, told: statusOf(pod)}
+		e = &entry{id: id, pod: pod}
 		s.entries[id] = e
 	}
-	s.update(e, pod)
-	if e.state == gated && len(pod.Spec.SchedulingGates) == 0 || e.state == parked && e.edited {
+	switch s.update(e, pod); {
+	case e.state == unseen && len(pod.Spec.SchedulingGates) > 0:
+		s.move(e, gated)
+	case e.state <= gated && len(pod.Spec.SchedulingGates) == 0:
+		e.entered = s.config.Clock.Now()
 		s.enqueue(e)
+	case (e.state == parked || e.state == held) && e.edited:
+		s.enqueue(e)
+	case e.state == preparing && pod.DeletionTimestamp != nil:
+		s.drop(id)
 	}
 }
 
@@ -55,7 +62,7 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 func (s *Scheduler) DeleteUnassigned(id algorithm.PodID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[id]; e != nil && e.node != "" {
+	if e := s.entries[id]; e != nil && e.node != "" && e.state != preparing {
 		s.readWithin(e, confirmationWait)
 	} else {
 		s.drop(id)
@@ -68,16 +75,28 @@ func (s *Scheduler) enqueue(e *entry) {
 }
 
 // update stores a newer version of the pod, and notes whether someone edited it.
-// Changes of status, the scheduler's own among them, are not edits.
+// Changes of status, the scheduler's own among them, are not edits, unless they name its claims.
 func (s *Scheduler) update(e *entry, pod *v1.Pod) {
 	old := e.pod
 	e.pod = pod
-	if old == pod {
-		return
-	}
 	before, after := old.ObjectMeta, pod.ObjectMeta
 	before.ResourceVersion, before.ManagedFields = after.ResourceVersion, after.ManagedFields
-	if !equality.Semantic.DeepEqual(&before, &after) || !equality.Semantic.DeepEqual(&old.Spec, &pod.Spec) {
+	edited := old != pod && !(equality.Semantic.DeepEqual(&before, &after) && equality.Semantic.DeepEqual(&old.Spec, &pod.Spec) &&
+		equality.Semantic.DeepEqual(old.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses))
+	if edited {
 		e.edited, e.likeness = true, nil
+	}
+
+	// Until the scheduler has a say, the nomination is the last leader's, or an autoscaler's.
+	was := e.nominated
+	if !e.ownsNomination {
+		e.nominated = pod.Status.NominatedNodeName
+	}
+	if e.nominated != was || edited && was != "" {
+		s.cluster.Nominate(pod, e.nominated)
+		s.noteChange()
+	}
+	if e.attempts == 0 {
+		e.told = statusOf(pod)
 	}
 }

@@ -48,11 +48,17 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 	if !r.Until.IsZero() && r.Until.Before(p.deadline) {
 		p.deadline = r.Until
 	}
-	if s.config.JudgeAlikeOnce {
+	if s.config.JudgeAlikeOnce && e.nominated == "" && r.Resets == nil {
 		p.rejections[e.like()] = r
 	}
 	s.queue.sendToBack(e)
+	if r.Held {
+		s.move(e, held)
+		return
+	}
 	s.move(e, parked)
+	s.metrics.attempted("unschedulable", s.config.Clock.Since(e.attempted))
+	s.metrics.rejected(r)
 	if r.ByExtender { // which may change its mind with no change that berth can see
 		s.readWithin(e, s.backoff.next(e.id))
 	}
@@ -94,7 +100,7 @@ func (s *Scheduler) wake(e *entry) {
 // knownRejection returns a like pod's rejection, if that can stand for this pod.
 // After a change it still can for a woken pod, which the next batch will judge again.
 func (s *Scheduler) knownRejection(e *entry) *algorithm.Rejection {
-	if p := &s.parking; len(p.rejections) > 0 && (e.turn.woken || !p.changed) {
+	if p := &s.parking; len(p.rejections) > 0 && e.nominated == "" && (e.turn.woken || !p.changed) {
 		return p.rejections[e.like()]
 	}
 	return nil

@@ -52,7 +52,7 @@ func TestChangeBetweenJudgingAndParkingIsNotLost(t *testing.T) {
 				a, _ := api.s.take()
 				placement, err := api.s.cluster.Place(t.Context(), api.s.config.Profile, a.pod, 0)
 				change(api)
-				api.s.conclude(a, placement, err)
+				api.s.conclude(nil, a, judgement{Placement: placement, err: err})
 				api.start()
 				api.want("p", "a")
 			})

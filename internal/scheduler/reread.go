@@ -21,6 +21,8 @@ func (s *Scheduler) readWithin(e *entry, wait time.Duration) {
 }
 
 func (s *Scheduler) find(ctx context.Context, id algorithm.PodID) binding.Finding {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	pod, err := s.config.API.Pod(ctx, id)
 	return binding.Found(id, pod, err)
 }
@@ -50,9 +52,7 @@ func (s *Scheduler) reread(ctx context.Context, id algorithm.PodID) {
 	if !ok {
 		return
 	}
-	call, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if found := s.find(call, id); ctx.Err() == nil && s.afterRead(e, &before, found) {
+	if found := s.find(ctx, id); ctx.Err() == nil && s.afterRead(e, &before, found) {
 		s.sendToBind(ctx, e)
 	}
 }

@@ -1,7 +1,7 @@
 // Package scheduler takes pods from a queue, places them and binds them.
 //
 // Start at [Scheduler.Run] for the live loop, and at the states in entry.go for
-// what can happen to a pod on the way. [Simulate] runs the same queue and
+// what can happen to a pod on the way. A [Simulation] runs the same queue and
 // engine in memory.
 package scheduler
 
@@ -11,8 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
@@ -24,50 +26,54 @@ type API interface {
 	Bind(ctx context.Context, pod *v1.Pod, node string) error
 	// Pod reads the pod that now has this namespace and name, whatever its UID.
 	Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error)
-	// SetCondition fails if the pod has changed since the version given.
-	SetCondition(ctx context.Context, pod *v1.Pod, condition v1.PodCondition) error
+	// SetStatus fails if the pod has changed since the version given.
+	SetStatus(ctx context.Context, pod *v1.Pod, condition v1.PodCondition, nominatedNode string) error
 	Record(ctx context.Context, event Event) error
+
+	// Evict marks a victim as preempted, and deletes it. To it, a namesake is not found.
+	Evict(ctx context.Context, pod algorithm.PodID) error
+
+	// Write stores a placement's reserved objects, and has the cluster refresh them.
+	// It can be repeated. Unreserve undoes what can be undone.
+	Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error
+	Unreserve(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error
+	// Reset stores a rejection's resets.
+	Reset(ctx context.Context, resets []metav1.Object) error
 }
 
-// Config sets up a [Scheduler]. Every field is required.
+// Config sets up a [Scheduler]. Every field but Metrics is required.
 type Config struct {
 	// Name is the schedulerName of the pods to place.
 	Name    string
 	Profile *algorithm.Profile
+	Cluster *algorithm.Cluster
 	API     API
 	Clock   clock.WithTicker
 	Log     *slog.Logger
+	Metrics prometheus.Registerer
 
 	InitialBackoff, MaxBackoff time.Duration
+	DisablePreemption          bool
 
 	// JudgeAlikeOnce promises that no predicate tells apart pods that differ
 	// only as replicas do, so that one's rejection can stand for the others'.
 	JudgeAlikeOnce bool
 }
 
-// Each kind of call has workers of its own, so that none can starve another.
-// Binds have the most, and so get most of the client's rate.
-const (
-	bindWorkers   = 32
-	eventWorkers  = 16
-	statusWorkers = 8
-	readWorkers   = 8
-
-	callTimeout = 30 * time.Second
-)
-
 // A Scheduler is the live loop. Its methods are safe for concurrent use.
 type Scheduler struct {
 	config  Config
 	cluster *algorithm.Cluster
 	backoff backoff
+	metrics *instruments
 
 	// mu is taken before the cluster's lock, and never held across a call or a judgement.
-	mu      sync.Mutex
-	entries map[algorithm.PodID]*entry
-	queue   queue
-	parking parking
-	stir    chan struct{} // tells the loop to look at the queue and the parking again
+	mu              sync.Mutex
+	entries         map[algorithm.PodID]*entry
+	queue           queue
+	parking         parking
+	unsettledWrites int           // of preparations
+	stir            chan struct{} // tells the loop to look at the queue and the parking again
 
 	binds       chan *entry // unbuffered, so that placing cannot run far ahead of binding
 	reads       workqueue.TypedDelayingInterface[algorithm.PodID]
@@ -76,12 +82,13 @@ type Scheduler struct {
 	eventAlerts rate.Sometimes
 }
 
-// New returns a scheduler with an empty cluster. Feed it, then call
-// [Scheduler.Run], which also releases what New started.
+// New returns a scheduler with no pods. Feed it, then call [Scheduler.Run] or
+// [Scheduler.Close].
 func New(config Config) *Scheduler {
 	return &Scheduler{
 		config:  config,
-		cluster: algorithm.NewCluster(config.Clock),
+		cluster: config.Cluster,
+		metrics: newInstruments(config.Metrics, config.Name, config.Cluster),
 		backoff: newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
 		entries: map[algorithm.PodID]*entry{},
 		parking: parking{entries: map[*entry]struct{}{}, rejections: map[likeness]*algorithm.Rejection{}},
@@ -93,52 +100,6 @@ func New(config Config) *Scheduler {
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		events:      make(chan *Event, maxQueuedEvents),
 		eventAlerts: rate.Sometimes{Interval: time.Minute},
-	}
-}
-
-// Run schedules until ctx ends, and returns once its workers have stopped.
-func (s *Scheduler) Run(ctx context.Context) {
-	var workers sync.WaitGroup
-	start := func(n int, work func()) {
-		for range n {
-			workers.Go(work)
-		}
-	}
-	start(bindWorkers, func() { serveChannel(ctx, s.binds, s.bind) })
-	start(eventWorkers, func() { serveChannel(ctx, s.events, s.writeEvent) })
-	start(statusWorkers, func() { serveQueue(ctx, s.statuses, s.writeStatus) })
-	start(readWorkers, func() { serveQueue(ctx, s.reads, s.reread) })
-	start(1, func() { s.backoff.collect(ctx) })
-
-	for ctx.Err() == nil {
-		if a, ok := s.next(ctx); ok {
-			s.attempt(ctx, a)
-		}
-	}
-	s.reads.ShutDown()
-	s.statuses.ShutDown()
-	workers.Wait()
-}
-
-func serveChannel[T any](ctx context.Context, jobs <-chan T, do func(context.Context, T)) {
-	for {
-		select {
-		case job := <-jobs:
-			do(ctx, job)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func serveQueue(ctx context.Context, jobs workqueue.TypedInterface[algorithm.PodID], do func(context.Context, algorithm.PodID)) {
-	for {
-		id, shutDown := jobs.Get()
-		if shutDown || ctx.Err() != nil {
-			return
-		}
-		do(ctx, id)
-		jobs.Done(id)
 	}
 }
 

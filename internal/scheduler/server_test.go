@@ -12,8 +12,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
@@ -21,7 +23,9 @@ import (
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
 	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/volumes"
 )
 
 var (
@@ -32,14 +36,17 @@ var (
 // A server is an API server in memory, with a scheduler watching it. It lives in
 // a synctest bubble, so time passes only when a test says so.
 type server struct {
-	t     *testing.T
-	s     *Scheduler
-	began time.Time
+	t       *testing.T
+	s       *Scheduler
+	began   time.Time
+	metrics *prometheus.Registry
 
 	// Hooks run before a call takes effect, and fail it by returning an error.
 	onBind  func(call int, node string) error
 	onRead  func(call int) error
 	onPatch func(call int) error
+	onEvict func(call int) error
+	onWrite func(call int) error
 	// onJudge runs as a predicate, at the start of each attempt.
 	onJudge func(call int) (algorithm.Filter, error)
 
@@ -58,6 +65,8 @@ type calls struct {
 	patches        int
 	events         []string // "pod reason"
 	judged         []string
+	evictions      []string
+	writes         []string // "pod" or, for undoing one, "-pod"
 }
 
 // A stream is one watch, which a test can hold back.
@@ -79,9 +88,10 @@ func (w *stream) send(event func()) {
 func scenario(t *testing.T, test func(*server)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		api := &server{t: t, began: time.Now(), pods: map[string]*v1.Pod{}}
+		api := &server{t: t, began: time.Now(), metrics: prometheus.NewRegistry(), pods: map[string]*v1.Pod{}}
 		api.s = New(Config{
-			Name: "berth", API: api, Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler),
+			Name: "berth", API: api, Cluster: algorithm.NewCluster(clock.RealClock{}), Metrics: api.metrics,
+			Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler),
 			InitialBackoff: time.Second, MaxBackoff: time.Minute,
 			Profile: &algorithm.Profile{
 				Predicates: []algorithm.NamedPredicate{
@@ -90,6 +100,8 @@ func scenario(t *testing.T, test func(*server)) {
 					{Name: "Resources", Predicate: predicates.Resources{}},
 					{Name: "Spread", Predicate: predicates.TopologySpread{}},
 					{Name: "Affinity", Predicate: predicates.PodAffinity{}},
+					{Name: "Volumes", Predicate: volumes.Binding{}},
+					{Name: "Devices", Predicate: devices.NewClaims()},
 				},
 				Priorities: []algorithm.WeightedPriority{{Name: "Least", Weight: 1, Priority: priorities.LeastRequested{}}},
 			},
@@ -101,7 +113,7 @@ func scenario(t *testing.T, test func(*server)) {
 // start creates the objects, and then runs the scheduler until it is idle.
 func (api *server) start(objects ...fixture.Object) {
 	api.create(objects...)
-	go api.s.Run(api.t.Context())
+	go api.s.Run(api.t.Context(), api.t.Context())
 	synctest.Wait()
 }
 
@@ -241,7 +253,7 @@ func (api *server) Pod(_ context.Context, id algorithm.PodID) (*v1.Pod, error) {
 	return nil, apierrors.NewNotFound(v1.Resource("pods"), id.Name)
 }
 
-func (api *server) SetCondition(_ context.Context, from *v1.Pod, condition v1.PodCondition) error {
+func (api *server) SetStatus(_ context.Context, from *v1.Pod, condition v1.PodCondition, nominated string) error {
 	call := api.note(func(c *calls) { c.patches++ }).patches
 	if api.onPatch != nil {
 		if err := api.onPatch(call); err != nil {
@@ -249,9 +261,46 @@ func (api *server) SetCondition(_ context.Context, from *v1.Pod, condition v1.Po
 		}
 	}
 	return api.write(algorithm.IDOf(from), func(pod *v1.Pod) bool {
-		pod.Status.Conditions = []v1.PodCondition{condition}
+		pod.Status.Conditions, pod.Status.NominatedNodeName = []v1.PodCondition{condition}, nominated
 		return pod.ResourceVersion == from.ResourceVersion
 	})
+}
+
+// Evict leaves the pod terminating, until the test removes it.
+func (api *server) Evict(_ context.Context, id algorithm.PodID) error {
+	call := len(api.note(func(c *calls) { c.evictions = append(c.evictions, id.Name) }).evictions)
+	if api.onEvict != nil {
+		if err := api.onEvict(call); err != nil {
+			return err
+		}
+	}
+	return api.write(id, func(pod *v1.Pod) bool {
+		pod.DeletionTimestamp = &metav1.Time{Time: time.Now()}
+		pod.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonPreemptionByScheduler}}
+		return true
+	})
+}
+
+func (api *server) Write(_ context.Context, pod *v1.Pod, reserved []metav1.Object) error {
+	call := len(api.note(func(c *calls) { c.writes = append(c.writes, pod.Name) }).writes)
+	if api.onWrite != nil {
+		if err := api.onWrite(call); err != nil {
+			return err
+		}
+	}
+	return api.Reset(api.t.Context(), reserved)
+}
+
+func (api *server) Unreserve(_ context.Context, pod *v1.Pod, _ []metav1.Object) error {
+	api.note(func(c *calls) { c.writes = append(c.writes, "-"+pod.Name) })
+	return nil
+}
+
+func (api *server) Reset(_ context.Context, objects []metav1.Object) error {
+	for _, obj := range objects {
+		api.s.Set(obj)
+	}
+	return nil
 }
 
 func (api *server) Record(_ context.Context, e Event) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 )
@@ -14,17 +15,30 @@ type Outcome struct {
 	Node, Message string
 	// Err is set if the message is that of a rule's fault.
 	Err error
+	// Victims were evicted to make room for it.
+	Victims []algorithm.AssignedPod
 }
 
-// Simulate places pods in the cluster as the live loop would if they arrived in
-// the order given. As there, a pod that fits nowhere is tried again after others
-// have been placed. Both results are in the order of the attempts.
-func Simulate(ctx context.Context, cluster *algorithm.Cluster, profile *algorithm.Profile, pods []*v1.Pod, seed uint64) (placed, pending []Outcome) {
+// A Simulation places pods in a cluster as the live loop would, if every write
+// took effect at once.
+type Simulation struct {
+	Cluster           *algorithm.Cluster
+	Profile           *algorithm.Profile
+	Seed              uint64
+	DisablePreemption bool
+}
+
+// Run takes the pods as if they arrived in the order given. A pod that fits nowhere
+// is tried again after others have been placed. Both results are in the order of the attempts.
+func (s Simulation) Run(ctx context.Context, pods []*v1.Pod) (placed, pending []Outcome) {
 	waiting := make([]*entry, len(pods))
 	for i, pod := range pods {
-		waiting[i] = &entry{id: algorithm.IDOf(pod), pod: pod}
+		if waiting[i] = (&entry{id: algorithm.IDOf(pod), pod: pod, nominated: pod.Status.NominatedNodeName}); waiting[i].nominated != "" {
+			s.Cluster.Nominate(pod, waiting[i].nominated)
+		}
 	}
 	var q queue
+	victims := map[*entry][]algorithm.AssignedPod{}
 	for changed := true; changed; {
 		for _, e := range waiting {
 			q.sendToBack(e)
@@ -33,27 +47,87 @@ func Simulate(ctx context.Context, cluster *algorithm.Cluster, profile *algorith
 		waiting, pending, changed = nil, nil, false
 		for e := q.first(); e != nil; e = q.first() {
 			q.remove(e)
-			if outcome := simulateOne(ctx, cluster, profile, e, seed); outcome.Node != "" {
-				placed, changed = append(placed, outcome), len(waiting) > 0
+			nominated := e.nominated
+			outcome := s.attempt(ctx, e)
+			if outcome.Victims = append(victims[e], outcome.Victims...); outcome.Node != "" {
+				placed, changed = append(placed, outcome), changed || len(waiting) > 0
 			} else {
-				pending, waiting = append(pending, outcome), append(waiting, e)
+				pending, waiting, changed = append(pending, outcome), append(waiting, e), changed || e.nominated != nominated
+				victims[e] = outcome.Victims
 			}
 		}
 	}
 	return placed, pending
 }
 
-func simulateOne(ctx context.Context, cluster *algorithm.Cluster, profile *algorithm.Profile, e *entry, seed uint64) Outcome {
+func (s Simulation) attempt(ctx context.Context, e *entry) Outcome {
+	outcome := Outcome{Pod: e.id, Message: beingDeleted(e.id)}
 	if e.pod.DeletionTimestamp != nil {
-		return Outcome{Pod: e.id, Message: beingDeleted(e.id)}
+		s.denominate(e)
+		return outcome
 	}
-	switch placement, err := cluster.Place(ctx, profile, e.pod, seed); {
+	placement, err := s.Cluster.Place(ctx, s.Profile, e.pod, s.Seed)
+	for err == nil && placement.Rejection != nil && !placement.Rejection.Held {
+		var helped bool
+		if helped, err = s.makeRoom(ctx, e, placement.Rejection, &outcome); !helped {
+			break
+		}
+		placement, err = s.Cluster.Place(ctx, s.Profile, e.pod, s.Seed)
+	}
+	switch {
 	case err != nil:
-		return Outcome{Pod: e.id, Message: err.Error(), Err: err}
+		outcome.Message, outcome.Err = err.Error(), err
 	case placement.Rejection != nil:
-		return Outcome{Pod: e.id, Message: placement.Rejection.Message}
+		outcome.Message = placement.Rejection.Message
 	default:
-		cluster.Assume(e.pod, placement.Node)
-		return Outcome{Pod: e.id, Node: placement.Node}
+		outcome.Node, outcome.Message = placement.Node, ""
+		s.Cluster.Assume(e.pod, placement.Node)
+		for _, obj := range placement.Reserved {
+			s.Cluster.Set(obj)
+		}
+	}
+	return outcome
+}
+
+// makeRoom reports whether it has changed anything that was in the pod's way.
+func (s Simulation) makeRoom(ctx context.Context, e *entry, r *algorithm.Rejection, outcome *Outcome) (bool, error) {
+	for _, obj := range r.Resets {
+		s.Cluster.Set(obj)
+	}
+	if r.Resets != nil || s.DisablePreemption {
+		return r.Resets != nil, nil
+	}
+	p, err := s.Cluster.Preempt(ctx, s.Profile, e.pod, s.Seed)
+	if p.Wait && e.nominated != "" { // for victims that the dump caught on their way out
+		s.Cluster.Look(func(v *algorithm.View) { p.Victims = leaving(v.Node(e.nominated)) })
+	} else if !p.Wait {
+		s.denominate(e)
+	}
+	for _, victim := range p.Victims {
+		s.Cluster.MarkPreempted(victim.PodID, true)
+		s.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: victim.Namespace, Name: victim.Name, UID: victim.UID}})
+	}
+	if p.Node != "" {
+		e.nominated = p.Node
+		s.Cluster.Nominate(e.pod, p.Node)
+	}
+	outcome.Victims = append(outcome.Victims, p.Victims...)
+	return p.Victims != nil, err
+}
+
+// leaving takes nil for a node that is gone.
+func leaving(n *algorithm.Node) (victims []algorithm.AssignedPod) {
+	for i := 0; n != nil && i < len(n.Pods()); i++ {
+		if p := n.Pods()[i]; p.Preempted {
+			victims = append(victims, *p)
+		}
+	}
+	return victims
+}
+
+func (s Simulation) denominate(e *entry) {
+	if e.nominated != "" {
+		e.nominated = ""
+		s.Cluster.Nominate(e.pod, "")
 	}
 }

@@ -24,7 +24,7 @@ func TestSimulationFollowsTheQueueAndRetriesAfterPlacements(t *testing.T) {
 	} {
 		pods = append(pods, pod.Build())
 	}
-	placed, pending := Simulate(t.Context(), Cluster(Node("a")), profile, pods, 0)
+	placed, pending := Simulation{Cluster: Cluster(Node("a")), Profile: profile}.Run(t.Context(), pods)
 
 	var got []string
 	for _, o := range append(placed, pending...) {

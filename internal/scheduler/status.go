@@ -47,17 +47,17 @@ func (s *Scheduler) tell(e *entry, st status) {
 	}
 }
 
-// writeStatus patches the condition, and tries again until that works or the pod
+// writeStatus patches the condition and the nomination, and tries again until that works or the pod
 // is bound. A patch that comes too late is refused for its resource version.
 func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 	s.mu.Lock()
 	e := s.entries[id]
-	if e == nil || e.state == bound {
+	if e == nil || e.state == bound || e.told.reason == "" {
 		s.mu.Unlock()
 		s.statuses.Forget(id)
 		return
 	}
-	pod, st := e.pod, e.told
+	pod, st, nominated := e.pod, e.told, e.nominated
 	s.mu.Unlock()
 
 	condition := v1.PodCondition{
@@ -67,9 +67,7 @@ func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 	if old := binding.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
-	call, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	err := s.config.API.SetCondition(call, pod, condition)
+	err := call(ctx, func(ctx context.Context) error { return s.config.API.SetStatus(ctx, pod, condition, nominated) })
 	if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
 		s.statuses.Forget(id)
 		return

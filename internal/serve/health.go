@@ -3,6 +3,8 @@ package serve
 import (
 	"io"
 	"net/http"
+	"net/http/pprof"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -16,22 +18,47 @@ func NewMetrics() *prometheus.Registry {
 	return metrics
 }
 
-// Health routes /healthz, /readyz and /metrics. /readyz answers 503, with the
-// error's text, while ready returns one.
-func Health(ready func() error, metrics prometheus.Gatherer) *http.ServeMux {
+// Health is what a command shows of itself.
+type Health struct {
+	// Ready makes /readyz answer 503, with the error's text, while it returns one.
+	Ready func() error
+	// Note, if set, may add a line to the "ok" of /readyz.
+	Note    func() string
+	Metrics prometheus.Gatherer
+	// Profiling adds /debug/pprof/.
+	Profiling bool
+}
+
+// Routes serves /healthz, /readyz and /metrics.
+func (h Health) Routes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", check(func() error { return nil }))
-	mux.Handle("GET /readyz", check(ready))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { ok(w, "") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		switch err := h.Ready(); {
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case h.Note != nil:
+			ok(w, h.Note())
+		default:
+			ok(w, "")
+		}
+	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(h.Metrics, promhttp.HandlerOpts{}))
+	if h.Profiling {
+		mux.HandleFunc("GET /debug/pprof/{name}", profile)
+	}
 	return mux
 }
 
-type check func() error
+func ok(w http.ResponseWriter, note string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, strings.TrimSpace("ok\n"+note)+"\n") // a client that has gone needs no answer
+}
 
-func (c check) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	if err := c(); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
+func profile(w http.ResponseWriter, r *http.Request) {
+	if name := r.PathValue("name"); name == "profile" {
+		pprof.Profile(w, r)
+	} else {
+		pprof.Handler(name).ServeHTTP(w, r)
 	}
-	_, _ = io.WriteString(w, "ok\n") // a client that has gone needs no answer
 }

@@ -101,7 +101,7 @@ func TestNewConnectionsGetRenewedCertificates(t *testing.T) {
 	check(t, err)
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", config)
 	check(t, err)
-	routes := serve.Health(func() error { return nil }, serve.NewMetrics())
+	routes := serve.Health{Ready: func() error { return nil }, Metrics: serve.NewMetrics()}.Routes()
 	routes.Handle("/", serve.Authenticated(http.NotFoundHandler()))
 	start(t, listener, routes)
 

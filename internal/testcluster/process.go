@@ -13,19 +13,24 @@ import (
 type Process struct {
 	command *exec.Cmd
 	logPath string
+	exited  chan struct{}
 }
 
 // Run starts a program.
 func Run(t *testing.T, program string, args ...string) Process {
 	t.Helper()
-	p := Process{exec.CommandContext(t.Context(), program, args...), filepath.Join(t.TempDir(), "log")}
+	p := Process{exec.CommandContext(t.Context(), program, args...), filepath.Join(t.TempDir(), "log"), make(chan struct{})}
 	log, err := os.Create(p.logPath)
 	check(t, err)
 	defer log.Close()
 	p.command.Stderr = log
 	check(t, p.command.Start())
+	go func() {
+		_ = p.command.Wait() // Status has the outcome
+		close(p.exited)
+	}()
 	t.Cleanup(func() {
-		_ = p.command.Wait() // the end of the test kills it
+		<-p.exited // the end of the test kills it
 		if log := p.Log(); t.Failed() {
 			t.Logf("the log of %s ends:\n%s", filepath.Base(program), log[max(0, len(log)-4096):])
 		}
@@ -33,17 +38,25 @@ func Run(t *testing.T, program string, args ...string) Process {
 	return p
 }
 
-// The releases of kube-scheduler that tests can run, named by the variables that hold their folders.
+// The releases that tests can run, named by the variables that hold their folders.
 const (
 	Current = "KUBEBUILDER_ASSETS"
 	// LastWithPolicy is 1.22, the last release that reads a Policy file.
 	LastWithPolicy = "BERTH_KUBERNETES_1_22"
 )
 
-// RunKubeScheduler starts a release's kube-scheduler, with no port open.
+// RunKubeScheduler starts a release's kube-scheduler, with no port open and, unless
+// the arguments say otherwise, no leader election.
 func RunKubeScheduler(t *testing.T, release string, args ...string) Process {
 	t.Helper()
-	return Run(t, filepath.Join(folderOf(t, release), "kube-scheduler"), append(args, "--secure-port=0", "--leader-elect=false")...)
+	return Run(t, filepath.Join(folderOf(t, release), "kube-scheduler"), append([]string{"--secure-port=0", "--leader-elect=false"}, args...)...)
+}
+
+// RunControllers starts kube-controller-manager with only the controllers named.
+func (c *Cluster) RunControllers(t *testing.T, names string) {
+	t.Helper()
+	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"),
+		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s")
 }
 
 // folderOf skips the test if the release is missing or, if $BERTH_REQUIRE_CLUSTER is set, fails it.
@@ -64,12 +77,31 @@ func (p Process) Log() string {
 	return string(text)
 }
 
+// Signal sends a signal, unless the program has exited.
+func (p Process) Signal(signal syscall.Signal) { _ = p.command.Process.Signal(signal) }
+
+// Running reports whether the program has yet to exit.
+func (p Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Status waits for the program to exit.
+func (p Process) Status(t *testing.T) int {
+	t.Helper()
+	Eventually(t, "the program to exit", func() bool { return !p.Running() })
+	return p.command.ProcessState.ExitCode()
+}
+
 // Stop sends SIGTERM, and expects exit status 0.
 func (p Process) Stop(t *testing.T) {
 	t.Helper()
-	check(t, p.command.Process.Signal(syscall.SIGTERM))
-	if err := p.command.Wait(); err != nil {
-		t.Errorf("after SIGTERM: %v", err)
+	if p.Signal(syscall.SIGTERM); p.Status(t) != 0 {
+		t.Errorf("after SIGTERM: %v", p.command.ProcessState)
 	}
 }
 

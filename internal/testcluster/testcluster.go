@@ -6,6 +6,7 @@ package testcluster
 
 import (
 	"context"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ type Cluster struct {
 	// Kubeconfig is the path of a file with the same rights, which are all.
 	Kubeconfig string
 
+	env     *envtest.Environment
 	generic client.Client
 }
 
@@ -35,15 +37,28 @@ type Cluster struct {
 // uses an existing cluster, whatever the environment says.
 func Start(t *testing.T) *Cluster {
 	t.Helper()
-	env := &envtest.Environment{BinaryAssetsDirectory: folderOf(t, Current), UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
-	// These two wait for controllers that do not run here.
-	env.ControlPlane.GetAPIServer().Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition")
+	return StartRelease(t, Current)
+}
+
+// StartRelease is [Start] for any release.
+func StartRelease(t *testing.T, release string) *Cluster {
+	t.Helper()
+	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
+	env.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(folderOf(t, release), "etcd")}
+	server := env.ControlPlane.GetAPIServer()
+	server.Path, server.CertDir = filepath.Join(folderOf(t, release), "kube-apiserver"), t.TempDir() // a folder of its own would not outlast a restart
+	// Two of these wait for controllers that do not run here. The third would not let a pod state its own priority.
+	server.Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition,Priority")
+	server.Configure().Set("shutdown-watch-termination-grace-period", "1s")
+	if release == LastWithPolicy {
+		server.Configure().Disable("shutdown-watch-termination-grace-period")
+	}
 	config, err := env.Start()
 	check(t, err)
 	t.Cleanup(func() { check(t, env.Stop()) })
 
 	config.QPS = -1
-	c := &Cluster{Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: File(t, string(env.KubeConfig))}
+	c := &Cluster{env: env, Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: File(t, string(env.KubeConfig))}
 	c.generic, err = client.New(config, client.Options{})
 	check(t, err)
 	Eventually(t, "the default namespace", func() bool {
@@ -51,6 +66,23 @@ func Start(t *testing.T) *Cluster {
 		return err == nil
 	})
 	return c
+}
+
+// Restart stops the API server, and starts it again on the same address and data.
+func (c *Cluster) Restart(t *testing.T) {
+	t.Helper()
+	check(t, c.env.ControlPlane.APIServer.Stop())
+	check(t, c.env.ControlPlane.APIServer.Start())
+}
+
+// KubeconfigFor returns the path of a kubeconfig for a user who has only the rights that a test grants.
+func (c *Cluster) KubeconfigFor(t *testing.T, user string) string {
+	t.Helper()
+	added, err := c.env.AddUser(envtest.User{Name: user}, nil)
+	check(t, err)
+	text, err := added.KubeConfig()
+	check(t, err)
+	return File(t, string(text))
 }
 
 // Create stores objects, and deletes those that are left when the test ends.

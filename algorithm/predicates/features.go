@@ -1,0 +1,50 @@
+package predicates
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/component-helpers/nodedeclaredfeatures"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// Features refuses nodes that have not declared the features that a pod uses, and
+// every node for a pod that needs a feature of the scheduler that berth lacks.
+type Features struct{}
+
+// declaringSince is the release from which nodes declare their features by default.
+const declaringSince = 36
+
+type declaresAny struct{}
+
+// Filter implements [algorithm.Predicate].
+func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	if p.Spec.SchedulingGroup != nil {
+		return nowhere("berth lacks gang scheduling, which spec.schedulingGroup asks for", "give the pod another schedulerName"), nil
+	}
+	known := nodedeclaredfeatures.DefaultFramework
+	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, version.MajorMinor(1, max(v.Release(), declaringSince)))
+	if err != nil || needed.IsEmpty() {
+		return algorithm.Filter{}, err
+	}
+	// On an older or unknown server, silence says nothing unless some node speaks.
+	declaring := v.Select(algorithm.NodeObject(declaresAny{}), func(n *algorithm.Node) bool { return len(n.Status.DeclaredFeatures) > 0 })
+	if v.Release() < declaringSince && declaring.Len() == 0 {
+		return algorithm.Filter{}, nil
+	}
+	names, err := known.Unmap(needed)
+	missing := func(n *algorithm.Node) []string {
+		result, err := known.MatchNode(needed, n.Node)
+		if v.Fail(err); err != nil {
+			return nil
+		}
+		return result.UnsatisfiedRequirements
+	}
+	return nodeTest(algorithm.NodeObject(strings.Join(names, ",")),
+		func(n *algorithm.Node) bool { return len(missing(n)) == 0 },
+		"node(s) didn't match Pod's required features",
+		func(n *algorithm.Node) string { return "needs " + strings.Join(missing(n), ", ") },
+	), err
+}

@@ -1,0 +1,71 @@
+package algorithm
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// A shortlist is a pod with the nodes that nothing has refused.
+type shortlist struct {
+	profile  *Profile
+	pod      *Pod
+	feasible NodeSet
+	stages   []stage
+	advice   advice
+	refusals refusalMemo
+}
+
+// shortlist asks the predicates and the extenders and, still under the lock, hands the result to then.
+func (c *Cluster) shortlist(ctx context.Context, profile *Profile, pod *v1.Pod, then func(*View, *shortlist)) error {
+	p := newPod(pod)
+	advice, err := c.consult(ctx, profile, p)
+	if err != nil {
+		return err
+	}
+	return c.judge(func(v *View) {
+		if list := v.admit(ctx, profile, p, v.All()); v.err == nil {
+			list.follow(v, advice)
+			then(v, list)
+		}
+	})
+}
+
+// admit runs the predicates on each of the nodes, with and without its nominees.
+func (v *View) admit(ctx context.Context, profile *Profile, p *Pod, among NodeSet) *shortlist {
+	anyNominees := len(v.cluster.nominees) > 0
+	if anyNominees && v.cluster.trace == nil {
+		defer v.startTrace()()
+	}
+	list := &shortlist{profile: profile, pod: p}
+	if list.feasible, list.stages = v.filter(ctx, profile, p, among); anyNominees && v.err == nil {
+		v.keepRoomForNominees(ctx, list)
+	}
+	return list
+}
+
+// strike adds a stage for refusals that were worked out elsewhere.
+func (list *shortlist) strike(v *View, rule *string, from origin, refusal func(*Node) (Reason, bool)) {
+	var texts verdictTable[string]
+	s := stage{rule: rule, origin: from, Filter: Filter{
+		Check: func(n *Node) Verdict {
+			if reason, refused := refusal(n); refused {
+				return texts.verdictFor(reason.Text)
+			}
+			return Fits
+		},
+		Why: func(n *Node, _ Verdict) []Reason {
+			reason, _ := refusal(n)
+			return []Reason{reason}
+		},
+	}}
+	s.refused = list.feasible.Minus(v.passing(rule, Reads{}, s.Check, list.feasible))
+	list.feasible, list.stages = list.feasible.Minus(s.refused), append(list.stages, s)
+}
+
+func refusalsIn(byName map[string]Reason) func(*Node) (Reason, bool) {
+	return func(n *Node) (Reason, bool) {
+		reason, refused := byName[n.Name]
+		return reason, refused
+	}
+}

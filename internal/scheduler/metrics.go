@@ -1,0 +1,120 @@
+package scheduler
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/metrics"
+)
+
+// instruments have kube-scheduler's names, labels and buckets, apart from those that start with berth.
+type instruments struct {
+	profile                        string
+	pending                        *prometheus.GaugeVec
+	incoming, attempts, rejections *prometheus.CounterVec
+	attemptSeconds, phaseSeconds   *prometheus.HistogramVec
+	podSeconds                     *prometheus.HistogramVec
+	judgeSeconds, tries, victims   prometheus.Observer
+	preemptions                    prometheus.Counter
+}
+
+func newInstruments(r prometheus.Registerer, profile string, cluster *algorithm.Cluster) *instruments {
+	doubling := prometheus.ExponentialBuckets
+	m := &instruments{
+		profile: profile,
+		pending: metrics.Register(r, prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "scheduler_pending_pods", Help: "Pods that wait for a node, by queue: active, backoff, unschedulable or gated.",
+		}, []string{"queue"})),
+		incoming:       metrics.Counter(r, "scheduler_queue_incoming_pods_total", "Pods that entered a queue, by queue and event.", "queue", "event"),
+		attempts:       metrics.Counter(r, "scheduler_schedule_attempts_total", "Attempts, by result: scheduled, unschedulable or error.", "result", "profile"),
+		rejections:     metrics.Counter(r, "berth_rejections_total", "Attempts in which a pod fitted nowhere, by each rule that refused a node.", "rule"),
+		attemptSeconds: metrics.Histogram(r, "scheduler_scheduling_attempt_duration_seconds", "Time of an attempt, binding included.", doubling(0.001, 2, 15), "result", "profile"),
+		phaseSeconds: metrics.Histogram(r, "scheduler_framework_extension_point_duration_seconds", "Time of a part of an attempt. Filter includes scoring.",
+			doubling(0.0001, 2, 12), "extension_point", "status", "profile"),
+		podSeconds:   metrics.Histogram(r, "scheduler_pod_scheduling_sli_duration_seconds", "Time from a pod's entering the queue to its binding.", doubling(0.01, 2, 20), "attempts"),
+		judgeSeconds: metrics.Histogram(r, "scheduler_scheduling_algorithm_duration_seconds", "Time taken to judge a pod.", doubling(0.001, 2, 15)).WithLabelValues(),
+		tries:        metrics.Histogram(r, "scheduler_pod_scheduling_attempts", "Attempts that a pod took until it was bound.", doubling(1, 2, 5)).WithLabelValues(),
+		victims:      metrics.Histogram(r, "scheduler_preemption_victims", "Victims of a preemption.", doubling(1, 2, 7)).WithLabelValues(),
+		preemptions:  metrics.Counter(r, "scheduler_preemption_attempts_total", "Searches for victims.").WithLabelValues(),
+	}
+	for _, st := range []state{gated, queued, parked, backingOff} {
+		m.pending.WithLabelValues(st.queue())
+	}
+	metrics.Register(r, cacheSize{cluster, prometheus.NewDesc("scheduler_cache_size", "What the scheduler holds, by type.", []string{"type"}, nil)})
+	return m
+}
+
+// queue returns kube-scheduler's name for the state, or "" if a pod in it is in no queue.
+func (st state) queue() string {
+	return [dropped + 1]string{gated: "gated", held: "gated", queued: "active", parked: "unschedulable", backingOff: "backoff"}[st]
+}
+
+func (m *instruments) moved(from, to state) {
+	if queue := from.queue(); queue != "" {
+		m.pending.WithLabelValues(queue).Dec()
+	}
+	queue, event := to.queue(), "ScheduleAttemptFailure"
+	switch {
+	case queue == "":
+		return
+	case from == unseen:
+		event = "UnscheduledPodAdd"
+	case from == backingOff:
+		event = "BackoffComplete"
+	case to == queued:
+		event = "ClusterEvent"
+	}
+	m.pending.WithLabelValues(queue).Inc()
+	m.incoming.WithLabelValues(queue, event).Inc()
+}
+
+func (m *instruments) phase(name string, err error, took time.Duration) {
+	status := "Success"
+	if err != nil {
+		status = "Error"
+	}
+	m.phaseSeconds.WithLabelValues(name, status, m.profile).Observe(took.Seconds())
+}
+
+func (m *instruments) attempted(result string, took time.Duration) {
+	m.attempts.WithLabelValues(result, m.profile).Inc()
+	m.attemptSeconds.WithLabelValues(result, m.profile).Observe(took.Seconds())
+}
+
+func (m *instruments) rejected(r *algorithm.Rejection) {
+	counted := map[string]bool{}
+	for _, cause := range r.Causes {
+		if !counted[cause.Rule] {
+			counted[cause.Rule] = true
+			m.rejections.WithLabelValues(cause.Rule).Inc()
+		}
+	}
+}
+
+func (m *instruments) scheduled(e *entry, now time.Time) {
+	const mostAttempts = 15 // beyond which a label would tell nothing
+	attempts := strconv.Itoa(min(e.attempts, mostAttempts))
+	if e.attempts >= mostAttempts {
+		attempts += "+"
+	}
+	m.attempted("scheduled", now.Sub(e.attempted))
+	m.tries.Observe(float64(e.attempts))
+	m.podSeconds.WithLabelValues(attempts).Observe(now.Sub(e.entered).Seconds())
+}
+
+type cacheSize struct {
+	cluster *algorithm.Cluster
+	desc    *prometheus.Desc
+}
+
+func (c cacheSize) Describe(to chan<- *prometheus.Desc) { to <- c.desc }
+
+func (c cacheSize) Collect(to chan<- prometheus.Metric) {
+	size := c.cluster.Size()
+	for kind, n := range map[string]int{"nodes": size.Nodes, "pods": size.Pods, "assumed_pods": size.Assumed, "nominated_pods": size.Nominated} {
+		to <- prometheus.MustNewConstMetric(c.desc, prometheus.GaugeValue, float64(n), kind)
+	}
+}

@@ -1,0 +1,103 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
+)
+
+// nominate keeps room for the pod on a node or, with "", stops doing so.
+func (s *Scheduler) nominate(e *entry, node string) {
+	if e.nominated == node {
+		return
+	}
+	if e.nominated != "" {
+		s.noteChange()
+	}
+	e.nominated, e.ownsNomination = node, true
+	s.cluster.Nominate(e.pod, node)
+	s.statuses.Add(e.id)
+}
+
+// preempt acts on the choice of victims. Marking them makes the pod wait for them,
+// however far behind the watch is, so it needs no state of its own meanwhile.
+func (s *Scheduler) preempt(r *run, e *entry, p algorithm.Preemption) {
+	if p.Wait {
+		return
+	}
+	if s.nominate(e, p.Node); p.Node == "" {
+		return
+	}
+	s.metrics.victims.Observe(float64(len(p.Victims)))
+	for _, id := range p.Displaced {
+		if other := s.entries[id]; other != nil {
+			s.nominate(other, "")
+		}
+	}
+	var doomed []algorithm.PodID
+	for _, victim := range p.Victims {
+		if own := s.entries[victim.PodID]; own != nil && own.state == preparing { // and not bound, so it can just start again
+			s.release(own)
+			s.enqueue(own)
+			continue
+		}
+		s.cluster.MarkPreempted(victim.PodID, true)
+		if !victim.Preempted && !victim.Terminating {
+			doomed = append(doomed, victim.PodID)
+		}
+	}
+	s.noteChange() // in case the victims have gone already
+	r.tasks.Go(func() { s.evict(r, e, p.Node, doomed) })
+}
+
+// evict deletes victims for as long as the pod is waiting for their room. Those
+// that it does not get to are spared.
+func (s *Scheduler) evict(r *run, e *entry, node string, victims []algorithm.PodID) {
+	var refusal error
+	for wait := s.config.InitialBackoff; len(victims) > 0 && refusal == nil && s.awaitNomination(r.open, e, node); {
+		switch err := call(r.work, func(ctx context.Context) error { return s.config.API.Evict(ctx, victims[0]) }); {
+		case err == nil:
+			s.config.Log.Info("Preempted a pod", "pod", victims[0].String(), "node", node, "by", e.id.String())
+			s.record(&Event{Pod: victims[0], Reason: "Preempted", Action: "Preempting", Note: fmt.Sprintf("Preempted by pod %s on node %s", e.id.UID, node)})
+			fallthrough
+		case apierrors.IsNotFound(err):
+			victims = victims[1:]
+		case binding.IsRefusal(err) && !apierrors.IsTooManyRequests(err):
+			refusal = fmt.Errorf("cannot preempt %s: %w", victims[0], err)
+		default: // the victim may be going, so no other must be chosen in its place
+			s.config.Log.Warn("Could not preempt a pod", "pod", victims[0].String(), "retryIn", wait, "err", err)
+			s.pause(r.open, wait)
+			wait = min(2*wait, s.config.MaxBackoff)
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range victims {
+		s.cluster.MarkPreempted(id, false)
+		s.noteChange()
+	}
+	if refusal != nil && e.nominated == node {
+		s.fail(e, backingOff, refusal)
+	}
+}
+
+// awaitNomination reports whether the pod still wants the node, once its status
+// says so. Evicting any sooner, a leader that died would leave the next one to
+// choose other victims.
+func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) bool {
+	for wait := firstLook; ctx.Err() == nil; wait = min(2*wait, lastLook) {
+		s.mu.Lock()
+		wanted, stored := e.nominated == node && e.pod.DeletionTimestamp == nil, e.pod.Status.NominatedNodeName == node
+		s.mu.Unlock()
+		if !wanted || stored {
+			return wanted
+		}
+		s.pause(ctx, wait)
+	}
+	return false
+}

@@ -1,0 +1,121 @@
+package scheduler
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	. "github.com/berth-scheduler/berth/internal/fixture"
+)
+
+var (
+	unmade = Claim("c", "made", "1Gi")
+	made   = BoundClaim("c", "v")
+)
+
+// startProvisioning starts with a pod that fills the one node, and waits for its volume.
+func (api *server) startProvisioning(more ...Object) {
+	api.start(append([]Object{Node("a"), Class("made", Driver), unmade, whole("db").Mounts("c")}, more...)...)
+}
+
+func TestAPodThatWaitsForItsVolumeKeepsItsRoomAndHoldsUpNobody(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.startProvisioning(Pod("small"), whole("big"))
+		api.want("small", "a")
+		api.pass(5 * time.Minute)
+		api.want("db", "")
+		api.want("big", "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.")
+		api.create(made, Volume("v", "made", "1Gi", "a"))
+		api.pass(time.Second)
+		api.want("db", "a")
+	})
+}
+
+func TestAFailedPreparationFreesEverythingAndIsTriedAgain(t *testing.T) {
+	for why, fail := range map[string]func(*server){
+		"the binding of the claim c was called off":           func(api *server) { api.create(unmade) },
+		"the claim c got a volume that the node cannot reach": func(api *server) { api.create(made, Volume("v", "made", "1Gi", "b")) },
+		"the claim c was deleted":                             func(api *server) { api.s.Delete(unmade.Object()) },
+		"the node was deleted":                                func(api *server) { api.s.Delete(Node("a").Object()) },
+		"they were not ready within 10m0s":                    func(api *server) { api.pass(10 * time.Minute) },
+	} {
+		t.Run(why, func(t *testing.T) {
+			scenario(t, func(api *server) {
+				api.startProvisioning()
+				fail(api)
+				api.pass(900 * time.Millisecond)
+				api.want("db", "SchedulerError: preparing volumes and devices on node a: "+why)
+				equal(t, "pods in the cluster", api.s.cluster.Size().Pods, 0)
+
+				api.s.Delete(Node("a").Object())
+				api.create(Node("b"), unmade)
+				api.pass(2 * time.Second)
+				api.create(made, Volume("v", "made", "1Gi", "b"))
+				api.pass(time.Second)
+				api.want("db", "b")
+				equal(t, "writes", api.seen().writes, []string{"db", "-db", "db"})
+			})
+		})
+	}
+}
+
+func TestARefusedWriteFreesTheVolumeForAnotherPod(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onWrite = func(call int) error { return first(1, call, errRefused) }
+		api.start(Node("a"), Class("local", ""), Volume("v", "local", "1Gi", "a"), Claim("c", "local", "1Gi"), Claim("d", "local", "1Gi"), Pod("p").Mounts("c"))
+		api.create(Pod("q").Mounts("d"))
+		api.pass(2 * time.Second)
+		equal(t, "writes", api.seen().writes, []string{"p", "-p", "q"})
+	})
+}
+
+func TestADeviceWhoseWriteIsInDoubtGoesToNobodyElse(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onWrite = func(call int) error { return []error{errBroken, errRefused, nil}[call-1] }
+		api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), DeviceClaim("d", 1), Pod("p").Uses("c"), Pod("q").Uses("d"))
+		api.remove("p")
+		api.pass(time.Minute)
+		equal(t, "writes", api.seen().writes, []string{"p", "p", "p"})
+		api.want("q", "Unschedulable: 0/1 nodes are available: 1 cannot allocate all claims.")
+	})
+}
+
+func TestAClaimAllocatedOutOfReachIsAllocatedAfresh(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onBind = func(call int, _ string) error { return first(1, call, errRefused) }
+		api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), Pod("p").Uses("c"))
+		api.create(Node("a").Taint("t", v1.TaintEffectNoSchedule), Node("b"), Devices("b", 1))
+		api.pass(3 * time.Second)
+		api.want("p", "b")
+		api.s.cluster.Look(func(v *algorithm.View) {
+			equal(t, "pool", algorithm.Get[*resourcev1.ResourceClaim](v, "default", "c").Status.Allocation.Devices.Results[0].Pool, "b")
+		})
+	})
+}
+
+func TestAPodIsHeldInSilenceUntilItsClaimIsMade(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.s.config.JudgeAlikeOnce = true
+		api.start(Node("a"), Pod("p").With(func(p *v1.Pod) {
+			p.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "c", ResourceClaimTemplateName: new("t")}}
+		}))
+		api.pass(time.Second)
+		equal(t, "patches and events", api.seen().patches+len(api.seen().events), 0)
+		api.edit("p", func(p *v1.Pod) { p.Status.ResourceClaimStatuses = []v1.PodResourceClaimStatus{{Name: "c"}} })
+		api.want("p", "a")
+	})
+}
+
+func TestAVictimThatIsNotBoundYetJustStartsAgain(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.startProvisioning()
+		api.create(whole("urgent").Priority(1))
+		api.pass(time.Second)
+		api.want("urgent", "a")
+		api.want("db", "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.")
+		equal(t, "evictions", api.seen().evictions, nil)
+	})
+}

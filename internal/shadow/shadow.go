@@ -1,0 +1,82 @@
+// Package shadow judges the bindings of other schedulers, and changes nothing.
+// Start at [New].
+package shadow
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/metrics"
+)
+
+// An Auditor keeps a cluster up to date, and judges each pod that enters it.
+type Auditor struct {
+	cluster            *algorithm.Cluster
+	profile            *algorithm.Profile
+	log                *slog.Logger
+	bindings, refusals *prometheus.CounterVec
+	judging            atomic.Pointer[context.Context]
+}
+
+// New returns an auditor that judges nothing before [Auditor.Run].
+func New(cluster *algorithm.Cluster, profile *algorithm.Profile, log *slog.Logger, r prometheus.Registerer) *Auditor {
+	a := &Auditor{
+		cluster: cluster, profile: profile, log: log,
+		bindings: metrics.Counter(r, "berth_shadow_bindings_total", "Other schedulers' bindings, by what the Policy would have done: allowed, refused or unknown.", "result"),
+		refusals: metrics.Counter(r, "berth_shadow_refusals_total", "Other schedulers' bindings that the Policy would have refused, by rule.", "rule"),
+	}
+	for _, result := range []string{"allowed", "refused", "unknown"} {
+		a.bindings.WithLabelValues(result)
+	}
+	return a
+}
+
+// Run judges until ctx ends. Call it once the cluster is whole.
+func (a *Auditor) Run(ctx context.Context) {
+	a.judging.Store(&ctx)
+	defer a.judging.Store(nil)
+	a.log.Info("Judging other schedulers' bindings")
+	<-ctx.Done()
+}
+
+// Set takes an object that was added or updated.
+func (a *Auditor) Set(obj metav1.Object) {
+	pod, isPod := obj.(*v1.Pod)
+	if ctx := a.judging.Load(); isPod && ctx != nil && wasScheduled(pod) && !a.cluster.Has(algorithm.IDOf(pod)) {
+		a.bindings.WithLabelValues(a.judge(*ctx, pod)).Inc()
+	}
+	a.cluster.Set(obj)
+}
+
+// Delete takes an object that was deleted.
+func (a *Auditor) Delete(obj metav1.Object) { a.cluster.Delete(obj) }
+
+// wasScheduled tells a pod that has just been bound from one that was created on its node.
+func wasScheduled(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionTrue })
+}
+
+func (a *Auditor) judge(ctx context.Context, pod *v1.Pod) (result string) {
+	log := a.log.With("pod", algorithm.IDOf(pod).String(), "node", pod.Spec.NodeName, "schedulerName", pod.Spec.SchedulerName)
+	screening, err := a.cluster.Screen(ctx, a.profile, algorithm.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+	switch {
+	case err != nil:
+		log.Warn("Could not judge a binding", "err", err)
+		return "unknown"
+	case screening.Unknown > 0:
+		return "unknown"
+	case screening.Passed != nil:
+		return "allowed"
+	}
+	refusal := screening.Refusals[0]
+	a.refusals.WithLabelValues(refusal.Rule).Inc()
+	log.Warn("The Policy would have refused a binding", "rule", refusal.Rule, "reason", refusal.Text)
+	return "refused"
+}

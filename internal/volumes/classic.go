@@ -1,0 +1,113 @@
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/csi-translation-lib/plugins"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// A ClassicLimit caps the disks of one cloud on a node, as Kubernetes did before CSI.
+type ClassicLimit struct {
+	Cloud Cloud
+	// Default, if above 0, replaces the cloud's own limit for a node that states none.
+	Default int64
+}
+
+// A Cloud is the name of a built-in volume plugin.
+type Cloud string
+
+// The plugins that had a limit.
+const (
+	EBS       Cloud = plugins.AWSEBSInTreePluginName
+	GCEPD     Cloud = plugins.GCEPDInTreePluginName
+	AzureDisk Cloud = plugins.AzureDiskInTreePluginName
+	Cinder    Cloud = plugins.CinderInTreePluginName
+)
+
+// Watches implements [algorithm.Watcher].
+func (ClassicLimit) Watches() []algorithm.Kind { return claimKinds(algorithm.CSINodes) }
+
+// Filter implements [algorithm.Predicate].
+func (l ClassicLimit) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	wanted := l.disks(v, algorithm.IDOf(p), p.Spec.Volumes, nil)
+	if wanted == nil {
+		return algorithm.Filter{}, nil
+	}
+	return algorithm.Filter{
+		Check: func(n *algorithm.Node) algorithm.Verdict {
+			if listsAsMigrated(algorithm.Get[*storagev1.CSINode](v, "", n.Name), string(l.Cloud)) {
+				return algorithm.Fits // the CSI driver's limit applies
+			}
+			all := slices.Clone(wanted)
+			for _, other := range n.Pods() {
+				all = l.disks(v, other.PodID, other.Volumes, all)
+			}
+			slices.Sort(all)
+			return algorithm.FitsIf(int64(len(slices.Compact(all))) <= l.limit(n))
+		},
+		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
+			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", l.Cloud, l.limit(n))}}
+		},
+	}, nil
+}
+
+// disks appends the identities of those of a pod's volumes that are the cloud's.
+func (l ClassicLimit) disks(v *algorithm.View, pod algorithm.PodID, volumes []v1.Volume, to []string) []string {
+	for i := range volumes {
+		id := ""
+		switch pv, inline, provisioner, claimID := resolve(v, pod, &volumes[i]); {
+		case inline != nil:
+			id = l.Cloud.diskIn(inline.AWSElasticBlockStore, inline.GCEPersistentDisk, inline.AzureDisk, inline.Cinder)
+		case pv != nil && pv.Spec.Cinder != nil:
+			id = l.Cloud.diskIn(nil, nil, nil, &v1.CinderVolumeSource{VolumeID: pv.Spec.Cinder.VolumeID})
+		case pv != nil:
+			id = l.Cloud.diskIn(pv.Spec.AWSElasticBlockStore, pv.Spec.GCEPersistentDisk, pv.Spec.AzureDisk, nil)
+		case provisioner == string(l.Cloud):
+			id = claimID
+		}
+		if id != "" {
+			to = append(to, id)
+		}
+	}
+	return to
+}
+
+func (c Cloud) diskIn(ebs *v1.AWSElasticBlockStoreVolumeSource, gce *v1.GCEPersistentDiskVolumeSource, azure *v1.AzureDiskVolumeSource, cinder *v1.CinderVolumeSource) string {
+	switch {
+	case c == EBS && ebs != nil:
+		return ebs.VolumeID
+	case c == GCEPD && gce != nil:
+		return gce.PDName
+	case c == AzureDisk && azure != nil:
+		return azure.DiskName
+	case c == Cinder && cinder != nil:
+		return cinder.VolumeID
+	}
+	return ""
+}
+
+func (l ClassicLimit) limit(n *algorithm.Node) int64 {
+	if stated, ok := n.Status.Allocatable[v1.ResourceName(v1.ResourceAttachableVolumesPrefix+strings.TrimPrefix(string(l.Cloud), "kubernetes.io/"))]; ok {
+		return stated.Value()
+	}
+	machine := cmp.Or(n.Labels[v1.LabelInstanceTypeStable], n.Labels[v1.LabelInstanceType])
+	switch {
+	case l.Default > 0:
+		return l.Default
+	case l.Cloud == Cinder:
+		return 256
+	case l.Cloud != EBS:
+		return 16
+	case slices.Contains([]string{"c5", "m5", "r5"}, machine[:min(2, len(machine))]) || strings.Contains(machine, "t3") || strings.Contains(machine, "z1d"):
+		return 25
+	}
+	return 39
+}

@@ -1,0 +1,92 @@
+package volumes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// Zones keeps a pod in the zones and regions that its bound volumes are labelled with.
+type Zones struct{}
+
+// A zoneKey is a label of a volume. A node that lacks it may have the newer one in its place.
+type zoneKey struct{ key, newer string }
+
+func zoneKeys() [4]zoneKey {
+	return [...]zoneKey{
+		{v1.LabelTopologyZone, v1.LabelTopologyZone}, {v1.LabelTopologyRegion, v1.LabelTopologyRegion},
+		{v1.LabelFailureDomainBetaZone, v1.LabelTopologyZone}, {v1.LabelFailureDomainBetaRegion, v1.LabelTopologyRegion},
+	}
+}
+
+type zoneDemand struct {
+	zoneKey
+	values []string
+}
+
+func (d zoneDemand) metBy(n *algorithm.Node) bool {
+	value, ok := n.Labels[d.key]
+	if !ok {
+		value, ok = n.Labels[d.newer]
+	}
+	return ok && slices.Contains(d.values, value)
+}
+
+// Watches implements [algorithm.Watcher].
+func (Zones) Watches() []algorithm.Kind { return claimKinds() }
+
+// Filter implements [algorithm.Predicate].
+func (Zones) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	var demands []zoneDemand
+	for vol, claim := range claimsOf(v, p.Pod) {
+		switch {
+		case vol.Ephemeral != nil:
+		case claim == nil:
+			return claimMissing(vol), nil
+		case waitsForConsumer(v, claim):
+		case claim.Spec.VolumeName == "":
+			return nowhere(unboundImmediate), nil
+		case volumeOf(v, claim) == nil:
+			return nowhere("persistentvolume %q not found", claim.Spec.VolumeName), nil
+		default:
+			demands = append(demands, zoneDemandsOf(volumeOf(v, claim))...)
+		}
+	}
+	if demands == nil {
+		return algorithm.Filter{}, nil
+	}
+
+	keys := zoneKeys()
+	unmet := func(n *algorithm.Node) int {
+		if !slices.ContainsFunc(keys[:], func(k zoneKey) bool { _, ok := n.Labels[k.key]; return ok }) {
+			return -1 // a cluster of one zone need not label its nodes
+		}
+		return slices.IndexFunc(demands, func(d zoneDemand) bool { return !d.metBy(n) })
+	}
+	return algorithm.Filter{
+		Check: func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(unmet(n) < 0) },
+		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
+			d := demands[unmet(n)]
+			return []algorithm.Reason{{
+				Text: "node(s) had no available volume zone", Detail: fmt.Sprintf("needs %s=%s", d.key, strings.Join(d.values, " or ")), Unresolvable: true,
+			}}
+		},
+		Reads: algorithm.NodeObject(fmt.Sprintf("%q", demands)),
+	}, nil
+}
+
+// zoneDemandsOf leaves out a label whose list has an empty item, as kube-scheduler does.
+func zoneDemandsOf(pv *v1.PersistentVolume) (demands []zoneDemand) {
+	for _, k := range zoneKeys() {
+		values := strings.Split(pv.Labels[k.key], "__")
+		if !slices.Contains(values, "") {
+			demands = append(demands, zoneDemand{k, values})
+		}
+	}
+	return demands
+}
