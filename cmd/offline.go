@@ -29,7 +29,7 @@ type offlineFlags struct {
 func (f *offlineFlags) addTo(c *cobra.Command) {
 	f.policy.addTo(c)
 	addFilesFlag(c, &f.files)
-	c.Flags().BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders to filter and to score; they are never asked to bind")
+	c.Flags().BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	addPreemptionFlag(c, &f.disablePreemption)
 	c.Flags().Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	c.Flags().TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339}, "the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
