@@ -37,11 +37,11 @@ func preempt(t *testing.T, c *algorithm.Cluster, profile *algorithm.Profile, pod
 	case p.Node == "":
 		return "nobody"
 	default:
-		text := p.Node + ":"
+		words := []string{p.Node + ":"}
 		for _, victim := range p.Victims {
-			text += " " + victim.Name
+			words = append(words, victim.Name)
 		}
-		return text
+		return strings.Join(words, " ")
 	}
 }
 
@@ -108,7 +108,7 @@ func TestARuleThatChangesItsMindEvictsNobody(t *testing.T) {
 	calls := 0
 	fickle := algorithm.PredicateFunc(func(_ *v1.Pod, n *algorithm.Node) (bool, string, error) {
 		calls++
-		return len(n.Pods()) >= 0 && calls > 2, "", nil
+		return len(n.Pods()) < 9 && calls > 2, "", nil
 	})
 	if got := preempt(t, Cluster(Node("a"), running("a1", 1, 1)), only(fickle), urgent(1)); got != "nobody" || calls < 4 {
 		t.Errorf("got %q after %d calls, want nobody after the trial's", got, calls)

@@ -49,16 +49,18 @@ type rig struct {
 func newRig(t testing.TB, options extender.Options, objects ...Object) *rig {
 	t.Helper()
 	registry := factory.NewRegistry()
-	moody := func(pod *v1.Pod, n *algorithm.Node) (bool, string, error) {
+	happy := func(pod *v1.Pod, n *algorithm.Node) bool {
 		if pod.Name == "cursed" {
 			panic("a bug")
 		}
-		return n.Labels["mood"] != "bad", "node(s) sulked", nil
+		return n.Labels["mood"] != "bad"
 	}
-	check(t, registry.RegisterFitPredicate("Moody", moody))
+	check(t, registry.RegisterFitPredicate("Moody", func(pod *v1.Pod, n *algorithm.Node) (bool, string, error) {
+		return happy(pod, n), "node(s) sulked", nil
+	}))
 	check(t, registry.RegisterPriorityFunction("Moody", func(pod *v1.Pod, n *algorithm.Node) (int64, error) {
-		_, _, err := moody(pod, n)
-		return 0, err
+		happy(pod, n)
+		return 0, nil
 	}, 1))
 	profile, err := registry.BuildExtender(parse(t, rules))
 	check(t, err)

@@ -50,7 +50,7 @@ func (c Claims) Filter(ctx context.Context, p *algorithm.Pod, v *algorithm.View)
 	if err != nil { // its controller has yet to catch up
 		held := nowhere("%v", err)
 		held.Held = true
-		return held, nil //nolint:nilerr // a refusal, which a change to the claim will lift
+		return held, nil
 	}
 
 	plan := &plan{view: v, pod: p.Pod, selectors: c.selectors}
@@ -79,12 +79,13 @@ func nowhere(format string, args ...any) algorithm.Filter {
 func claimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.ResourceClaim, err error) {
 	for i := range pod.Spec.ResourceClaims {
 		name, mustOwn, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
-		if errors.Is(err, resourceclaim.ErrClaimNotFound) {
+		switch {
+		case errors.Is(err, resourceclaim.ErrClaimNotFound):
 			return nil, fmt.Errorf("waiting for the resourceclaim of %q to be made from its template", pod.Spec.ResourceClaims[i].Name)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else if name == nil {
-			continue // none is needed
+		case name == nil: // none is needed
+			continue
 		}
 		switch claim := algorithm.Get[*resourcev1.ResourceClaim](v, pod.Namespace, *name); {
 		case claim == nil:

@@ -81,8 +81,8 @@ func (s *Scheduler) update(e *entry, pod *v1.Pod) {
 	e.pod = pod
 	before, after := old.ObjectMeta, pod.ObjectMeta
 	before.ResourceVersion, before.ManagedFields = after.ResourceVersion, after.ManagedFields
-	edited := old != pod && !(equality.Semantic.DeepEqual(&before, &after) && equality.Semantic.DeepEqual(&old.Spec, &pod.Spec) &&
-		equality.Semantic.DeepEqual(old.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses))
+	same := equality.Semantic.DeepEqual
+	edited := old != pod && (!same(&before, &after) || !same(&old.Spec, &pod.Spec) || !same(old.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses))
 	if edited {
 		e.edited, e.likeness = true, nil
 	}
