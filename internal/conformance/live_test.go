@@ -73,7 +73,7 @@ func (w *twin) create(t *testing.T, obj metav1.Object) {
 
 func (w *twin) populate(t *testing.T, r fixture.Random) {
 	t.Helper()
-	w.copy = algorithm.NewCluster(clock.RealClock{})
+	w.copy, w.started = algorithm.NewCluster(clock.RealClock{}), 0
 	for _, namespace := range w.namespaces {
 		w.copy.Set(namespace.Object())
 	}
@@ -154,5 +154,5 @@ func (w *twin) startKubeScheduler(t *testing.T) {
 	t.Helper()
 	config := fmt.Sprintf(`---
 {apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: %q}, profiles: [{schedulerName: berth}]}`, w.server.Kubeconfig)
-	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10")
+	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")
 }

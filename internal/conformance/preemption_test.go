@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -80,5 +81,9 @@ func (w *twin) probeVictims(t *testing.T, profile *algorithm.Profile, builder fi
 	for _, gone := range append([]v1.Pod{*pod}, victims...) {
 		w.server.Delete(t, fixture.Plain(&gone))
 		w.copy.Delete(&gone)
+		// kube-scheduler handles bound and pending pods apart, and could meet the next one first.
+		testcluster.Eventually(t, "kube-scheduler to see "+gone.Name+" go", func() bool {
+			return gone.Spec.NodeName == "" || strings.Contains(w.scheduler.Log(), fmt.Sprintf(`"Delete event for scheduled pod" pod="%s/%s"`, gone.Namespace, gone.Name))
+		})
 	}
 }
