@@ -110,7 +110,7 @@ func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice
 func (list *shortlist) follow(v *View, a advice) {
 	list.advice = a
 	if passed := list.feasible; a.opinions != nil {
-		list.strike(v, &a.opinions[0].Name, anExtender, func(n *Node) (Reason, bool) {
+		list.strike(v, &a.opinions[0].Name, lateness, func(n *Node) (Reason, bool) {
 			return Reason{Text: "node(s) changed while extenders were being asked", Unresolvable: true}, passed.Has(n) && !a.offered[n.Name]
 		})
 	}

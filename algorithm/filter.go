@@ -20,6 +20,7 @@ const (
 	ownRule    origin = iota
 	nomination        // a rule's refusals with nominated pods counted
 	anExtender
+	lateness // the nodes that passed too late to be offered to extenders
 )
 
 // prepare returns the stages of those predicates that are wanted and have anything to check.

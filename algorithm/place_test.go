@@ -68,8 +68,9 @@ func TestRejectionCountsEachNodeUnderItsFirstRefusal(t *testing.T) {
 
 	e := explain(t, c, profile, pod.Build())
 	want := &algorithm.Rejection{
-		Message: "0/12 nodes are available: 10 Insufficient cpu, 2 node(s) were unschedulable.",
-		Causes:  []algorithm.Cause{{Rule: "Room", Text: "Insufficient cpu", Nodes: 10}, {Rule: "Cordon", Text: "node(s) were unschedulable", Nodes: 2}},
+		Unresolvable: true,
+		Message:      "0/12 nodes are available: 10 Insufficient cpu, 2 node(s) were unschedulable.",
+		Causes:       []algorithm.Cause{{Rule: "Room", Text: "Insufficient cpu", Nodes: 10}, {Rule: "Cordon", Text: "node(s) were unschedulable", Nodes: 2}},
 	}
 	if diff := cmp.Diff(want, e.Rejection); diff != "" {
 		t.Errorf("rejection (-want +got):\n%s", diff)

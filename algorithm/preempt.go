@@ -29,96 +29,125 @@ type Preemption struct {
 type Candidate struct {
 	Node    *v1.Node
 	Victims []AssignedPod
-	// Spared are the node's other pods.
+	// Spared are the node's other pods, if the profile has extenders.
 	Spared []AssignedPod
 	// Violations counts the victims that a PodDisruptionBudget protects.
 	Violations int64
 }
 
 // Preempt chooses pods of lower priority to evict, for a pod that [Cluster.Place]
-// has rejected. It chooses as kube-scheduler does, and changes nothing: see
+// has just rejected. It chooses as kube-scheduler does, and changes nothing: see
 // [Cluster.Nominate] and [Cluster.MarkPreempted].
-func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Preemption, error) {
-	if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever {
+func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, rejection *Rejection, seed uint64) (Preemption, error) {
+	if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever || rejection.Held || rejection.Resets != nil {
 		return Preemption{Wait: true}, nil
 	}
-	if !c.hasPodBelow(corev1helpers.PodPriority(pod)) {
+	if !c.mayPreempt(pod, rejection) {
 		return Preemption{}, nil
 	}
-	p, extenders := newPod(pod), profile.extendersFor(pod)
 	var candidates []Candidate
-	var wait bool
-	err := c.judge(func(v *View) {
-		defer v.startTrace()()
-		if list := v.admit(ctx, profile, p, v.All()); v.err == nil {
-			// A node that passes now has come free since, unless an extender refused it.
-			if wait = list.feasible.Len() > 0 && extenders == nil || v.mustWait(list); !wait {
-				candidates = v.candidatesFor(ctx, list, seed)
+	var chosen Preemption
+	p, extenders := newPod(pod), profile.extendersFor(pod)
+	// step goes on unless there is reason to wait, as when a node has come free since.
+	step := func(next func(*View, *shortlist)) error {
+		return c.judge(func(v *View) {
+			defer v.startTrace()()
+			if list := v.admit(ctx, profile, p, v.All()); v.err == nil {
+				if chosen.Wait = v.mustWait(list, rejection); !chosen.Wait {
+					next(v, list)
+				}
 			}
+		})
+	}
+	choose := func(v *View, list *shortlist) { chosen = v.choose(ctx, list, candidates) }
+
+	err := step(func(v *View, list *shortlist) {
+		if candidates = v.candidatesFor(ctx, list, seed); extenders == nil {
+			choose(v, list)
 		}
 	})
-	if err != nil || wait {
-		return Preemption{Wait: wait}, err
-	}
-
-	for i := 0; i < len(extenders) && len(candidates) > 0; i++ {
-		if kept, err := extenders[i].Preempt(ctx, pod, candidates); err == nil {
+	for i := 0; i < len(extenders) && len(candidates) > 0 && err == nil; i++ {
+		if kept, failure := extenders[i].Preempt(ctx, pod, candidates); failure == nil {
 			candidates = kept
 		} else if !extenders[i].Ignorable || ctx.Err() != nil {
-			return Preemption{}, fmt.Errorf("extender %s: %w", extenders[i].Name, err)
+			err = fmt.Errorf("extender %s: %w", extenders[i].Name, failure)
 		}
 	}
-	return c.choose(ctx, profile, p, candidates)
+	if extenders != nil && len(candidates) > 0 && err == nil {
+		err = step(choose)
+	}
+	if err != nil {
+		return Preemption{}, err
+	}
+	return chosen, nil
 }
 
-func (c *Cluster) hasPodBelow(priority int32) bool {
+// mayPreempt spares most pods that fit nowhere a second judgement.
+func (c *Cluster) mayPreempt(pod *v1.Pod, rejection *Rejection) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.nominations[IDOf(pod)] != nil || pod.Status.NominatedNodeName != "" {
+		return true // at least it may have to wait
+	}
 	for other := range c.priorities {
-		if other < priority {
-			return true
+		if other < corev1helpers.PodPriority(pod) {
+			return !rejection.Unresolvable
 		}
 	}
 	return false
 }
 
-// mustWait reports whether the pod is refused whatever the node, or the victims
-// of its last preemption have yet to go.
-func (v *View) mustWait(list *shortlist) bool {
-	if slices.ContainsFunc(list.stages, refusesEverywhere) {
+// mustWait reports whether the pod now passes a node that no extender refused, or
+// is refused whatever the node, or the victims of its last preemption have yet to go.
+func (v *View) mustWait(list *shortlist, rejection *Rejection) bool {
+	c := v.cluster
+	if slices.ContainsFunc(list.stages, refusesEverywhere) ||
+		slices.ContainsFunc(c.scratch.list(list.feasible), func(slot int32) bool { return !rejection.ByExtenders.Has(c.nodes[slot].Name) }) {
 		return true
 	}
-	n := v.cluster.nominatedNode(list.pod)
+	n := c.nominatedNode(list.pod)
 	return n != nil && slices.ContainsFunc(podsBelow(list.pod, n), func(p *AssignedPod) bool { return p.Preempted }) && v.evictionCouldHelp(list, n)
 }
 
 // choose returns the best of the candidates that still holds. Extenders may have
-// changed their victims, and the cluster has moved on.
-func (c *Cluster) choose(ctx context.Context, profile *Profile, p *Pod, candidates []Candidate) (chosen Preemption, err error) {
-	now := c.clock.Now()
+// changed their victims, and the cluster may have moved on meanwhile.
+func (v *View) choose(ctx context.Context, list *shortlist, candidates []Candidate) Preemption {
+	c, priority := v.cluster, corev1helpers.PodPriority(list.pod.Pod)
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool {
-		return len(c.Victims) == 0 || slices.ContainsFunc(c.Victims, func(v AssignedPod) bool { return v.Priority >= corev1helpers.PodPriority(p.Pod) })
+		return len(c.Victims) == 0 || slices.ContainsFunc(c.Victims, func(p AssignedPod) bool { return p.Priority >= priority })
 	})
-	slices.SortStableFunc(candidates, func(a, b Candidate) int { return a.harm(now).compare(b.harm(now)) })
-	for i := 0; i < len(candidates) && chosen.Node == "" && err == nil; i++ {
-		best := &candidates[i]
-		offer := Offer{Pod: p.Pod, Nodes: []string{best.Node.Name}}
-		for _, victim := range best.Victims {
-			offer.evicted = append(offer.evicted, victim.PodID)
+	slices.SortStableFunc(candidates, func(a, b Candidate) int { return a.harm(v.now).compare(b.harm(v.now)) })
+	for _, best := range candidates {
+		if slices.ContainsFunc(slices.Concat(best.Victims, best.Spared), func(p AssignedPod) bool { return c.pods[p.PodID] == nil }) {
+			return Preemption{Wait: true} // fewer victims may do now
 		}
-		err = c.judge(func(v *View) {
-			defer c.suppose(offer)()
-			if n := c.node(best.Node.Name); n != nil && v.admit(ctx, profile, p, setOf(n)).feasible.Has(n) {
-				chosen = Preemption{Node: n.Name, Victims: best.Victims}
-				for _, nominee := range c.nominees[n.Name] {
-					if nominee.Priority < corev1helpers.PodPriority(p.Pod) {
-						chosen.Displaced = append(chosen.Displaced, nominee.PodID)
-					}
+		if chosen := (Preemption{Node: best.Node.Name, Victims: best.Victims}); v.isEnough(ctx, list.profile, list.pod, chosen) {
+			for _, nominee := range c.nominees[chosen.Node] {
+				if nominee.Priority < priority {
+					chosen.Displaced = append(chosen.Displaced, nominee.PodID)
 				}
 			}
-		})
+			return chosen
+		}
 	}
-	return chosen, err
+	return Preemption{}
+}
+
+// IsEnough reports whether the predicates would still pass the pod on the node of
+// its preemption, once the victims were gone.
+func (c *Cluster) IsEnough(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
+	p := newPod(pod)
+	return c.judge(func(v *View) { enough = v.isEnough(ctx, profile, p, preemption) }) == nil && enough
+}
+
+func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemption Preemption) bool {
+	offer := Offer{Pod: p.Pod}
+	for _, victim := range preemption.Victims {
+		offer.evicted = append(offer.evicted, victim.PodID)
+	}
+	defer v.cluster.suppose(offer)()
+	n := v.cluster.node(preemption.Node)
+	return n != nil && v.admit(ctx, profile, p, setOf(n)).feasible.Has(n)
 }
 
 // harm is what evicting a candidate's victims costs, from the weightiest part down.
@@ -149,13 +178,14 @@ func (h harm) compare(other harm) int {
 
 // MarkPreempted records that a victim's eviction has begun, or has been given up.
 // While it is marked its preemptor waits, and it has used up its share of each
-// PodDisruptionBudget until that is next updated.
-func (c *Cluster) MarkPreempted(id PodID, marked bool) {
+// PodDisruptionBudget until that is next updated. It reports whether the mark
+// is new on a pod that nobody is deleting yet, so that the caller must.
+func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.pods[id]
 	if p == nil || p.Preempted == marked || p.Terminating && !marked {
-		return
+		return false
 	}
 	p.Preempted = marked
 	for _, b := range (&View{cluster: c}).budgets()[p.Namespace] {
@@ -165,4 +195,5 @@ func (c *Cluster) MarkPreempted(id PodID, marked bool) {
 			addTo(c.disruptions, name, -1)
 		}
 	}
+	return marked && !p.Terminating
 }

@@ -27,9 +27,13 @@ func defaults(t *testing.T) *algorithm.Profile {
 	return profile
 }
 
-// preempt returns "node: victims", "wait", "nobody" or an error's text.
 func preempt(t *testing.T, c *algorithm.Cluster, profile *algorithm.Profile, pod PodBuilder) string {
-	switch p, err := c.Preempt(t.Context(), profile, pod.Build(), 0); {
+	return describe(c.Preempt(t.Context(), profile, pod.Build(), &algorithm.Rejection{}, 0))
+}
+
+// describe returns "node: victims", "wait", "nobody" or an error's text.
+func describe(p algorithm.Preemption, err error) string {
+	switch {
 	case err != nil:
 		return err.Error()
 	case p.Wait:
@@ -169,8 +173,8 @@ func TestPreemptionsOnRandomClustersAreExactlyEnough(t *testing.T) {
 		for range 8 {
 			w.step()
 			pod, fresh := w.random.Pod("urgent").Priority(3).Build(), w.rebuild()
-			got, err1 := w.cluster.Preempt(t.Context(), profile, pod, 1)
-			want, err2 := fresh.Preempt(t.Context(), profile, pod, 1)
+			got, err1 := w.cluster.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
+			want, err2 := fresh.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
 			ids := func(p algorithm.Preemption) (ids []algorithm.PodID) {
 				for _, victim := range p.Victims {
 					ids = append(ids, victim.PodID)
@@ -196,5 +200,27 @@ func TestPreemptionsOnRandomClustersAreExactlyEnough(t *testing.T) {
 	}
 	if preemptions < 50 {
 		t.Errorf("only %d outcomes were checked", preemptions)
+	}
+}
+
+func TestRoomThatComesFreeWhileAnExtenderIsAskedSparesTheVictims(t *testing.T) {
+	for gone, want := range map[string]string{"none": "a: a1 a2", "a2": "wait", "b1": "wait"} {
+		c, a := Cluster(Node("a"), Node("b"), Node("c"), running("a1", 1, 2), running("a2", 1, 2), running("b1", 10, 4)), &adviser{refuses: "c"}
+		a.amend = func(*algorithm.Candidate) { c.Delete(Pod(gone).Build()) }
+		profile := defaults(t)
+		profile.Extenders = []algorithm.NamedExtender{{Extender: a}}
+		placement, err1 := c.Place(t.Context(), profile, urgent(4).Build(), 0)
+		p, err2 := c.Preempt(t.Context(), profile, urgent(4).Build(), placement.Rejection, 0)
+		if got := describe(p, errors.Join(err1, err2)); got != want {
+			t.Errorf("with %s gone: got %q, want %q", gone, got, want)
+		}
+	}
+}
+
+func TestANomineeWhoseLastVictimHasJustGoneKeepsItsNomination(t *testing.T) {
+	c := Cluster(Node("a"))
+	c.Nominate(urgent(4).Build(), "a")
+	if got := preempt(t, c, defaults(t), urgent(4)); got != "wait" {
+		t.Errorf("got %q, want wait", got)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // A Rejection says why a pod fits nowhere.
@@ -19,9 +20,11 @@ type Rejection struct {
 	Causes []Cause
 	// Until, if set, is when the passing of time alone may change the answer.
 	Until time.Time
-	// ByExtender says that an extender refused some node, so that the answer may
-	// change although the cluster does not.
-	ByExtender bool
+	// ByExtenders has the names of the nodes that only an extender refused. If there
+	// are any, the answer may change although the cluster does not.
+	ByExtenders sets.Set[string]
+	// Unresolvable says that no eviction could open any node.
+	Unresolvable bool
 	// Held is as in [Filter].
 	Held bool
 	// Resets are changes to objects that would let the pod be judged afresh: see [Filter].
@@ -39,7 +42,7 @@ func (v *View) reject(stages []stage) *Rejection {
 	if nodes == 0 {
 		return &Rejection{Message: "no nodes available to schedule pods"}
 	}
-	r := &Rejection{}
+	r := &Rejection{Unresolvable: true}
 	var summary, postscript string
 	if i := slices.IndexFunc(stages, refusesEverywhere); i >= 0 {
 		s := &stages[i]
@@ -61,22 +64,33 @@ func (v *View) reject(stages []stage) *Rejection {
 func (v *View) addCauses(r *Rejection, s *stage) {
 	type likeNodes struct {
 		example *Node
+		verdict Verdict
 		count   int
 	}
 	v.rule = s.rule
 	byVerdict := map[Verdict]*likeNodes{}
-	for n := range v.Nodes(s.refused) {
-		verdict := s.Check(n)
-		if byVerdict[verdict] == nil {
-			byVerdict[verdict] = &likeNodes{example: n}
+	if s.origin == anExtender && r.ByExtenders == nil {
+		r.ByExtenders = sets.New[string]()
+	}
+	var last *likeNodes // neighbours are usually alike
+	for _, slot := range v.cluster.scratch.list(s.refused) {
+		n := &v.cluster.nodes[slot]
+		if verdict := s.Check(n); last == nil || verdict != last.verdict {
+			if last = byVerdict[verdict]; last == nil {
+				last = &likeNodes{example: n, verdict: verdict}
+				byVerdict[verdict] = last
+			}
 		}
-		byVerdict[verdict].count++
+		if last.count++; s.origin == anExtender {
+			r.ByExtenders.Insert(n.Name)
+		}
 	}
 
 	byText := map[string]int{}
 	for verdict, like := range byVerdict {
 		for _, reason := range s.reasons(like.example, verdict) {
 			byText[reason.Text] += like.count
+			r.Unresolvable = r.Unresolvable && (reason.Unresolvable || s.origin == anExtender)
 		}
 	}
 	for text, nodes := range byText {
@@ -85,7 +99,6 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 	if s.Reset != nil {
 		r.Resets = append(r.Resets, s.Reset()...)
 	}
-	r.ByExtender = r.ByExtender || s.origin == anExtender && len(byText) > 0
 	if len(byText) > 0 && !s.Until.IsZero() && (r.Until.IsZero() || s.Until.Before(r.Until)) {
 		r.Until = s.Until
 	}

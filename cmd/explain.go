@@ -48,7 +48,7 @@ func explain(c *cobra.Command, flags *offlineFlags, names []string) error {
 			explanation, err := q.cluster.Explain(c.Context(), q.profile, pod, flags.seed)
 			var preemption algorithm.Preemption
 			if explanation.Rejection != nil && !flags.disablePreemption {
-				preemption, err = q.cluster.Preempt(c.Context(), q.profile, pod, flags.seed)
+				preemption, err = q.cluster.Preempt(c.Context(), q.profile, pod, explanation.Rejection, flags.seed)
 			}
 			if err != nil {
 				faults = append(faults, fmt.Errorf("could not judge %s: %w", id, err))

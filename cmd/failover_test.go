@@ -83,7 +83,7 @@ func takesTurnsWithKubeScheduler(t *testing.T, c *testcluster.Cluster, release s
 	c.Create(t, Node("a"))
 	kube := startKube()
 	wantPlaced("by-kube", false)
-	berth := startSchedule(t, c, append([]string{"--scheduler-name", v1.DefaultSchedulerName, "--leader-elect-resource-name=kube-scheduler"}, longLease...)...)
+	berth := startBerth(t, "schedule", append([]string{"--kubeconfig", c.KubeconfigFor(t, "system:kube-scheduler"), "--scheduler-name", v1.DefaultSchedulerName, "--leader-elect-resource-name=kube-scheduler"}, longLease...)...)
 	berth.awaitText(t, "/readyz", "standing by")
 
 	kube.Signal(syscall.SIGTERM)

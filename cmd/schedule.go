@@ -84,7 +84,7 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 			return err
 		}
 		server.Wrap(lease.Guard)
-		health.Note = lease.Standing
+		f.options.WrapExtenderTransport, health.Note = lease.Guard, lease.Standing
 	}
 	client, err := d.connect(server)
 	if err != nil {

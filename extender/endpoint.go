@@ -33,6 +33,8 @@ const (
 type ClientOptions struct {
 	// DryRun says that no pod will be bound, so that a [Handler] makes none wait for another.
 	DryRun bool
+	// WrapTransport, if set, sees every request.
+	WrapTransport func(http.RoundTripper) http.RoundTripper
 	// Logger gets a warning for failed calls. It defaults to [slog.Default].
 	Logger *slog.Logger
 	// Metrics gets the client's metrics. Clients can share one.
@@ -55,8 +57,9 @@ func newEndpoint(address url.URL, timeout time.Duration, tlsConfig *tls.Config, 
 	return &endpoint{
 		prefix: prefix, name: address.String(), dryRun: options.DryRun,
 		http: &http.Client{
-			Timeout:   cmp.Or(timeout, defaultTimeout),
-			Transport: utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: idleConnections}),
+			Timeout: cmp.Or(timeout, defaultTimeout),
+			Transport: transport.Wrappers(options.WrapTransport)(
+				utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: idleConnections})),
 		},
 		log: cmp.Or(options.Logger, slog.Default()), metrics: newClientMetrics(options.Metrics),
 		warnings: rate.Sometimes{Interval: warningInterval},

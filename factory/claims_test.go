@@ -138,3 +138,12 @@ func newLeaderCatchesUp(t *testing.T, c *testcluster.Cluster) {
 	close(elected)
 	c.Await(t, "p", noCPU)
 }
+
+func replacedClaimPlacesNobody(t *testing.T, c *testcluster.Cluster) {
+	c.Create(t, Node("a"), Volume("old", "", "1Gi", "a"), BoundClaim("replaced", "old"))
+	s := scheduleThrough(t, c, deafTo("persistentvolumeclaims"))
+	testcluster.Eventually(t, "readiness", func() bool { return s.Ready() == nil })
+	c.Delete(t, BoundClaim("replaced", "old"))
+	c.Create(t, Pod("db").Mounts("replaced"))
+	awaitMessage(t, c, "db", "the claim was deleted")
+}

@@ -43,6 +43,7 @@ func TestOnARealServer(t *testing.T) {
 		"a burst of pods gets each device once":                   eachDeviceOnce,
 		"a new claim is not mistaken for its namesake":            provisionedThenRecreated,
 		"a victim is marked and deleted, and its namesake is not": victimIsMarkedAndDeleted,
+		"a claim that was replaced unseen places no pod":          replacedClaimPlacesNobody,
 		"a new leader first catches up":                           newLeaderCatchesUp,
 
 		"an extender catches up after a gap in its watch":     extenderCatchesUpAfterAGap,

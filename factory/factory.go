@@ -17,6 +17,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -47,6 +48,8 @@ type Options struct {
 	InitialBackoff, MaxBackoff time.Duration
 	// DisablePreemption keeps a scheduler from evicting pods for those of higher priority.
 	DisablePreemption bool
+	// WrapExtenderTransport sees every call to a Policy's extenders, as a client's WrapTransport sees those to the API server.
+	WrapExtenderTransport func(http.RoundTripper) http.RoundTripper
 	// Clock times backoffs and waking, and is what rules read. The default is the real one.
 	Clock clock.WithTicker
 	// Logger defaults to [slog.Default].
@@ -110,7 +113,7 @@ func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
 	case o.InitialBackoff < 0 || o.MaxBackoff < o.InitialBackoff:
 		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum", o.InitialBackoff, o.MaxBackoff)
 	}
-	extenders, err := extender.NewClients(p, extender.ClientOptions{Logger: o.Logger, Metrics: o.Metrics})
+	extenders, err := extender.NewClients(p, extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics})
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ type source struct {
 	blank     runtime.Object
 	// optionalIn is the group and version of a resource that some servers lack.
 	optionalIn string
+	// grantedSince is the release before which kube-scheduler neither read the kind nor had the right to.
+	grantedSince uint
 	// written says that a scheduler writes these, so that a new leader must catch up with them.
 	written bool
 }
@@ -45,7 +47,7 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 		algorithm.StorageClasses:         {name: "storageclasses", listWatch: listWatch(storage.StorageClasses(), ""), blank: &storagev1.StorageClass{}},
 		algorithm.CSINodes:               {name: "csinodes", listWatch: listWatch(storage.CSINodes(), ""), blank: &storagev1.CSINode{}},
 		algorithm.CSIDrivers:             {name: "csidrivers", listWatch: listWatch(storage.CSIDrivers(), ""), blank: &storagev1.CSIDriver{}},
-		algorithm.VolumeAttachments:      {name: "volumeattachments", listWatch: listWatch(storage.VolumeAttachments(), ""), blank: &storagev1.VolumeAttachment{}},
+		algorithm.VolumeAttachments:      {name: "volumeattachments", listWatch: listWatch(storage.VolumeAttachments(), ""), blank: &storagev1.VolumeAttachment{}, grantedSince: 32},
 		algorithm.CSIStorageCapacities: {
 			name: "csistoragecapacities", listWatch: listWatch(storage.CSIStorageCapacities(all), ""), blank: &storagev1.CSIStorageCapacity{},
 			optionalIn: storagev1.SchemeGroupVersion.String(),

@@ -97,7 +97,10 @@ func (f *feed) listOnceServed(ctx context.Context, client kubernetes.Interface) 
 }
 
 func (f *feed) isAbsent(ctx context.Context, client kubernetes.Interface) bool {
-	if f.optionalIn == "" {
+	if f.grantedSince > 0 {
+		release := releaseOf(ctx, client)
+		return release > 0 && release < f.grantedSince
+	} else if f.optionalIn == "" {
 		return false
 	}
 	served, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, f.optionalIn)

@@ -3,17 +3,13 @@ package factory
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -99,29 +95,6 @@ func allClose(ctx context.Context, channels []<-chan struct{}) bool {
 		}
 	}
 	return ctx.Err() == nil
-}
-
-// newestRelease is the last minor version of Kubernetes whose changes to scheduling berth knows of.
-const newestRelease = 37
-
-// followRelease keeps the cluster told of the server's version. Not knowing it stops nothing.
-func (s *session) followRelease(ctx context.Context, asked func()) {
-	var known uint
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		defer asked()
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		info, err := s.factory.client.Discovery().ServerVersionWithContext(ctx)
-		if err != nil {
-			return
-		}
-		if v, err := version.ParseGeneric(info.GitVersion); err == nil && v.Minor() != known {
-			known = v.Minor()
-			if s.cluster.SetRelease(known); known > newestRelease {
-				s.factory.options.Logger.Warn("The server is newer than berth, which may overlook what has been added since", "server", info.GitVersion, "newestKnown", fmt.Sprint("1.", newestRelease))
-			}
-		}
-	}, time.Minute)
 }
 
 func (s *session) ready() error {

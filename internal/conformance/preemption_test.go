@@ -49,7 +49,7 @@ func (w *twin) probeVictims(t *testing.T, profile *algorithm.Profile, builder fi
 	t.Helper()
 	pod := builder.Build()
 	w.create(t, pod)
-	preemption, err := w.copy.Preempt(t.Context(), profile, pod, 0)
+	preemption, err := w.copy.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

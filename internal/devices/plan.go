@@ -18,9 +18,14 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// searchLimit bounds the search for devices on all nodes together, since the
-// cluster is locked meanwhile. kube-scheduler allows as much for each.
-const searchLimit = 10 * time.Second
+// The cluster is locked during the search for devices, so one pod's time is shared
+// out: each node gets half of what is left of patience, or else leastSearch, so that
+// slow nodes do not keep a quick one from being tried. At searchLimit all stop.
+const (
+	patience    = 8 * time.Second
+	leastSearch = 50 * time.Millisecond
+	searchLimit = 10 * time.Second
+)
 
 const (
 	noDevices algorithm.Verdict = iota + 1
@@ -36,9 +41,9 @@ type plan struct {
 	unallocated []*resourcev1.ResourceClaim
 	allocated   []*allocatedClaim
 
-	stock    *stock // taken on first use
-	deadline time.Time
-	found    map[string]search // by node
+	stock *stock // taken on first use
+	began time.Time
+	found map[string]search // by node
 }
 
 type allocatedClaim struct {
@@ -91,9 +96,10 @@ func (p *plan) search(ctx context.Context, n *algorithm.Node) search {
 		return s
 	}
 	if p.stock == nil {
-		p.stock, p.found, p.deadline = takeStock(p.view), map[string]search{}, time.Now().Add(searchLimit)
+		p.stock, p.found, p.began = takeStock(p.view), map[string]search{}, time.Now()
 	}
-	limited, cancel := context.WithDeadline(ctx, p.deadline)
+	spent := time.Since(p.began)
+	limited, cancel := context.WithTimeout(ctx, min(max((patience-spent)/2, leastSearch), searchLimit-spent))
 	defer cancel()
 
 	s := search{verdict: noDevices}

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
@@ -55,9 +56,16 @@ func (w Writer) Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object
 	})
 }
 
+// Reread only tells the cluster what the server has.
+func (w Writer) Reread(ctx context.Context, reserved []metav1.Object) error {
+	return w.eachThere(ctx, reserved, func(_ resourceclient.ResourceClaimInterface, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+		return claim, nil
+	})
+}
+
 // Unreserve takes the pod off those claims. Their allocations stay.
 func (w Writer) Unreserve(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error {
-	return w.each(ctx, reserved, func(client resourceclient.ResourceClaimInterface, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+	return w.eachThere(ctx, reserved, func(client resourceclient.ResourceClaimInterface, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
 		if !resourceclaim.IsReservedForPod(pod, claim, false) {
 			return claim, nil
 		}
@@ -78,10 +86,21 @@ func (w Writer) Reset(ctx context.Context, resets []metav1.Object) error {
 	return nil
 }
 
-// each has change write the latest version of each claim, again after a conflict.
-func (w Writer) each(ctx context.Context, objects []metav1.Object,
-	change func(client resourceclient.ResourceClaimInterface, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error),
-) error {
+// A change writes the latest version of a claim, and returns what the server then has.
+type change func(client resourceclient.ResourceClaimInterface, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error)
+
+// eachThere is each for the claims that still exist.
+func (w Writer) eachThere(ctx context.Context, objects []metav1.Object, change change) error {
+	for i := range objects {
+		if err := w.each(ctx, objects[i:i+1], change); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// each changes each claim among the objects, again after a conflict.
+func (w Writer) each(ctx context.Context, objects []metav1.Object, change change) error {
 	for _, obj := range objects {
 		wanted, ok := obj.(*resourcev1.ResourceClaim)
 		if !ok {

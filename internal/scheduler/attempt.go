@@ -52,7 +52,7 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 		}
 		s.move(e, judging)
 		e.edited, e.attempts, e.attempted = false, e.attempts+1, now
-		return attempt{entry: e, pod: e.pod, began: now, known: s.knownRejection(e)}, wakeAt
+		return attempt{entry: e, pod: e.judged(), began: now, known: s.knownRejection(e)}, wakeAt
 	}
 	return attempt{}, wakeAt
 }
@@ -82,10 +82,8 @@ func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
 	s.metrics.judgeSeconds.Observe(placed.Sub(a.began).Seconds())
 	s.metrics.phase("Filter", j.err, placed.Sub(a.began))
 
-	if j.Rejection != nil && j.Rejection.Held {
-		j.preemption.Wait = true
-	} else if j.Rejection != nil && !s.config.DisablePreemption {
-		j.preemption, j.err = s.cluster.Preempt(ctx, s.config.Profile, a.pod, rand.Uint64())
+	if j.Rejection != nil && !s.config.DisablePreemption {
+		j.preemption, j.err = s.cluster.Preempt(ctx, s.config.Profile, a.pod, j.Rejection, rand.Uint64())
 		s.metrics.preemptions.Inc()
 		s.metrics.phase("PostFilter", j.err, s.config.Clock.Since(placed))
 	}

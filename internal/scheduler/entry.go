@@ -4,6 +4,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 )
@@ -46,9 +47,20 @@ type entry struct {
 	nominated      string // where room is kept for it, if anywhere
 	ownsNomination bool   // the scheduler has set that, so the pod's status may be out of date
 	preparation    *preparation
+	reserved       []metav1.Object // by its last preparation, until that is undone
 
 	attempts           int
 	entered, attempted time.Time // the queue, first; and last
+}
+
+// judged returns the pod with the nomination that it has now, which its status may lag behind.
+func (e *entry) judged() *v1.Pod {
+	if e.pod.Status.NominatedNodeName == e.nominated {
+		return e.pod
+	}
+	pod := *e.pod
+	pod.Status.NominatedNodeName = e.nominated
+	return &pod
 }
 
 // move takes an entry out of the structure that its state keeps it in, and puts

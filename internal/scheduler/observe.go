@@ -47,8 +47,11 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 	case e.state == unseen && len(pod.Spec.SchedulingGates) > 0:
 		s.move(e, gated)
 	case e.state <= gated && len(pod.Spec.SchedulingGates) == 0:
+		// What an earlier process found no room for must not hold up new pods after a restart.
 		e.entered = s.config.Clock.Now()
-		s.enqueue(e)
+		s.queue.sendToBack(e)
+		e.turn.woken = e.told.reason == v1.PodReasonUnschedulable
+		s.move(e, queued)
 	case (e.state == parked || e.state == held) && e.edited:
 		s.enqueue(e)
 	case e.state == preparing && pod.DeletionTimestamp != nil:

@@ -59,7 +59,7 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 	s.move(e, parked)
 	s.metrics.attempted("unschedulable", s.config.Clock.Since(e.attempted))
 	s.metrics.rejected(r)
-	if r.ByExtender { // which may change its mind with no change that berth can see
+	if len(r.ByExtenders) > 0 { // which may change its mind with no change that berth can see
 		s.readWithin(e, s.backoff.next(e.id))
 	}
 

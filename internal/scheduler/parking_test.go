@@ -240,3 +240,12 @@ func TestTerminatingPodsAmidChurnLeaveNothingBehind(t *testing.T) {
 		equal(t, "jobs left", api.s.reads.Len()+api.s.statuses.Len()+len(api.s.events)+len(api.s.parking.rejections), 0)
 	})
 }
+
+func TestAfterARestartNewPodsGoBeforeThoseThatFittedNowhere(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.start(Node("a"), Pod("old").With(func(p *v1.Pod) {
+			p.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}
+		}), Pod("new"))
+		equal(api.t, "order", api.seen().judged, []string{"new", "old"})
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -42,23 +43,25 @@ func (s *Scheduler) preempt(r *run, e *entry, p algorithm.Preemption) {
 	for _, victim := range p.Victims {
 		if own := s.entries[victim.PodID]; own != nil && own.state == preparing { // and not bound, so it can just start again
 			s.release(own)
-			s.enqueue(own)
-			continue
-		}
-		s.cluster.MarkPreempted(victim.PodID, true)
-		if !victim.Preempted && !victim.Terminating {
+			s.fail(own, backingOff, fmt.Errorf("its room on node %s went to a pod of higher priority", p.Node))
+		} else if s.cluster.MarkPreempted(victim.PodID, true) {
 			doomed = append(doomed, victim.PodID)
 		}
 	}
 	s.noteChange() // in case the victims have gone already
-	r.tasks.Go(func() { s.evict(r, e, p.Node, doomed) })
+	r.tasks.Go(func() { s.evict(r, e, p, doomed) })
 }
 
-// evict deletes victims for as long as the pod is waiting for their room. Those
-// that it does not get to are spared.
-func (s *Scheduler) evict(r *run, e *entry, node string, victims []algorithm.PodID) {
+// evict deletes victims for as long as the pod is waiting for their room, and
+// could use it. Those that it does not get to are spared.
+func (s *Scheduler) evict(r *run, e *entry, p algorithm.Preemption, victims []algorithm.PodID) {
+	node := p.Node
+	helps := func() bool {
+		pod := s.awaitNomination(r.open, e, node)
+		return pod != nil && s.cluster.IsEnough(r.open, s.config.Profile, pod, p)
+	}
 	var refusal error
-	for wait := s.config.InitialBackoff; len(victims) > 0 && refusal == nil && s.awaitNomination(r.open, e, node); {
+	for wait := s.config.InitialBackoff; len(victims) > 0 && refusal == nil && helps(); {
 		switch err := call(r.work, func(ctx context.Context) error { return s.config.API.Evict(ctx, victims[0]) }); {
 		case err == nil:
 			s.config.Log.Info("Preempted a pod", "pod", victims[0].String(), "node", node, "by", e.id.String())
@@ -86,18 +89,20 @@ func (s *Scheduler) evict(r *run, e *entry, node string, victims []algorithm.Pod
 	}
 }
 
-// awaitNomination reports whether the pod still wants the node, once its status
-// says so. Evicting any sooner, a leader that died would leave the next one to
-// choose other victims.
-func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) bool {
+// awaitNomination returns the pod once its status names the node, or nil if it no
+// longer wants that. Evicting any sooner, a leader that died would leave the next
+// one to choose other victims.
+func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) *v1.Pod {
 	for wait := firstLook; ctx.Err() == nil; wait = min(2*wait, lastLook) {
 		s.mu.Lock()
-		wanted, stored := e.nominated == node && e.pod.DeletionTimestamp == nil, e.pod.Status.NominatedNodeName == node
+		pod, nominated := e.pod, e.nominated
 		s.mu.Unlock()
-		if !wanted || stored {
-			return wanted
+		if nominated != node || pod.DeletionTimestamp != nil {
+			break
+		} else if pod.Status.NominatedNodeName == node {
+			return pod
 		}
 		s.pause(ctx, wait)
 	}
-	return false
+	return nil
 }

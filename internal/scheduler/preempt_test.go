@@ -98,8 +98,12 @@ func TestVictimsAreSparedOnceTheirPreemptorHasGone(t *testing.T) {
 func TestAHigherPreemptorTakesOverTheVictimsOfALowerOne(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.startFull(whole("urgent").Priority(5))
+		api.onPatch = func(int) error {
+			<-time.After(300 * time.Millisecond) // so that the old nomination lingers in the status
+			return nil
+		}
 		api.create(whole("vital").Priority(9))
-		api.pass(time.Second)
+		api.pass(2 * time.Second)
 		api.wantNominated("vital", "a")
 		api.wantNominated("urgent", "b")
 		equal(api.t, "evictions", api.seen().evictions, []string{"low", "middle"})
@@ -150,5 +154,16 @@ func TestNobodyIsEvictedUntilTheNominationIsStored(t *testing.T) {
 		equal(api.t, "evictions", api.seen().evictions, nil)
 		api.pass(time.Minute)
 		equal(api.t, "evictions in the end", api.seen().evictions, []string{"low"})
+	})
+}
+
+func TestNobodyIsEvictedOnceThatWouldNoLongerHelp(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onPatch = func(call int) error { return first(3, call, errBroken) }
+		api.start(Node("a"), whole("low").On("a"), whole("urgent").Priority(5))
+		api.create(Node("a").Taint("t", v1.TaintEffectNoSchedule))
+		api.pass(time.Minute)
+		equal(api.t, "evictions", api.seen().evictions, nil)
+		api.wantNominated("urgent", "")
 	})
 }

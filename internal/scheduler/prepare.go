@@ -19,6 +19,8 @@ import (
 const (
 	// readyLimit is how long a pod's volumes and devices get to be made ready.
 	readyLimit = 10 * time.Minute
+	// landingLimit is how long after it failed a write may still land: an API server's own timeout.
+	landingLimit = time.Minute
 	// The cluster is looked at after firstLook, and then ever less often.
 	firstLook, lastLook = 5 * time.Millisecond, time.Second
 )
@@ -29,60 +31,77 @@ type preparation struct {
 	pod      *v1.Pod
 	node     string
 	reserved []metav1.Object
+	began    time.Time
 	cancel   context.CancelFunc
 }
 
 func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 	wanted, cancel := context.WithCancel(r.open)
-	p := &preparation{e.pod, e.node, reserved, cancel}
+	p := &preparation{e.pod, e.node, reserved, s.config.Clock.Now(), cancel}
 	s.cluster.Reserve(e.id, reserved)
 	s.move(e, preparing)
-	e.preparation = p
+	e.preparation, e.reserved = p, reserved
 	s.unsettledWrites++
 
 	r.tasks.Go(func() {
 		defer cancel()
-		began := s.config.Clock.Now()
-		err := s.writeReserved(r, e.id, p)
+		inDoubt, err := s.writeReserved(wanted, r.work, e, p)
+		if !inDoubt {
+			s.releaseReserved(e.id, reserved)
+		}
 		if err == nil {
 			err = s.awaitReady(wanted, p)
 		}
-		s.metrics.phase("PreBind", err, s.config.Clock.Since(began))
-		if err != nil && wanted.Err() == nil {
-			// A pod that is gone is taken off its claims by their controller.
-			if err := call(wanted, func(ctx context.Context) error { return s.config.API.Unreserve(ctx, p.pod, reserved) }); err != nil {
-				s.config.Log.Warn("Could not take the pod off its claims", "pod", e.id.String(), "err", err)
-			}
-		}
+		s.metrics.phase("PreBind", err, s.config.Clock.Since(p.began))
 		if r.open.Err() == nil && s.afterPreparing(e, p, err) {
 			s.sendToBind(r.open, e)
+		}
+		if inDoubt && s.outlastDoubt(r.open, reserved) {
+			s.releaseReserved(e.id, reserved)
 		}
 	})
 }
 
-// writeReserved goes on until it knows the outcome, even for a pod that has gone:
-// a write that timed out may yet land, and what it takes must not be given to another.
-func (s *Scheduler) writeReserved(r *run, id algorithm.PodID, p *preparation) error {
-	doubted := false
+// writeReserved repeats a write whose outcome is unknown, for as long as the pod is
+// waiting for it. It reports whether one may still land.
+func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *preparation) (inDoubt bool, err error) {
 	for wait := s.config.InitialBackoff; ; wait = min(2*wait, s.config.MaxBackoff) {
-		err := call(r.work, func(ctx context.Context) error { return s.config.API.Write(ctx, p.pod, p.reserved) })
-		if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || binding.IsRefusal(err) && !doubted {
-			s.cluster.Release(id, p.reserved)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.unsettledWrites--
-			s.noteChange()
-			return err
+		err = call(work, func(ctx context.Context) error { return s.config.API.Write(ctx, p.pod, p.reserved) })
+		if err == nil || binding.IsRefusal(err) {
+			return inDoubt && err != nil, err
 		}
-		s.config.Log.Warn("Could not write the pod's claims", "pod", id.String(), "retryIn", wait, "err", err)
-		if doubted = true; !s.pause(r.open, wait) {
-			return err
+		s.config.Log.Warn("Could not write the pod's claims", "pod", e.id.String(), "retryIn", wait, "err", err)
+		s.mu.Lock()
+		if e.preparation == p {
+			s.tell(e, status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()})
+		}
+		s.mu.Unlock()
+		if inDoubt = true; s.config.Clock.Since(p.began) >= readyLimit || !s.pause(wanted, wait) {
+			return true, err
 		}
 	}
 }
 
+// outlastDoubt waits until no write can land any more, and has the cluster learn
+// whether one did. Until then, what it would take must not be given to another pod.
+func (s *Scheduler) outlastDoubt(ctx context.Context, reserved []metav1.Object) bool {
+	for s.pause(ctx, landingLimit) {
+		if call(ctx, func(ctx context.Context) error { return s.config.API.Reread(ctx, reserved) }) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Scheduler) releaseReserved(id algorithm.PodID, reserved []metav1.Object) {
+	s.cluster.Release(id, reserved)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsettledWrites--
+	s.noteChange()
+}
+
 func (s *Scheduler) awaitReady(ctx context.Context, p *preparation) error {
-	began := s.config.Clock.Now()
 	for wait := firstLook; ; wait = min(2*wait, lastLook) {
 		var ready bool
 		var err error
@@ -90,7 +109,7 @@ func (s *Scheduler) awaitReady(ctx context.Context, p *preparation) error {
 		switch {
 		case ready || err != nil:
 			return err
-		case s.config.Clock.Since(began) >= readyLimit:
+		case s.config.Clock.Since(p.began) >= readyLimit:
 			return fmt.Errorf("they were not ready within %v", readyLimit)
 		case !s.pause(ctx, wait):
 			return ctx.Err()

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"testing"
 	"time"
 
@@ -68,18 +69,55 @@ func TestARefusedWriteFreesTheVolumeForAnotherPod(t *testing.T) {
 		api.start(Node("a"), Class("local", ""), Volume("v", "local", "1Gi", "a"), Claim("c", "local", "1Gi"), Claim("d", "local", "1Gi"), Pod("p").Mounts("c"))
 		api.create(Pod("q").Mounts("d"))
 		api.pass(2 * time.Second)
-		equal(t, "writes", api.seen().writes, []string{"p", "-p", "q"})
+		equal(t, "writes", api.seen().writes, []string{"p", "q", "-p"})
 	})
 }
 
-func TestADeviceWhoseWriteIsInDoubtGoesToNobodyElse(t *testing.T) {
+func TestADeviceWhoseWriteIsInDoubtGoesToNobodyElseUntilThatCannotLand(t *testing.T) {
+	for name, tc := range map[string]struct {
+		later error
+		fate  func(*server)
+	}{
+		"the pod is deleted": {errBroken, func(api *server) { api.remove("p") }},
+		"a repeat is refused": {errRefused, func(api *server) {
+			api.pass(1500 * time.Millisecond)
+			api.want("p", "SchedulerError: preparing volumes and devices on node a: "+errRefused.Error())
+			api.remove("p")
+		}},
+		"the server never recovers": {errBroken, func(api *server) {
+			api.want("p", "SchedulerError: "+errBroken.Error())
+			api.pass(readyLimit + 3500*time.Millisecond)
+			equal(api.t, "pods that hold room", api.s.cluster.Size().Pods, 0)
+			api.remove("p")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(api *server) {
+				api.onWrite = func(call int) error {
+					if api.pod("p") == nil {
+						return nil
+					}
+					return cmp.Or(first(1, call, errBroken), tc.later)
+				}
+				api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), DeviceClaim("d", 1), Pod("p").Uses("c"), Pod("q").Uses("d"))
+				tc.fate(api)
+				api.pass(landingLimit - 2*time.Second)
+				api.want("q", "Unschedulable: 0/1 nodes are available: 1 cannot allocate all claims.")
+				api.pass(3 * time.Second)
+				api.want("q", "a")
+			})
+		})
+	}
+}
+
+func TestNobodyIsEvictedForAClaimThatIsAboutToMove(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.onWrite = func(call int) error { return []error{errBroken, errRefused, nil}[call-1] }
-		api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), DeviceClaim("d", 1), Pod("p").Uses("c"), Pod("q").Uses("d"))
-		api.remove("p")
-		api.pass(time.Minute)
-		equal(t, "writes", api.seen().writes, []string{"p", "p", "p"})
-		api.want("q", "Unschedulable: 0/1 nodes are available: 1 cannot allocate all claims.")
+		api.onBind = func(call int, _ string) error { return first(1, call, errRefused) }
+		api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), whole("p").Priority(1).Uses("c"))
+		api.create(whole("low").On("a"), Node("b"), Devices("b", 1))
+		api.pass(3 * time.Second)
+		api.want("p", "b")
+		equal(api.t, "evictions and writes", append(api.seen().evictions, api.seen().writes...), []string{"p", "-p", "p"})
 	})
 }
 
@@ -113,7 +151,7 @@ func TestAVictimThatIsNotBoundYetJustStartsAgain(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.startProvisioning()
 		api.create(whole("urgent").Priority(1))
-		api.pass(time.Second)
+		api.pass(2 * time.Second)
 		api.want("urgent", "a")
 		api.want("db", "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.")
 		equal(t, "evictions", api.seen().evictions, nil)

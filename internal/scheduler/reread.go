@@ -52,7 +52,14 @@ func (s *Scheduler) reread(ctx context.Context, id algorithm.PodID) {
 	if !ok {
 		return
 	}
-	if found := s.find(ctx, id); ctx.Err() == nil && s.afterRead(e, &before, found) {
+	found := s.find(ctx, id)
+	if before.state == backingOff && before.reserved != nil && found.Pod != nil && found.Node() == "" {
+		// A pod that is gone is taken off its claims by their controller.
+		if err := call(ctx, func(ctx context.Context) error { return s.config.API.Unreserve(ctx, found.Pod, before.reserved) }); err != nil {
+			found = binding.Finding{Err: err}
+		}
+	}
+	if ctx.Err() == nil && s.afterRead(e, &before, found) {
 		s.sendToBind(ctx, e)
 	}
 }
@@ -89,11 +96,15 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		s.readWithin(e, wait)
 	case e.state == sending:
 		s.readWithin(e, confirmationWait)
+	case e.state != backingOff && e.reserved != nil && !s.cluster.HasNode(e.node):
+		s.release(e)
+		s.fail(e, backingOff, errors.New("its node was deleted"))
 	case e.state == backingOff || !s.cluster.HasNode(e.node):
 		if e.pod == before.pod { // or else the watch has brought something at least as new
 			s.update(e, found.Pod)
 		}
 		s.release(e)
+		e.reserved = nil
 		s.enqueue(e)
 	case e.state == bound: // as an extender claimed
 		e.repeated = true

@@ -34,8 +34,9 @@ type API interface {
 	Evict(ctx context.Context, pod algorithm.PodID) error
 
 	// Write stores a placement's reserved objects, and has the cluster refresh them.
-	// It can be repeated. Unreserve undoes what can be undone.
+	// It can be repeated. Reread only has them refreshed. Unreserve undoes what can be undone.
 	Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error
+	Reread(ctx context.Context, reserved []metav1.Object) error
 	Unreserve(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error
 	// Reset stores a rejection's resets.
 	Reset(ctx context.Context, resets []metav1.Object) error

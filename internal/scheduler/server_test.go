@@ -291,6 +291,8 @@ func (api *server) Write(_ context.Context, pod *v1.Pod, reserved []metav1.Objec
 	return api.Reset(api.t.Context(), reserved)
 }
 
+func (api *server) Reread(context.Context, []metav1.Object) error { return nil }
+
 func (api *server) Unreserve(_ context.Context, pod *v1.Pod, _ []metav1.Object) error {
 	api.note(func(c *calls) { c.writes = append(c.writes, "-"+pod.Name) })
 	return nil

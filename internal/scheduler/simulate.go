@@ -97,7 +97,7 @@ func (s Simulation) makeRoom(ctx context.Context, e *entry, r *algorithm.Rejecti
 	if r.Resets != nil || s.DisablePreemption {
 		return r.Resets != nil, nil
 	}
-	p, err := s.Cluster.Preempt(ctx, s.Profile, e.pod, s.Seed)
+	p, err := s.Cluster.Preempt(ctx, s.Profile, e.pod, r, s.Seed)
 	if p.Wait && e.nominated != "" { // for victims that the dump caught on their way out
 		s.Cluster.Look(func(v *algorithm.View) { p.Victims = leaving(v.Node(e.nominated)) })
 	} else if !p.Wait {

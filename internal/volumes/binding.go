@@ -110,9 +110,9 @@ func (p *plan) why(n *algorithm.Node, _ algorithm.Verdict) (reasons []algorithm.
 func (p *plan) checkBound(n *algorithm.Node) (algorithm.Verdict, string) {
 	for _, b := range p.bound {
 		if b.volume == nil {
-			return volumeGone, b.name
+			return volumeGone, b.Name
 		} else if !b.reaches(p.view, n.Node) {
-			return outOfReach, b.name
+			return outOfReach, b.Name
 		}
 	}
 	return algorithm.Fits, ""
@@ -139,6 +139,9 @@ func (p *plan) match(n *algorithm.Node) (_ algorithm.Verdict, refused string, vo
 }
 
 func (p *plan) reserve(n *algorithm.Node) (objects []metav1.Object) {
+	for _, b := range p.bound {
+		objects = append(objects, b.PersistentVolumeClaim) // unchanged, to be read again
+	}
 	_, _, volumes := p.match(n)
 	for i, pv := range volumes {
 		claim := p.waiting[i].PersistentVolumeClaim
@@ -157,7 +160,7 @@ func (p *plan) reserve(n *algorithm.Node) (objects []metav1.Object) {
 
 // A boundClaim has a volume, unless that is missing.
 type boundClaim struct {
-	name   string
+	*v1.PersistentVolumeClaim
 	volume *v1.PersistentVolume
 	// A built-in plugin's volume has another affinity on a node that has migrated it.
 	migrated *v1.PersistentVolume
@@ -165,7 +168,7 @@ type boundClaim struct {
 }
 
 func newBoundClaim(v *algorithm.View, claim *v1.PersistentVolumeClaim) boundClaim {
-	b := boundClaim{name: claim.Name, volume: volumeOf(v, claim)}
+	b := boundClaim{PersistentVolumeClaim: claim, volume: volumeOf(v, claim)}
 	if b.volume != nil {
 		b.migrated, b.plugin = asCSI(b.volume, nil)
 	}

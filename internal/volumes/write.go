@@ -3,6 +3,7 @@ package volumes
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 )
 
 // Write stores those of a placement's reserved objects that [Binding] chose, which
@@ -27,6 +29,10 @@ func Write(ctx context.Context, client corev1.CoreV1Interface, cluster *algorith
 				return now.Spec.ClaimRef != nil && now.Spec.ClaimRef.UID == obj.Spec.ClaimRef.UID
 			})
 		case *v1.PersistentVolumeClaim:
+			if isBound(obj) {
+				err = confirm(ctx, client, obj)
+				break
+			}
 			err = write(ctx, client.PersistentVolumeClaims(obj.Namespace), cluster, obj, newPatch(obj, volume.AnnSelectedNode, nil), func(now *v1.PersistentVolumeClaim) bool {
 				return now.UID == obj.UID && now.Annotations[volume.AnnSelectedNode] == obj.Annotations[volume.AnnSelectedNode]
 			})
@@ -36,6 +42,16 @@ func Write(ctx context.Context, client corev1.CoreV1Interface, cluster *algorith
 		}
 	}
 	return nil
+}
+
+// confirm reads a bound claim. Were the watch behind, a pod could be placed by the
+// volume of the claim's predecessor.
+func confirm(ctx context.Context, client corev1.CoreV1Interface, claim *v1.PersistentVolumeClaim) error {
+	now, err := client.PersistentVolumeClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
+	if err == nil && (now.UID != claim.UID || now.DeletionTimestamp != nil) {
+		return binding.Refusal(errors.New("the claim was deleted"))
+	}
+	return err
 }
 
 // A patch, unlike an update, keeps the fields that only a newer server knows.
