@@ -36,12 +36,12 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 			w := newWorld(seed, []int{4, 14, 14, 70}[seed%4])
 			probes := make([]*v1.Pod, 6)
 			for i := range probes {
-				probes[i] = w.random.Pod(fmt.Sprint("probe-", i)).Build()
+				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i))).Build()
 			}
 			for step := range 100 {
 				change := w.step()
 				if w.random.OneIn(4) {
-					probes[step%len(probes)] = w.random.Pod("probe").Build()
+					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe")).Build()
 				}
 				fresh := w.rebuild()
 				for _, profile := range profiles {
@@ -149,6 +149,8 @@ func newWorld(seed uint64, nodes int) *world {
 	}
 	for range 12 {
 		w.set(w.random.Other())
+		w.set(w.storage())
+		w.set(w.storage())
 	}
 	return w
 }
@@ -158,7 +160,28 @@ func keyOf(obj metav1.Object) string {
 }
 
 func (w *world) pod() fixture.PodBuilder {
-	return w.random.Pod(fmt.Sprint("p", w.random.IntN(w.random.Nodes)))
+	return w.withClaims(w.random.Pod(fmt.Sprint("p", w.random.IntN(w.random.Nodes))))
+}
+
+func (w *world) withClaims(pod fixture.PodBuilder) fixture.PodBuilder {
+	name := fixture.Pick(w.random, "x", "y", "z")
+	return fixture.Pick(w.random, pod, pod, pod, pod.In("default").Mounts(name), pod.In("default").Uses(name))
+}
+
+// storage returns one of a few objects that pods' claims lead to.
+func (w *world) storage() metav1.Object {
+	r := w.random
+	name := fixture.Pick(r, "x", "y", "z")
+	return fixture.Pick[fixture.Object](r,
+		fixture.Class("local", fixture.Pick(r, "", fixture.Driver)), fixture.Claim(name, "local", "1Gi"), fixture.BoundClaim(name, name),
+		fixture.BoundClaim(name, name).With(func(c *v1.PersistentVolumeClaim) { c.Spec.AccessModes[0] = v1.ReadWriteOncePod }),
+		fixture.Volume(name, "local", "1Gi", r.NodeName()+" "+r.NodeName()),
+		fixture.Volume(name, "", "1Gi", "").With(func(pv *v1.PersistentVolume) {
+			pv.Labels = map[string]string{v1.LabelTopologyZone: fixture.Pick(r, "a", "b")}
+		}),
+		fixture.CSINode(r.NodeName(), fixture.Driver, r.Int32N(2)), fixture.Budget(name, "app", r.Int32N(2)),
+		fixture.GPUs(), fixture.Devices(r.NodeName(), 2), fixture.DeviceClaim(name, 1+r.Int64N(2)),
+	).Object()
 }
 
 func (w *world) set(obj metav1.Object) string {
@@ -181,7 +204,7 @@ func (w *world) step() string {
 	case action < 7:
 		return w.set(w.pod().On(r.NodeName()).Build())
 	case action < 9:
-		return w.set(r.Other())
+		return w.set(fixture.Pick(r, r.Other(), w.storage()))
 	case action < 11:
 		pod := w.pod().On(r.NodeName()).Build()
 		if w.cluster.Assume(pod, pod.Spec.NodeName) {

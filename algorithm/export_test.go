@@ -20,6 +20,9 @@ func (c *Cluster) Footprint() map[string]int {
 		"claim users": len(c.claimUsers), "priorities": len(c.priorities), "nominations": len(c.nominations), "nominees": len(c.nominees), "disruptions": len(c.disruptions),
 		"columns": len(c.columns), "column bytes": c.columnBytes,
 	}
+	for _, shelf := range c.shelves {
+		sizes["shelved"] += len(shelf)
+	}
 	for name, size := range sizes {
 		if size == 0 {
 			delete(sizes, name)

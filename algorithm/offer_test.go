@@ -34,7 +34,7 @@ func passed(offer algorithm.Offer, s algorithm.Screening) (nodes []string) {
 
 // offer returns a random pod with most of the nodes, some of which may be gone.
 func (w *world) offer(name string) algorithm.Offer {
-	offer := algorithm.Offer{Pod: w.random.Pod(name).Build()}
+	offer := algorithm.Offer{Pod: w.withClaims(w.random.Pod(name)).Build()}
 	for i := range w.random.Nodes {
 		if !w.random.OneIn(5) {
 			offer.Nodes = append(offer.Nodes, fmt.Sprint("n", i))

@@ -172,7 +172,7 @@ func TestPreemptionsOnRandomClustersAreExactlyEnough(t *testing.T) {
 		}
 		for range 8 {
 			w.step()
-			pod, fresh := w.random.Pod("urgent").Priority(3).Build(), w.rebuild()
+			pod, fresh := w.withClaims(w.random.Pod("urgent")).Priority(3).Build(), w.rebuild()
 			got, err1 := w.cluster.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
 			want, err2 := fresh.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
 			ids := func(p algorithm.Preemption) (ids []algorithm.PodID) {
