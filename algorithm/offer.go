@@ -19,8 +19,6 @@ type Offer struct {
 	Objects []*v1.Node
 	// Evicted are pods on the nodes offered that this offer takes to be gone.
 	Evicted []types.UID
-
-	evicted []PodID // the same, for pods that may have no UID
 }
 
 // NotRanked is what [Cluster.Rank] gives a node that the cluster does not have.
@@ -73,9 +71,10 @@ func (c *Cluster) locate(names []string) (slots []int32, found NodeSet) {
 	return slots, found
 }
 
-// suppose changes the cluster into the one that an offer describes, until undo is
-// called. These are changes like any other, so all that is kept follows them.
-func (c *Cluster) suppose(offer Offer) (undo func()) {
+// suppose changes the cluster into the one that an offer describes, less any
+// victims, until undo is called. These are changes like any other, so all that is
+// kept follows them.
+func (c *Cluster) suppose(offer Offer, victims ...AssignedPod) (undo func()) {
 	var steps []func()
 	for _, obj := range offer.Objects {
 		if n := c.node(obj.Name); n == nil {
@@ -93,10 +92,10 @@ func (c *Cluster) suppose(offer Offer) (undo func()) {
 		}
 	}
 	gone = slices.DeleteFunc(gone, func(p *AssignedPod) bool { return !slices.Contains(offer.Evicted, p.UID) })
-	for _, id := range append(offer.evicted, IDOf(offer.Pod)) {
-		gone = append(gone, c.pods[id])
+	for i := range victims {
+		gone = append(gone, c.pods[victims[i].PodID])
 	}
-	for _, p := range gone {
+	for _, p := range append(gone, c.pods[IDOf(offer.Pod)]) {
 		if p != nil && c.deletePod(p.PodID) {
 			steps = append(steps, func() { c.setPod(p) })
 		}

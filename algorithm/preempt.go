@@ -141,11 +141,7 @@ func (c *Cluster) IsEnough(ctx context.Context, profile *Profile, pod *v1.Pod, p
 }
 
 func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemption Preemption) bool {
-	offer := Offer{Pod: p.Pod}
-	for _, victim := range preemption.Victims {
-		offer.evicted = append(offer.evicted, victim.PodID)
-	}
-	defer v.cluster.suppose(offer)()
+	defer v.cluster.suppose(Offer{Pod: p.Pod}, preemption.Victims...)()
 	n := v.cluster.node(preemption.Node)
 	return n != nil && v.admit(ctx, profile, p, setOf(n)).feasible.Has(n)
 }

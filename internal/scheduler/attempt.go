@@ -127,7 +127,7 @@ func (s *Scheduler) fail(e *entry, to state, err error) {
 	s.config.Log.Warn("Could not schedule the pod", "pod", e.id.String(), "retryIn", wait, "err", err)
 	s.metrics.attempted("error", s.config.Clock.Since(e.attempted))
 	s.nominate(e, "")
-	s.tell(e, status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()})
+	s.tell(e, errorStatus(err))
 	s.move(e, to)
 	s.readWithin(e, wait)
 }

@@ -73,7 +73,7 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 		s.config.Log.Warn("Could not write the pod's claims", "pod", e.id.String(), "retryIn", wait, "err", err)
 		s.mu.Lock()
 		if e.preparation == p {
-			s.tell(e, status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()})
+			s.tell(e, errorStatus(err))
 		}
 		s.mu.Unlock()
 		if inDoubt = true; s.config.Clock.Since(p.began) >= readyLimit || !s.pause(wanted, wait) {

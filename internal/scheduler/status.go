@@ -25,6 +25,10 @@ type status struct {
 	since           time.Time
 }
 
+func errorStatus(err error) status {
+	return status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()}
+}
+
 func statusOf(pod *v1.Pod) status {
 	c := binding.Unscheduled(pod)
 	if c == nil {
