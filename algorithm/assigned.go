@@ -34,6 +34,8 @@ type AssignedPod struct {
 
 	nonZeroCPU, nonZeroMemory int64
 	assumed                   bool // placed here, but not yet seen bound
+	starting                  bool
+	lineage                   lineage
 	terms                     []*heldTerm
 	group                     *podGroup
 	placeInGroup              int
@@ -53,6 +55,8 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 		Volumes:       volumesOf(pod),
 		nonZeroCPU:    requests.Amount(v1.ResourceCPU, nonZero[v1.ResourceCPU]),
 		nonZeroMemory: requests.Amount(v1.ResourceMemory, nonZero[v1.ResourceMemory]),
+		starting:      isStarting(pod),
+		lineage:       lineageOf(pod),
 	}
 	if pod.Status.StartTime != nil {
 		p.Started = pod.Status.StartTime.Time
@@ -67,9 +71,9 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 	return p
 }
 
-// sameAs reports whether no rule could tell two records of one pod apart.
+// sameAs reports whether no rule could tell two records of one pod apart, unless by [Node.Starting].
 func (p *AssignedPod) sameAs(q *AssignedPod) bool {
-	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating &&
+	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.lineage == q.lineage &&
 		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
 		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
 		(len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
@@ -114,7 +118,7 @@ func (c *Cluster) setPod(p *AssignedPod) bool {
 	if old := c.pods[p.PodID]; old != nil {
 		if p.Preempted = p.Preempted || old.Preempted; old.sameAs(p) {
 			old.assumed, old.Started, old.Preempted = p.assumed, p.Started, p.Preempted
-			return false
+			return c.setStarting(old, p.starting)
 		}
 	}
 	c.deletePod(p.PodID)
@@ -152,6 +156,7 @@ func (c *Cluster) deletePod(id PodID) bool {
 // charge adds a pod to (sign +1) or takes it from (-1) all that is kept per node.
 func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
 	c.chargeResources(p, slot, sign)
+	c.chargeFamilies(p, slot, sign)
 	for _, term := range p.terms {
 		term.holders.add(slot, sign)
 	}

@@ -36,6 +36,10 @@ type Cluster struct {
 	termIndex  selectorIndex[*heldTerm]
 	claimUsers map[types.NamespacedName]int64
 	priorities map[int32]int64 // how many pods have each
+	families   map[family]*Count
+
+	startsMatter bool // some rule has called Node.Starting
+	onWarning    func(rule string, err error)
 
 	nominations map[PodID]*AssignedPod
 	nominees    map[string][]*AssignedPod      // the same, by node
@@ -84,6 +88,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		controllers:  map[controllerKey]labels.Selector{},
 		claimUsers:   map[types.NamespacedName]int64{},
 		priorities:   map[int32]int64{},
+		families:     map[family]*Count{},
 		nominations:  map[PodID]*AssignedPod{},
 		nominees:     map[string][]*AssignedPod{},
 		disruptions:  map[types.NamespacedName]int64{},

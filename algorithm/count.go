@@ -13,6 +13,8 @@ type PodQuery struct {
 	Selectors []PodSelector
 	// SkipTerminating leaves out the pods that are being deleted.
 	SkipTerminating bool
+
+	family family // for a trace only, since these counts are always kept
 }
 
 // A Count is a number of pods on each node.
@@ -30,6 +32,14 @@ func (c *Count) On(n *Node) int64 {
 		return int64(c.nonZero[i].pods)
 	}
 	return 0
+}
+
+// Total returns the number of pods on all nodes.
+func (c *Count) Total() (pods int64) {
+	for _, e := range c.nonZero {
+		pods += int64(e.pods)
+	}
+	return pods
 }
 
 func (c *Count) find(slot int32) (int, bool) {
@@ -103,7 +113,9 @@ func (c *Cluster) buildCount(q PodQuery) *keptCount {
 	return count
 }
 
-func (q PodQuery) admits(p *AssignedPod) bool { return !q.SkipTerminating || !p.Terminating }
+func (q PodQuery) admits(p *AssignedPod) bool {
+	return (!q.SkipTerminating || !p.Terminating) && (q.family == family{} || q.family == p.lineage.workload || q.family == p.lineage.controller)
+}
 
 func (c *Cluster) matchesQuery(q PodQuery, p *AssignedPod) bool {
 	for _, s := range q.Selectors {

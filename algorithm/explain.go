@@ -13,6 +13,9 @@ type Explanation struct {
 	Placement
 	// Nodes are sorted by name.
 	Nodes []NodeReport
+	// Scorers name the priorities, then the extenders that have a weight, and then
+	// the predicates that have been relaxed. They are nil if no node is feasible.
+	Scorers []string
 }
 
 // A NodeReport is what the rules made of one node.
@@ -22,9 +25,16 @@ type NodeReport struct {
 	// order. A node that has none is feasible.
 	Refusals []Refusal
 	// Scores are a feasible node's weighted scores, in the order of
-	// [Profile.Priorities] and then [Profile.Extenders]. Total is their sum.
+	// [Explanation.Scorers]. Total is their sum.
 	Scores []int64
 	Total  int64
+	// Warnings come from the priorities that could not rate the node.
+	Warnings []Warning
+}
+
+// A Warning is a rule's [View.Warn].
+type Warning struct {
+	Rule, Text string
 }
 
 // A Refusal is a reason, with the rule that gave it.
@@ -38,7 +48,9 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 	var out Explanation
 	err := c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) {
 		out.Placement = v.place(ctx, list, seed)
-		out.Nodes = v.scoreReports(ctx, list)
+		if list.feasible.Len() > 0 {
+			v.explainScores(ctx, list, &out)
+		}
 		for n := range v.Nodes(v.All().Minus(list.feasible)) {
 			if v.err == nil {
 				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(list.stages, n)})
@@ -52,28 +64,50 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 	return out, nil
 }
 
-func (v *View) scoreReports(ctx context.Context, list *shortlist) []NodeReport {
-	feasible := v.candidates(list.feasible)
-	priorities, slots := list.profile.Priorities, feasible.slots
-	reports := make([]NodeReport, len(slots))
-	for j, slot := range slots {
-		r := &reports[j]
-		r.Name, r.Scores = v.cluster.nodes[slot].Name, make([]int64, len(priorities)+len(list.profile.Extenders))
-		for _, o := range list.advice.opinions {
-			score := o.weightedScore(r.Name)
-			r.Scores[len(priorities)+o.index], r.Total = score, r.Total+score
+func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanation) {
+	nodes, feasible := v.cluster.nodes, v.candidates(list.feasible)
+	for _, slot := range feasible.slots {
+		out.Nodes = append(out.Nodes, NodeReport{Name: nodes[slot].Name})
+	}
+	add := func(scorer string, rate func(*Node, *NodeReport) int64) {
+		out.Scorers = append(out.Scorers, scorer)
+		for i, slot := range feasible.slots {
+			r := &out.Nodes[i]
+			score := rate(&nodes[slot], r)
+			r.Scores, r.Total = append(r.Scores, score), r.Total+score
 		}
 	}
-	scores := make([]int64, len(v.cluster.nodes))
-	for i := 0; i < len(priorities) && len(reports) > 0 && v.err == nil; i++ {
+
+	scores := make([]int64, len(nodes))
+	for i := 0; i < len(list.profile.Priorities) && v.err == nil; i++ {
+		priority := &list.profile.Priorities[i]
+		scorer := v.scorer(ctx, priority, list.pod, feasible)
 		clear(scores)
-		v.addScores(ctx, &priorities[i], list.pod, feasible, scores, true)
-		for j, slot := range slots {
-			reports[j].Scores[i] = scores[slot]
-			reports[j].Total += scores[slot]
+		v.addScores(priority, scorer, feasible, scores, true)
+		add(priority.Name, func(n *Node, r *NodeReport) int64 {
+			if v.warning = nil; scores[n.slot] == 0 && scorer.Score != nil && !scorer.Skip.Has(n) && v.err == nil {
+				scorer.Score(n) // a score that was reused has not warned
+			}
+			if v.warning != nil {
+				r.Warnings = append(r.Warnings, Warning{priority.Name, v.warning.Error()})
+			}
+			return scores[n.slot]
+		})
+	}
+	for i := range list.profile.Extenders {
+		if e := &list.profile.Extenders[i]; e.Weight != 0 {
+			given := list.advice.of(e)
+			add(e.Name, func(n *Node, _ *NodeReport) int64 { return given.weightedScore(n.Name) })
 		}
 	}
-	return reports
+	for _, preference := range v.preferences(ctx, list.profile, list.pod, list.feasible) {
+		add(*preference.rule, func(n *Node, _ *NodeReport) int64 {
+			if preference.passing.Has(n) {
+				return list.profile.preferenceScore()
+			}
+			return 0
+		})
+	}
 }
 
 // refusals asks every stage about a node that one of them refused. Placing would

@@ -18,7 +18,7 @@ func (c *Cluster) Footprint() map[string]int {
 		"services": len(c.services), "service marks": len(c.serviceIndex), "controllers": len(c.controllers),
 		"counts": len(c.counts), "count marks": len(c.countIndex), "partitions": len(c.partitions),
 		"claim users": len(c.claimUsers), "priorities": len(c.priorities), "nominations": len(c.nominations), "nominees": len(c.nominees), "disruptions": len(c.disruptions),
-		"columns": len(c.columns), "column bytes": c.columnBytes,
+		"families": len(c.families), "columns": len(c.columns), "column bytes": c.columnBytes,
 	}
 	for _, shelf := range c.shelves {
 		sizes["shelved"] += len(shelf)

@@ -42,16 +42,23 @@ type advice struct {
 
 type opinion struct {
 	*NamedExtender
-	index    int // in the profile
 	refusals map[string]Reason
 	scores   map[string]int64
+}
+
+// of returns a blank opinion for an extender that was not asked.
+func (a advice) of(e *NamedExtender) opinion {
+	if i := slices.IndexFunc(a.opinions, func(o opinion) bool { return o.NamedExtender == e }); i >= 0 {
+		return a.opinions[i]
+	}
+	return opinion{NamedExtender: e}
 }
 
 // extendersFor returns a blank opinion for each extender that wants the pod.
 func (p *Profile) extendersFor(pod *v1.Pod) (opinions []opinion) {
 	for i := range p.Extenders {
 		if e := &p.Extenders[i]; e.Wants(pod) {
-			opinions = append(opinions, opinion{NamedExtender: e, index: i})
+			opinions = append(opinions, opinion{NamedExtender: e})
 		}
 	}
 	return opinions
@@ -110,13 +117,13 @@ func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice
 func (list *shortlist) follow(v *View, a advice) {
 	list.advice = a
 	if passed := list.feasible; a.opinions != nil {
-		list.strike(v, &a.opinions[0].Name, lateness, func(n *Node) (Reason, bool) {
+		list.strike(v, stage{rule: &a.opinions[0].Name, origin: lateness}, func(n *Node) (Reason, bool) {
 			return Reason{Text: "node(s) changed while extenders were being asked", Unresolvable: true}, passed.Has(n) && !a.offered[n.Name]
 		})
 	}
 	for _, o := range a.opinions {
 		if len(o.refusals) > 0 {
-			list.strike(v, &o.Name, anExtender, refusalsIn(o.refusals))
+			list.strike(v, stage{rule: &o.Name, origin: anExtender}, refusalsIn(o.refusals))
 		}
 	}
 }

@@ -3,6 +3,7 @@ package algorithm
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // A stage is one predicate's part in an attempt.
@@ -11,6 +12,8 @@ type stage struct {
 	rule    *string
 	refused NodeSet // the nodes that a rejection counts under this stage
 	origin  origin
+
+	relaxesAt time.Time // if it ever does
 }
 
 // An origin says what a stage stands for.
@@ -28,18 +31,19 @@ func (v *View) prepare(ctx context.Context, profile *Profile, p *Pod, wanted fun
 	stages := make([]stage, 0, 4)
 	for i := 0; i < len(profile.Predicates) && v.err == nil; i++ {
 		predicate := &profile.Predicates[i]
-		if v.rule = &predicate.Name; !wanted(v.rule) {
+		relaxesAt := v.relaxesAt(predicate, p)
+		if v.rule = &predicate.Name; !wanted(v.rule) || v.hasCome(relaxesAt) {
 			continue
 		}
 		f, err := predicate.Filter(ctx, p, v)
 		if v.Fail(err); f.Everywhere != nil || f.Check != nil {
-			stages = append(stages, stage{Filter: f, rule: v.rule})
+			stages = append(stages, stage{Filter: f, rule: v.rule, relaxesAt: relaxesAt})
 		}
 	}
 	if v.err != nil {
 		return nil
 	}
-	return stages
+	return relaxableLast(stages)
 }
 
 // check asks one stage about one node.
@@ -58,12 +62,14 @@ func refusesEverywhere(s stage) bool { return s.Everywhere != nil }
 // pass them all, and the stages of the predicates that had anything to check.
 func (v *View) filter(ctx context.Context, profile *Profile, p *Pod, among NodeSet) (feasible NodeSet, stages []stage) {
 	feasible, stages = among, v.prepare(ctx, profile, p, everyRule)
-	if v.err != nil || slices.ContainsFunc(stages, refusesEverywhere) {
+	if v.err != nil || slices.ContainsFunc(stages, func(s stage) bool { return refusesEverywhere(s) && !s.isRelaxable() }) {
 		feasible = NodeSet{}
 	}
 	for i := range stages {
 		s := &stages[i]
-		if v.rule = s.rule; s.Check != nil && v.err == nil {
+		if v.rule = s.rule; s.Everywhere != nil {
+			feasible = NodeSet{}
+		} else if v.err == nil {
 			asked := feasible
 			if profile.CountAllRefusals {
 				asked = among
@@ -87,7 +93,7 @@ func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, amo
 		fits, unjudged = col.fits, among.Minus(col.known)
 	case reads.scope == perDomain && !c.exhaustive:
 		var groups [][]int32
-		groups, unjudged = c.split(reads.tallies, among)
+		groups, unjudged = c.split(reads, among)
 		fits.addAll(among)
 		typical := among.Minus(unjudged)
 		for _, group := range groups {
@@ -125,6 +131,9 @@ func (s *stage) reasons(n *Node, verdict Verdict) []Reason {
 	}
 	if reasons[0].Text == "" {
 		reasons[0].Text = "node(s) didn't pass " + *s.rule
+	}
+	for i := range reasons {
+		reasons[i].Unresolvable = reasons[i].Unresolvable || s.isRelaxable()
 	}
 	return reasons
 }

@@ -84,8 +84,9 @@ func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
 		}()
 	}
 	for i := range list.profile.Predicates {
-		if rule := &list.profile.Predicates[i].Name; refusals[rule] != nil {
-			list.strike(v, rule, nomination, refusalsIn(refusals[rule]))
+		if predicate := &list.profile.Predicates[i]; refusals[&predicate.Name] != nil {
+			from := stage{rule: &predicate.Name, origin: nomination, relaxesAt: v.relaxesAt(predicate, list.pod)}
+			list.strike(v, from, refusalsIn(refusals[from.rule]))
 		}
 	}
 }

@@ -14,6 +14,8 @@ type Placement struct {
 	Node string
 	// Reserved must be written before the pod is bound: see [Filter] and [Cluster.Reserve].
 	Reserved []metav1.Object
+	// Waived are the predicates that would refuse the node, had they not been relaxed.
+	Waived []string
 
 	Rejection *Rejection
 }
@@ -41,7 +43,7 @@ func (v *View) place(ctx context.Context, list *shortlist, seed uint64) Placemen
 	if n == nil || !list.feasible.Has(n) {
 		n = v.highestScoring(ctx, list, seed)
 	}
-	placement := Placement{Node: n.Name}
+	placement := Placement{Node: n.Name, Waived: v.waived(ctx, list, setOf(n))}
 	for _, s := range list.stages {
 		if v.rule = s.rule; s.Reserve != nil && v.err == nil {
 			placement.Reserved = append(placement.Reserved, s.Reserve(n)...)

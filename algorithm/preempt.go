@@ -42,7 +42,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever || rejection.Held || rejection.Resets != nil {
 		return Preemption{Wait: true}, nil
 	}
-	if !c.mayPreempt(pod, rejection) {
+	if profile.Preemption.Disabled || !c.mayPreempt(pod, rejection) {
 		return Preemption{}, nil
 	}
 	var candidates []Candidate
@@ -97,11 +97,11 @@ func (c *Cluster) mayPreempt(pod *v1.Pod, rejection *Rejection) bool {
 	return false
 }
 
-// mustWait reports whether the pod now passes a node that no extender refused, or
-// is refused whatever the node, or the victims of its last preemption have yet to go.
+// mustWait reports whether the pod now passes a node that no extender refused, or will
+// once predicates relax, or is refused whatever the node, or its last victims have yet to go.
 func (v *View) mustWait(list *shortlist, rejection *Rejection) bool {
 	c := v.cluster
-	if slices.ContainsFunc(list.stages, refusesEverywhere) ||
+	if slices.ContainsFunc(list.stages, refusesEverywhere) || !list.opensAt(v.All()).IsZero() ||
 		slices.ContainsFunc(c.scratch.list(list.feasible), func(slot int32) bool { return !rejection.ByExtenders.Has(c.nodes[slot].Name) }) {
 		return true
 	}

@@ -1,6 +1,9 @@
 package algorithm
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A Profile is the set of rules that pods are judged by. It must not be
 // modified once a [Cluster] has used it.
@@ -15,12 +18,29 @@ type Profile struct {
 
 	// CountAllRefusals counts a node under every predicate that refuses it.
 	CountAllRefusals bool
+	// ReplicasAlike promises that no predicate tells apart pods that differ only
+	// as replicas do, so that one's rejection can stand for the others'.
+	ReplicasAlike bool
+
+	Preemption PreemptionSettings
+}
+
+// PreemptionSettings tune [Cluster.Preempt]. The zero value has kube-scheduler's defaults.
+type PreemptionSettings struct {
+	Disabled bool
+	// The search stops at MinCandidates nodes, or at MinPercent of those that refuse
+	// the pod if that is more, once one of them breaks no budget. Both at 0 mean 100 and 10.
+	MinCandidates, MinPercent int
 }
 
 // A NamedPredicate is a predicate with the name that reports show it under.
 type NamedPredicate struct {
 	Name string
 	Predicate
+
+	// RelaxAfter, if positive, makes it a preference for a pod that has had
+	// PodScheduled=False for this long. No pod is ever evicted for its sake.
+	RelaxAfter time.Duration
 }
 
 // A WeightedPriority adds Weight times its score to each node's total.

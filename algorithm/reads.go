@@ -7,6 +7,9 @@ type Reads struct {
 	scope   scope
 	key     any
 	tallies []*Tally
+	// For Alike.
+	topology Topology
+	apart    []*Count
 }
 
 type scope uint8
@@ -37,4 +40,14 @@ func NodeAndPods[K comparable](key K) Reads {
 // domain. With no tallies, the answer is the same for every node.
 func PerDomain(tallies ...*Tally) Reads {
 	return Reads{scope: perDomain, tallies: tallies}
+}
+
+// Alike says that all nodes in a domain of the topology get one answer, as do all
+// those in none, apart from the nodes on which one of the counts is not zero.
+func Alike(topology Topology, apart ...*Count) Reads {
+	return Reads{scope: perDomain, topology: topology, apart: apart}
+}
+
+func (r Reads) isSameEverywhere() bool {
+	return r.scope == perDomain && len(r.tallies) == 0 && r.topology == nil
 }

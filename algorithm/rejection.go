@@ -56,6 +56,9 @@ func (v *View) reject(stages []stage) *Rejection {
 		slices.SortFunc(r.Causes, func(a, b Cause) int { return cmp.Or(cmp.Compare(a.Text, b.Text), cmp.Compare(a.Rule, b.Rule)) })
 		summary = summarize(r.Causes)
 	}
+	for _, s := range stages {
+		r.reconsiderAt(s.relaxesAt) // even if it was never asked, it may be what rules out an eviction
+	}
 	r.Message = strings.TrimSpace(fmt.Sprintf("0/%d nodes are available: %s. %s", nodes, summary, postscript))
 	return r
 }
@@ -99,8 +102,14 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 	if s.Reset != nil {
 		r.Resets = append(r.Resets, s.Reset()...)
 	}
-	if len(byText) > 0 && !s.Until.IsZero() && (r.Until.IsZero() || s.Until.Before(r.Until)) {
-		r.Until = s.Until
+	if len(byText) > 0 {
+		r.reconsiderAt(s.Until)
+	}
+}
+
+func (r *Rejection) reconsiderAt(t time.Time) {
+	if !t.IsZero() && (r.Until.IsZero() || t.Before(r.Until)) {
+		r.Until = t
 	}
 }
 

@@ -19,7 +19,7 @@ func (v *View) candidates(set NodeSet) candidates {
 	return candidates{set, v.cluster.scratch.list(set)}
 }
 
-// totals returns, by slot, the sum of all the priorities' weighted scores for the feasible nodes.
+// totals returns, by slot, the sum of the feasible nodes' weighted scores and preferences.
 func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) []int64 {
 	c := v.cluster
 	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
@@ -28,23 +28,35 @@ func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible ca
 	}
 	clear(c.scratch.totals[feasible.slots[0] : feasible.slots[len(feasible.slots)-1]+1])
 	for i := 0; i < len(profile.Priorities) && v.err == nil; i++ {
-		v.addScores(ctx, &profile.Priorities[i], p, feasible, c.scratch.totals, exact)
+		priority := &profile.Priorities[i]
+		v.addScores(priority, v.scorer(ctx, priority, p, feasible), feasible, c.scratch.totals, exact)
+	}
+	for _, preference := range v.preferences(ctx, profile, p, feasible.NodeSet) {
+		score := profile.preferenceScore()
+		for _, slot := range c.scratch.list(preference.passing) {
+			c.scratch.totals[slot] += score
+		}
 	}
 	return c.scratch.totals
 }
 
-// addScores adds a priority's weighted score to each feasible node's total.
-// Unless exact, it may leave out a score that is the same for all of them.
-func (v *View) addScores(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates, totals []int64, exact bool) {
+func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates) Scorer {
 	v.rule = &priority.Name
 	scorer, err := priority.Scorer(ctx, p, v, feasible.NodeSet)
-	if v.Fail(err); v.err != nil || scorer.Score == nil {
+	v.Fail(err)
+	return scorer
+}
+
+// addScores adds a priority's weighted score to each feasible node's total.
+// Unless exact, it may leave out a score that is the same for all of them.
+func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible candidates, totals []int64, exact bool) {
+	if v.err != nil || scorer.Score == nil {
 		return
 	}
 	scored := feasible
 	if scorer.Skip.Len() > 0 {
 		scored = v.candidates(feasible.Minus(scorer.Skip))
-	} else if !exact && scorer.Reads.scope == perDomain && len(scorer.Reads.tallies) == 0 {
+	} else if !exact && scorer.Reads.isSameEverywhere() {
 		return
 	}
 	raw := v.rawScores(&priority.Name, scorer, scored)
@@ -93,7 +105,7 @@ func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 
 		col.scores = grown(col.scores, len(c.nodes))
 		raw, unjudged = col.scores, v.candidates(among.Minus(col.known))
 	case scorer.Reads.scope == perDomain && !c.exhaustive:
-		groups, loners := c.split(scorer.Reads.tallies, among.NodeSet)
+		groups, loners := c.split(scorer.Reads, among.NodeSet)
 		typical := among.Minus(loners)
 		unjudged = v.candidates(loners)
 		for _, group := range groups {

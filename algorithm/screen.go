@@ -3,6 +3,7 @@ package algorithm
 import (
 	"context"
 	"iter"
+	"time"
 )
 
 // A Screening is what the predicates make of an [Offer].
@@ -23,6 +24,12 @@ type Screening struct {
 	Passed *Unplaced
 	// ReadsPods says that some predicate looked at other pods.
 	ReadsPods bool
+
+	// Waived are the predicates that would refuse every node that passed, had they not been relaxed.
+	Waived []string
+	// OpensAt, if set, is when a node that only relaxable predicates refuse will pass.
+	// No pod should be evicted for this one before then.
+	OpensAt time.Time
 }
 
 // Screen runs the predicates on the nodes offered. It gives an answer only if that
@@ -54,7 +61,8 @@ func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, ear
 				out.Refusals[i] = v.chiefRefusal(stages, &c.nodes[slot], known)
 			}
 		}
-		if feasible.Len() > 0 {
+		if out.OpensAt = list.opensAt(offered); feasible.Len() > 0 {
+			out.Waived = v.waived(ctx, list, feasible)
 			out.Passed = &Unplaced{pod: newAssignedPod(offer.Pod, ""), nodes: feasible, since: c.nodesAdded}
 		}
 	})

@@ -44,10 +44,10 @@ func (v *View) admit(ctx context.Context, profile *Profile, p *Pod, among NodeSe
 	return list
 }
 
-// strike adds a stage for refusals that were worked out elsewhere.
-func (list *shortlist) strike(v *View, rule *string, from origin, refusal func(*Node) (Reason, bool)) {
+// strike adds a stage, whose filter it makes from refusals that were worked out elsewhere.
+func (list *shortlist) strike(v *View, s stage, refusal func(*Node) (Reason, bool)) {
 	var texts verdictTable[string]
-	s := stage{rule: rule, origin: from, Filter: Filter{
+	s.Filter = Filter{
 		Check: func(n *Node) Verdict {
 			if reason, refused := refusal(n); refused {
 				return texts.verdictFor(reason.Text)
@@ -58,8 +58,8 @@ func (list *shortlist) strike(v *View, rule *string, from origin, refusal func(*
 			reason, _ := refusal(n)
 			return []Reason{reason}
 		},
-	}}
-	s.refused = list.feasible.Minus(v.passing(rule, Reads{}, s.Check, list.feasible))
+	}
+	s.refused = list.feasible.Minus(v.passing(s.rule, Reads{}, s.Check, list.feasible))
 	list.feasible, list.stages = list.feasible.Minus(s.refused), append(list.stages, s)
 }
 

@@ -65,12 +65,20 @@ func (t *Tally) reset() {
 // worth judging as wholes.
 const nodesPerCoarseDomain = 4
 
-// split divides nodes for a rule that reads [PerDomain]. The finest of the
-// tallies' coarse topologies gives groups, whose nodes all get one answer, apart
-// from the loners: those that another tally sets apart from an empty domain.
-func (c *Cluster) split(tallies []*Tally, among NodeSet) (groups [][]int32, loners NodeSet) {
+// split divides nodes into groups, whose nodes all get one answer, apart from the
+// loners. For [PerDomain], the finest of the tallies' coarse topologies gives the
+// groups, and a loner is a node that another tally sets apart from an empty domain.
+func (c *Cluster) split(reads Reads, among NodeSet) (groups [][]int32, loners NodeSet) {
+	if reads.topology != nil {
+		for _, count := range reads.apart {
+			for _, e := range count.nonZero {
+				loners.add(e.slot)
+			}
+		}
+		return c.partition(reads.topology).members, loners.And(among)
+	}
 	var coarse *partition
-	for _, t := range tallies {
+	for _, t := range reads.tallies {
 		p := t.partition
 		if len(p.numbers)*nodesPerCoarseDomain <= len(c.slots) && (coarse == nil || len(p.numbers) > len(coarse.numbers)) {
 			coarse = p
@@ -79,7 +87,7 @@ func (c *Cluster) split(tallies []*Tally, among NodeSet) (groups [][]int32, lone
 	if coarse == nil {
 		coarse = c.partition(flat{})
 	}
-	for _, t := range tallies {
+	for _, t := range reads.tallies {
 		if t.partition == coarse {
 			continue
 		}

@@ -34,6 +34,7 @@ type partition struct {
 	members     [][]int32 // slots, by domain
 	inside      NodeSet   // the nodes that are in some domain
 	numbers     map[string]int32
+	names       []string // by domain
 	freeNumbers []int32
 }
 
@@ -66,8 +67,7 @@ func (p *partition) remove(n *Node) {
 	p.inside.remove(n.slot)
 	p.members[domain] = without(p.members[domain], n.slot)
 	if domain != outside && len(p.members[domain]) == 0 {
-		name, _ := p.topology.Domain(n.Node)
-		delete(p.numbers, name)
+		delete(p.numbers, p.names[domain])
 		p.freeNumbers = append(p.freeNumbers, domain)
 	}
 }
@@ -82,13 +82,21 @@ func (p *partition) number(name string) int32 {
 	} else {
 		domain, p.members = int32(len(p.members)), append(p.members, nil)
 	}
-	p.numbers[name] = domain
+	p.names = grown(p.names, len(p.members))
+	p.numbers[name], p.names[domain] = domain, name
 	return domain
 }
 
 // Inside returns the nodes that are in some domain of the topology.
 func (v *View) Inside(t Topology) NodeSet {
 	return v.cluster.partition(t).inside
+}
+
+// Numbering returns a function that gives two nodes the same number if they are in
+// one domain of the topology, or both in none.
+func (v *View) Numbering(t Topology) func(*Node) int64 {
+	p := v.cluster.partition(t)
+	return func(n *Node) int64 { return int64(p.domainOf[n.slot]) }
 }
 
 // Domains returns how many domains of the topology have a node among those given.

@@ -13,6 +13,8 @@ type trial struct {
 	stages []stage
 	moved  []*AssignedPod
 
+	firmOnly bool // leaves out the predicates that can be relaxed
+
 	// prepare is set if a pod that may move is in a count that a rule took. Pods
 	// then really move, and the rules are prepared afresh. Otherwise only the
 	// node's own figures change, past the columns and the change log.
@@ -75,6 +77,9 @@ func (t *trial) passes(refused func(*stage, Verdict)) bool {
 		stages = t.prepare()
 	}
 	for i := range stages {
+		if t.firmOnly && stages[i].isRelaxable() {
+			continue
+		}
 		if verdict := v.check(&stages[i], t.node); verdict != Fits {
 			if refused != nil {
 				refused(&stages[i], verdict)

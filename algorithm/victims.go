@@ -12,9 +12,13 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// As in kube-scheduler, the search for candidates stops at this many, or at a
-// tenth of the nodes if that is more, once one of them breaks no budget.
-const enoughCandidates = 100
+// enough returns the number of candidates at which the search can stop.
+func (s PreemptionSettings) enough(nodes int) int {
+	if s.MinCandidates == 0 && s.MinPercent == 0 {
+		s.MinCandidates, s.MinPercent = 100, 10
+	}
+	return max(s.MinCandidates, nodes*s.MinPercent/100)
+}
 
 // candidatesFor tries the refused nodes, in an order that the seed decides.
 func (v *View) candidatesFor(ctx context.Context, list *shortlist, seed uint64) (candidates []Candidate) {
@@ -24,7 +28,7 @@ func (v *View) candidatesFor(ctx context.Context, list *shortlist, seed uint64) 
 
 	budgets, harmless := v.budgets(), false
 	for _, slot := range slots {
-		if v.err != nil || harmless && len(candidates) >= max(enoughCandidates, len(slots)/10) {
+		if v.err != nil || harmless && len(candidates) >= list.profile.Preemption.enough(len(slots)) {
 			break
 		}
 		n := &c.nodes[slot]
@@ -72,6 +76,7 @@ func (v *View) evictionCouldHelp(list *shortlist, n *Node) bool {
 func (v *View) victimsOn(ctx context.Context, list *shortlist, n *Node, below []*AssignedPod, budgets budgets) Candidate {
 	nominees := v.cluster.nomineesAhead(list.pod, n.Name)
 	t := v.newTrial(ctx, list, n, slices.Concat(below, nominees))
+	t.firmOnly = true
 	defer t.end()
 	fits := func() bool {
 		if ok := t.passes(nil); !ok || nominees == nil {

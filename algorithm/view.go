@@ -3,6 +3,7 @@ package algorithm
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -12,6 +13,8 @@ type View struct {
 	now     time.Time
 	rule    *string // the name of the rule that is running
 	err     error
+	warning error     // the last one
+	warned  []*string // the rules that have given one
 }
 
 // Now returns the time at which the attempt began.
@@ -47,6 +50,23 @@ func (v *View) Fail(err error) {
 	if v.err == nil && err != nil {
 		v.err = fmt.Errorf("rule %s: %w", *v.rule, err)
 	}
+}
+
+// Warn reports a fault from inside a Check or a Score that answers all the same. It
+// goes to [Cluster.OnWarning]. If a Score then returns 0, [Cluster.Explain] shows it too.
+func (v *View) Warn(err error) {
+	if v.warning = err; v.cluster.onWarning != nil && !slices.Contains(v.warned, v.rule) {
+		v.warned = append(v.warned, v.rule)
+		v.cluster.onWarning(*v.rule, err)
+	}
+}
+
+// OnWarning has each rule's first [View.Warn] in an attempt passed to a function,
+// which runs under the cluster's lock. An answer that is reused warns no more.
+func (c *Cluster) OnWarning(warned func(rule string, err error)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.onWarning = warned
 }
 
 // Look lets a function that is no rule read the cluster, under its lock.

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
@@ -49,22 +48,17 @@ func (f *daemonFlags) check() error {
 }
 
 func (f *daemonFlags) server() (*rest.Config, error) {
-	config, err := f.kube.ToRESTConfig()
+	config, err := findServer(f.kube)
 	if err != nil {
-		return nil, fmt.Errorf("cannot find the cluster: %w", err)
+		return nil, err
 	}
-	config = rest.CopyConfig(config)
-	config.QPS, config.Burst, config.UserAgent = f.qps, f.burst, "berth/"+strings.Trim(version(), "()")
+	config.QPS, config.Burst = f.qps, f.burst
 	return config, nil
 }
 
 func (d daemon) connect(server *rest.Config) (kubernetes.Interface, error) {
 	d.log.Info("Starting", "server", server.Host, "version", version())
-	client, err := kubernetes.NewForConfig(server)
-	if err != nil {
-		return nil, fmt.Errorf("cannot set up a client: %w", err)
-	}
-	return client, nil
+	return newClient(server)
 }
 
 // A daemon is some work, and the servers that run beside it.

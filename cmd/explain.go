@@ -15,7 +15,7 @@ import (
 )
 
 func newExplain(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := &offlineFlags{policy: policyFlags{build: rules.Build}, kube: kube}
+	flags := &offlineFlags{policy: policyFlags{rules: rules, kube: kube}, kube: kube}
 	c := &cobra.Command{
 		Use:   "explain [POD...] -f FILE",
 		Short: "Show where pending pods fit, and why not elsewhere",
@@ -45,15 +45,15 @@ func explain(c *cobra.Command, flags *offlineFlags, names []string) error {
 	err = report.WriteExplanations(c.OutOrStdout(), flags.format, func(yield func(report.Explanation) bool) {
 		for _, pod := range q.pods {
 			id := algorithm.IDOf(pod)
-			explanation, err := q.cluster.Explain(c.Context(), q.profile, pod, flags.seed)
+			explanation, err := q.cluster.Explain(c.Context(), q.profileOf(pod), pod, flags.seed)
 			var preemption algorithm.Preemption
-			if explanation.Rejection != nil && !flags.disablePreemption {
-				preemption, err = q.cluster.Preempt(c.Context(), q.profile, pod, explanation.Rejection, flags.seed)
+			if explanation.Rejection != nil {
+				preemption, err = q.cluster.Preempt(c.Context(), q.profileOf(pod), pod, explanation.Rejection, flags.seed)
 			}
 			if err != nil {
 				faults = append(faults, fmt.Errorf("could not judge %s: %w", id, err))
 			}
-			if !yield(report.NewExplanation(id, q.profile, explanation, preemption, err)) {
+			if !yield(report.NewExplanation(id, explanation, preemption, err)) {
 				return
 			}
 		}

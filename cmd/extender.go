@@ -10,9 +10,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/internal/serve"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -21,7 +21,6 @@ const defaultExtenderAddress = "127.0.0.1:8888"
 
 type extenderFlags struct {
 	daemonFlags
-	rules           *factory.Registry
 	policy          policyFlags
 	options         factory.ExtenderOptions
 	files           []string
@@ -31,7 +30,7 @@ type extenderFlags struct {
 }
 
 func newExtender(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	f := &extenderFlags{daemonFlags: daemonFlags{kube: kube}, rules: rules, policy: policyFlags{build: rules.BuildExtender}}
+	f := &extenderFlags{daemonFlags: daemonFlags{kube: kube}, policy: policyFlags{rules: rules, kube: kube, forExtender: true}}
 	c := &cobra.Command{
 		Use:   "extender",
 		Short: "Serve a Policy's rules to kube-scheduler, as a webhook",
@@ -78,17 +77,17 @@ func (f *extenderFlags) check() error {
 }
 
 // A webhook is the verbs, and what keeps their cluster up to date.
-type webhook interface {
+type webhook struct {
 	http.Handler
-	Run(context.Context) error
-	Ready() error
+	reloadable
+	ready func() error
 }
 
 func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	if err := f.check(); err != nil {
 		return err
 	}
-	p, profile, err := f.policy.loadForExtender(c)
+	book, err := f.policy.load(c)
 	if err != nil {
 		return err
 	}
@@ -101,9 +100,9 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	}
 	var hook webhook
 	if len(f.files) > 0 {
-		hook, err = f.onFiles(c, d, profile)
+		hook, err = f.onFiles(c, d, book)
 	} else {
-		hook, err = f.onCluster(d, p)
+		hook, err = f.onCluster(d, book)
 	}
 	if err != nil {
 		return err
@@ -114,7 +113,7 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 		called.CompareAndSwap(false, r.Method == http.MethodPost)
 		hook.ServeHTTP(w, r)
 	}))
-	health := serve.Health{Ready: hook.Ready, Metrics: d.metrics, Profiling: f.profiling, Note: func() string {
+	health := serve.Health{Ready: hook.ready, Metrics: d.metrics, Profiling: f.profiling, Note: func() string {
 		if called.Load() {
 			return ""
 		}
@@ -126,31 +125,42 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	}
 	routes.Handle("/", verbs)
 	main.handler = routes
-	return d.run(c.Context(), hook.Run, main, port{what: "health checks", address: f.healthListen, handler: health.Routes()})
+	return d.run(c.Context(), d.following(book, f.kube, hook.reloadable), main, port{what: "health checks", address: f.healthListen, handler: health.Routes()})
 }
 
-func (f *extenderFlags) onCluster(d daemon, p *policy.Policy) (webhook, error) {
+func (f *extenderFlags) onCluster(d daemon, book *rulebook) (webhook, error) {
 	server, err := f.server()
 	if err != nil {
-		return nil, err
+		return webhook{}, err
 	}
 	client, err := d.connect(server)
 	if err != nil {
-		return nil, err
+		return webhook{}, err
 	}
-	return factory.NewConfigFactory(client, factory.Options{Registry: f.rules, Logger: d.log, Metrics: d.metrics}).CreateExtender(p, f.options)
+	e, err := factory.NewConfigFactory(client, factory.Options{Registry: f.policy.rules, Logger: d.log, Metrics: d.metrics}).CreateExtender(book.policy, f.options)
+	if err != nil {
+		return webhook{}, err
+	}
+	return webhook{e, reloadable{e.Run, e.Reload, events.NewWriter(client, factory.DefaultSchedulerName)}, e.Ready}, nil
 }
 
-func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, profile *algorithm.Profile) (webhook, error) {
+func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (webhook, error) {
 	files, err := loadFiles(c, f.files, clock.RealClock{})
 	if err != nil {
-		return nil, err
+		return webhook{}, err
 	}
-	return atRest{extender.NewHandler(files.Cluster, profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})}, nil
+	handler := extender.NewHandler(files.Cluster, book.profiles[0].Profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})
+	return webhook{Handler: handler, ready: func() error { return nil }, reloadable: reloadable{
+		run: func(ctx context.Context) error {
+			<-ctx.Done()
+			return nil
+		},
+		reload: func(_ context.Context, p *policy.Policy) error {
+			profile, err := f.policy.rules.BuildExtender(p)
+			if err == nil {
+				handler.SetProfile(profile)
+			}
+			return err
+		},
+	}}, nil
 }
-
-// atRest is a webhook whose cluster never changes.
-type atRest struct{ http.Handler }
-
-func (atRest) Run(context.Context) error { return nil }
-func (atRest) Ready() error              { return nil }

@@ -35,7 +35,7 @@ type schedulerSetup struct {
 }
 
 func newExtenderConfig(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	s := &schedulerSetup{policy: policyFlags{build: rules.BuildExtender}}
+	s := &schedulerSetup{policy: policyFlags{rules: rules, kube: kube, forExtender: true}}
 	c := &cobra.Command{
 		Use:   "config",
 		Short: "Print the KubeSchedulerConfiguration that calls the extender",
@@ -67,11 +67,11 @@ func (s *schedulerSetup) print(c *cobra.Command) error {
 	if err := s.complete(); err != nil {
 		return err
 	}
-	_, profile, err := s.policy.loadForExtender(c)
+	book, err := s.policy.load(c)
 	if err != nil {
 		return err
 	}
-	s.OfferAll = len(profile.Predicates) > 0
+	s.OfferAll = len(book.profiles[0].Predicates) > 0
 	return template.Must(template.New("").Parse(extenderConfigTemplate)).Execute(c.OutOrStdout(), s)
 }
 

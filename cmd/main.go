@@ -44,7 +44,7 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 	kube := genericclioptions.NewConfigFlags(false)
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newExplain(rules, kube), newSimulate(rules, kube), newVersion())
+	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newExplain(rules, kube), newSimulate(rules, kube), newPolicy(rules, kube), newVersion())
 	return root
 }
 

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -40,7 +41,7 @@ func (f *offlineFlags) addTo(c *cobra.Command) {
 type question struct {
 	cluster *algorithm.Cluster
 	pods    []*v1.Pod
-	profile *algorithm.Profile
+	*rulebook
 }
 
 func (f *offlineFlags) load(c *cobra.Command) (question, error) {
@@ -48,20 +49,21 @@ func (f *offlineFlags) load(c *cobra.Command) (question, error) {
 		return question{}, usageError("name the cluster's files with -f; this writes one:\n" +
 			"kubectl get nodes,ns,pods,svc,rc,rs,sts,pdb,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments -A -o json > cluster.json")
 	}
-	p, profile, err := f.policy.load(c)
+	book, err := f.policy.load(c)
 	if err != nil {
 		return question{}, err
 	}
 	if f.now.IsZero() {
 		f.now = time.Now()
 	}
+	for _, p := range book.profiles {
+		p.Preemption.Disabled = p.Preemption.Disabled || f.disablePreemption
+	}
 	if f.callExtenders {
-		clients, err := extender.NewClients(p, extender.ClientOptions{DryRun: true, Logger: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))})
-		if err != nil {
+		if err := book.addExtenders(extender.ClientOptions{DryRun: true, Logger: slog.New(slog.NewTextHandler(c.ErrOrStderr(), nil))}); err != nil {
 			return question{}, err
 		}
-		profile.Extenders = clients.Named()
-	} else if len(p.Extenders) > 0 {
+	} else if book.hasExtenders() {
 		note(c.ErrOrStderr(), "warning: ", "the Policy's extenders were not called, so a scheduler may decide otherwise; --call-extenders calls them")
 	}
 	d, err := loadFiles(c, f.files, stoppedClock(f.now))
@@ -71,7 +73,14 @@ func (f *offlineFlags) load(c *cobra.Command) (question, error) {
 	if namespace := *f.kube.Namespace; namespace != "" {
 		d.Pending = slices.DeleteFunc(d.Pending, func(pod *v1.Pod) bool { return pod.Namespace != namespace })
 	}
-	return question{d.Cluster, d.Pending, profile}, nil
+	warned := map[string]bool{}
+	d.Cluster.OnWarning(func(rule string, err error) {
+		if !warned[rule] {
+			warned[rule] = true
+			note(c.ErrOrStderr(), "warning: ", fmt.Sprintf("the rule %s met an error: %v", rule, err))
+		}
+	})
+	return question{d.Cluster, d.Pending, book}, nil
 }
 
 type stoppedClock time.Time

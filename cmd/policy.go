@@ -1,56 +1,120 @@
 package cmd
 
 import (
-	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/schedconfig"
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// policyFlags choose the rules, for every command that judges.
-type policyFlags struct {
-	build          func(*policy.Policy) (*algorithm.Profile, error)
-	file, provider string
-}
-
-func (f *policyFlags) addTo(c *cobra.Command) {
-	c.Flags().StringVar(&f.file, "policy-config-file", "", "Policy `file` that names the predicates and priorities")
-	c.Flags().StringVar(&f.provider, "algorithm-provider", factory.DefaultProvider,
-		fmt.Sprintf("the rules to use without a Policy: %s or %s", factory.DefaultProvider, factory.ClusterAutoscalerProvider))
-	c.MarkFlagsMutuallyExclusive("policy-config-file", "algorithm-provider")
-}
-
-// load prints the Policy's warnings, and returns all of its faults as one error.
-func (f *policyFlags) load(c *cobra.Command) (*policy.Policy, *algorithm.Profile, error) {
-	if f.file == "" {
-		if f.provider != factory.DefaultProvider && f.provider != factory.ClusterAutoscalerProvider {
-			return nil, nil, usageError(fmt.Sprintf("there is no algorithm provider %q; use %s or %s", f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
-		}
-		p := &policy.Policy{Extends: f.provider}
-		profile, err := f.build(p)
-		return p, profile, err
+func newPolicy(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "policy",
+		Short: "Check and convert Policy files, and list the rules that they can name",
+		Args:  cobra.NoArgs,
+		RunE:  func(c *cobra.Command, _ []string) error { return c.Help() },
 	}
-	p, err := policy.Load(f.file)
+	c.AddCommand(newPolicyCheck(rules), newPolicyRules(rules), newPolicyConvert(rules, kube), &cobra.Command{
+		Use:     "schema",
+		Short:   "Print a JSON Schema of the Policy, for editors",
+		Example: "  berth policy schema > policy.schema.json",
+		Args:    cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			_, err := io.WriteString(c.OutOrStdout(), policy.Schema())
+			return err
+		},
+	})
+	return c
+}
+
+// readArgument takes a file, or - for standard input.
+func (f *policyFlags) readArgument(c *cobra.Command, path string) (*rulebook, error) {
+	read := policy.Load
+	if path == "-" {
+		read = func(string) (*policy.Policy, error) { return policy.Read("standard input", c.InOrStdin()) }
+	}
+	p, err := read(path)
 	if p == nil {
-		return nil, nil, err
+		return nil, err
 	}
-	note(c.ErrOrStderr(), "warning: ", p.Warnings().Error())
-	profile, err := f.build(p) // which repeats the faults that Load found
-	return p, profile, err
+	return f.build(c, p) // which repeats the faults that reading found
 }
 
-// loadForExtender is load, with warnings of what an extender leaves out.
-func (f *policyFlags) loadForExtender(c *cobra.Command) (*policy.Policy, *algorithm.Profile, error) {
-	p, profile, err := f.load(c)
-	switch {
-	case err != nil:
-	case len(profile.Predicates)+len(profile.Priorities) == 0:
-		note(c.ErrOrStderr(), "warning: ", "the extender has no rules; it runs only those that --policy-config-file lists")
-	case len(p.Extenders) > 0:
-		note(c.ErrOrStderr(), "note: ", "an extender calls no others, so the Policy's extenders are left out")
+func newPolicyCheck(rules *factory.Registry) *cobra.Command {
+	f := &policyFlags{rules: rules}
+	c := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Say whether a Policy loads, and what is wrong with it",
+		Long: `Check exits with status 0 if the Policy loads, and 1 if it does not. It contacts nobody
+and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard input.`,
+		Example: "  berth policy check policy.yaml\n  kubectl get configmap berth -n kube-system -o yaml | berth policy check -",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			book, err := f.readArgument(c, args[0])
+			if err != nil {
+				return err
+			}
+			if !f.forExtender {
+				note(c.ErrOrStderr(), "warning: ", extender.CheckAddresses(book.policy).Error())
+				book.warnIfUnsafe(c)
+			}
+			return report.WriteProfile(c.OutOrStdout(), book.profiles[0].Profile, len(book.policy.Extenders))
+		},
 	}
-	return p, profile, err
+	c.Flags().BoolVar(&f.forExtender, "extender", false, "check it for berth extender, which runs only the rules that it lists")
+	return c
+}
+
+func newPolicyRules(rules *factory.Registry) *cobra.Command {
+	var format report.Format
+	c := &cobra.Command{
+		Use:   "rules",
+		Short: "List every rule, with its arguments",
+		Args:  cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			var list []report.Rule
+			for _, rule := range rules.Rules() {
+				list = append(list, report.Rule(rule))
+			}
+			return report.WriteRules(c.OutOrStdout(), format, list)
+		},
+	}
+	c.Flags().VarP(&format, "output", "o", "json or yaml (default a table)")
+	return c
+}
+
+func newPolicyConvert(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
+	var schedulerName string
+	c := &cobra.Command{
+		Use:   "convert FILE",
+		Short: "Print the KubeSchedulerConfiguration that comes nearest to a Policy",
+		Long: `Convert prints a file for kube-scheduler's --config. Whatever has no counterpart there is
+named in a warning, and in a comment. --kubeconfig is for kube-scheduler to read.`,
+		Example: "  berth policy convert policy.json --kubeconfig /etc/kubernetes/scheduler.conf",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			if err := checkSchedulerName(schedulerName); err != nil {
+				return err
+			}
+			book, err := (&policyFlags{rules: rules}).readArgument(c, args[0])
+			if err != nil {
+				return err
+			}
+			book.warnIfUnsafe(c)
+			conversion := schedconfig.Convert(book.policy, book.profiles[0].Profile)
+			for _, loss := range conversion.Losses {
+				note(c.ErrOrStderr(), "warning: ", loss)
+			}
+			return conversion.Write(c.OutOrStdout(), schedulerName, *kube.KubeConfig)
+		},
+	}
+	c.Flags().StringVar(&schedulerName, "scheduler-name", v1.DefaultSchedulerName, "the spec.schedulerName that the scheduler is to serve")
+	return c
 }

@@ -9,9 +9,14 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/election"
+	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/internal/serve"
 )
 
@@ -22,10 +27,11 @@ type scheduleFlags struct {
 	listen   string
 	shadow   bool
 	election electionFlags
+	content  rest.ContentConfig // which only --config sets
 }
 
 func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	f := &scheduleFlags{daemonFlags: daemonFlags{kube: kube}, policy: policyFlags{build: rules.Build}, options: factory.Options{Registry: rules}}
+	f := &scheduleFlags{daemonFlags: daemonFlags{kube: kube}, policy: policyFlags{rules: rules, kube: kube}, options: factory.Options{Registry: rules}}
 	c := &cobra.Command{
 		Use:     "schedule",
 		Short:   "Bind the pods that name this scheduler",
@@ -44,6 +50,7 @@ func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *
 	addPreemptionFlag(c, &f.options.DisablePreemption)
 	flags.BoolVar(&f.shadow, "shadow", false, "write nothing; log and count other schedulers' bindings that the Policy would have refused")
 	f.election.addTo(c)
+	c.MarkFlagsMutuallyExclusive("scheduler-name", "config")
 	return c
 }
 
@@ -68,15 +75,23 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	if err := f.check(); err != nil {
 		return err
 	}
-	p, _, err := f.policy.load(c)
+	book, err := f.policy.load(c)
 	if err != nil {
 		return err
 	}
+	if book.config != nil {
+		f.adopt(c, book.config)
+		if err := f.check(); err != nil {
+			return fmt.Errorf("with the settings in %s: %s", f.policy.config, err.Error())
+		}
+	}
+	book.warnIfUnsafe(c)
 	d := f.newDaemon(c)
 	server, err := f.server()
 	if err != nil {
 		return err
 	}
+	server.ContentType, server.AcceptContentTypes = f.content.ContentType, f.content.AcceptContentTypes
 	health := serve.Health{Metrics: d.metrics, Profiling: f.profiling}
 	var lease *election.Lease
 	if f.election.enabled && !f.shadow {
@@ -91,7 +106,7 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		return err
 	}
 	f.options.Logger, f.options.Metrics = d.log, d.metrics
-	s, err := factory.NewConfigFactory(client, f.options).CreateFromConfig(p)
+	s, err := f.create(client, book)
 	if err != nil {
 		return err
 	}
@@ -103,9 +118,21 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		run = func(ctx context.Context) error { return s.RunElected(ctx, lease.Lead) }
 	}
 	health.Ready = s.Ready
-	return d.run(c.Context(), run,
+	return d.run(c.Context(), d.following(book, f.kube, reloadable{run, s.Reload, events.NewWriter(client, f.options.SchedulerName)}),
 		port{what: "health checks", address: f.listen, handler: health.Routes()},
 		port{what: "health checks", address: f.healthListen, handler: health.Routes()})
+}
+
+func (f *scheduleFlags) create(client kubernetes.Interface, book *rulebook) (*factory.Scheduler, error) {
+	o := f.options
+	if err := book.addExtenders(extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics}); err != nil {
+		return nil, err
+	}
+	profiles := map[string]*algorithm.Profile{}
+	for _, p := range book.profiles {
+		profiles[cmp.Or(p.SchedulerName, o.SchedulerName)] = p.Profile
+	}
+	return factory.NewConfigFactory(client, o).CreateFromProfiles(profiles)
 }
 
 func addPreemptionFlag(c *cobra.Command, disable *bool) {

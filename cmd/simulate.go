@@ -14,7 +14,7 @@ import (
 )
 
 func newSimulate(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := &offlineFlags{policy: policyFlags{build: rules.Build}, kube: kube}
+	flags := &offlineFlags{policy: policyFlags{rules: rules, kube: kube}, kube: kube}
 	c := &cobra.Command{
 		Use:   "simulate -f FILE",
 		Short: "Place all pending pods in memory, and show where they land",
@@ -36,11 +36,11 @@ func simulate(c *cobra.Command, flags *offlineFlags) error {
 		return err
 	}
 	loaded := time.Now()
-	placed, pending := scheduler.Simulation{Cluster: q.cluster, Profile: q.profile, Seed: flags.seed, DisablePreemption: flags.disablePreemption}.Run(c.Context(), q.pods)
+	placed, pending := scheduler.Simulation{Cluster: q.cluster, ProfileOf: q.profileOf, Seed: flags.seed}.Run(c.Context(), q.pods)
 	result := report.NewSimulation(placed, pending, loaded.Sub(began), time.Since(loaded))
 
 	faults := []error{result.Write(c.OutOrStdout(), flags.format)}
-	if flags.format == report.Table || flags.format == report.Wide {
+	if !flags.format.IsData() {
 		note(c.ErrOrStderr(), "", fmt.Sprintf("%d placed, %d pending", len(placed), len(pending)))
 	}
 	for _, outcome := range pending {

@@ -156,7 +156,7 @@ func TestManagedResourcesChooseThePods(t *testing.T) {
 	var wanted []bool
 	for _, p := range []PodBuilder{pod("p").Requests("cpu=1"), pod("p").Requests("example.com/gpu=1"), pod("p").Limits("example.com/gpu=1"), pod("p").Init("example.com/gpu=0")} {
 		wanted = append(wanted, c.Wants(p.Build()))
-		equal(t, "binds it", extender.Clients{c}.BinderOf(p.Build()) != nil, c.Wants(p.Build()))
+		equal(t, "binds it", extender.BinderOf(&algorithm.Profile{Extenders: extender.Clients{c}.Named()}, p.Build()) != nil, c.Wants(p.Build()))
 	}
 	equal(t, "wanted", wanted, []bool{false, true, true, true})
 }

@@ -19,16 +19,13 @@ type Clients []*Client
 // The error is [policy.Faults].
 func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
 	var needed, ignorable Clients
-	var faults policy.Faults
+	faults := CheckAddresses(p)
 	for i, config := range p.Extenders {
-		if config.FilterVerb+config.PrioritizeVerb+config.PreemptVerb+config.BindVerb == "" {
-			continue // it serves only to have resources ignored
+		if !isCalled(config) {
+			continue
 		}
 		entry := field.NewPath("extenders").Index(i)
-		address, ok := parsePrefix(config.URLPrefix)
-		if !ok { // and the fault must not quote it, since it may hold a password
-			faults = append(faults, p.FaultAt(entry.Child("urlPrefix"), "this is not an HTTP address", `write one such as "http://127.0.0.1:8888"`))
-		}
+		address, _ := parsePrefix(config.URLPrefix)
 		tlsConfig, err := tlsConfigFor(config)
 		if err != nil {
 			faults = append(faults, p.FaultAt(entry.Child("tlsConfig"), fmt.Sprint("it cannot be used: ", err), "check the certificates and the key"))
@@ -45,6 +42,21 @@ func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
 	return slices.Concat(needed, ignorable), nil
 }
 
+// CheckAddresses returns the faults of [NewClients] that can be found without reading a file.
+func CheckAddresses(p *policy.Policy) (faults policy.Faults) {
+	for i, config := range p.Extenders {
+		if _, ok := parsePrefix(config.URLPrefix); !ok && isCalled(config) { // the fault must not quote it, since it may hold a password
+			faults = append(faults, p.FaultAt(field.NewPath("extenders").Index(i).Child("urlPrefix"), "this is not an HTTP address", `write one such as "http://127.0.0.1:8888"`))
+		}
+	}
+	return faults
+}
+
+// isCalled is false for an entry that serves only to have resources ignored.
+func isCalled(e policy.Extender) bool {
+	return e.FilterVerb+e.PrioritizeVerb+e.PreemptVerb+e.BindVerb != ""
+}
+
 // Named returns the clients as a profile lists them, each under its URL without any password.
 func (clients Clients) Named() []algorithm.NamedExtender {
 	named := make([]algorithm.NamedExtender, len(clients))
@@ -57,10 +69,10 @@ func (clients Clients) Named() []algorithm.NamedExtender {
 	return named
 }
 
-// BinderOf returns the client that binds this pod in the scheduler's place, or nil.
-func (clients Clients) BinderOf(pod *v1.Pod) *Client {
-	for _, c := range clients {
-		if c.config.BindVerb != "" && c.Wants(pod) {
+// BinderOf returns the client among a profile's extenders that binds this pod in the scheduler's place, or nil.
+func BinderOf(profile *algorithm.Profile, pod *v1.Pod) *Client {
+	for _, e := range profile.Extenders {
+		if c, ok := e.Extender.(*Client); ok && c.config.BindVerb != "" && c.Wants(pod) {
 			return c
 		}
 	}

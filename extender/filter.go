@@ -24,6 +24,7 @@ func (h *Handler) filter(ctx context.Context, r request) (reply, error) {
 		// The watch is behind. A rejection would not be tried again when it catches up.
 		return nil, errors.New("some of the nodes are not known yet, and none of the others will do")
 	}
+	h.relaxing.note(algorithm.IDOf(offer.Pod), screening, r.dryRun)
 	return filterReply{offer, screening.Refusals}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -20,7 +21,7 @@ import (
 // and makes a later pod wait if any placement of those could change its answer.
 type gate struct {
 	cluster *algorithm.Cluster
-	profile *algorithm.Profile
+	profile atomic.Pointer[algorithm.Profile]
 	options *Options
 	metrics handlerMetrics
 
@@ -60,11 +61,13 @@ type turn struct {
 }
 
 func newGate(cluster *algorithm.Cluster, profile *algorithm.Profile, options *Options, metrics handlerMetrics) *gate {
-	return &gate{
-		cluster: cluster, profile: profile, options: options, metrics: metrics,
+	g := &gate{
+		cluster: cluster, options: options, metrics: metrics,
 		holds: map[algorithm.PodID]*hold{}, ended: lru.New(remembered), refused: lru.New(remembered),
 		turns: map[algorithm.PodID]turn{}, assumed: map[algorithm.PodID]time.Time{},
 	}
+	g.profile.Store(profile)
+	return g
 }
 
 // admit is screen for a pod that the scheduler will go on to place.
@@ -116,7 +119,7 @@ func (g *gate) screen(ctx context.Context, offer algorithm.Offer) (algorithm.Scr
 func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
 	for waited := false; ; waited = true {
 		lookAgain := g.expire()
-		screening, err := g.cluster.Screen(ctx, g.profile, offer, g.unplaced)
+		screening, err := g.cluster.Screen(ctx, g.profile.Load(), offer, g.unplaced)
 		var awaited *hold
 		if screening.Awaits != nil {
 			awaited = g.holds[screening.Awaits.ID()]
@@ -153,7 +156,7 @@ const peerGrace = 500 * time.Millisecond
 
 // graceFor returns when the last of the peers' graces ends.
 func (g *gate) graceFor(peers []*algorithm.Unplaced) (end time.Time) {
-	for i := 0; i < len(peers) && len(g.profile.Priorities) > 0; i++ {
+	for i := 0; i < len(peers) && len(g.profile.Load().Priorities) > 0; i++ {
 		if at := g.holds[peers[i].ID()].until.Add(peerGrace - g.options.HoldLimit); at.After(end) {
 			end = at
 		}

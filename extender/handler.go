@@ -44,6 +44,10 @@ type Options struct {
 	// Ready is asked before each request. While it returns an error, that is the reply.
 	Ready func() error
 
+	// OnWaived is told, once for a pod, of each relaxed predicate that refuses all the nodes
+	// that the pod passes. It must not block.
+	OnWaived func(pod algorithm.PodID, rule string)
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 	// Metrics gets the handler's metrics.
@@ -54,7 +58,6 @@ type Options struct {
 // in nodes mode. It does not ask who is calling.
 type Handler struct {
 	cluster *algorithm.Cluster
-	profile *algorithm.Profile
 	options Options
 	gate    *gate
 	router  *httprouter.Router
@@ -63,6 +66,8 @@ type Handler struct {
 	decoding  json.Options
 	buffers   sync.Pool // for a request, and then its reply
 	lastOffer atomic.Pointer[wireOffer]
+
+	relaxing relaxing
 
 	nodesModeWarning sync.Once
 	faultWarnings    rate.Sometimes
@@ -79,8 +84,9 @@ func NewHandler(cluster *algorithm.Cluster, profile *algorithm.Profile, options 
 		options.Ready = func() error { return nil }
 	}
 	h := &Handler{
-		cluster: cluster, profile: profile, options: options,
+		cluster: cluster, options: options,
 		router: httprouter.New(), metrics: newHandlerMetrics(options.Metrics),
+		relaxing:      newRelaxing(options),
 		decoding:      lenient(),
 		buffers:       sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		faultWarnings: rate.Sometimes{Interval: warningInterval},
@@ -103,6 +109,9 @@ func NewHandler(cluster *algorithm.Cluster, profile *algorithm.Profile, options 
 const warningInterval = 10 * time.Second
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
+
+// SetProfile changes the rules. Each request is answered by the old ones or by the new ones.
+func (h *Handler) SetProfile(profile *algorithm.Profile) { h.gate.profile.Store(profile) }
 
 // Set takes an object that was added or updated, as [algorithm.Cluster.Set] does.
 // It needs the pods that have no node too.

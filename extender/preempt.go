@@ -58,6 +58,9 @@ func (h *Handler) preempt(ctx context.Context, r request) (reply, error) {
 	}
 
 	kept := map[string]victims{}
+	if h.isOnlyWaiting(algorithm.IDOf(pod)) {
+		return preemptReply{kept}, nil
+	}
 	for node, chosen := range candidates {
 		offer := algorithm.Offer{Pod: pod, Nodes: []string{node}}
 		for i, v := range chosen.Pods {

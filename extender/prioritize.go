@@ -16,12 +16,13 @@ func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	totals, err := h.cluster.Rank(ctx, h.profile, offer.Offer)
+	profile := h.gate.profile.Load()
+	totals, err := h.cluster.Rank(ctx, profile, offer.Offer)
 	if err != nil {
 		return nil, err
 	}
 	var weights int64
-	for _, priority := range h.profile.Priorities {
+	for _, priority := range profile.Priorities {
 		weights += priority.Weight
 	}
 	return prioritizeReply{offer.Nodes, totals, newScale(totals, weights*algorithm.MaxScore)}, nil
@@ -68,7 +69,7 @@ func newScale(totals []int64, mostPossible int64) scale {
 	for i := int64(1); i <= last; i++ {
 		lead := float64(distinct[i] - distinct[0])
 		if last <= topScore {
-			inProportion := int64(math.Round(lead / float64(mostPossible) * float64(topScore)))
+			inProportion := int64(math.Round(lead / float64(max(mostPossible, 1)) * float64(topScore)))
 			s.scores[i] = min(max(inProportion, s.scores[i-1]+1), topScore-(last-i))
 		} else {
 			s.scores[i] = int64(lead / float64(distinct[last]-distinct[0]) * float64(topScore))

@@ -5,48 +5,38 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
-	"strings"
-	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	recordutil "k8s.io/client-go/tools/record/util"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/internal/binding"
 	"github.com/berth-scheduler/berth/internal/devices"
-	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/internal/volumes"
 )
 
 // api is the [scheduler.API] of a real server.
 type api struct {
 	devices.Writer
-	client             kubernetes.Interface
-	extenders          extender.Clients
-	controller, sender string       // of events
-	events             atomic.Int64 // keeps apart the names of simultaneous events
+	events.Recorder
+	client kubernetes.Interface
+	name   string // the scheduler's
 }
 
-func newAPI(client kubernetes.Interface, cluster *algorithm.Cluster, schedulerName string, extenders extender.Clients) *api {
-	host, _ := os.Hostname() // without one, the scheduler's name will do
-	return &api{
-		Writer: devices.Writer{Client: client.ResourceV1(), Cluster: cluster},
-		client: client, extenders: extenders, controller: schedulerName, sender: fmt.Sprintf("%.128s", schedulerName+"-"+host),
-	}
+func newAPI(client kubernetes.Interface, cluster *algorithm.Cluster, name string) *api {
+	return &api{devices.Writer{Client: client.ResourceV1(), Cluster: cluster}, events.NewWriter(client, name), client, name}
 }
 
 // Bind leaves the pod to the extender that binds it, if there is one.
-func (a *api) Bind(ctx context.Context, pod *v1.Pod, node string) error {
+func (a *api) Bind(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node string) error {
 	id := algorithm.IDOf(pod)
-	if binder := a.extenders.BinderOf(pod); binder != nil {
+	if binder := extender.BinderOf(profile, pod); binder != nil {
 		switch err := binder.Bind(ctx, id, node); {
 		case err == nil:
 			return nil
@@ -98,7 +88,7 @@ func (a *api) Evict(ctx context.Context, pod algorithm.PodID) error {
 	var patch statusPatch
 	patch.Metadata.UID, patch.Status.Conditions = pod.UID, []v1.PodCondition{{
 		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now(),
-		Reason: v1.PodReasonPreemptionByScheduler, Message: a.controller + ": preempting to accommodate a higher priority pod",
+		Reason: v1.PodReasonPreemptionByScheduler, Message: a.name + ": preempting to accommodate a higher priority pod",
 	}}
 	err := a.patchStatus(ctx, pod, patch)
 	if err == nil {
@@ -117,37 +107,4 @@ func (a *api) Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) 
 		return err
 	}
 	return a.Writer.Write(ctx, pod, reserved)
-}
-
-// Record writes the event directly. client-go's broadcaster would start a
-// goroutine for each one, and remember it for minutes.
-func (a *api) Record(ctx context.Context, e scheduler.Event) error {
-	event := &eventsv1.Event{
-		ObjectMeta:          metav1.ObjectMeta{Namespace: e.Pod.Namespace, Name: recordutil.GenerateEventName(e.Pod.Name, e.Time.UnixNano()+a.events.Add(1))},
-		EventTime:           metav1.NewMicroTime(e.Time),
-		Regarding:           v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: e.Pod.Namespace, Name: e.Pod.Name, UID: e.Pod.UID},
-		ReportingController: a.controller,
-		ReportingInstance:   a.sender,
-		Type:                v1.EventTypeNormal,
-		Reason:              e.Reason,
-		Action:              e.Action,
-		Note:                shortened(e.Note),
-	}
-	if e.Warning {
-		event.Type = v1.EventTypeWarning
-	}
-	_, err := a.client.EventsV1().Events(e.Pod.Namespace).Create(ctx, event, metav1.CreateOptions{})
-	if apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
-		return nil // nobody is left to read it
-	}
-	return err
-}
-
-// shortened cuts a note to the length that the server allows.
-func shortened(note string) string {
-	const limit, ellipsis = 1024, " ..."
-	if len(note) <= limit {
-		return note
-	}
-	return strings.ToValidUTF8(note[:limit-len(ellipsis)], "") + ellipsis
 }

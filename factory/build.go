@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/celrule"
 	"github.com/berth-scheduler/berth/internal/nearest"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -35,6 +39,7 @@ func (b *builder) build() (*algorithm.Profile, error) {
 		Priorities:       b.priorities(base.Priorities),
 		CountAllRefusals: b.policy.AlwaysCheckAllPredicates,
 	}
+	profile.ReplicasAlike = !b.hasOwnPredicate
 	if err := b.faults.Err(); err != nil {
 		return nil, err
 	}
@@ -46,6 +51,9 @@ type builder struct {
 	policy     *policy.Policy
 	listedOnly bool
 	faults     policy.Faults
+
+	hasOwnPredicate bool              // which may read anything of a pod
+	compiler        *celrule.Compiler // once an entry needs it
 }
 
 func (b *builder) fault(path *field.Path, cause, fix string) {
@@ -53,11 +61,11 @@ func (b *builder) fault(path *field.Path, cause, fix string) {
 }
 
 // unknown reports a word that is not among the known ones.
-func (b *builder) unknown(path *field.Path, noun, word string, known []string, otherwise string) {
+func (b *builder) unknown(path *field.Path, cause, word string, known []string, otherwise string) {
 	if meant, ok := nearest.Among(word, known); ok {
 		otherwise = fmt.Sprintf("did you mean %q?", meant)
 	}
-	b.fault(path, fmt.Sprintf("there is no %s %q", noun, word), otherwise)
+	b.fault(path, fmt.Sprintf("%s %.200q", cause, word), otherwise)
 }
 
 // inherited returns the provider's entries that come before the Policy's own.
@@ -66,7 +74,7 @@ func (b *builder) inherited() *policy.Policy {
 	base := provider(cmp.Or(p.Extends, DefaultProvider))
 	if base == nil {
 		known := []string{DefaultProvider, ClusterAutoscalerProvider}
-		b.unknown(field.NewPath("extends"), "provider", p.Extends, known, fmt.Sprintf("use %q or %q", known[0], known[1]))
+		b.unknown(field.NewPath("extends"), "there is no provider", p.Extends, known, fmt.Sprintf("use %q or %q", known[0], known[1]))
 	}
 	if base == nil || b.listedOnly {
 		return &policy.Policy{}
@@ -82,7 +90,7 @@ func (b *builder) inherited() *policy.Policy {
 
 func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPredicate {
 	var rules []algorithm.NamedPredicate
-	ignored := ignoredResources(b.policy)
+	ignored := b.policy.IgnoredResources()
 	if b.listedOnly {
 		ignored = nil // the extender that looks after them may be this one
 	}
@@ -95,11 +103,23 @@ func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPred
 	for i, entry := range b.policy.Predicates {
 		path := field.NewPath("predicates").Index(i)
 		rule, name := lookUp(b, b.registry.predicates, path, entry.Name, entry.Argument)
-		if rule != nil && (entry.Argument != nil || slices.Index(b.policy.Predicates, entry) == i) {
-			rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: rule})
+		if entry.Argument != nil && entry.Argument.CEL != nil {
+			rule, name = compiled(b, (*celrule.Compiler).Predicate, path, entry.Name, entry.Argument.CEL)
 		}
+		if entry.Argument == nil && entry.RelaxAfter != nil && slices.Contains(b.registry.predicates.builtins, entry.Name) {
+			b.fault(path.Child("relaxAfter"), fmt.Sprintf("%s cannot be relaxed", entry.Name), "remove this; it is for rules with an argument, and registered ones")
+		}
+		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil })
+		if rule != nil && !repeated {
+			rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: rule, RelaxAfter: relaxAfter(entry)})
+		}
+		b.hasOwnPredicate = b.hasOwnPredicate || rule != nil || entry.RelaxAfter != nil
 	}
 	return rules
+}
+
+func relaxAfter(entry policy.Predicate) time.Duration {
+	return ptr.Deref(entry.RelaxAfter, metav1.Duration{}).Duration
 }
 
 func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPriority {
@@ -109,6 +129,8 @@ func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPr
 		path := field.NewPath("priorities").Index(i - len(inherited)) // a provider's entries have no faults
 		rule, name := lookUp(b, b.registry.priorities, path, entry.Name, entry.Argument)
 		switch place, repeated := places[entry.Name]; {
+		case entry.Argument != nil && entry.Argument.CEL != nil:
+			rule, name = compiled(b, (*celrule.Compiler).Priority, path, entry.Name, entry.Argument.CEL)
 		case entry.Argument != nil:
 			if builtin, key := argumentPriority(entry.Argument); builtin != nil {
 				rule, name = builtin, cmp.Or(entry.Name, key)
@@ -144,7 +166,7 @@ func lookUp[Rule any](b *builder, s shelf[Rule], path *field.Path, name string, 
 			if at, known := path.Child("argument", key), spelling(key, registered); known != "" {
 				build(at, known, argument.Registered[key])
 			} else {
-				b.unknown(at, "kind of "+s.noun, key, slices.Concat(s.argumentKeys, registered), fmt.Sprintf("give %q one of %q", name, s.argumentKeys))
+				b.unknown(at, fmt.Sprintf("in the argument of %.200q, there is no kind of %s", name, s.noun), key, slices.Concat(s.argumentKeys, registered), fmt.Sprintf("use one of %q", s.argumentKeys))
 			}
 		}
 	case s.registered[name] != nil:
@@ -152,7 +174,7 @@ func lookUp[Rule any](b *builder, s shelf[Rule], path *field.Path, name string, 
 	case name == "":
 		b.fault(path.Child("name"), "the "+s.noun+" has no name", "name a rule, or give it an argument")
 	case !slices.Contains(s.builtins, name):
-		b.unknown(path.Child("name"), s.noun, name, s.names(), "name a built-in or registered one, or give it an argument")
+		b.unknown(path.Child("name"), "there is no "+s.noun, name, s.names(), "name a built-in or registered one, or give it an argument")
 	}
 	return rule, shownAs
 }

@@ -193,7 +193,7 @@ func TestBuildReportsFaultsOfShapeAndOfNamesTogether(t *testing.T) {
 		`p.json, line 4, column 10: predicates[1].name: there is no predicate "licensed"; did you mean "Licensed"?`,
 		`p.json, line 5, column 10: predicates[2].name: there is no predicate "Zzz"; name a built-in or registered one, or give it an argument`,
 		`p.json, line 6, column 1: predicates[3].name: the predicate has no name; name a rule, or give it an argument`,
-		`p.json, line 7, column 28: predicates[4].argument.serviceAfinity: there is no kind of predicate "serviceAfinity"; did you mean "serviceAffinity"?`,
+		`p.json, line 7, column 28: predicates[4].argument.serviceAfinity: in the argument of "A", there is no kind of predicate "serviceAfinity"; did you mean "serviceAffinity"?`,
 		`p.json, line 8, column 28: predicates[5].argument.HasLabel: the rule has no setting "kye"; correct the settings of "HasLabel"`,
 		`p.json, line 9, column 28: predicates[6].argument.HasLabel: the value at "/key" is not a string; correct the settings of "HasLabel"`,
 		`p.json, line 10, column 28: predicates[7].argument.HasLabel: the key is empty; correct the settings of "HasLabel"`,

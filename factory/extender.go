@@ -3,12 +3,14 @@ package factory
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -23,8 +25,9 @@ type ExtenderOptions struct {
 // An Extender is an [extender.Handler] on a live cluster. A [ConfigFactory] creates one.
 type Extender struct {
 	session session
-	profile *algorithm.Profile
+	profile *algorithm.Profile // guarded by the session's lock
 	handler *extender.Handler
+	events  *events.Queue
 }
 
 // CreateExtender returns an extender with the rules of [Registry.BuildExtender].
@@ -34,11 +37,13 @@ func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions
 	if err != nil {
 		return nil, err
 	}
-	cluster := algorithm.NewCluster(f.options.Clock)
+	cluster := f.newCluster()
 	e := &Extender{session: session{factory: f, cluster: cluster, noun: "extender"}, profile: profile}
+	e.events = events.NewQueue(events.NewWriter(f.client, f.options.SchedulerName), f.options.Clock, f.options.Logger)
 	handlerOptions := extender.Options{
 		MaxWait: options.MaxWait, HoldLimit: options.HoldLimit,
 		Ready: e.Ready, Logger: f.options.Logger, Metrics: f.options.Metrics,
+		OnWaived: func(pod algorithm.PodID, rule string) { e.events.Add(events.Waived(pod, rule)) },
 	}
 	if options.EnableBind {
 		handlerOptions.Binder = f.client.CoreV1()
@@ -58,9 +63,12 @@ func (e *Extender) Run(ctx context.Context) error {
 	// One watch, unlike the scheduler's two, tells a pod that was bound from one that was deleted.
 	f := e.session.factory
 	pods := podFeed("pods", listWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), unfinished), e.handler)
-	e.session.run(ctx, append([]*feed{pods}, e.session.feedsFor(e.profile.Kinds(), e.handler)...), func() {
+	e.session.run(ctx, func() wiring { return wiring{[]*feed{pods}, e.profile.Kinds(), e.handler} }, func() {
 		f.options.Logger.Info("Answering schedulers")
+		var writer sync.WaitGroup
+		writer.Go(func() { e.events.Serve(ctx, ctx) })
 		e.handler.Run(ctx)
+		writer.Wait()
 	})
 	return nil
 }

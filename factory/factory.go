@@ -21,11 +21,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/internal/metrics"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -35,6 +37,7 @@ const (
 	DefaultSchedulerName  = "berth"
 	DefaultInitialBackoff = time.Second
 	DefaultMaxBackoff     = time.Minute
+	DefaultBindTimeout    = 10 * time.Minute
 )
 
 // Options set up a [ConfigFactory]. Every field is optional.
@@ -46,6 +49,8 @@ type Options struct {
 	// After an error a pod waits InitialBackoff, and twice as long after each
 	// further one, up to MaxBackoff.
 	InitialBackoff, MaxBackoff time.Duration
+	// BindTimeout is how long a pod's volumes and devices get to be made ready.
+	BindTimeout time.Duration
 	// DisablePreemption keeps a scheduler from evicting pods for those of higher priority.
 	DisablePreemption bool
 	// WrapExtenderTransport sees every call to a Policy's extenders, as a client's WrapTransport sees those to the API server.
@@ -77,6 +82,7 @@ func NewConfigFactory(client kubernetes.Interface, options Options) *ConfigFacto
 	options.SchedulerName = cmp.Or(options.SchedulerName, DefaultSchedulerName)
 	options.InitialBackoff = cmp.Or(options.InitialBackoff, DefaultInitialBackoff)
 	options.MaxBackoff = cmp.Or(options.MaxBackoff, DefaultMaxBackoff)
+	options.BindTimeout = cmp.Or(options.BindTimeout, DefaultBindTimeout)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	return &ConfigFactory{client: client, options: options}
 }
@@ -104,32 +110,72 @@ func (f *ConfigFactory) CreateFromKeys(predicates, priorities []string) (*Schedu
 // CreateFromConfig returns a scheduler with a Policy's rules and extenders. A bad
 // Policy gives [policy.Faults].
 func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
+	profile, err := f.build(p)
+	if err != nil {
+		return nil, err
+	}
+	return f.CreateFromProfiles(map[string]*algorithm.Profile{f.options.SchedulerName: profile})
+}
+
+// build is [Registry.Build] with the extenders.
+func (f *ConfigFactory) build(p *policy.Policy) (*algorithm.Profile, error) {
 	o := f.options
 	p = cmp.Or(p, &policy.Policy{})
 	profile, err := o.Registry.Build(p)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case o.InitialBackoff < 0 || o.MaxBackoff < o.InitialBackoff:
-		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum", o.InitialBackoff, o.MaxBackoff)
 	}
 	extenders, err := extender.NewClients(p, extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics})
 	if err != nil {
 		return nil, err
 	}
 	profile.Extenders = extenders.Named()
-	cluster := algorithm.NewCluster(o.Clock)
-	return &Scheduler{session: session{factory: f, cluster: cluster, noun: "scheduler"}, config: scheduler.Config{
-		Name:              o.SchedulerName,
-		Profile:           profile,
-		Cluster:           cluster,
-		Metrics:           o.Metrics,
-		DisablePreemption: o.DisablePreemption,
-		API:               newAPI(f.client, cluster, o.SchedulerName, extenders),
-		Clock:             o.Clock,
-		Log:               o.Logger,
-		InitialBackoff:    o.InitialBackoff,
-		MaxBackoff:        o.MaxBackoff,
-		JudgeAlikeOnce:    !o.Registry.hasRegisteredPredicate(p) && len(extenders) == 0,
-	}}, nil
+	return profile, nil
+}
+
+// CreateFromProfiles returns one scheduler that serves several values of spec.schedulerName,
+// each with its own rules, from one queue. Its events come from [Options.SchedulerName].
+func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profile) (*Scheduler, error) {
+	o := f.options
+	switch {
+	case profiles[o.SchedulerName] == nil:
+		return nil, fmt.Errorf("there is no profile for %q; set Options.SchedulerName to one of their names", o.SchedulerName)
+	case o.InitialBackoff < 0 || o.MaxBackoff < o.InitialBackoff:
+		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum", o.InitialBackoff, o.MaxBackoff)
+	}
+	cluster := f.newCluster()
+	s := &Scheduler{session: session{factory: f, cluster: cluster, noun: "scheduler"}, config: scheduler.Config{
+		Profiles:       scheduler.Profiles{},
+		Cluster:        cluster,
+		Metrics:        o.Metrics,
+		API:            newAPI(f.client, cluster, o.SchedulerName),
+		Clock:          o.Clock,
+		Log:            o.Logger,
+		InitialBackoff: o.InitialBackoff,
+		MaxBackoff:     o.MaxBackoff,
+		BindTimeout:    o.BindTimeout,
+	}}
+	for name, profile := range profiles {
+		s.config.Profiles[name] = f.withOptions(*profile)
+	}
+	return s, nil
+}
+
+func (f *ConfigFactory) withOptions(profile algorithm.Profile) *algorithm.Profile {
+	profile.Preemption.Disabled = profile.Preemption.Disabled || f.options.DisablePreemption
+	return &profile
+}
+
+// newCluster returns one that counts and logs the errors that rules carry on after.
+func (f *ConfigFactory) newCluster() *algorithm.Cluster {
+	cluster, alerts := algorithm.NewCluster(f.options.Clock), map[string]*rate.Sometimes{}
+	count := metrics.Counter(f.options.Metrics, "berth_rule_errors_total", "Attempts in which a rule met an error, and so refused a node or scored it 0.", "rule")
+	cluster.OnWarning(func(rule string, err error) {
+		count.WithLabelValues(rule).Inc()
+		alerts[rule] = cmp.Or(alerts[rule], &rate.Sometimes{Interval: time.Minute})
+		alerts[rule].Do(func() {
+			f.options.Logger.Warn("A rule met an error; berth explain shows on which nodes", "rule", rule, "err", err)
+		})
+	})
+	return cluster
 }

@@ -39,6 +39,15 @@ func newFeed(from source, to sink) *feed {
 	}
 }
 
+func (f *feed) hasListed() bool {
+	select {
+	case <-f.listed:
+		return true
+	default:
+		return false
+	}
+}
+
 func (f *feed) forbiddenVerbs() string {
 	switch list, watch := f.mayNotList.Load(), f.mayNotWatch.Load(); {
 	case list && watch:
@@ -99,7 +108,7 @@ func (f *feed) Resync() error { return nil }
 func (f *feed) Transformer() cache.TransformFunc {
 	return func(item any) (any, error) {
 		if obj, ok := item.(metav1.Object); ok {
-			trim(obj)
+			f.trim(obj)
 		}
 		return item, nil
 	}
@@ -109,6 +118,12 @@ func (f *feed) forget(name cache.ObjectName) {
 	if uid, ok := f.known[name]; ok {
 		delete(f.known, name)
 		f.to.Delete(f.stub(name, uid))
+	}
+}
+
+func (f *feed) forgetAll() {
+	for name := range f.known {
+		f.forget(name)
 	}
 }
 

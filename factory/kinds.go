@@ -24,6 +24,8 @@ type source struct {
 	grantedSince uint
 	// written says that a scheduler writes these, so that a new leader must catch up with them.
 	written bool
+	// judged says that rules are run on these pods although they have nodes.
+	judged bool
 }
 
 // sourceOf returns false for a kind that the engine does not take.
@@ -61,13 +63,13 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 	return s, ok
 }
 
-// trim drops the bulky parts that the engine takes nothing from. A pod without a
-// node is left whole, for the rules.
-func trim(obj metav1.Object) {
+// trim drops the bulky parts that the engine takes nothing from. A pod that may be
+// judged is left whole, for the rules. None is in the first list of assigned ones.
+func (f *feed) trim(obj metav1.Object) {
 	obj.SetManagedFields(nil)
 	switch obj := obj.(type) {
 	case *v1.Pod:
-		if obj.Spec.NodeName != "" {
+		if obj.Spec.NodeName != "" && (!f.judged || !f.hasListed()) {
 			trimPod(obj)
 		}
 	case *v1.ReplicationController:

@@ -2,9 +2,7 @@ package factory
 
 import (
 	"cmp"
-	"os"
 	"slices"
-	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -57,11 +55,11 @@ func builtinPredicates(ignored []v1.ResourceName) []builtinPredicate {
 		// These mean the rule in their argument, and nothing without one.
 		{names: []string{"CheckNodeLabelPresence", "CheckServiceAffinity", "checkServiceAffinity"}},
 		{rule: volumes.Conflicts{}, names: []string{"NoDiskConflict"}},
-		{rule: classic(volumes.EBS), names: []string{"MaxEBSVolumeCount"}},
-		{rule: classic(volumes.GCEPD), names: []string{"MaxGCEPDVolumeCount"}},
+		{rule: volumes.NewClassicLimit(volumes.EBS), names: []string{"MaxEBSVolumeCount"}},
+		{rule: volumes.NewClassicLimit(volumes.GCEPD), names: []string{"MaxGCEPDVolumeCount"}},
 		{rule: volumes.AttachLimits{}, names: []string{"MaxCSIVolumeCountPred", "MaxCSIVolumeCount"}},
-		{rule: classic(volumes.AzureDisk), names: []string{"MaxAzureDiskVolumeCount"}},
-		{rule: classic(volumes.Cinder), names: []string{"MaxCinderVolumeCount"}},
+		{rule: volumes.NewClassicLimit(volumes.AzureDisk), names: []string{"MaxAzureDiskVolumeCount"}},
+		{rule: volumes.NewClassicLimit(volumes.Cinder), names: []string{"MaxCinderVolumeCount"}},
 		{rule: volumes.Binding{}, names: []string{"CheckVolumeBinding", "NoVolumeNodeConflict"}},
 		{rule: volumes.Zones{}, names: []string{"NoVolumeZoneConflict"}},
 		{rule: predicates.MemoryPressure{}, names: []string{"CheckNodeMemoryPressure"}},
@@ -72,12 +70,6 @@ func builtinPredicates(ignored []v1.ResourceName) []builtinPredicate {
 		{rule: devices.NewClaims(), always: "ResourceClaims"},
 		{rule: predicates.Features{}, always: "RequiredFeatures"},
 	}
-}
-
-// classic takes a default limit from the environment, as kube-scheduler did.
-func classic(cloud volumes.Cloud) volumes.ClassicLimit {
-	limit, _ := strconv.ParseInt(os.Getenv("KUBE_MAX_PD_VOLS"), 10, 32) // anything but a positive number means none
-	return volumes.ClassicLimit{Cloud: cloud, Default: limit}
 }
 
 func builtinPredicateNames() (names []string) {
@@ -96,7 +88,7 @@ func (b builtinPredicate) rulesFor(entries []policy.Predicate) (rules []algorith
 			name = cmp.Or(name, entry.Name)
 		case entry.Argument != nil && b.fromArgument != nil:
 			if rule := b.fromArgument(entry.Argument); rule != nil {
-				rules = append(rules, algorithm.NamedPredicate{Name: cmp.Or(entry.Name, b.argumentKey), Predicate: rule})
+				rules = append(rules, algorithm.NamedPredicate{Name: cmp.Or(entry.Name, b.argumentKey), Predicate: rule, RelaxAfter: relaxAfter(entry)})
 			}
 		}
 	}
@@ -104,15 +96,4 @@ func (b builtinPredicate) rulesFor(entries []policy.Predicate) (rules []algorith
 		rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: b.rule})
 	}
 	return rules
-}
-
-func ignoredResources(p *policy.Policy) (names []v1.ResourceName) {
-	for _, extender := range p.Extenders {
-		for _, resource := range extender.ManagedResources {
-			if resource.IgnoredByScheduler {
-				names = append(names, v1.ResourceName(resource.Name))
-			}
-		}
-	}
-	return names
 }

@@ -67,7 +67,7 @@ func (f *feed) list(ctx context.Context) (runtime.Object, error) {
 			return nil, err
 		}
 		return page, meta.EachListItem(page, func(item runtime.Object) error {
-			trim(item.(metav1.Object))
+			f.trim(item.(metav1.Object))
 			return nil
 		})
 	}).ListWithAlloc(ctx, metav1.ListOptions{})

@@ -23,9 +23,9 @@ type Registry struct {
 // NewRegistry returns a registry with the built-in rules.
 func NewRegistry() *Registry {
 	r := &Registry{
-		predicates: newShelf[algorithm.Predicate]("predicate", builtinPredicateNames(), "labelsPresence", "serviceAffinity"),
+		predicates: newShelf[algorithm.Predicate]("predicate", builtinPredicateNames(), celKey, "labelsPresence", "serviceAffinity"),
 		priorities: newShelf[algorithm.Priority]("priority", slices.Collect(maps.Keys(builtinPriorities(&policy.Policy{}))),
-			"labelPreference", "serviceAntiAffinity", "requestedToCapacityRatioArguments"),
+			celKey, "labelPreference", "serviceAntiAffinity", "requestedToCapacityRatioArguments"),
 		weights: map[string]int64{},
 	}
 	for _, entry := range provider(DefaultProvider).Priorities {
@@ -72,15 +72,6 @@ func AddPriority[T algorithm.Priority](r *Registry, name string, rule T, weight 
 }
 
 func (r *Registry) defaultWeight(name string) int64 { return max(1, r.weights[name]) }
-
-func (r *Registry) hasRegisteredPredicate(p *policy.Policy) bool {
-	return slices.ContainsFunc(p.Predicates, func(entry policy.Predicate) bool {
-		if entry.Argument != nil {
-			return len(entry.Argument.Registered) > 0
-		}
-		return r.predicates.registered[entry.Name] != nil
-	})
-}
 
 // A shelf holds the names of either the predicates or the priorities.
 type shelf[Rule any] struct {

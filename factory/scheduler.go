@@ -1,7 +1,10 @@
 package factory
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +18,10 @@ import (
 // Only one of its Run methods can be called, once.
 type Scheduler struct {
 	session session
-	config  scheduler.Config
+
+	// The profiles in config, and follow, are guarded by the session's lock.
+	config scheduler.Config
+	follow func(scheduler.Profiles) // tells what is running of new ones
 }
 
 // Run watches the cluster and schedules until ctx ends. It then gives the writes
@@ -50,7 +56,7 @@ func (s *Scheduler) RunElected(ctx context.Context, elect Elector) error {
 }
 
 func (s *Scheduler) schedule(ctx, term context.Context, loop *scheduler.Scheduler) (settled bool) {
-	s.config.Log.Info("Scheduling pods", "schedulerName", s.config.Name)
+	s.config.Log.Info("Scheduling pods", "schedulerName", s.session.factory.options.SchedulerName)
 	return loop.Run(ctx, term)
 }
 
@@ -58,14 +64,30 @@ func (s *Scheduler) run(ctx context.Context, work func(*scheduler.Scheduler) err
 	if err := s.session.begin(); err != nil {
 		return err
 	}
-	f, loop, kinds := s.session.factory, scheduler.New(s.config), s.config.Profile.Kinds()
-	defer loop.Close()
-	if !s.config.DisablePreemption {
-		kinds = append(kinds, algorithm.PodDisruptionBudgets)
-	}
-	feeds := []*feed{podFeed("assigned pods", f.AssignedPodListWatch(), loop), podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop})}
-	s.session.run(ctx, append(feeds, s.session.feedsFor(kinds, loop)...), func() { err = work(loop) })
+	var loop *scheduler.Scheduler
+	s.session.run(ctx, func() wiring {
+		loop = scheduler.New(s.config)
+		s.follow = loop.SetProfiles
+		f := s.session.factory
+		pods := []*feed{podFeed("assigned pods", f.AssignedPodListWatch(), loop), podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop})}
+		return wiring{pods, s.kinds(kindsToSchedule), loop}
+	}, func() { err = work(loop) })
+	loop.Close()
 	return err
+}
+
+func (s *Scheduler) kinds(of func(*algorithm.Profile) []algorithm.Kind) (kinds []algorithm.Kind) {
+	for _, name := range slices.Sorted(maps.Keys(s.config.Profiles)) {
+		kinds = append(kinds, of(s.config.Profiles[name])...)
+	}
+	return kinds
+}
+
+func kindsToSchedule(profile *algorithm.Profile) []algorithm.Kind {
+	if profile.Preemption.Disabled {
+		return profile.Kinds()
+	}
+	return append(profile.Kinds(), algorithm.PodDisruptionBudgets)
 }
 
 // unassigned is the loop's sink for pods without a node.
@@ -80,9 +102,20 @@ func (s *Scheduler) RunShadow(ctx context.Context) error {
 	if err := s.session.begin(); err != nil {
 		return err
 	}
-	auditor := shadow.New(s.config.Cluster, s.config.Profile, s.config.Log, s.config.Metrics)
-	feeds := []*feed{podFeed("assigned pods", s.session.factory.AssignedPodListWatch(), auditor)}
-	s.session.run(ctx, append(feeds, s.session.feedsFor(s.config.Profile.Kinds(), auditor)...), func() { auditor.Run(ctx) })
+	var auditor *shadow.Auditor
+	s.session.run(ctx, func() wiring {
+		f := s.session.factory
+		auditor = shadow.New(s.config.Cluster, s.config.Log, s.config.Metrics)
+		s.follow = func(profiles scheduler.Profiles) {
+			auditor.SetProfiles(func(pod *v1.Pod) *algorithm.Profile {
+				return cmp.Or(profiles[pod.Spec.SchedulerName], profiles[f.options.SchedulerName])
+			})
+		}
+		s.follow(s.config.Profiles)
+		pods := podFeed("assigned pods", f.AssignedPodListWatch(), auditor)
+		pods.judged = true
+		return wiring{[]*feed{pods}, s.kinds((*algorithm.Profile).Kinds), auditor}
+	}, func() { auditor.Run(ctx) })
 	return nil
 }
 

@@ -3,6 +3,7 @@ package factory
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,12 @@ type session struct {
 	started atomic.Bool
 	feeds   atomic.Pointer[[]*feed]
 	ended   atomic.Bool
+
+	// mu is held while the run starts or ends, and throughout a reload.
+	mu       sync.Mutex
+	to       sink            // of all but pods; nil unless it is running
+	watching context.Context // ends the feeds
+	watches  sync.WaitGroup
 }
 
 func (s *session) begin() error {
@@ -42,12 +49,12 @@ func podFeed(name string, pods *cache.ListWatch, to sink) *feed {
 	return newFeed(source{name: name, listWatch: pods, blank: &v1.Pod{}, written: true}, to)
 }
 
-// feedsFor connects a sink to nodes, and to more kinds.
-func (s *session) feedsFor(kinds []algorithm.Kind, to sink) []*feed {
-	feeds := []*feed{newFeed(source{name: "nodes", listWatch: s.factory.NodeListWatch(), blank: &v1.Node{}}, to)}
+// feedsFor returns one for each of the kinds that none of the others has.
+func (s *session) feedsFor(kinds []algorithm.Kind, others []*feed) (feeds []*feed) {
 	for _, kind := range kinds {
-		if from, ok := s.factory.sourceOf(kind); ok {
-			f := newFeed(from, to)
+		from, ok := s.factory.sourceOf(kind)
+		if ok && !slices.ContainsFunc(slices.Concat(others, feeds), func(f *feed) bool { return f.name == from.name }) {
+			f := newFeed(from, s.to)
 			f.setServed = func(served bool) { s.cluster.SetServed(kind, served) }
 			feeds = append(feeds, f)
 		}
@@ -55,25 +62,47 @@ func (s *session) feedsFor(kinds []algorithm.Kind, to sink) []*feed {
 	return feeds
 }
 
+// A wiring says what a session is to feed: pods, nodes and some more kinds.
+type wiring struct {
+	pods  []*feed
+	kinds []algorithm.Kind
+	to    sink
+}
+
 // run starts the feeds and, unless ctx ends first, calls work once they have all
 // listed. They go on until it returns, since it may have writes to finish.
-func (s *session) run(ctx context.Context, feeds []*feed, work func()) {
-	var watches sync.WaitGroup
-	defer watches.Wait()
-	defer s.ended.Store(true)
+// No reload comes between the call of wire and their start.
+func (s *session) run(ctx context.Context, wire func() wiring, work func()) {
 	watching, stop := context.WithCancel(logr.NewContextWithSlogLogger(context.WithoutCancel(ctx), s.factory.options.Logger))
+	defer s.end()
 	defer stop()
 
+	s.mu.Lock()
+	w := wire()
+	s.to, s.watching = w.to, watching
+	nodes := newFeed(source{name: "nodes", listWatch: s.factory.NodeListWatch(), blank: &v1.Node{}}, w.to)
+	feeds := slices.Concat(w.pods, []*feed{nodes}, s.feedsFor(w.kinds, nil))
 	asked := make(chan struct{})
-	watches.Go(func() { s.followRelease(watching, sync.OnceFunc(func() { close(asked) })) })
+	s.watches.Go(func() { s.followRelease(watching, sync.OnceFunc(func() { close(asked) })) })
 	lists := []<-chan struct{}{asked}
 	for _, f := range feeds {
-		watches.Go(func() { f.run(watching, s.factory.client) })
+		s.watches.Go(func() { f.run(watching, s.factory.client) })
 		lists = append(lists, f.listed)
 	}
-	if s.feeds.Store(&feeds); allClose(ctx, lists) {
+	s.feeds.Store(&feeds)
+	s.mu.Unlock()
+
+	if allClose(ctx, lists) {
 		work()
 	}
+}
+
+func (s *session) end() {
+	s.ended.Store(true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.to = nil
+	s.watches.Wait()
 }
 
 // catchUp takes in all that other schedulers have written so far, and reports whether ctx has lasted.
@@ -105,15 +134,16 @@ func (s *session) ready() error {
 	case s.ended.Load():
 		return errors.New("the " + s.noun + " has stopped")
 	}
+	return unready(*feeds)
+}
+
+// unready returns nil if the feeds have all listed, and none is forbidden.
+func unready(feeds []*feed) error {
 	var missing, faults []string
-	for _, f := range *feeds {
+	for _, f := range feeds {
 		if verbs := f.forbiddenVerbs(); verbs != "" {
 			faults = append(faults, "forbidden to "+verbs+" "+f.name)
-			continue
-		}
-		select {
-		case <-f.listed:
-		default:
+		} else if !f.hasListed() {
 			missing = append(missing, f.name)
 		}
 	}

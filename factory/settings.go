@@ -31,6 +31,15 @@ func configured[T any](rule T, settings json.RawMessage) (T, error) {
 	return rule, nil
 }
 
+// exampleArgument returns "" for a rule that has no settings.
+func exampleArgument[T any](name string, rule T) string {
+	settings, err := jsonv2.Marshal(rule, jsonv2.Deterministic(true))
+	if err != nil || string(settings) == "{}" {
+		return ""
+	}
+	return fmt.Sprintf("{%q: %s}", name, settings)
+}
+
 // detach gives a value its own copy of all that decoding could write through,
 // so that one entry's settings do not leak into the defaults.
 func detach(v reflect.Value) {

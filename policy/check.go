@@ -12,9 +12,9 @@ import (
 
 // Check returns what is wrong with the Policy, whichever rules a program has.
 func (p *Policy) Check() Faults {
-	c := checker{policy: p, faults: slices.Clone(p.source.faults)}
+	c := checker{policy: p, faults: slices.Clone(p.source.Faults)}
 	if p.Kind != "" && p.Kind != "Policy" {
-		c.faults = append(c.faults, p.kindFault())
+		c.add(field.NewPath("kind"), fmt.Sprintf("this is a %q", p.Kind), `give a file whose kind is "Policy"`)
 	}
 	if v := p.APIVersion; v != "" && v != "v1" && v != "kubescheduler.config.k8s.io/v1" {
 		c.add(field.NewPath("apiVersion"), fmt.Sprintf("%q is not a version of Policy", v), `write "v1"`)
@@ -24,10 +24,6 @@ func (p *Policy) Check() Faults {
 	c.priorities()
 	c.extenders()
 	return c.faults
-}
-
-func (p *Policy) kindFault() Fault {
-	return p.FaultAt(field.NewPath("kind"), fmt.Sprintf("this is a %q", p.Kind), `give a file whose kind is "Policy"`)
 }
 
 type checker struct {
@@ -59,6 +55,9 @@ func (c *checker) weight(path *field.Path, weight int64) {
 func (c *checker) predicates() {
 	demanded := map[string]bool{}
 	for i, entry := range c.policy.Predicates {
+		if after := entry.RelaxAfter; after != nil && after.Duration <= 0 {
+			c.add(field.NewPath("predicates").Index(i).Child("relaxAfter"), fmt.Sprintf("after %v the rule would never hold", after.Duration), "give a longer time, or make it a priority")
+		}
 		if entry.Argument == nil {
 			continue
 		}
@@ -93,7 +92,7 @@ func (c *checker) priorities() {
 	}
 }
 
-// keys lists the built-in members that are set.
+// keys lists the built-in members that are set, and that suit only one list.
 func (a *Argument) keys() (forPredicates, forPriorities []string) {
 	add := func(keys *[]string, key string, set bool) {
 		if set {
@@ -110,6 +109,9 @@ func (a *Argument) keys() (forPredicates, forPriorities []string) {
 
 func (c *checker) oneMember(path *field.Path, name string, a *Argument, usable, misplaced []string, otherList string) {
 	usable = append(usable, slices.Sorted(maps.Keys(a.Registered))...)
+	if a.CEL != nil {
+		usable = append(usable, "cel")
+	}
 	switch {
 	case len(misplaced) > 0:
 		c.add(path, fmt.Sprintf("%q has a %s argument, which is for %s", name, misplaced[0], otherList), "move the entry there, or change its argument")

@@ -3,123 +3,92 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/tailscale/hujson"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/berth-scheduler/berth/internal/nearest"
+	"github.com/berth-scheduler/berth/internal/document"
 )
 
-// decode fills a Go value from the text's. Unlike a JSON library it goes on past
-// a fault, so that one run shows them all, and it notes where each value stood.
-func (s *source) decode(path *field.Path, value hujson.Value, into reflect.Value) {
-	s.offsets[nameOf(path)] = value.StartOffset
-	if value.Value.Kind() == 'n' {
-		return // null is the same as absent
-	}
-	object, isObject := value.Value.(*hujson.Object)
-	array, isArray := value.Value.(*hujson.Array)
-	literal, isLiteral := value.Value.(hujson.Literal)
-	switch kind := into.Kind(); {
-	case kind == reflect.Pointer:
-		into.Set(reflect.New(into.Type().Elem()))
-		s.decode(path, value, into.Elem())
-	case kind == reflect.Struct && isObject:
-		s.decodeObject(path, object, into)
-	case kind == reflect.Slice && isArray:
-		into.Set(reflect.MakeSlice(into.Type(), len(array.Elements), len(array.Elements)))
-		for i, element := range array.Elements {
-			s.decode(path.Index(i), element, into.Index(i))
-		}
-	case !isLiteral || json.Unmarshal(literal, into.Addr().Interface()) != nil:
-		f := s.fault(value.StartOffset, nameOf(path), "found "+describeValue(value), "write "+describeType(into.Type()))
-		f.unread = true
-		s.faults = append(s.faults, f)
-	}
+// A stray is a member that its object's type has no field for, but that may mean something.
+type stray struct {
+	path *field.Path // of the object
+	document.Member
 }
 
-func (s *source) decodeObject(path *field.Path, object *hujson.Object, into reflect.Value) {
-	keys := keysOf(into.Type())
-	argument, isArgument := into.Addr().Interface().(*Argument)
-	seen := map[string]bool{}
-	for _, member := range object.Members {
-		key := textOf(member.Name)
-		keyFault := func(cause, fix string) Fault { return s.fault(member.Name.StartOffset, nameOf(path), cause, fix) }
-		i := slices.IndexFunc(keys, func(known string) bool { return known != "" && strings.EqualFold(known, key) })
-		switch {
-		case i < 0 && !isArgument:
-			fix := "remove it"
-			if meant, ok := nearest.Among(key, keys); ok {
-				fix = fmt.Sprintf("did you mean %q?", meant)
+func decode(root *document.Value, warnings Faults) *Policy {
+	p := &Policy{}
+	var singular *stray
+	arguments := map[*Argument][]stray{}
+	d := document.Decoder{Warnings: warnings}
+	d.Unknown = func(path *field.Path, into reflect.Value, m document.Member) bool {
+		switch into := into.Interface().(type) {
+		case *Policy:
+			if strings.EqualFold(m.Key, "extender") && m.Value.Kind == document.Object {
+				singular = &stray{path, m}
+				return true
 			}
-			s.warnings = append(s.warnings, keyFault(fmt.Sprintf("the unknown key %q is ignored", key), fix))
-		case seen[strings.ToLower(key)]:
-			s.faults = append(s.faults, keyFault(fmt.Sprintf("the key %q is repeated", key), "keep only one"))
-		case i >= 0:
-			s.decode(path.Child(keys[i]), member.Value, into.Field(i))
-		default:
-			s.offsets[nameOf(path.Child(key))] = member.Name.StartOffset
-			argument.addRegistered(key, member.Value)
+			return m.Key == "$schema" // which is for editors
+		case *Extender:
+			if strings.EqualFold(m.Key, "url") && into.URLPrefix == "" {
+				document.Decode(&d, path.Child("urlPrefix"), m.Value, &into.URLPrefix)
+				return true
+			}
+		case *Argument:
+			arguments[into] = append(arguments[into], stray{path, m})
+			return true
+		case *CEL:
+			if strings.EqualFold(m.Key, "relaxAfter") {
+				return p.takeRelaxAfter(&d, stray{path, m}, func(a *Argument) bool { return a.CEL == into })
+			}
 		}
-		seen[strings.ToLower(key)] = true
+		return false
 	}
-}
+	document.Decode(&d, nil, root, p)
 
-func (a *Argument) addRegistered(key string, value hujson.Value) {
-	if a.Registered == nil {
-		a.Registered = map[string]json.RawMessage{}
+	if singular != nil { // as in Kubernetes' own example, until 2016
+		p.Extenders = append(p.Extenders, Extender{})
+		last := len(p.Extenders) - 1
+		document.Decode(&d, field.NewPath("extenders").Index(last), singular.Value, &p.Extenders[last])
+		d.Warnings = append(d.Warnings, singular.Fault("kube-scheduler never called a lone \"extender\", but berth does", `list it under "extenders", or remove it`))
 	}
-	value.Minimize()
-	a.Registered[key] = value.Pack()
-}
-
-// keysOf returns the JSON key of each of a struct's fields, or "" where it has none.
-func keysOf(t reflect.Type) []string {
-	keys := make([]string, t.NumField())
-	for i := range keys {
-		if key, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ","); key != "-" {
-			keys[i] = key
+	for _, argument := range slices.SortedFunc(maps.Keys(arguments), func(a, b *Argument) int { return arguments[a][0].Line - arguments[b][0].Line }) {
+		for _, s := range arguments[argument] {
+			p.takeArgument(&d, argument, s)
 		}
 	}
-	return keys
+	slices.SortStableFunc(d.Warnings, func(a, b Fault) int { return a.Line - b.Line })
+	d.Unknown = nil
+	p.source = d
+	return p
 }
 
-func textOf(value hujson.Value) string {
-	literal, _ := value.Value.(hujson.Literal)
-	return literal.String()
-}
-
-func describeValue(value hujson.Value) string {
-	switch value.Value.Kind() {
-	case '{':
-		return "an object"
-	case '[':
-		return "a list"
-	case '"':
-		return fmt.Sprintf("the text %.40q", textOf(value))
+// takeRelaxAfter forgives its being written inside the argument, where ignoring it could leave pods Pending for good.
+func (p *Policy) takeRelaxAfter(d *document.Decoder, s stray, isMeant func(*Argument) bool) bool {
+	i := slices.IndexFunc(p.Predicates, func(entry Predicate) bool { return entry.Argument != nil && isMeant(entry.Argument) })
+	if i < 0 || p.Predicates[i].RelaxAfter != nil {
+		return false
 	}
-	return fmt.Sprintf("%.40s", textOf(value))
+	document.Decode(d, field.NewPath("predicates").Index(i).Child("relaxAfter"), s.Value, &p.Predicates[i].RelaxAfter)
+	d.Warnings = append(d.Warnings, s.FaultIn(s.path, "relaxAfter is taken to be the predicate's", "move it beside the name"))
+	return true
 }
 
-func describeType(t reflect.Type) string {
-	switch kind := t.Kind(); {
-	case t == reflect.TypeFor[time.Duration]():
-		return "a whole number of nanoseconds, such as 5000000000 for 5 s"
-	case t == reflect.TypeFor[[]byte]():
-		return "base64 text"
-	case kind == reflect.Struct:
-		return "an object in { }"
-	case kind == reflect.Slice:
-		return "a list in [ ]"
-	case kind == reflect.String:
-		return "text in quotes"
-	case kind == reflect.Bool:
-		return "true or false"
+// takeArgument leaves a key to the registry, unless the argument has a built-in member already.
+func (p *Policy) takeArgument(d *document.Decoder, a *Argument, s stray) {
+	forPredicates, forPriorities := a.keys()
+	switch {
+	case strings.EqualFold(s.Key, "relaxAfter") && p.takeRelaxAfter(d, s, func(other *Argument) bool { return other == a }):
+	case forPredicates != nil || forPriorities != nil || a.CEL != nil:
+		d.Warnings = append(d.Warnings, s.FaultIn(s.path, fmt.Sprintf("the argument is another kind of rule, so the key %.80q is ignored", s.Key), "remove it, or give it an entry of its own"))
+	default:
+		if a.Registered == nil {
+			a.Registered = map[string]json.RawMessage{}
+		}
+		d.Mark(s.path.Child(s.Key), s.Place)
+		a.Registered[s.Key] = s.Value.JSON()
 	}
-	return "a whole number that fits in " + strconv.Itoa(t.Bits()) + " bits"
 }

@@ -8,6 +8,11 @@ package policy
 import (
 	"encoding/json"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/internal/document"
 )
 
 // A Policy names the rules to schedule by. The zero Policy means the default provider's.
@@ -33,13 +38,17 @@ type Policy struct {
 	// it in a pod's status, not only under the first.
 	AlwaysCheckAllPredicates bool `json:"alwaysCheckAllPredicates,omitempty"`
 
-	source source
+	source document.Decoder
 }
 
 // A Predicate is a known rule's name or, with an argument, any name at all.
 type Predicate struct {
 	Name     string    `json:"name"`
 	Argument *Argument `json:"argument,omitempty"`
+
+	// RelaxAfter makes the rule a preference for a pod that has been unscheduled
+	// this long. It is not for the built-in rules that a name alone asks for.
+	RelaxAfter *metav1.Duration `json:"relaxAfter,omitempty"`
 }
 
 // A Priority is like a [Predicate], with a weight from 1 to [MaxWeight].
@@ -54,6 +63,9 @@ const MaxWeight = 1<<31 - 1
 
 // An Argument defines a rule. It has exactly one member.
 type Argument struct {
+	// For both.
+	CEL *CEL `json:"cel,omitempty"`
+
 	// For predicates.
 	ServiceAffinity *ServiceAffinity `json:"serviceAffinity,omitempty"`
 	LabelsPresence  *LabelsPresence  `json:"labelsPresence,omitempty"`
@@ -66,6 +78,16 @@ type Argument struct {
 	// Registered holds the members with any other key: each is the name of a
 	// rule that a program registered, with that rule's settings.
 	Registered map[string]json.RawMessage `json:"-"`
+}
+
+// CEL is a rule written in the Common Expression Language.
+type CEL struct {
+	// Expression gives true or false for a predicate, and 0 to 100 for a priority.
+	Expression string `json:"expression"`
+	// When, if set, reads the pod alone and says whether the rule applies to it.
+	When string `json:"when,omitempty"`
+	// Message is a predicate's reason for a refusal: "node(s) had too many replicas".
+	Message string `json:"message,omitempty"`
 }
 
 // ServiceAffinity keeps a Service's pods on nodes that agree on the labels.
@@ -159,4 +181,16 @@ type ManagedResource struct {
 	Name string `json:"name"`
 	// IgnoredByScheduler leaves the resource out of the scheduler's own fit check.
 	IgnoredByScheduler bool `json:"ignoredByScheduler,omitempty"`
+}
+
+// IgnoredResources returns those that the extenders have the scheduler leave out of its fit check.
+func (p *Policy) IgnoredResources() (names []v1.ResourceName) {
+	for _, extender := range p.Extenders {
+		for _, resource := range extender.ManagedResources {
+			if resource.IgnoredByScheduler {
+				names = append(names, v1.ResourceName(resource.Name))
+			}
+		}
+	}
+	return names
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/internal/nodefit"
@@ -29,6 +30,19 @@ func (NodeAffinity) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.Vie
 			}
 			return "no term of the required node affinity matches"
 		},
+	), nil
+}
+
+// AddedAffinity holds every pod to a node affinity, whatever its own.
+type AddedAffinity struct {
+	Required *nodeaffinity.NodeSelector
+}
+
+// Filter implements [algorithm.Predicate].
+func (a AddedAffinity) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {
+	return nodeTest(algorithm.NodeObject(noKey{}), func(n *algorithm.Node) bool { return a.Required.Match(n.Node) },
+		"node(s) didn't match scheduler-enforced node affinity",
+		func(*algorithm.Node) string { return "no term of the profile's addedAffinity matches" },
 	), nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -15,6 +16,17 @@ import (
 type Resources struct {
 	// Ignored are extended resources that something else accounts for.
 	Ignored []v1.ResourceName
+	// IgnoredGroups are like Ignored, but give only the part before the slash.
+	IgnoredGroups []string
+}
+
+func (r Resources) ignores(name v1.ResourceName) bool {
+	if len(r.Ignored)+len(r.IgnoredGroups) == 0 {
+		return false
+	}
+	group, _, hasGroup := strings.Cut(string(name), "/")
+	isExtended := hasGroup && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
+	return isExtended && (slices.Contains(r.Ignored, name) || slices.Contains(r.IgnoredGroups, group))
 }
 
 // A verdict has a bit for each request that does not fit; requests beyond
@@ -35,7 +47,7 @@ func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	needs := make([]need, 0, len(p.Requests))
 	key := make([]byte, 0, 128)
 	for i, request := range p.Requests {
-		if !slices.Contains(r.Ignored, request.Name) {
+		if !r.ignores(request.Name) {
 			needs = append(needs, need{request, v.Resource(request.Name), 1 << min(i, lastBit)})
 			key = requests.AppendKey(key, request.Name, request.Amount)
 		}

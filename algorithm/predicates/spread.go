@@ -14,7 +14,19 @@ import (
 )
 
 // TopologySpread enforces the pod's DoNotSchedule topology spread constraints.
-type TopologySpread struct{}
+type TopologySpread struct {
+	// Defaults spread a pod that has no constraints from the other pods of its
+	// Services and controller. They have no selectors.
+	Defaults []v1.TopologySpreadConstraint
+}
+
+// Watches implements [algorithm.Watcher].
+func (s TopologySpread) Watches() []algorithm.Kind {
+	if len(s.Defaults) == 0 {
+		return nil
+	}
+	return spread.SiblingKinds()
+}
 
 // A skewLimit is one constraint, worked out against the cluster.
 type skewLimit struct {
@@ -31,8 +43,8 @@ func (l *skewLimit) skew(n *algorithm.Node) (skew int64, labelled bool) {
 }
 
 // Filter implements [algorithm.Predicate].
-func (TopologySpread) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	constraints, err := spread.Constraints(p, v1.DoNotSchedule)
+func (s TopologySpread) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	constraints, err := spread.Constraints(p, v, s.Defaults, v1.DoNotSchedule)
 	if len(constraints) == 0 {
 		return algorithm.Filter{}, err
 	}

@@ -2,7 +2,6 @@ package priorities
 
 import (
 	"context"
-	"math"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -10,20 +9,43 @@ import (
 	"github.com/berth-scheduler/berth/algorithm/internal/requests"
 )
 
-// LeastRequested favours the nodes that would have the most cpu and memory left.
-type LeastRequested struct{}
+// LeastRequested favours the nodes that would have the most left.
+type LeastRequested struct {
+	// Resources default to cpu and memory.
+	Resources []ResourceWeight
+}
 
 // Scorer implements [algorithm.Priority].
-func (LeastRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	return meanShare(p, v, true), nil
+func (r LeastRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	return weightedShare(p, v, r.Resources, true), nil
 }
 
 // MostRequested favours the nodes that would have the least left, which packs them.
-type MostRequested struct{}
+type MostRequested LeastRequested
 
 // Scorer implements [algorithm.Priority].
-func (MostRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	return meanShare(p, v, false), nil
+func (r MostRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	return weightedShare(p, v, r.Resources, false), nil
+}
+
+// weightedShare is [meanShare] for any resources.
+func weightedShare(p *algorithm.Pod, v *algorithm.View, resources []ResourceWeight, free bool) algorithm.Scorer {
+	if resources == nil {
+		return meanShare(p, v, free)
+	}
+	parts, reads := partsOf(p, v, resources)
+	return algorithm.Scorer{Reads: reads, Score: func(n *algorithm.Node) int64 {
+		var sum, weights int64
+		for _, part := range parts {
+			if share, allocatable := part.use(n); allocatable > 0 {
+				if free {
+					share = allocatable - share
+				}
+				sum, weights = sum+percent(share, allocatable)*part.weight, weights+part.weight
+			}
+		}
+		return sum / max(weights, 1)
+	}}
 }
 
 // meanShare scores the mean percentage of cpu and memory that would be free, or
@@ -46,50 +68,4 @@ func meanShare(p *algorithm.Pod, v *algorithm.View, free bool) algorithm.Scorer 
 		},
 		Reads: algorithm.NodeAndPods([2]int64{cpu.amount, memory.amount}),
 	}
-}
-
-// Balanced favours the nodes on which cpu and memory would be equally used.
-type Balanced struct{}
-
-// Scorer implements [algorithm.Priority].
-func (Balanced) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	cpu := demand{v.Resource(v1.ResourceCPU), p.Request(v1.ResourceCPU)}
-	memory := demand{v.Resource(v1.ResourceMemory), p.Request(v1.ResourceMemory)}
-	if cpu.amount == 0 && memory.amount == 0 {
-		return algorithm.Scorer{}, nil // or all such pods would be drawn to one node
-	}
-	return algorithm.Scorer{
-		Score: func(n *algorithm.Node) int64 {
-			cpuUsed, cpuAll := cpu.use(n)
-			memoryUsed, memoryAll := memory.use(n)
-			if cpuAll == 0 || memoryAll == 0 {
-				return algorithm.MaxScore
-			}
-			deviation := math.Abs((float64(cpuUsed)/float64(cpuAll) - float64(memoryUsed)/float64(memoryAll)) / 2)
-			return int64((1 - deviation) * algorithm.MaxScore)
-		},
-		Reads: algorithm.NodeAndPods([2]int64{cpu.amount, memory.amount}),
-	}, nil
-}
-
-// A demand is an amount of a resource that the pod would add to a node.
-type demand struct {
-	resource algorithm.Resource
-	amount   int64
-}
-
-func newDemand(v *algorithm.View, name v1.ResourceName, list v1.ResourceList) demand {
-	return demand{v.Resource(name), requests.Amount(name, list[name])}
-}
-
-// use returns how much the node would have in use, which is never more than allocatable.
-func (d *demand) use(n *algorithm.Node) (used, allocatable int64) {
-	usage := d.resource.On(n)
-	return min(usage.Requested+d.amount, usage.Allocatable), usage.Allocatable
-}
-
-// nonZeroUse is like use, by [algorithm.Usage.NonZero].
-func (d *demand) nonZeroUse(n *algorithm.Node) (used, allocatable int64) {
-	usage := d.resource.On(n)
-	return min(usage.NonZero+d.amount, usage.Allocatable), usage.Allocatable
 }

@@ -2,6 +2,7 @@ package priorities
 
 import (
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -11,13 +12,16 @@ import (
 )
 
 // PreferredNodes favours the nodes that match the pod's preferred node affinity.
-type PreferredNodes struct{}
+type PreferredNodes struct {
+	// Added count for every pod.
+	Added []v1.PreferredSchedulingTerm
+}
 
 // Scorer implements [algorithm.Priority].
-func (PreferredNodes) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	var preferred []v1.PreferredSchedulingTerm
+func (r PreferredNodes) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	preferred := r.Added
 	if a := p.Spec.Affinity; a != nil && a.NodeAffinity != nil {
-		preferred = a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+		preferred = slices.Concat(r.Added, a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	if len(preferred) == 0 {
 		return algorithm.Scorer{}, nil

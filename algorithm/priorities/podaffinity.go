@@ -2,6 +2,7 @@ package priorities
 
 import (
 	"context"
+	"slices"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/internal/affinity"
@@ -11,6 +12,8 @@ import (
 type PodAffinity struct {
 	// HardWeight is what each placed pod's required affinity to this one is worth.
 	HardWeight int64
+	// OnlyIfOwn leaves unscored a pod that has no preferences of its own.
+	OnlyIfOwn bool
 }
 
 // Watches implements [algorithm.Watcher].
@@ -20,6 +23,9 @@ func (PodAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorith
 func (a PodAffinity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	if p.TermsErr != nil {
 		return algorithm.Scorer{}, p.TermsErr
+	}
+	if a.OnlyIfOwn && !slices.ContainsFunc(p.Terms, func(t algorithm.Term) bool { return !t.Required }) {
+		return algorithm.Scorer{}, nil
 	}
 	var pull affinity.Tallies
 	for _, term := range p.Terms {

@@ -4,10 +4,7 @@ import (
 	"context"
 	"math"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/algorithm/internal/requests"
 )
 
 // CapacityRatio scores each resource by a curve over its utilization, and takes
@@ -25,31 +22,9 @@ type Point struct {
 	Utilization, Score int64
 }
 
-// A ResourceWeight is a resource's share in a mean.
-type ResourceWeight struct {
-	Name   v1.ResourceName
-	Weight int64
-}
-
 // Scorer implements [algorithm.Priority].
 func (r CapacityRatio) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	type part struct {
-		use    func(*algorithm.Node) (used, allocatable int64)
-		weight int64
-	}
-	var parts []part
-	var key []byte
-	list := requests.ToScore(p.Pod)
-	for _, resource := range r.Resources {
-		d := newDemand(v, resource.Name, list)
-		key = requests.AppendKey(key, resource.Name, d.amount)
-		switch {
-		case resource.Name == v1.ResourceCPU || resource.Name == v1.ResourceMemory:
-			parts = append(parts, part{d.nonZeroUse, resource.Weight})
-		case requests.IsCore(resource.Name) || d.amount > 0:
-			parts = append(parts, part{d.use, resource.Weight})
-		}
-	}
+	parts, reads := partsOf(p, v, r.Resources)
 	return algorithm.Scorer{
 		Score: func(n *algorithm.Node) int64 {
 			var sum, weights int64
@@ -65,7 +40,7 @@ func (r CapacityRatio) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.
 			}
 			return int64(math.Round(float64(sum) / float64(weights)))
 		},
-		Reads: algorithm.NodeAndPods(string(key)),
+		Reads: reads,
 	}, nil
 }
 

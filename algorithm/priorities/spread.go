@@ -13,19 +13,22 @@ import (
 // TopologySpread scores by the pod's ScheduleAnyway topology spread constraints.
 // A pod with no constraints of either kind is spread from the other pods of its
 // Services and controller, over nodes and zones.
-type TopologySpread struct{}
+type TopologySpread struct {
+	// Defaults, unless nil, spread such a pod instead. They have no selectors.
+	Defaults []v1.TopologySpreadConstraint
+}
 
 // Watches implements [algorithm.Watcher].
 func (TopologySpread) Watches() []algorithm.Kind { return spread.SiblingKinds() }
 
 // Scorer implements [algorithm.Priority].
-func (TopologySpread) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet) (algorithm.Scorer, error) {
-	constraints, err := spread.Constraints(p, v1.ScheduleAnyway)
-	// Nodes that lack a key of the pod's own constraints are not counted or
-	// ranked. Under the defaults, all nodes are.
+func (s TopologySpread) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet) (algorithm.Scorer, error) {
+	constraints, err := spread.Constraints(p, v, s.Defaults, v1.ScheduleAnyway)
+	// Nodes that lack a key of the constraints are not counted or ranked,
+	// unless those are the built-in ones.
 	counted := spread.Labelled(v, constraints)
-	if len(p.Spec.TopologySpreadConstraints) == 0 {
-		constraints = defaultConstraints(p, v)
+	if len(p.Spec.TopologySpreadConstraints) == 0 && s.Defaults == nil {
+		constraints = builtinConstraints(p, v)
 	}
 	if len(constraints) == 0 {
 		return algorithm.Scorer{}, err
@@ -56,7 +59,7 @@ func (TopologySpread) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.V
 	}, nil
 }
 
-func defaultConstraints(p *algorithm.Pod, v *algorithm.View) []spread.Constraint {
+func builtinConstraints(p *algorithm.Pod, v *algorithm.View) []spread.Constraint {
 	siblings := spread.Siblings(p, v)
 	if siblings.Empty() {
 		return nil

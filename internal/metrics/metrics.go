@@ -31,3 +31,8 @@ func Counter(r prometheus.Registerer, name, help string, labels ...string) *prom
 func Histogram(r prometheus.Registerer, name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
 	return Register(r, prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels))
 }
+
+// Relaxations registers a counter that the scheduler and the extender share.
+func Relaxations(r prometheus.Registerer) *prometheus.CounterVec {
+	return Counter(r, "berth_relaxations_total", "Pods that were placed in spite of a predicate because its relaxAfter had passed, by rule.", "rule")
+}

@@ -17,6 +17,8 @@ type Explanation struct {
 	// Node is where the pod would go. If there is none, Message says why.
 	Node    string `json:"node,omitempty"`
 	Message string `json:"message"`
+	// Waived are the predicates that would refuse that node, had they not been relaxed.
+	Waived []string `json:"waived,omitempty"`
 	// Preemption is set if evicting other pods would make room.
 	Preemption *Preemption `json:"preemption,omitempty"`
 	Nodes      []Node      `json:"nodes"`
@@ -37,6 +39,8 @@ type Node struct {
 	Score    *int64           `json:"score,omitempty"`
 	Scores   map[string]int64 `json:"scores,omitzero"`
 	Reasons  []Reason         `json:"reasons,omitempty"`
+	// Errors come from the priorities that gave the node 0 because they could not rate it.
+	Errors []Reason `json:"errors,omitempty"`
 }
 
 // A Reason is one rule's objection to a node.
@@ -47,8 +51,8 @@ type Reason struct {
 }
 
 // NewExplanation takes the results of [algorithm.Cluster.Explain] and [algorithm.Cluster.Preempt].
-func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm.Explanation, p algorithm.Preemption, err error) Explanation {
-	out := Explanation{Pod: pod.String(), Node: e.Node, Nodes: make([]Node, len(e.Nodes))}
+func NewExplanation(pod algorithm.PodID, e algorithm.Explanation, p algorithm.Preemption, err error) Explanation {
+	out := Explanation{Pod: pod.String(), Node: e.Node, Waived: e.Waived, Nodes: make([]Node, len(e.Nodes))}
 	if err != nil {
 		out.Message = err.Error()
 	} else if e.Rejection != nil {
@@ -60,9 +64,8 @@ func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm
 	for _, victim := range p.Victims {
 		out.Preemption.Victims = append(out.Preemption.Victims, victim.String())
 	}
-	scorers := scorersOf(profile)
-	for _, name := range scorers {
-		if name != "" && !slices.Contains(out.rules, name) {
+	for _, name := range e.Scorers {
+		if !slices.Contains(out.rules, name) {
 			out.rules = append(out.rules, name)
 		}
 	}
@@ -72,9 +75,10 @@ func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm
 			node.Score, node.Scores = new(report.Total), make(map[string]int64, len(report.Scores))
 		}
 		for j, score := range report.Scores {
-			if scorers[j] != "" {
-				node.Scores[scorers[j]] += score
-			}
+			node.Scores[e.Scorers[j]] += score
+		}
+		for _, warning := range report.Warnings {
+			node.Errors = append(node.Errors, Reason{warning.Rule, "node(s) could not be scored", warning.Text})
 		}
 		for _, refusal := range report.Refusals {
 			node.Reasons = append(node.Reasons, Reason{refusal.Rule, refusal.Text, refusal.Detail})
@@ -82,20 +86,6 @@ func NewExplanation(pod algorithm.PodID, profile *algorithm.Profile, e algorithm
 		out.Nodes[i] = node
 	}
 	return out
-}
-
-// scorersOf names what each of a node's scores comes from, with "" for an extender that gives none.
-func scorersOf(profile *algorithm.Profile) (names []string) {
-	for _, priority := range profile.Priorities {
-		names = append(names, priority.Name)
-	}
-	for _, extender := range profile.Extenders {
-		if extender.Weight == 0 {
-			extender.Name = ""
-		}
-		names = append(names, extender.Name)
-	}
-	return names
 }
 
 // WriteExplanations prints each explanation as it comes, since all of them

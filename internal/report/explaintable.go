@@ -29,27 +29,31 @@ func writeExplanationTables(w io.Writer, pods iter.Seq[Explanation], wide bool) 
 }
 
 func (e *Explanation) write(t table, wide bool) {
-	var feasible, refused []Node
+	var feasible, remarked []Node
 	for _, node := range e.Nodes {
 		if node.Feasible {
 			feasible = append(feasible, node)
-		} else {
-			refused = append(refused, node)
+		}
+		if node.Reasons = slices.Concat(node.Reasons, node.Errors); node.Reasons != nil {
+			remarked = append(remarked, node)
 		}
 	}
 	if e.Node == "" {
 		t.row(e.Pod + " cannot be placed: " + e.Message)
 	} else {
 		t.row(fmt.Sprintf("%s fits %d of %d nodes, and would go to %s.", e.Pod, len(feasible), len(e.Nodes), e.Node))
+		if e.Waived != nil {
+			t.row("It has waited long enough to go against " + strings.Join(e.Waived, ", ") + ".")
+		}
 		e.writeRanking(t, feasible, wide)
 	}
 	if p := e.Preemption; p != nil {
 		t.row(fmt.Sprintf("It would go to %s after evicting %s.", p.Node, strings.Join(p.Victims, ", ")))
 	}
-	if len(refused) > 0 && wide {
-		writeRefusals(t, refused)
-	} else if len(refused) > 0 {
-		writeCauses(t, refused)
+	if len(remarked) > 0 && wide {
+		writeRefusals(t, remarked)
+	} else if len(remarked) > 0 {
+		writeCauses(t, remarked)
 	}
 }
 

@@ -46,6 +46,16 @@ func jsonOptions() json.Options {
 	return json.JoinOptions(json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
 }
 
+// IsData reports whether the format is for programs.
+func (f *Format) IsData() bool { return *f == JSON || *f == YAML }
+
+func writeData[T any](w io.Writer, format Format, value T) error {
+	if format == YAML {
+		return writeYAML(w, value)
+	}
+	return json.MarshalEncode(jsontext.NewEncoder(w, jsonOptions()), value)
+}
+
 func writeYAML[T any](w io.Writer, value T) error {
 	text, err := yaml.Marshal(value)
 	if err == nil {

@@ -5,9 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
@@ -65,11 +62,8 @@ func seconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }
 
 // Write prints the simulation.
 func (s *Simulation) Write(w io.Writer, format Format) error {
-	switch format {
-	case JSON:
-		return json.MarshalEncode(jsontext.NewEncoder(w, jsonOptions()), s)
-	case YAML:
-		return writeYAML(w, s)
+	if format.IsData() {
+		return writeData(w, format, s)
 	}
 	t := newTable(w)
 	if len(s.Placed) > 0 {

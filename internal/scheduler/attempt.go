@@ -12,10 +12,11 @@ import (
 
 // An attempt is one turn of one pod.
 type attempt struct {
-	entry *entry
-	pod   *v1.Pod
-	began time.Time
-	known *algorithm.Rejection // that of a like pod, which saves judging this one
+	entry   *entry
+	pod     *v1.Pod
+	profile *algorithm.Profile
+	began   time.Time
+	known   *algorithm.Rejection // that of a like pod, which saves judging this one
 }
 
 // next takes the first pod from the queue. If there is none, it waits for a
@@ -51,8 +52,8 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 			continue
 		}
 		s.move(e, judging)
-		e.edited, e.attempts, e.attempted = false, e.attempts+1, now
-		return attempt{entry: e, pod: e.judged(), began: now, known: s.knownRejection(e)}, wakeAt
+		e.edited, e.attempts, e.attempted, e.profile = false, e.attempts+1, now, s.profileOf(e.pod)
+		return attempt{entry: e, pod: e.judged(), profile: e.profile, began: now, known: s.knownRejection(e)}, wakeAt
 	}
 	return attempt{}, wakeAt
 }
@@ -77,15 +78,15 @@ func (s *Scheduler) attempt(r *run, a attempt) {
 }
 
 func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
-	j.Placement, j.err = s.cluster.Place(ctx, s.config.Profile, a.pod, rand.Uint64())
+	j.Placement, j.err = s.cluster.Place(ctx, a.profile, a.pod, rand.Uint64())
 	placed := s.config.Clock.Now()
 	s.metrics.judgeSeconds.Observe(placed.Sub(a.began).Seconds())
-	s.metrics.phase("Filter", j.err, placed.Sub(a.began))
+	s.metrics.phase(a.pod, "Filter", j.err, placed.Sub(a.began))
 
-	if j.Rejection != nil && !s.config.DisablePreemption {
-		j.preemption, j.err = s.cluster.Preempt(ctx, s.config.Profile, a.pod, j.Rejection, rand.Uint64())
+	if j.Rejection != nil && !a.profile.Preemption.Disabled {
+		j.preemption, j.err = s.cluster.Preempt(ctx, a.profile, a.pod, j.Rejection, rand.Uint64())
 		s.metrics.preemptions.Inc()
-		s.metrics.phase("PostFilter", j.err, s.config.Clock.Since(placed))
+		s.metrics.phase(a.pod, "PostFilter", j.err, s.config.Clock.Since(placed))
 	}
 	return j
 }
@@ -95,7 +96,7 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := a.entry
-	if e.turn.woken {
+	if e.waived = j.Waived; e.turn.woken {
 		s.parking.charge(s.config.Clock.Since(a.began))
 	}
 	switch {
@@ -125,7 +126,7 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 func (s *Scheduler) fail(e *entry, to state, err error) {
 	wait := s.backoff.next(e.id)
 	s.config.Log.Warn("Could not schedule the pod", "pod", e.id.String(), "retryIn", wait, "err", err)
-	s.metrics.attempted("error", s.config.Clock.Since(e.attempted))
+	s.metrics.attempted(e.pod, "error", s.config.Clock.Since(e.attempted))
 	s.nominate(e, "")
 	s.tell(e, errorStatus(err))
 	s.move(e, to)

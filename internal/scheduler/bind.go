@@ -6,7 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/binding"
 )
 
@@ -22,13 +21,14 @@ func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
 func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	s.mu.Lock()
 	pod, node, repeated, wanted := e.pod, e.node, e.repeated, e.state == sending
+	profile, waived := e.profile, e.waived
 	s.mu.Unlock()
 	if !wanted {
 		return
 	}
 	began := s.config.Clock.Now()
-	err := call(ctx, func(ctx context.Context) error { return s.config.API.Bind(ctx, pod, node) })
-	s.metrics.phase("Bind", err, s.config.Clock.Since(began))
+	err := call(ctx, func(ctx context.Context) error { return s.config.API.Bind(ctx, profile, pod, node) })
+	s.metrics.phase(pod, "Bind", err, s.config.Clock.Since(began))
 	refused := binding.IsRefusal(err)
 	var found binding.Finding
 	if refused && (repeated || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
@@ -37,7 +37,7 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 		refused = found.Err == nil
 	}
 	if err == nil {
-		s.recordBinding(e.id, node)
+		s.recordBinding(e.id, node, waived)
 	}
 
 	s.mu.Lock()
@@ -57,9 +57,4 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 		e.repeated = true
 		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, err))
 	}
-}
-
-func (s *Scheduler) recordBinding(id algorithm.PodID, node string) {
-	s.config.Log.Debug("Bound the pod", "pod", id.String(), "node", node)
-	s.record(&Event{Pod: id, Reason: "Scheduled", Action: "Binding", Note: fmt.Sprintf("Successfully assigned %s to %s", id, node)})
 }

@@ -44,6 +44,9 @@ type entry struct {
 	readAt   time.Time // when it is to be read again, if at all
 	told     status    // what its PodScheduled condition says, or is about to
 
+	profile *algorithm.Profile // of its last attempt
+	waived  []string           // in that attempt
+
 	nominated      string // where room is kept for it, if anywhere
 	ownsNomination bool   // the scheduler has set that, so the pod's status may be out of date
 	preparation    *preparation

@@ -1,55 +1,26 @@
 package scheduler
 
 import (
-	"context"
-	"errors"
-	"time"
+	"fmt"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/events"
 )
 
-// maxQueuedEvents bounds the events that wait to be written. Beyond it they are
-// lost, which is better than slowing down binds.
-const maxQueuedEvents = 50_000
-
-// An Event is something to tell a pod's owner.
-type Event struct {
-	Pod                  algorithm.PodID
-	Time                 time.Time
-	Warning              bool
-	Reason, Action, Note string
-}
-
 func (s *Scheduler) recordFailure(id algorithm.PodID, note string) {
-	s.record(&Event{Pod: id, Warning: true, Reason: "FailedScheduling", Action: "Scheduling", Note: note})
+	s.events.Add(&events.Event{About: events.Pod(id), Warning: true, Reason: "FailedScheduling", Action: "Scheduling", Note: note})
 }
 
-func (s *Scheduler) record(event *Event) {
-	event.Time = s.config.Clock.Now()
-	select {
-	case s.events <- event:
-	default:
-		s.eventLost(errors.New("too many are waiting to be written"))
+func (s *Scheduler) recordBinding(id algorithm.PodID, node string, waived []string) {
+	s.config.Log.Debug("Bound the pod", "pod", id.String(), "node", node)
+	for _, rule := range waived {
+		s.metrics.relaxations.WithLabelValues(rule).Inc()
+		s.events.Add(events.Waived(id, rule))
 	}
+	s.events.Add(&events.Event{About: events.Pod(id), Reason: "Scheduled", Action: "Binding", Note: fmt.Sprintf("Successfully assigned %s to %s", id, node)})
 }
 
-func (s *Scheduler) writeEvent(ctx context.Context, event *Event) {
-	if err := call(ctx, func(ctx context.Context) error { return s.config.API.Record(ctx, *event) }); err != nil && ctx.Err() == nil {
-		s.eventLost(err)
-	}
-}
-
-func (s *Scheduler) flushEvents(ctx context.Context) {
-	for ctx.Err() == nil {
-		select {
-		case event := <-s.events:
-			s.writeEvent(ctx, event)
-		default:
-			return
-		}
-	}
-}
-
-func (s *Scheduler) eventLost(err error) {
-	s.eventAlerts.Do(func() { s.config.Log.Warn("Events are being lost", "err", err) })
+func (s *Scheduler) recordEviction(victim, by algorithm.PodID, node string) {
+	s.config.Log.Info("Preempted a pod", "pod", victim.String(), "node", node, "by", by.String())
+	s.events.Add(&events.Event{About: events.Pod(victim), Reason: "Preempted", Action: "Preempting", Note: fmt.Sprintf("Preempted by pod %s on node %s", by.UID, node)})
 }

@@ -22,7 +22,7 @@ type doorman struct {
 
 func withDoorman(api *server) *doorman {
 	d := &doorman{}
-	api.s.config.Profile.Extenders = []algorithm.NamedExtender{{Name: "door", Extender: d}}
+	api.profile().Extenders = []algorithm.NamedExtender{{Name: "door", Extender: d}}
 	return d
 }
 

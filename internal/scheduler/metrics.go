@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/metrics"
@@ -12,25 +13,25 @@ import (
 
 // instruments have kube-scheduler's names, labels and buckets, apart from those that start with berth.
 type instruments struct {
-	profile                        string
 	pending                        *prometheus.GaugeVec
 	incoming, attempts, rejections *prometheus.CounterVec
+	relaxations                    *prometheus.CounterVec
 	attemptSeconds, phaseSeconds   *prometheus.HistogramVec
 	podSeconds                     *prometheus.HistogramVec
 	judgeSeconds, tries, victims   prometheus.Observer
 	preemptions                    prometheus.Counter
 }
 
-func newInstruments(r prometheus.Registerer, profile string, cluster *algorithm.Cluster) *instruments {
+func newInstruments(r prometheus.Registerer, cluster *algorithm.Cluster) *instruments {
 	doubling := prometheus.ExponentialBuckets
 	m := &instruments{
-		profile: profile,
 		pending: metrics.Register(r, prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "scheduler_pending_pods", Help: "Pods that wait for a node, by queue: active, backoff, unschedulable or gated.",
 		}, []string{"queue"})),
 		incoming:       metrics.Counter(r, "scheduler_queue_incoming_pods_total", "Pods that entered a queue, by queue and event.", "queue", "event"),
 		attempts:       metrics.Counter(r, "scheduler_schedule_attempts_total", "Attempts, by result: scheduled, unschedulable or error.", "result", "profile"),
 		rejections:     metrics.Counter(r, "berth_rejections_total", "Attempts in which a pod fitted nowhere, by each rule that refused a node.", "rule"),
+		relaxations:    metrics.Relaxations(r),
 		attemptSeconds: metrics.Histogram(r, "scheduler_scheduling_attempt_duration_seconds", "Time of an attempt, binding included.", doubling(0.001, 2, 15), "result", "profile"),
 		phaseSeconds: metrics.Histogram(r, "scheduler_framework_extension_point_duration_seconds", "Time of a part of an attempt. Filter includes scoring.",
 			doubling(0.0001, 2, 12), "extension_point", "status", "profile"),
@@ -71,17 +72,17 @@ func (m *instruments) moved(from, to state) {
 	m.incoming.WithLabelValues(queue, event).Inc()
 }
 
-func (m *instruments) phase(name string, err error, took time.Duration) {
+func (m *instruments) phase(pod *v1.Pod, name string, err error, took time.Duration) {
 	status := "Success"
 	if err != nil {
 		status = "Error"
 	}
-	m.phaseSeconds.WithLabelValues(name, status, m.profile).Observe(took.Seconds())
+	m.phaseSeconds.WithLabelValues(name, status, pod.Spec.SchedulerName).Observe(took.Seconds())
 }
 
-func (m *instruments) attempted(result string, took time.Duration) {
-	m.attempts.WithLabelValues(result, m.profile).Inc()
-	m.attemptSeconds.WithLabelValues(result, m.profile).Observe(took.Seconds())
+func (m *instruments) attempted(pod *v1.Pod, result string, took time.Duration) {
+	m.attempts.WithLabelValues(result, pod.Spec.SchedulerName).Inc()
+	m.attemptSeconds.WithLabelValues(result, pod.Spec.SchedulerName).Observe(took.Seconds())
 }
 
 func (m *instruments) rejected(r *algorithm.Rejection) {
@@ -100,7 +101,7 @@ func (m *instruments) scheduled(e *entry, now time.Time) {
 	if e.attempts >= mostAttempts {
 		attempts += "+"
 	}
-	m.attempted("scheduled", now.Sub(e.attempted))
+	m.attempted(e.pod, "scheduled", now.Sub(e.attempted))
 	m.tries.Observe(float64(e.attempts))
 	m.podSeconds.WithLabelValues(attempts).Observe(now.Sub(e.entered).Seconds())
 }

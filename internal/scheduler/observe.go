@@ -29,7 +29,7 @@ func (s *Scheduler) observed(obj metav1.Object, changed bool) {
 // pods. That watch and the other have no order between them, so the pod may be
 // known as bound already.
 func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
-	if pod.Spec.SchedulerName != s.config.Name || pod.Spec.NodeName != "" || algorithm.Finished(pod) {
+	if s.profileOf(pod) == nil || pod.Spec.NodeName != "" || algorithm.Finished(pod) {
 		return
 	}
 	id := algorithm.IDOf(pod)

@@ -48,7 +48,7 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 	if !r.Until.IsZero() && r.Until.Before(p.deadline) {
 		p.deadline = r.Until
 	}
-	if s.config.JudgeAlikeOnce && e.nominated == "" && r.Resets == nil {
+	if e.profile.ReplicasAlike && len(e.profile.Extenders) == 0 && e.nominated == "" && r.Resets == nil {
 		p.rejections[e.like()] = r
 	}
 	s.queue.sendToBack(e)
@@ -57,7 +57,7 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 		return
 	}
 	s.move(e, parked)
-	s.metrics.attempted("unschedulable", s.config.Clock.Since(e.attempted))
+	s.metrics.attempted(e.pod, "unschedulable", s.config.Clock.Since(e.attempted))
 	s.metrics.rejected(r)
 	if len(r.ByExtenders) > 0 { // which may change its mind with no change that berth can see
 		s.readWithin(e, s.backoff.next(e.id))

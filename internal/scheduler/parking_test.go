@@ -50,7 +50,7 @@ func TestChangeBetweenJudgingAndParkingIsNotLost(t *testing.T) {
 			scenario(t, func(api *server) {
 				api.create(Node("a").Taint("t", v1.TaintEffectNoSchedule), Pod("p"))
 				a, _ := api.s.take()
-				placement, err := api.s.cluster.Place(t.Context(), api.s.config.Profile, a.pod, 0)
+				placement, err := api.s.cluster.Place(t.Context(), api.profile(), a.pod, 0)
 				change(api)
 				api.s.conclude(nil, a, judgement{Placement: placement, err: err})
 				api.start()
@@ -145,7 +145,7 @@ func TestPassingTimeWakesThePodAtARulesDeadlineOrAfterFiveMinutes(t *testing.T) 
 
 func TestBurstOfChangesIsOneBatchAndLikePodsAreJudgedOnce(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.s.config.JudgeAlikeOnce = true
+		api.profile().ReplicasAlike = true
 		replica := func(i int) PodBuilder {
 			return whole(fmt.Sprint("web-", i)).With(func(p *v1.Pod) {
 				p.Spec.Volumes = []v1.Volume{{Name: fmt.Sprint("token-", i), VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}}}
@@ -171,7 +171,7 @@ func TestBurstOfChangesIsOneBatchAndLikePodsAreJudgedOnce(t *testing.T) {
 
 func TestNewPodIsNotRefusedOnALikePodsOutdatedAnswer(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.s.config.JudgeAlikeOnce = true
+		api.profile().ReplicasAlike = true
 		api.start(Node("a").Has("cpu=1"), whole("old"))
 		api.create(Node("a").Has("cpu=2")) // starts a batch, so that the next must wait
 		api.want("old", noCPU)
@@ -237,7 +237,7 @@ func TestTerminatingPodsAmidChurnLeaveNothingBehind(t *testing.T) {
 		got := api.seen()
 		equal(t, "binds", got.binds, nil)
 		equal(t, "events", len(got.events), 600)
-		equal(t, "jobs left", api.s.reads.Len()+api.s.statuses.Len()+len(api.s.events)+len(api.s.parking.rejections), 0)
+		equal(t, "jobs left", api.s.reads.Len()+api.s.statuses.Len()+api.s.events.Len()+len(api.s.parking.rejections), 0)
 	})
 }
 

@@ -58,14 +58,13 @@ func (s *Scheduler) evict(r *run, e *entry, p algorithm.Preemption, victims []al
 	node := p.Node
 	helps := func() bool {
 		pod := s.awaitNomination(r.open, e, node)
-		return pod != nil && s.cluster.IsEnough(r.open, s.config.Profile, pod, p)
+		return pod != nil && s.cluster.IsEnough(r.open, s.profileOf(pod), pod, p)
 	}
 	var refusal error
 	for wait := s.config.InitialBackoff; len(victims) > 0 && refusal == nil && helps(); {
 		switch err := call(r.work, func(ctx context.Context) error { return s.config.API.Evict(ctx, victims[0]) }); {
 		case err == nil:
-			s.config.Log.Info("Preempted a pod", "pod", victims[0].String(), "node", node, "by", e.id.String())
-			s.record(&Event{Pod: victims[0], Reason: "Preempted", Action: "Preempting", Note: fmt.Sprintf("Preempted by pod %s on node %s", e.id.UID, node)})
+			s.recordEviction(victims[0], e.id, node)
 			fallthrough
 		case apierrors.IsNotFound(err):
 			victims = victims[1:]

@@ -112,7 +112,7 @@ func TestAHigherPreemptorTakesOverTheVictimsOfALowerOne(t *testing.T) {
 
 func TestLikePodsEachGetVictimsOfTheirOwn(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.s.config.JudgeAlikeOnce = true
+		api.profile().ReplicasAlike = true
 		api.startFull(whole("p").Priority(5), whole("q").Priority(5), whole("r").Priority(5))
 		api.pass(time.Second)
 		api.remove("middle")
@@ -139,7 +139,7 @@ func TestANominationFromBeforeTheStartKeepsItsRoomEvenWhileThePodIsHeld(t *testi
 
 func TestPreemptionCanBeTurnedOff(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.s.config.DisablePreemption = true
+		api.profile().Preemption.Disabled = true
 		api.startFull(whole("urgent").Priority(5))
 		api.wantNominated("urgent", "")
 		equal(api.t, "evictions", api.seen().evictions, nil)

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// readyLimit is how long a pod's volumes and devices get to be made ready.
-	readyLimit = 10 * time.Minute
 	// landingLimit is how long after it failed a write may still land: an API server's own timeout.
 	landingLimit = time.Minute
 	// The cluster is looked at after firstLook, and then ever less often.
@@ -52,7 +50,7 @@ func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 		if err == nil {
 			err = s.awaitReady(wanted, p)
 		}
-		s.metrics.phase("PreBind", err, s.config.Clock.Since(p.began))
+		s.metrics.phase(p.pod, "PreBind", err, s.config.Clock.Since(p.began))
 		if r.open.Err() == nil && s.afterPreparing(e, p, err) {
 			s.sendToBind(r.open, e)
 		}
@@ -76,7 +74,7 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 			s.tell(e, errorStatus(err))
 		}
 		s.mu.Unlock()
-		if inDoubt = true; s.config.Clock.Since(p.began) >= readyLimit || !s.pause(wanted, wait) {
+		if inDoubt = true; s.config.Clock.Since(p.began) >= s.config.BindTimeout || !s.pause(wanted, wait) {
 			return true, err
 		}
 	}
@@ -109,8 +107,8 @@ func (s *Scheduler) awaitReady(ctx context.Context, p *preparation) error {
 		switch {
 		case ready || err != nil:
 			return err
-		case s.config.Clock.Since(p.began) >= readyLimit:
-			return fmt.Errorf("they were not ready within %v", readyLimit)
+		case s.config.Clock.Since(p.began) >= s.config.BindTimeout:
+			return fmt.Errorf("they were not ready within %v", s.config.BindTimeout)
 		case !s.pause(ctx, wait):
 			return ctx.Err()
 		}

@@ -86,7 +86,7 @@ func TestADeviceWhoseWriteIsInDoubtGoesToNobodyElseUntilThatCannotLand(t *testin
 		}},
 		"the server never recovers": {errBroken, func(api *server) {
 			api.want("p", "SchedulerError: "+errBroken.Error())
-			api.pass(readyLimit + 3500*time.Millisecond)
+			api.pass(api.s.config.BindTimeout + 3500*time.Millisecond)
 			equal(api.t, "pods that hold room", api.s.cluster.Size().Pods, 0)
 			api.remove("p")
 		}},
@@ -136,7 +136,7 @@ func TestAClaimAllocatedOutOfReachIsAllocatedAfresh(t *testing.T) {
 
 func TestAPodIsHeldInSilenceUntilItsClaimIsMade(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.s.config.JudgeAlikeOnce = true
+		api.profile().ReplicasAlike = true
 		api.start(Node("a"), Pod("p").With(func(p *v1.Pod) {
 			p.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "c", ResourceClaimTemplateName: new("t")}}
 		}))

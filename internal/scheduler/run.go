@@ -41,7 +41,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	defer context.AfterFunc(ctx, stop)()
 	r := &run{open: open, work: work}
 
-	var events sync.WaitGroup
+	var writers sync.WaitGroup
 	start := func(group *sync.WaitGroup, n int, worker func()) {
 		for range n {
 			group.Go(worker)
@@ -51,7 +51,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&r.tasks, statusWorkers, func() { serveQueue(open, s.statuses, s.writeStatus) })
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
 	start(&r.tasks, 1, func() { s.backoff.collect(open) })
-	start(&events, eventWorkers, func() { serveChannel(open, s.events, func(e *Event) { s.writeEvent(work, e) }) })
+	start(&writers, eventWorkers, func() { s.events.Serve(open, work) })
 
 	for open.Err() == nil && ctx.Err() == nil {
 		if a, ok := s.next(open); ok {
@@ -63,8 +63,8 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	s.Close()
 	r.tasks.Wait()
 	settled = work.Err() == nil && !s.hasDoubts()
-	start(&events, eventWorkers, func() { s.flushEvents(work) })
-	events.Wait()
+	start(&writers, eventWorkers, func() { s.events.Flush(work) })
+	writers.Wait()
 	return settled
 }
 

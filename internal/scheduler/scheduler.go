@@ -9,26 +9,28 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/events"
 )
 
 // API is what the loop asks of the API server. Errors are client-go's.
 type API interface {
-	Bind(ctx context.Context, pod *v1.Pod, node string) error
+	// Bind takes the profile that placed the pod, one of whose extenders may be its binder.
+	Bind(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node string) error
 	// Pod reads the pod that now has this namespace and name, whatever its UID.
 	Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error)
 	// SetStatus fails if the pod has changed since the version given.
 	SetStatus(ctx context.Context, pod *v1.Pod, condition v1.PodCondition, nominatedNode string) error
-	Record(ctx context.Context, event Event) error
+	events.Recorder
 
 	// Evict marks a victim as preempted, and deletes it. To it, a namesake is not found.
 	Evict(ctx context.Context, pod algorithm.PodID) error
@@ -44,29 +46,28 @@ type API interface {
 
 // Config sets up a [Scheduler]. Every field but Metrics is required.
 type Config struct {
-	// Name is the schedulerName of the pods to place.
-	Name    string
-	Profile *algorithm.Profile
-	Cluster *algorithm.Cluster
-	API     API
-	Clock   clock.WithTicker
-	Log     *slog.Logger
-	Metrics prometheus.Registerer
+	Profiles Profiles
+	Cluster  *algorithm.Cluster
+	API      API
+	Clock    clock.WithTicker
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
 
 	InitialBackoff, MaxBackoff time.Duration
-	DisablePreemption          bool
-
-	// JudgeAlikeOnce promises that no predicate tells apart pods that differ
-	// only as replicas do, so that one's rejection can stand for the others'.
-	JudgeAlikeOnce bool
+	// BindTimeout is how long a pod's volumes and devices get to be made ready.
+	BindTimeout time.Duration
 }
+
+// Profiles are by schedulerName. Pods that name none of them are left alone.
+type Profiles map[string]*algorithm.Profile
 
 // A Scheduler is the live loop. Its methods are safe for concurrent use.
 type Scheduler struct {
-	config  Config
-	cluster *algorithm.Cluster
-	backoff backoff
-	metrics *instruments
+	config   Config
+	profiles atomic.Pointer[Profiles]
+	cluster  *algorithm.Cluster
+	backoff  backoff
+	metrics  *instruments
 
 	// mu is taken before the cluster's lock, and never held across a call or a judgement.
 	mu              sync.Mutex
@@ -76,20 +77,19 @@ type Scheduler struct {
 	unsettledWrites int           // of preparations
 	stir            chan struct{} // tells the loop to look at the queue and the parking again
 
-	binds       chan *entry // unbuffered, so that placing cannot run far ahead of binding
-	reads       workqueue.TypedDelayingInterface[algorithm.PodID]
-	statuses    workqueue.TypedRateLimitingInterface[algorithm.PodID]
-	events      chan *Event
-	eventAlerts rate.Sometimes
+	binds    chan *entry // unbuffered, so that placing cannot run far ahead of binding
+	reads    workqueue.TypedDelayingInterface[algorithm.PodID]
+	statuses workqueue.TypedRateLimitingInterface[algorithm.PodID]
+	events   *events.Queue
 }
 
 // New returns a scheduler with no pods. Feed it, then call [Scheduler.Run] or
 // [Scheduler.Close].
 func New(config Config) *Scheduler {
-	return &Scheduler{
+	s := &Scheduler{
 		config:  config,
 		cluster: config.Cluster,
-		metrics: newInstruments(config.Metrics, config.Name, config.Cluster),
+		metrics: newInstruments(config.Metrics, config.Cluster),
 		backoff: newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
 		entries: map[algorithm.PodID]*entry{},
 		parking: parking{entries: map[*entry]struct{}{}, rejections: map[likeness]*algorithm.Rejection{}},
@@ -99,9 +99,23 @@ func New(config Config) *Scheduler {
 		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
-		events:      make(chan *Event, maxQueuedEvents),
-		eventAlerts: rate.Sometimes{Interval: time.Minute},
+		events: events.NewQueue(config.API, config.Clock, config.Log),
 	}
+	s.profiles.Store(&config.Profiles)
+	return s
+}
+
+// SetProfiles replaces the profiles by others of the same names, and has the parked
+// pods judged again. A pod that is being judged or bound keeps to the old ones.
+func (s *Scheduler) SetProfiles(profiles Profiles) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.profiles.Store(&profiles)
+	s.noteChange()
+}
+
+func (s *Scheduler) profileOf(pod *v1.Pod) *algorithm.Profile {
+	return (*s.profiles.Load())[pod.Spec.SchedulerName]
 }
 
 func (s *Scheduler) stirLoop() {

@@ -24,6 +24,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm/priorities"
 	"github.com/berth-scheduler/berth/internal/binding"
 	"github.com/berth-scheduler/berth/internal/devices"
+	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/volumes"
 )
@@ -90,10 +91,10 @@ func scenario(t *testing.T, test func(*server)) {
 	synctest.Test(t, func(t *testing.T) {
 		api := &server{t: t, began: time.Now(), metrics: prometheus.NewRegistry(), pods: map[string]*v1.Pod{}}
 		api.s = New(Config{
-			Name: "berth", API: api, Cluster: algorithm.NewCluster(clock.RealClock{}), Metrics: api.metrics,
+			API: api, Cluster: algorithm.NewCluster(clock.RealClock{}), Metrics: api.metrics,
 			Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler),
-			InitialBackoff: time.Second, MaxBackoff: time.Minute,
-			Profile: &algorithm.Profile{
+			InitialBackoff: time.Second, MaxBackoff: time.Minute, BindTimeout: 10 * time.Minute,
+			Profiles: Profiles{"berth": {
 				Predicates: []algorithm.NamedPredicate{
 					{Name: "Hook", Predicate: api},
 					{Name: "Taints", Predicate: predicates.Taints{}},
@@ -104,7 +105,7 @@ func scenario(t *testing.T, test func(*server)) {
 					{Name: "Devices", Predicate: devices.NewClaims()},
 				},
 				Priorities: []algorithm.WeightedPriority{{Name: "Least", Weight: 1, Priority: priorities.LeastRequested{}}},
-			},
+			}},
 		})
 		test(api)
 	})
@@ -204,7 +205,7 @@ func (api *server) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View
 	return algorithm.Filter{}, nil
 }
 
-func (api *server) Bind(_ context.Context, pod *v1.Pod, node string) error {
+func (api *server) Bind(_ context.Context, _ *algorithm.Profile, pod *v1.Pod, node string) error {
 	id := algorithm.IDOf(pod)
 	call := len(api.note(func(c *calls) {
 		c.binds, c.bindAt = append(c.binds, id.Name+">"+node), append(c.bindAt, time.Since(api.began))
@@ -305,8 +306,8 @@ func (api *server) Reset(_ context.Context, objects []metav1.Object) error {
 	return nil
 }
 
-func (api *server) Record(_ context.Context, e Event) error {
-	api.note(func(c *calls) { c.events = append(c.events, e.Pod.Name+" "+e.Reason) })
+func (api *server) Record(_ context.Context, e events.Event) error {
+	api.note(func(c *calls) { c.events = append(c.events, e.About.Name+" "+e.Reason) })
 	return nil
 }
 
@@ -355,3 +356,5 @@ func (api *server) wantTracked(want int) {
 		api.t.Errorf("%d pods are tracked, %d of them waiting; want %d", got, waiting, want)
 	}
 }
+
+func (api *server) profile() *algorithm.Profile { return (*api.s.profiles.Load())["berth"] }

@@ -22,10 +22,9 @@ type Outcome struct {
 // A Simulation places pods in a cluster as the live loop would, if every write
 // took effect at once.
 type Simulation struct {
-	Cluster           *algorithm.Cluster
-	Profile           *algorithm.Profile
-	Seed              uint64
-	DisablePreemption bool
+	Cluster   *algorithm.Cluster
+	ProfileOf func(*v1.Pod) *algorithm.Profile
+	Seed      uint64
 }
 
 // Run takes the pods as if they arrived in the order given. A pod that fits nowhere
@@ -66,13 +65,13 @@ func (s Simulation) attempt(ctx context.Context, e *entry) Outcome {
 		s.denominate(e)
 		return outcome
 	}
-	placement, err := s.Cluster.Place(ctx, s.Profile, e.pod, s.Seed)
+	placement, err := s.Cluster.Place(ctx, s.ProfileOf(e.pod), e.pod, s.Seed)
 	for err == nil && placement.Rejection != nil && !placement.Rejection.Held {
 		var helped bool
 		if helped, err = s.makeRoom(ctx, e, placement.Rejection, &outcome); !helped {
 			break
 		}
-		placement, err = s.Cluster.Place(ctx, s.Profile, e.pod, s.Seed)
+		placement, err = s.Cluster.Place(ctx, s.ProfileOf(e.pod), e.pod, s.Seed)
 	}
 	switch {
 	case err != nil:
@@ -94,10 +93,10 @@ func (s Simulation) makeRoom(ctx context.Context, e *entry, r *algorithm.Rejecti
 	for _, obj := range r.Resets {
 		s.Cluster.Set(obj)
 	}
-	if r.Resets != nil || s.DisablePreemption {
+	if r.Resets != nil || s.ProfileOf(e.pod).Preemption.Disabled {
 		return r.Resets != nil, nil
 	}
-	p, err := s.Cluster.Preempt(ctx, s.Profile, e.pod, r, s.Seed)
+	p, err := s.Cluster.Preempt(ctx, s.ProfileOf(e.pod), e.pod, r, s.Seed)
 	if p.Wait && e.nominated != "" { // for victims that the dump caught on their way out
 		s.Cluster.Look(func(v *algorithm.View) { p.Victims = leaving(v.Node(e.nominated)) })
 	} else if !p.Wait {

@@ -24,7 +24,7 @@ func TestSimulationFollowsTheQueueAndRetriesAfterPlacements(t *testing.T) {
 	} {
 		pods = append(pods, pod.Build())
 	}
-	placed, pending := Simulation{Cluster: Cluster(Node("a")), Profile: profile}.Run(t.Context(), pods)
+	placed, pending := Simulation{Cluster: Cluster(Node("a")), ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}.Run(t.Context(), pods)
 
 	var got []string
 	for _, o := range append(placed, pending...) {

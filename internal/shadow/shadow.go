@@ -19,16 +19,16 @@ import (
 // An Auditor keeps a cluster up to date, and judges each pod that enters it.
 type Auditor struct {
 	cluster            *algorithm.Cluster
-	profile            *algorithm.Profile
+	profileOf          atomic.Pointer[func(*v1.Pod) *algorithm.Profile]
 	log                *slog.Logger
 	bindings, refusals *prometheus.CounterVec
 	judging            atomic.Pointer[context.Context]
 }
 
 // New returns an auditor that judges nothing before [Auditor.Run].
-func New(cluster *algorithm.Cluster, profile *algorithm.Profile, log *slog.Logger, r prometheus.Registerer) *Auditor {
+func New(cluster *algorithm.Cluster, log *slog.Logger, r prometheus.Registerer) *Auditor {
 	a := &Auditor{
-		cluster: cluster, profile: profile, log: log,
+		cluster: cluster, log: log,
 		bindings: metrics.Counter(r, "berth_shadow_bindings_total", "Other schedulers' bindings, by what the Policy would have done: allowed, refused or unknown.", "result"),
 		refusals: metrics.Counter(r, "berth_shadow_refusals_total", "Other schedulers' bindings that the Policy would have refused, by rule.", "rule"),
 	}
@@ -37,6 +37,9 @@ func New(cluster *algorithm.Cluster, profile *algorithm.Profile, log *slog.Logge
 	}
 	return a
 }
+
+// SetProfiles gives the rules that bindings are judged by from now on. Call it before [Auditor.Run].
+func (a *Auditor) SetProfiles(of func(*v1.Pod) *algorithm.Profile) { a.profileOf.Store(&of) }
 
 // Run judges until ctx ends. Call it once the cluster is whole.
 func (a *Auditor) Run(ctx context.Context) {
@@ -65,7 +68,7 @@ func wasScheduled(pod *v1.Pod) bool {
 
 func (a *Auditor) judge(ctx context.Context, pod *v1.Pod) (result string) {
 	log := a.log.With("pod", algorithm.IDOf(pod).String(), "node", pod.Spec.NodeName, "schedulerName", pod.Spec.SchedulerName)
-	screening, err := a.cluster.Screen(ctx, a.profile, algorithm.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+	screening, err := a.cluster.Screen(ctx, (*a.profileOf.Load())(pod), algorithm.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
 	switch {
 	case err != nil:
 		log.Warn("Could not judge a binding", "err", err)

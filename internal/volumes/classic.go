@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -31,6 +33,12 @@ const (
 	AzureDisk Cloud = plugins.AzureDiskInTreePluginName
 	Cinder    Cloud = plugins.CinderInTreePluginName
 )
+
+// NewClassicLimit takes the default from the environment, as kube-scheduler did.
+func NewClassicLimit(cloud Cloud) ClassicLimit {
+	limit, _ := strconv.ParseInt(os.Getenv("KUBE_MAX_PD_VOLS"), 10, 32) // anything but a positive number means none
+	return ClassicLimit{Cloud: cloud, Default: limit}
+}
 
 // Watches implements [algorithm.Watcher].
 func (ClassicLimit) Watches() []algorithm.Kind { return claimKinds(algorithm.CSINodes) }

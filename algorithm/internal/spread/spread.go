@@ -22,9 +22,18 @@ type Constraint struct {
 	Selector labels.Selector
 }
 
-// Constraints returns those of the pod's constraints that have the given action.
-func Constraints(p *algorithm.Pod, action v1.UnsatisfiableConstraintAction) ([]Constraint, error) {
+// Constraints returns those of the pod's constraints that have the given action. A pod
+// with none of any action gets the defaults, which are about its [Siblings].
+func Constraints(p *algorithm.Pod, v *algorithm.View, defaults []v1.TopologySpreadConstraint, action v1.UnsatisfiableConstraintAction) ([]Constraint, error) {
 	var out []Constraint
+	if len(defaults) > 0 && len(p.Spec.TopologySpreadConstraints) == 0 {
+		siblings := Siblings(p, v)
+		for _, c := range defaults {
+			if c.WhenUnsatisfiable == action && !siblings.Empty() {
+				out = append(out, Constraint{c, siblings})
+			}
+		}
+	}
 	for i, c := range p.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable != action {
 			continue

@@ -1,0 +1,54 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/events"
+	"github.com/berth-scheduler/berth/internal/reload"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// A reloadable is work whose Policy can be replaced while it runs.
+type reloadable struct {
+	run    func(context.Context) error
+	reload func(context.Context, *policy.Policy) error
+	events events.Recorder // nil without a cluster
+}
+
+// following returns the work, together with following the rulebook's source if it has one.
+func (d daemon) following(b *rulebook, kube *genericclioptions.ConfigFlags, work reloadable) func(context.Context) error {
+	if b.source == nil {
+		return work.run
+	}
+	follower := &reload.Follower{Source: b.source, Text: b.text, Apply: work.reload, Log: d.log, Metrics: d.metrics, Events: work.events}
+	if work.events != nil {
+		follower.Self = events.Pod(ownPod(kube))
+	}
+	return func(ctx context.Context) error {
+		var following sync.WaitGroup
+		defer following.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		following.Go(func() { follower.Run(ctx) })
+		return work.run(ctx)
+	}
+}
+
+// ownPod returns the pod that the process runs in. Outside a cluster that is a
+// pod named after the host, which need not exist for events to be about it.
+func ownPod(kube *genericclioptions.ConfigFlags) algorithm.PodID {
+	host, _ := os.Hostname()
+	namespace, _, _ := kube.ToRawKubeConfigLoader().Namespace() // either is only a fallback
+	return algorithm.PodID{
+		Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), namespace, "default"),
+		Name:      cmp.Or(os.Getenv("POD_NAME"), host, "berth"),
+		UID:       types.UID(os.Getenv("POD_UID")),
+	}
+}

@@ -1,0 +1,150 @@
+package cmd
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/reload"
+	"github.com/berth-scheduler/berth/internal/safety"
+	"github.com/berth-scheduler/berth/internal/schedconfig"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// policyFlags choose the rules, for every command that judges.
+type policyFlags struct {
+	rules       *factory.Registry
+	kube        *genericclioptions.ConfigFlags
+	forExtender bool
+
+	file, provider, config        string
+	configMap, configMapNamespace string
+}
+
+func (f *policyFlags) addTo(c *cobra.Command) {
+	flags := c.Flags()
+	flags.StringVar(&f.file, "policy-config-file", "", "Policy `file` that names the predicates and priorities")
+	flags.StringVar(&f.configMap, "policy-configmap", "", "`name` of a ConfigMap that has the Policy, under "+policy.ConfigMapKey)
+	flags.StringVar(&f.configMapNamespace, "policy-configmap-namespace", metav1.NamespaceSystem, "the namespace of that ConfigMap")
+	flags.StringVar(&f.provider, "algorithm-provider", factory.DefaultProvider,
+		fmt.Sprintf("the rules to use without a Policy: %s or %s", factory.DefaultProvider, factory.ClusterAutoscalerProvider))
+	flags.StringVar(&f.config, "config", "", "KubeSchedulerConfiguration `file` to use in place of a Policy")
+	flags.Lookup("config").Hidden = f.forExtender
+	c.MarkFlagsMutuallyExclusive("policy-config-file", "policy-configmap", "algorithm-provider", "config")
+}
+
+// A rulebook is what those flags come to. It has a policy or a config.
+type rulebook struct {
+	policy *policy.Policy
+	source reload.Source // of the policy, if it has one
+	text   []byte
+
+	config *schedconfig.Config
+
+	profiles []schedconfig.Profile // without extenders; a Policy has one, without a name
+}
+
+// load prints the warnings, and returns all the faults as one error.
+func (f *policyFlags) load(c *cobra.Command) (*rulebook, error) {
+	switch {
+	case f.config != "" && f.forExtender:
+		return nil, usageError("a KubeSchedulerConfiguration has only rules that kube-scheduler runs itself; give the extender a Policy")
+	case f.config != "":
+		config, err := schedconfig.Load(f.config)
+		if err != nil {
+			return nil, err
+		}
+		note(c.ErrOrStderr(), "warning: ", config.Warnings().Error())
+		return &rulebook{config: config, profiles: config.Profiles}, nil
+	case f.configMap != "":
+		client, err := connect(f.kube)
+		if err != nil {
+			return nil, err
+		}
+		return f.read(c, &reload.ConfigMap{Client: client, Namespace: f.configMapNamespace, Name: f.configMap})
+	case f.file != "":
+		return f.read(c, reload.File(f.file))
+	case f.provider != factory.DefaultProvider && f.provider != factory.ClusterAutoscalerProvider:
+		return nil, usageError(fmt.Sprintf("there is no algorithm provider %q; use %s or %s", f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
+	}
+	return f.build(c, &policy.Policy{Extends: f.provider})
+}
+
+func (f *policyFlags) read(c *cobra.Command, source reload.Source) (*rulebook, error) {
+	text, err := source.Read(c.Context())
+	if err != nil {
+		return nil, err
+	}
+	p, err := policy.Read(source.String(), bytes.NewReader(text))
+	if p == nil {
+		return nil, err
+	}
+	b, err := f.build(c, p) // which repeats the faults that Read found
+	if err == nil {
+		b.source, b.text = source, text
+	}
+	return b, err
+}
+
+func (f *policyFlags) build(c *cobra.Command, p *policy.Policy) (*rulebook, error) {
+	note(c.ErrOrStderr(), "warning: ", p.Warnings().Error())
+	build := f.rules.Build
+	if f.forExtender {
+		build = f.rules.BuildExtender
+	}
+	profile, err := build(p)
+	switch {
+	case err != nil:
+		return nil, err
+	case f.forExtender && len(profile.Predicates)+len(profile.Priorities) == 0:
+		note(c.ErrOrStderr(), "warning: ", "the extender has no rules; it runs only those that its Policy lists")
+	case f.forExtender && len(p.Extenders) > 0:
+		note(c.ErrOrStderr(), "note: ", "an extender calls no others, so the Policy's extenders are left out")
+	case p.IsBlank():
+		note(c.ErrOrStderr(), "warning: ", "the Policy is empty, which means the default rules")
+	}
+	return &rulebook{policy: p, profiles: []schedconfig.Profile{{Profile: profile}}}, nil
+}
+
+// profileOf gives the first profile to a pod that names none of them.
+func (b *rulebook) profileOf(pod *v1.Pod) *algorithm.Profile {
+	return b.profiles[max(0, slices.IndexFunc(b.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == pod.Spec.SchedulerName }))].Profile
+}
+
+func (b *rulebook) hasExtenders() bool {
+	return b.policy != nil && len(b.policy.Extenders) > 0 || b.config != nil && len(b.config.Settings.Extenders) > 0
+}
+
+// addExtenders puts them in every profile.
+func (b *rulebook) addExtenders(options extender.ClientOptions) (err error) {
+	var clients extender.Clients
+	if b.config != nil {
+		clients, err = b.config.NewClients(options)
+	} else {
+		clients, err = extender.NewClients(b.policy, options)
+	}
+	for _, p := range b.profiles {
+		p.Extenders = clients.Named()
+	}
+	return err
+}
+
+func (b *rulebook) warnIfUnsafe(c *cobra.Command) {
+	for _, p := range b.profiles {
+		for _, guard := range safety.Missing(p.Profile) {
+			if b.config != nil {
+				note(c.ErrOrStderr(), "warning: ", fmt.Sprintf("the profile %s does not filter by %s, so %s", p.SchedulerName, guard.Plugin, guard.Risk))
+			} else {
+				note(c.ErrOrStderr(), "warning: ", fmt.Sprintf(`the Policy lacks %s, so %s; add it, or "extends": %q`, guard.Predicate, guard.Risk, factory.DefaultProvider))
+			}
+		}
+	}
+}

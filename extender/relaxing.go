@@ -1,0 +1,48 @@
+package extender
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/utils/lru"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/metrics"
+)
+
+// relaxing remembers what filter found of the predicates that have a relaxAfter.
+type relaxing struct {
+	opensAt  *lru.Cache // by pod, since a request to preempt leaves out the nodes that have room
+	told     *lru.Cache // the pods whose waivers have been reported
+	waivers  *prometheus.CounterVec
+	onWaived func(algorithm.PodID, string)
+}
+
+func newRelaxing(options Options) relaxing {
+	return relaxing{lru.New(remembered), lru.New(remembered), metrics.Relaxations(options.Metrics), options.OnWaived}
+}
+
+func (r relaxing) note(id algorithm.PodID, screening algorithm.Screening, dryRun bool) {
+	if screening.Passed == nil && !screening.OpensAt.IsZero() {
+		r.opensAt.Add(id, screening.OpensAt)
+	} else {
+		r.opensAt.Remove(id)
+	}
+	if _, told := r.told.Get(id); told || dryRun || screening.Waived == nil {
+		return
+	}
+	r.told.Add(id, nil)
+	for _, rule := range screening.Waived {
+		if r.waivers.WithLabelValues(rule).Inc(); r.onWaived != nil {
+			r.onWaived(id, rule)
+		}
+	}
+}
+
+// isOnlyWaiting reports whether a node has room for the pod, and will take it once predicates relax.
+func (h *Handler) isOnlyWaiting(id algorithm.PodID) (waiting bool) {
+	if at, ok := h.relaxing.opensAt.Get(id); ok {
+		h.cluster.Look(func(v *algorithm.View) { waiting = at.(time.Time).After(v.Now()) })
+	}
+	return waiting
+}

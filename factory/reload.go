@@ -1,0 +1,96 @@
+package factory
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/safety"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// Reload changes the rules and extenders of [Options.SchedulerName] in one step, and has
+// the parked pods judged again. It first lists whatever more the new rules read, for which
+// ctx sets the limit. It refuses a Policy that drops a predicate without which pods
+// would land where they cannot run. After an error nothing has changed.
+func (s *Scheduler) Reload(ctx context.Context, p *policy.Policy) error {
+	f := s.session.factory
+	profile, err := f.build(p)
+	if err != nil {
+		return err
+	}
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	if dropped := safety.Dropped(s.config.Profiles[f.options.SchedulerName], profile); dropped != nil {
+		return fmt.Errorf("the new Policy drops %s, which could put pods where they cannot run; put that back, or restart to do without", strings.Join(dropped, ", "))
+	}
+	if err := s.session.watchAlso(ctx, profile.Kinds()); err != nil {
+		return err
+	}
+	s.config.Profiles = maps.Clone(s.config.Profiles)
+	if s.config.Profiles[f.options.SchedulerName] = f.withOptions(*profile); s.follow != nil {
+		s.follow(s.config.Profiles)
+	}
+	return nil
+}
+
+// Reload is like [Scheduler.Reload], but any rule can be dropped. A pod that was refused
+// is judged again only when its scheduler next asks.
+func (e *Extender) Reload(ctx context.Context, p *policy.Policy) error {
+	profile, err := e.session.factory.options.Registry.BuildExtender(p)
+	if err != nil {
+		return err
+	}
+	e.session.mu.Lock()
+	defer e.session.mu.Unlock()
+	if err := e.session.watchAlso(ctx, profile.Kinds()); err != nil {
+		return err
+	}
+	e.profile = profile
+	e.handler.SetProfile(profile)
+	return nil
+}
+
+// forbiddenGrace lets a feed find out that a kind which it may not read is not served at all.
+const forbiddenGrace = 2 * time.Second
+
+// watchAlso returns once the kinds have been listed. Their feeds then last as long as
+// the session, even if a later Policy has no use for them. It is called with mu held.
+func (s *session) watchAlso(ctx context.Context, kinds []algorithm.Kind) error {
+	if s.to == nil {
+		return nil
+	}
+	old := *s.feeds.Load()
+	added := s.feedsFor(kinds, old)
+	watching, stop := context.WithCancel(s.watching)
+	running := new(sync.WaitGroup)
+	for _, f := range added {
+		running.Go(func() { f.run(watching, s.factory.client) })
+	}
+
+	var err error
+	began := time.Now()
+	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (done bool, _ error) { // err says more
+		err = unready(added)
+		forbidden := slices.ContainsFunc(added, func(f *feed) bool { return f.forbiddenVerbs() != "" })
+		return err == nil || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace, nil
+	})
+	if err != nil {
+		stop()
+		running.Wait()
+		for _, f := range added {
+			f.forgetAll()
+		}
+		return fmt.Errorf("cannot watch what the new rules read: %w", err)
+	}
+	s.watches.Go(func() { running.Wait(); stop() })
+	s.feeds.Store(new(slices.Concat(old, added)))
+	return nil
+}

@@ -1,0 +1,122 @@
+package celrule
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/checker"
+	"github.com/google/cel-go/common"
+	"github.com/google/cel-go/common/types"
+	"k8s.io/apiserver/pkg/cel/library"
+
+	"github.com/berth-scheduler/berth/internal/nearest"
+)
+
+// A Source is a rule as a Policy gives it.
+type Source struct {
+	Name, Expression, When, Message string
+}
+
+// A Fault is one thing wrong with a [Source].
+type Fault struct {
+	Key        string // "expression" or "when"
+	Cause, Fix string
+}
+
+// MaxCost is the most that an expression may cost, in CEL's units, which are about
+// one to an operation. That is estimated at load, and enforced on loops as they run.
+const MaxCost = 100_000
+
+// The sizes that the estimate takes the objects' lists, maps and texts to have.
+const assumedElements, assumedCharacters = 32, 256
+
+type assumedSizes struct{}
+
+func (assumedSizes) EstimateSize(node checker.AstNode) *checker.SizeEstimate {
+	switch node.Type().Kind() {
+	case types.ListKind, types.MapKind:
+		return &checker.SizeEstimate{Max: assumedElements}
+	case types.StringKind, types.BytesKind, types.DynKind:
+		return &checker.SizeEstimate{Max: assumedCharacters}
+	}
+	return &checker.SizeEstimate{Min: 1, Max: 1}
+}
+
+func (assumedSizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+	return nil
+}
+
+// A compilation is the work on one of a source's two texts.
+type compilation struct {
+	*Compiler
+	env       *cel.Env
+	key, text string
+	faults    []Fault
+}
+
+// compile returns nil after a fault.
+func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
+	if strings.TrimSpace(c.text) == "" {
+		c.fault(common.NoLocation, "it is missing or empty", "write one that gives "+wanted)
+		return nil
+	}
+	checked, issues := c.env.Compile(c.text)
+	if errs := issues.Errors(); len(errs) > 0 { // the later ones mostly follow from the first
+		cause := strings.TrimSuffix(errs[0].Message, " (in container '')")
+		c.fault(errs[0].Location, fmt.Sprintf("%.200s", cause), c.fixFor(cause))
+		return nil
+	}
+	if gives := checked.OutputType(); gives.Kind() != types.DynKind && !slices.Contains(kinds, gives.Kind()) {
+		c.fault(common.NoLocation, "it gives a value of type "+gives.String(), "make it give "+wanted)
+	}
+	if cost, err := c.env.EstimateCost(checked, &library.CostEstimator{SizeEstimator: assumedSizes{}}); err != nil || cost.Max > MaxCost {
+		c.fault(common.NoLocation, fmt.Sprintf("it could cost %d for each node, and the limit is %d", cost.Max, MaxCost), "nest fewer loops")
+	}
+	if c.faults != nil {
+		return nil
+	}
+	if p := c.takeApart(checked.NativeRep()); c.faults == nil {
+		return p
+	}
+	return nil
+}
+
+func (c *compilation) fault(at common.Location, cause, fix string) {
+	if lines := strings.Split(c.text, "\n"); at.Line() > 0 && at.Line() <= len(lines) {
+		line := []rune(lines[at.Line()-1])
+		rest := string(line[min(max(at.Column(), 0), len(line)):])
+		if rest == "" {
+			cause = fmt.Sprintf("at the end of its line %d: %s", at.Line(), cause)
+		} else {
+			cause = fmt.Sprintf("at its line %d, column %d, %.24q: %s", at.Line(), at.Column()+1, rest, cause)
+		}
+	}
+	c.faults = append(c.faults, Fault{c.key, cause, fix})
+}
+
+// fixFor reads the checker's message, which quotes the name that it does not know.
+func (c *compilation) fixFor(message string) string {
+	_, name, _ := strings.Cut(strings.TrimSuffix(message, "'"), "'")
+	ownNames := []string{podName, nodeName, peersName, siblingsName, podsName, requestName, allocatableName, usedName, freeName, startingName, countName, countOnName, countInName}
+	var known []string
+	switch isField, isName := strings.HasPrefix(message, "undefined field"), strings.HasPrefix(message, "undeclared reference"); {
+	case isField && isHidden(name):
+		return "use another field, since rules cannot read this one"
+	case isName && slices.Contains(ownNames, name):
+		return "move it to the expression, since when reads only the pod"
+	case isField && slices.Contains(ownNames, name):
+		return fmt.Sprintf("call it, as %s(...)", name)
+	case isField && c.schema.pathsTo(name) != nil:
+		return "did you mean " + strings.Join(c.schema.pathsTo(name), " or ") + "?"
+	case isField:
+		known = c.schema.fieldNames()
+	case isName:
+		known = ownNames
+	}
+	if meant, ok := nearest.Among(name, known); ok && meant != name {
+		return fmt.Sprintf("did you mean %q?", meant)
+	}
+	return "correct the expression"
+}

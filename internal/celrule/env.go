@@ -1,0 +1,125 @@
+package celrule
+
+import (
+	"reflect"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/ext"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apiserver/pkg/cel/library"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// The names that an expression can use, besides those of CEL and its libraries.
+const (
+	podName      = "pod"
+	nodeName     = "node"
+	peersName    = "peers"
+	siblingsName = "siblings"
+	podsName     = "pods"
+
+	requestName     = "request"
+	allocatableName = "allocatable"
+	usedName        = "used"
+	freeName        = "free"
+	startingName    = "starting"
+	countName       = "count"
+	countOnName     = "countOn"
+	countInName     = "countIn"
+)
+
+// A Compiler makes rules of expressions. The rules keep no state, so clusters can share them.
+type Compiler struct {
+	schema         *schema
+	podOnly, whole *cel.Env
+}
+
+// NewCompiler takes some milliseconds, so one should serve a whole Policy.
+func NewCompiler() (*Compiler, error) {
+	s := &schema{byGoType: map[reflect.Type]*objectType{}, byName: map[string]*objectType{}}
+	pod, node, pods := s.typeOf(reflect.TypeFor[v1.Pod]()), s.typeOf(reflect.TypeFor[v1.Node]()), podSetType()
+	text := cel.StringType
+	// A figure without a binding comes from the engine: see figure.go.
+	figure := func(name string, args []*cel.Type, binding ...cel.OverloadOpt) cel.EnvOption {
+		return cel.Function(name, cel.MemberOverload("berth_"+name, args, cel.IntType, binding...))
+	}
+
+	podOnly, err := cel.NewEnv(
+		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.EnableMacroCallTracking(),
+		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+		ext.Strings(ext.StringsVersion(2)), ext.Sets(), ext.Math(ext.MathVersion(1)), ext.Bindings(ext.BindingsVersion(0)), ext.TwoVarComprehensions(),
+		library.Quantity(), library.Lists(), library.Regex(), library.SemverLib(library.SemverVersion(1)),
+		func(env *cel.Env) (*cel.Env, error) { // last, since the libraries add types to the one it replaces
+			s.Provider = env.CELTypeProvider()
+			return cel.CustomTypeProvider(s)(env)
+		},
+		cel.Variable(podName, pod),
+		figure(requestName, []*cel.Type{pod, text}, cel.BinaryBinding(request)),
+	)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := podOnly.Extend(
+		cel.Variable(nodeName, node), cel.Variable(peersName, pods), cel.Variable(siblingsName, pods),
+		cel.Function(podsName,
+			cel.Overload("berth_pods", []*cel.Type{text}, pods, cel.UnaryBinding(func(selector ref.Val) ref.Val { return selectPods(types.String(""), selector) })),
+			cel.Overload("berth_pods_in", []*cel.Type{text, text}, pods, cel.BinaryBinding(selectPods))),
+		figure(allocatableName, []*cel.Type{node, text}, cel.BinaryBinding(allocatable)),
+		figure(usedName, []*cel.Type{node, text}), figure(freeName, []*cel.Type{node, text}), figure(startingName, []*cel.Type{node}),
+		figure(countName, []*cel.Type{pods}), figure(countOnName, []*cel.Type{pods, node}), figure(countInName, []*cel.Type{pods, node, text}),
+	)
+	return &Compiler{s, podOnly, whole}, err
+}
+
+// A podValue is the variable pod.
+type podValue struct {
+	object
+	pod *algorithm.Pod
+}
+
+// appendTo includes the requests, which are not always those that the fields show.
+func (p podValue) appendTo(key []byte) []byte {
+	for _, r := range p.pod.Requests {
+		key = appendValue(appendText(key, string(r.Name)), types.Int(r.Amount))
+	}
+	return p.object.appendTo(key)
+}
+
+func request(pod, name ref.Val) ref.Val {
+	return types.Int(pod.(podValue).pod.Request(v1.ResourceName(name.(types.String))))
+}
+
+func allocatable(node, name ref.Val) ref.Val {
+	resource := v1.ResourceName(name.(types.String))
+	amount := node.(object).value.Addr().Interface().(*v1.Node).Status.Allocatable[resource]
+	if resource == v1.ResourceCPU {
+		return types.Int(amount.MilliValue())
+	}
+	return types.Int(amount.Value())
+}
+
+// podScope has the variables that depend on the pod alone.
+type podScope struct{ pod podValue }
+
+func (s *schema) scopeOf(p *algorithm.Pod) podScope {
+	return podScope{podValue{s.valueOf(reflect.ValueOf(p.Pod)).(object), p}}
+}
+
+func (podScope) Parent() cel.Activation { return nil }
+
+func (s podScope) ResolveName(name string) (any, bool) {
+	if name == podName {
+		return s.pod, true
+	}
+	return podSet{name: name}, name == peersName || name == siblingsName
+}
+
+// nodeScope has the variable node.
+type nodeScope struct{ node ref.Val }
+
+func (nodeScope) Parent() cel.Activation { return nil }
+
+func (s nodeScope) ResolveName(name string) (any, bool) { return s.node, name == nodeName }

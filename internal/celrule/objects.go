@@ -1,0 +1,134 @@
+package celrule
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// An object is part of an API object, as an expression sees it. A field that is
+// absent has its zero value.
+type object struct {
+	*objectType
+	value reflect.Value
+}
+
+// valueOf follows the types that [schema.typeOf] gives.
+func (s *schema) valueOf(v reflect.Value) ref.Val {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() {
+			return s.valueOf(reflect.Zero(v.Type().Elem()))
+		}
+		return s.valueOf(v.Elem())
+	case reflect.String:
+		return types.String(v.String())
+	case reflect.Bool:
+		return types.Bool(v.Bool())
+	case reflect.Int, reflect.Int32, reflect.Int64:
+		return types.Int(v.Int())
+	case reflect.Slice:
+		elements := make([]ref.Val, v.Len())
+		for i := range elements {
+			elements[i] = s.valueOf(v.Index(i))
+		}
+		return types.NewRefValList(types.DefaultTypeAdapter, elements)
+	case reflect.Map:
+		return s.mapOf(v)
+	}
+	if t := s.byGoType[v.Type()]; t != nil {
+		return object{t, v}
+	}
+	switch v := v.Interface().(type) {
+	case resource.Quantity:
+		return types.String(v.String())
+	case metav1.Time:
+		return types.Timestamp{Time: v.UTC()}
+	case intstr.IntOrString:
+		if v.Type == intstr.Int {
+			return types.Int(v.IntVal)
+		}
+		return types.String(v.StrVal)
+	}
+	return types.DefaultTypeAdapter.NativeToValue(v.Interface())
+}
+
+func (s *schema) mapOf(v reflect.Value) ref.Val {
+	if texts, ok := v.Interface().(map[string]string); ok {
+		if _, found := texts[v1.LastAppliedConfigAnnotation]; found { // which repeats the environment
+			texts = maps.Clone(texts)
+			delete(texts, v1.LastAppliedConfigAnnotation)
+		}
+		return types.NewStringStringMap(types.DefaultTypeAdapter, texts)
+	}
+	entries := make(map[ref.Val]ref.Val, v.Len())
+	for key, value := range v.Seq2() {
+		entries[s.valueOf(key)] = s.valueOf(value)
+	}
+	return types.NewRefValMap(types.DefaultTypeAdapter, entries)
+}
+
+func (o object) field(name ref.Val) (reflect.Value, bool) {
+	text, _ := name.(types.String)
+	f, ok := o.fields[string(text)]
+	if !ok {
+		return reflect.Value{}, false
+	}
+	return o.value.FieldByIndex(f.index), true
+}
+
+func (o object) Get(name ref.Val) ref.Val {
+	if v, ok := o.field(name); ok {
+		return o.schema.valueOf(v)
+	}
+	return types.NewErr("no such field: %v", name)
+}
+
+func (o object) IsSet(name ref.Val) ref.Val {
+	v, ok := o.field(name)
+	if v.Kind() == reflect.Slice || v.Kind() == reflect.Map {
+		size, _ := o.schema.valueOf(v).(interface{ Size() ref.Val })
+		return types.Bool(size.Size() != types.IntZero)
+	}
+	return types.Bool(ok && !v.IsZero())
+}
+
+func (o object) Equal(other ref.Val) ref.Val {
+	return types.Bool(bytes.Equal(appendValue(nil, o), appendValue(nil, other)))
+}
+
+// appendTo appends the fields that are set, in the manner of [appendValue].
+func (o object) appendTo(key []byte) []byte {
+	for _, field := range slices.Sorted(maps.Keys(o.fields)) {
+		if name := types.String(field); o.IsSet(name) == types.True {
+			key = appendValue(appendText(key, field), o.Get(name))
+		}
+	}
+	return key
+}
+
+func (o object) Type() ref.Type                               { return o.cel }
+func (o object) Value() any                                   { return o }
+func (o object) ConvertToType(to ref.Type) ref.Val            { return convertOpaque(o.cel, to) }
+func (o object) ConvertToNative(to reflect.Type) (any, error) { return nil, cannotConvert(o.cel, to) }
+
+// convertOpaque serves the values whose type is all that they can be converted to.
+func convertOpaque(from *types.Type, to ref.Type) ref.Val {
+	if to == types.TypeType {
+		return from
+	}
+	return types.NewErr("cannot convert a %s to a %s", from.TypeName(), to.TypeName())
+}
+
+func cannotConvert(from *types.Type, to reflect.Type) error {
+	return fmt.Errorf("cannot convert a %s to a %v", from.TypeName(), to)
+}

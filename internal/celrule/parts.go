@@ -1,0 +1,183 @@
+package celrule
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"k8s.io/apiserver/pkg/cel/library"
+)
+
+// A program is an expression taken apart.
+type program struct {
+	schema *schema
+	inputs []input
+	// rest is the expression with a variable in the place of each input: @0, @1 and so on.
+	rest part
+}
+
+// An input has one of its last three fields.
+type input struct {
+	text          string
+	ofPod, ofNode part
+	figure        *figure
+}
+
+// A part can be evaluated by itself.
+type part struct{ cel.Program }
+
+// eval returns an error as a value, which && and || may yet have no use for.
+func (p part) eval(scope cel.Activation) ref.Val {
+	value, _, err := p.Eval(scope)
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	return value
+}
+
+// A splitter replaces the inputs of a checked expression by variables.
+type splitter struct {
+	*compilation
+	tree    *ast.AST
+	program *program
+}
+
+func (c *compilation) takeApart(tree *ast.AST) *program {
+	s := splitter{c, tree, &program{schema: c.schema}}
+	s.split(tree.Expr(), nil)
+	s.program.rest = s.plan(tree.Expr())
+	return s.program
+}
+
+// split is given the variables of the loops around e.
+func (s splitter) split(e ast.Expr, loopVars []string) {
+	var in input
+	switch reads := readsOf(e, loopVars, nil); {
+	case isFigure(e):
+		in.figure = s.figure(e, loopVars)
+	case reads == readsPod:
+		in.ofPod = s.plan(e)
+	case reads == readsNode:
+		in.ofNode = s.plan(e)
+	default:
+		for child, declared := range children(e) {
+			s.split(child, slices.Concat(loopVars, declared))
+		}
+		return
+	}
+	in.text, _ = cel.ExprToString(e, s.tree.SourceInfo()) // it is only for explanations
+	name := "@" + strconv.Itoa(len(s.program.inputs))
+	e.SetKindCase(ast.NewExprFactory().NewIdent(e.ID(), name))
+	s.tree.SetReference(e.ID(), ast.NewIdentReference(name, nil))
+	s.program.inputs = append(s.program.inputs, in)
+}
+
+// figure insists on what lets the engine be asked ahead of any node.
+func (s splitter) figure(e ast.Expr, loopVars []string) *figure {
+	f := &figure{name: e.AsCall().FunctionName()}
+	for arg := range children(e) {
+		at := s.tree.SourceInfo().GetStartLocation(arg.ID())
+		switch reads := readsOf(arg, loopVars, nil); {
+		case arg.Kind() == ast.IdentKind && reads == readsNode:
+		case reads&^readsPod != 0:
+			s.fault(at, "the arguments of "+f.name+" can depend only on the pod", "give it node itself, and no loop's variable")
+		default:
+			p := s.plan(arg)
+			if f.args = append(f.args, p); reads == 0 && p.Program != nil {
+				if err, failed := p.eval(cel.NoVars()).(*types.Err); failed {
+					s.fault(at, err.Error(), "correct the expression")
+				}
+			}
+		}
+	}
+	return f
+}
+
+func (s splitter) plan(e ast.Expr) part {
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	if hasLoop(e) { // counting takes longer than most expressions do
+		options = append(options, cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(MaxCost))
+	}
+	alone := ast.NewAST(ast.NewExprFactory().CopyExpr(e), s.tree.SourceInfo())
+	p, err := s.env.PlanProgram(ast.NewCheckedAST(alone, s.tree.TypeMap(), s.tree.ReferenceMap()), options...)
+	if err != nil {
+		s.fault(s.tree.SourceInfo().GetStartLocation(e.ID()), err.Error(), "correct the expression")
+	}
+	return part{p}
+}
+
+// reads is a set of the things that part of an expression depends on.
+type reads uint8
+
+const (
+	readsPod reads = 1 << iota
+	readsNode
+	readsFigure
+	readsLoop // the variable of a loop around it
+)
+
+func readsOf(e ast.Expr, outer, inner []string) (r reads) {
+	switch name := e.AsIdent(); {
+	case isFigure(e):
+		r = readsFigure
+	case e.Kind() != ast.IdentKind || slices.Contains(inner, name):
+	case slices.Contains(outer, name):
+		r = readsLoop
+	case strings.TrimPrefix(name, ".") == nodeName:
+		r = readsNode
+	case slices.Contains([]string{podName, peersName, siblingsName}, strings.TrimPrefix(name, ".")):
+		r = readsPod
+	}
+	for child, declared := range children(e) {
+		r |= readsOf(child, outer, slices.Concat(inner, declared))
+	}
+	return r
+}
+
+func hasLoop(e ast.Expr) (found bool) {
+	ast.PreOrderVisit(e, ast.NewExprVisitor(func(e ast.Expr) { found = found || e.Kind() == ast.ComprehensionKind }))
+	return found
+}
+
+// children yields each, with the variables that e declares for it.
+func children(e ast.Expr) iter.Seq2[ast.Expr, []string] {
+	var plain []ast.Expr
+	switch e.Kind() {
+	case ast.ComprehensionKind:
+		loop := e.AsComprehension()
+		all := []string{loop.AccuVar(), loop.IterVar(), loop.IterVar2()}
+		return func(yield func(ast.Expr, []string) bool) {
+			_ = yield(loop.IterRange(), nil) && yield(loop.AccuInit(), nil) &&
+				yield(loop.LoopCondition(), all) && yield(loop.LoopStep(), all) && yield(loop.Result(), all[:1])
+		}
+	case ast.CallKind:
+		if e.AsCall().IsMemberFunction() {
+			plain = append(plain, e.AsCall().Target())
+		}
+		plain = append(plain, e.AsCall().Args()...)
+	case ast.SelectKind:
+		plain = append(plain, e.AsSelect().Operand())
+	case ast.ListKind:
+		plain = e.AsList().Elements()
+	case ast.MapKind:
+		for _, entry := range e.AsMap().Entries() {
+			plain = append(plain, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
+		}
+	case ast.StructKind:
+		for _, entry := range e.AsStruct().Fields() {
+			plain = append(plain, entry.AsStructField().Value())
+		}
+	}
+	return func(yield func(ast.Expr, []string) bool) {
+		for _, child := range plain {
+			if !yield(child, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package celrule
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// A rule is what a [Predicate] and a [Priority] have in common.
+type rule struct {
+	Source
+	expression, when *program // when may be nil
+}
+
+func (c *Compiler) rule(source Source, wanted string, kinds ...types.Kind) (rule, []Fault) {
+	expression := compilation{Compiler: c, env: c.whole, key: "expression", text: source.Expression}
+	when := compilation{Compiler: c, env: c.podOnly, key: "when", text: source.When}
+	r := rule{Source: source, expression: expression.compile(wanted, kinds...)}
+	if source.When != "" {
+		r.when = when.compile(aBool, types.BoolKind)
+	}
+	return r, slices.Concat(expression.faults, when.faults)
+}
+
+const (
+	aBool  = "true or false"
+	aScore = "a number from 0 to 100"
+)
+
+func (r rule) appliesTo(p *algorithm.Pod) (bool, error) {
+	if r.when == nil {
+		return true, nil
+	}
+	applies, err := asBool(r.when.ofPod(p))
+	if err != nil {
+		return false, fmt.Errorf("when: %w", err)
+	}
+	return applies, nil
+}
+
+// A Predicate passes the nodes for which its expression is true. An error refuses the node.
+type Predicate struct{ rule }
+
+// Predicate returns faults, or else a rule.
+func (c *Compiler) Predicate(source Source) (Predicate, []Fault) {
+	r, faults := c.rule(source, aBool, types.BoolKind)
+	return Predicate{r}, faults
+}
+
+const failed = algorithm.Refused + 1
+
+// Filter implements [algorithm.Predicate].
+func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	applies, err := r.appliesTo(p)
+	if err != nil {
+		v.Warn(err)
+		return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf("%s failed: %.200v", r.Name, err), Unresolvable: true}}, nil
+	} else if !applies {
+		return algorithm.Filter{}, nil
+	}
+	run := r.expression.prepare(p, v)
+	return algorithm.Filter{
+		Check: func(n *algorithm.Node) algorithm.Verdict {
+			fits, err := asBool(run.at(n))
+			if err != nil {
+				v.Warn(err)
+				return failed
+			}
+			return algorithm.FitsIf(fits)
+		},
+		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
+			if _, err := asBool(run.at(n)); err != nil {
+				return []algorithm.Reason{{Text: "node(s) caused an error in " + r.Name, Detail: err.Error(), Unresolvable: true}}
+			}
+			return []algorithm.Reason{{Text: r.Message, Detail: run.describe(n), Unresolvable: !run.readsPods}}
+		},
+		Reads: run.reads(),
+	}, nil
+}
+
+// A Priority gives each node the value of its expression. An error gives 0.
+type Priority struct{ rule }
+
+// Priority returns faults, or else a rule.
+func (c *Compiler) Priority(source Source) (Priority, []Fault) {
+	r, faults := c.rule(source, aScore, types.IntKind, types.UintKind, types.DoubleKind)
+	return Priority{r}, faults
+}
+
+// Scorer implements [algorithm.Priority].
+func (r Priority) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	applies, err := r.appliesTo(p)
+	if err != nil {
+		v.Warn(err)
+		return algorithm.Scorer{Reads: algorithm.PerDomain(), Score: func(*algorithm.Node) int64 {
+			v.Warn(err) // again, for an explanation
+			return 0
+		}}, nil
+	} else if !applies {
+		return algorithm.Scorer{}, nil
+	}
+	run := r.expression.prepare(p, v)
+	return algorithm.Scorer{Reads: run.reads(), Score: func(n *algorithm.Node) int64 {
+		score, err := asScore(run.at(n))
+		if err != nil {
+			v.Warn(err)
+		}
+		return score
+	}}, nil
+}
+
+func asBool(value ref.Val) (bool, error) {
+	if b, ok := value.(types.Bool); ok {
+		return bool(b), nil
+	}
+	return false, unusable(value, aBool)
+}
+
+func asScore(value ref.Val) (int64, error) {
+	score := -1.0
+	switch number := value.(type) {
+	case types.Int:
+		score = float64(number)
+	case types.Uint:
+		score = float64(number)
+	case types.Double:
+		score = float64(number)
+	}
+	if score >= 0 && score <= algorithm.MaxScore {
+		return int64(score), nil
+	}
+	return 0, unusable(value, aScore)
+}
+
+func unusable(value ref.Val, wanted string) error {
+	if err, ok := value.(*types.Err); ok {
+		return err
+	}
+	return fmt.Errorf("the result is %.40s, not %s", fmt.Sprint(value), wanted)
+}

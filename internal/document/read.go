@@ -1,0 +1,66 @@
+package document
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/textfile"
+)
+
+// MaxSize is the size in bytes of the largest text, which is also the most that a ConfigMap holds.
+const MaxSize = 1 << 20
+
+// maxDepth keeps the parsers, which recurse, within a small stack.
+const maxDepth = 100
+
+const wrongFile = "check that this is the right file"
+
+// Read returns those documents of a text that are not empty. As in kube-scheduler, a
+// text that opens with { is JSON, and any other is YAML. The name is for messages.
+// An error in the text is of type [Faults].
+func Read(name string, r io.Reader) ([]*Value, error) {
+	text, err := io.ReadAll(io.LimitReader(textfile.Decode(r), MaxSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", name, err)
+	}
+	if len(text) > MaxSize {
+		return nil, Faults{{File: name, Cause: "it can be 1 MiB at most", Fix: wrongFile}}
+	}
+	documents, faults := parse(Place{File: name}, string(text))
+	return documents, faults.Err()
+}
+
+// Documents is [Read] on the text of a value, such as one of a ConfigMap's. If its
+// lines are not those of the file, messages count from its start, and name it by the key.
+func (v *Value) Documents(key string) ([]*Value, Faults) {
+	if v.block != nil {
+		return parse(*v.block, v.Text)
+	}
+	return parse(Place{File: fmt.Sprintf("%s (the value of %q)", v.File, key)}, v.Text)
+}
+
+// parse takes the place of the text's line 0 and column 0.
+func parse(origin Place, text string) (documents []*Value, faults Faults) {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	switch plain := withoutComments(text); {
+	case strings.TrimSpace(plain) == "":
+	case strings.HasPrefix(strings.TrimSpace(plain), "{"):
+		documents, faults = parseJSON(origin, plain)
+	default:
+		documents, faults = parseYAML(origin, text)
+	}
+	if faults != nil && strings.Contains(text, "{{") {
+		faults[0].Fix = renderIt
+	}
+	return slices.DeleteFunc(documents, func(v *Value) bool { return v.Kind == Null }), faults
+}
+
+const renderIt = "this looks like a template, so render it first"
+
+func (p Place) plus(line, column int) Place { return Place{p.File, p.Line + line, p.Column + column} }
+
+func tooDeep(at Place) Faults {
+	return Faults{at.Fault(fmt.Sprintf("values can be nested %d deep at most", maxDepth), wrongFile)}
+}

@@ -1,0 +1,141 @@
+package document
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// maxAliased bounds what aliases can stand for, in bytes. Each value counts as valueSize, and its text.
+const maxAliased, valueSize = MaxSize, 16
+
+type yamlText struct {
+	origin  Place
+	lines   []string
+	aliased int
+}
+
+func parseYAML(origin Place, text string) (documents []*Value, faults Faults) {
+	y := &yamlText{origin: origin, lines: strings.Split(text, "\n")}
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var node yaml.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, Faults{y.syntaxFault(err)}
+		}
+		for _, root := range node.Content {
+			v, faults := y.value(root, 0, false)
+			if faults != nil {
+				return nil, faults
+			}
+			documents = append(documents, v)
+		}
+	}
+}
+
+func (y *yamlText) syntaxFault(err error) Fault {
+	cause, at := err.Error(), Place{File: y.origin.File}
+	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
+		if cause = load.Message; load.Mark.Line > 0 {
+			at = y.origin.plus(load.Mark.Line, load.Mark.Column)
+		}
+		if strings.HasPrefix(cause, "exceeded max depth") { // the parser has a limit too, a far higher one
+			return tooDeep(Place{File: at.File})[0]
+		} else if load.Stage == yaml.ReaderStage {
+			return at.Fault(cause, "save the file as UTF-8 text")
+		}
+		if from := load.ContextMark.Line; from > 0 && from != load.Mark.Line {
+			cause += fmt.Sprintf(" %s that starts on line %d", load.ContextMsg, y.origin.Line+from)
+		}
+	}
+	return at.Fault(fmt.Sprintf("%.160s", cause), "correct the YAML")
+}
+
+func (y *yamlText) value(n *yaml.Node, depth int, aliased bool) (*Value, Faults) {
+	v := &Value{Place: y.origin.plus(n.Line, n.Column)}
+	if aliased {
+		y.aliased += valueSize + len(n.Value)
+	}
+	switch {
+	case depth > maxDepth:
+		return nil, tooDeep(v.Place)
+	case y.aliased > maxAliased:
+		return nil, Faults{v.Fault("aliases can stand for 1 MiB at most", wrongFile)}
+	case n.Kind == yaml.AliasNode:
+		return y.value(n.Alias, depth, true)
+	case n.Kind == yaml.ScalarNode:
+		y.scalar(n, v)
+		return v, nil
+	}
+	v.Kind = List
+	for _, child := range n.Content {
+		element, faults := y.value(child, depth+1, aliased)
+		if faults != nil {
+			return nil, faults
+		}
+		v.Elements = append(v.Elements, element)
+	}
+	if n.Kind == yaml.MappingNode {
+		return objectOf(v)
+	}
+	return v, nil
+}
+
+// objectOf takes a list of keys and values in turn.
+func objectOf(list *Value) (*Value, Faults) {
+	v := &Value{Place: list.Place, Kind: Object}
+	var merged []Member
+	for pair := range slices.Chunk(list.Elements, 2) {
+		switch key, value := pair[0], pair[1]; {
+		case key.Kind == Object || key.Kind == List:
+			return nil, Faults{key.Fault("found "+key.Describe()+" in the place of a key", "correct the YAML")}
+		case key.bare && key.Text == "<<" && (value.Kind == Object || value.Kind == List):
+			for _, from := range append(value.Elements, value) {
+				merged = append(merged, from.Members...)
+			}
+		default:
+			v.Members = append(v.Members, Member{key.Place, key.Text, value})
+		}
+	}
+	has, own := map[string]bool{}, len(v.Members)
+	for i, m := range slices.Concat(v.Members, merged) {
+		if !has[m.Key] && i >= own {
+			v.Members = append(v.Members, m)
+		}
+		has[m.Key] = true
+	}
+	return v, nil
+}
+
+func (y *yamlText) scalar(n *yaml.Node, v *Value) {
+	v.Kind, v.Text, v.bare = String, n.Value, n.Style == 0
+	var decoded any
+	switch tag, truth := n.ShortTag(), false; {
+	case tag == "!!null":
+		v.Kind, v.Text = Null, ""
+	case tag == "!!int" || tag == "!!float":
+		_ = n.Decode(&decoded) // a number that cannot be had stays text
+	case (v.bare || tag == "!!bool") && n.Decode(&truth) == nil: // as in Kubernetes, yes and no are among these
+		decoded = truth
+	case n.Style&yaml.LiteralStyle != 0:
+		v.block = y.originOfBlock(n)
+	}
+	if literal, err := json.Marshal(decoded); decoded != nil && err == nil {
+		v.Kind, v.literal = Scalar, literal
+	}
+}
+
+func (y *yamlText) originOfBlock(n *yaml.Node) *Place {
+	for i, line := range strings.Split(n.Value, "\n") {
+		if line != "" && n.Line+i < len(y.lines) && strings.HasSuffix(y.lines[n.Line+i], line) {
+			return new(y.origin.plus(n.Line, len(y.lines[n.Line+i])-len(line)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package schedconfig
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/devices"
+	"github.com/berth-scheduler/berth/internal/volumes"
+)
+
+// rules are what the plugins of one profile come to, by name.
+type rules struct {
+	filters    map[string][]algorithm.Predicate
+	scorers    map[string]algorithm.Priority
+	preemption algorithm.PreemptionSettings
+}
+
+func defaultRules() rules {
+	return rules{
+		filters: map[string][]algorithm.Predicate{
+			nodeUnschedulable:  {predicates.Cordon{}},
+			nodeName:           {predicates.HostName{}},
+			taintToleration:    {predicates.Taints{}},
+			nodeAffinity:       {predicates.NodeAffinity{}},
+			nodePorts:          {predicates.HostPorts{}},
+			nodeResourcesFit:   {predicates.Resources{}},
+			volumeRestrictions: {volumes.Conflicts{}},
+			nodeVolumeLimits:   {volumes.AttachLimits{}},
+			volumeBinding:      {volumes.Binding{}},
+			volumeZone:         {volumes.Zones{}},
+			podTopologySpread:  {predicates.TopologySpread{}},
+			interPodAffinity:   {predicates.PodAffinity{}},
+			dynamicResources:   {devices.NewClaims()},
+			ebsLimits:          {volumes.NewClassicLimit(volumes.EBS)},
+			gcePDLimits:        {volumes.NewClassicLimit(volumes.GCEPD)},
+			azureDiskLimits:    {volumes.NewClassicLimit(volumes.AzureDisk)},
+			cinderLimits:       {volumes.NewClassicLimit(volumes.Cinder)},
+		},
+		scorers: map[string]algorithm.Priority{
+			taintToleration:    priorities.SoftTaints{},
+			nodeAffinity:       priorities.PreferredNodes{},
+			nodeResourcesFit:   priorities.LeastRequested{},
+			podTopologySpread:  priorities.TopologySpread{},
+			interPodAffinity:   priorities.PodAffinity{HardWeight: 1},
+			balancedAllocation: priorities.Balanced{},
+			imageLocality:      priorities.ImageLocality{},
+		},
+	}
+}
+
+func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfile) *algorithm.Profile {
+	running := c.readPlugins(path.Child("plugins"), cmp.Or(given.Plugins, &configv1.Plugins{}))
+	r := c.readArguments(path.Child("pluginConfig"), given.PluginConfig)
+
+	profile := &algorithm.Profile{ReplicasAlike: true, Preemption: r.preemption}
+	profile.Preemption.Disabled = !running[postFilter].has(defaultPreemption)
+	add := func(name string, rules ...algorithm.Predicate) {
+		for _, rule := range rules {
+			profile.Predicates = append(profile.Predicates, algorithm.NamedPredicate{Name: name, Predicate: rule})
+		}
+	}
+	add(schedulingGates, predicates.Gates{})
+	if running[preFilter].has(nodeAffinity) {
+		add(nodeAffinity, predicates.NamedNodes{})
+	}
+	for _, p := range running[filter] {
+		add(p.Name, r.filters[p.Name]...)
+	}
+	add(declaredFeatures, predicates.Features{})
+	for _, p := range running[score] {
+		if rule := r.scorers[p.Name]; rule != nil {
+			profile.Priorities = append(profile.Priorities, algorithm.WeightedPriority{Name: p.Name, Weight: int64(max(1, ptr.Deref(p.Weight, 0))), Priority: rule})
+		}
+	}
+	return profile
+}
