@@ -11,6 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/policy"
 )
 
 const benchNodes, benchPods, benchApps = 5000, 5000, 200
@@ -52,6 +53,25 @@ func BenchmarkPlace(b *testing.B) {
 	}
 }
 
+// BenchmarkOwnRules shows what a recipe in CEL adds to the default rules. Two thirds of the nodes are spot.
+func BenchmarkOwnRules(b *testing.B) {
+	pods, rng := make([]*v1.Pod, benchPods), rand.New(rand.NewPCG(1, 2))
+	for i := range pods {
+		pods[i] = replicaOf(rng.IntN(benchApps)).Named(fmt.Sprint("new-", i)).Build()
+	}
+	recipe, err := policy.Load("../examples/policies/spot-share.yaml")
+	if err != nil {
+		b.Fatal(err)
+	}
+	for name, p := range map[string]*policy.Policy{"default": nil, "spot-share": recipe} {
+		profile, err := factory.NewRegistry().Build(p)
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Run(name, func(b *testing.B) { placeAll(b, profile, pods, benchCluster) })
+	}
+}
+
 func placeAll(b *testing.B, profile *algorithm.Profile, pods []*v1.Pod, newCluster func() *algorithm.Cluster) {
 	b.Helper()
 	for b.Loop() {
@@ -86,7 +106,8 @@ func benchCluster() *algorithm.Cluster {
 	cluster := algorithm.NewCluster(clock.RealClock{})
 	for i := range benchNodes {
 		name := fmt.Sprint("node-", i)
-		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(fmt.Sprint("pool=", i%5)).Build())
+		labels := fmt.Sprint("pool=", i%5, ",karpenter.sh/capacity-type=", [...]string{"on-demand", "spot", "spot"}[i/15%3])
+		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(labels).Build())
 		cluster.Set(fixture.Pod(fmt.Sprint("old-", i)).Labels(fmt.Sprint("app=old-", i%benchApps)).Requests("cpu=100m,memory=256Mi").On(name).Build())
 	}
 	for app := range benchApps {

@@ -36,7 +36,7 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 			w := newWorld(seed, []int{4, 14, 14, 70}[seed%4])
 			probes := make([]*v1.Pod, 6)
 			for i := range probes {
-				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i))).Build()
+				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i))).UnscheduledSince(w.clock.Now().Add(time.Duration(i) * time.Hour)).Build()
 			}
 			for step := range 100 {
 				change := w.step()
@@ -68,7 +68,7 @@ func explain(t *testing.T, c *algorithm.Cluster, profile *algorithm.Profile, pod
 	return e
 }
 
-// churnProfiles between them have every built-in rule, and own rules of each kind.
+// churnProfiles between them have every built-in rule, and own and CEL rules of each kind.
 func churnProfiles(t *testing.T) []*algorithm.Profile {
 	t.Helper()
 	rules := factory.NewRegistry()
@@ -99,6 +99,18 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 			{"name": "Zoned", "weight": 1, "argument": {"labelPreference": {"label": "topology.kubernetes.io/zone", "presence": true}}},
 			{"name": "Curve", "weight": 1, "argument": {"requestedToCapacityRatioArguments": {
 				"shape": [{"utilization": 0, "score": 1}, {"utilization": 90, "score": 10}], "resources": [{"name": "cpu"}, {"name": "example.com/gpu", "weight": 3}]}}}]
+	}`, `{
+		"predicates": [
+			{"name": "PodFitsResources"},
+			{"name": "Share", "argument": {"cel": {"when": "has(pod.metadata.labels.tier)",
+				"expression": "node.metadata.labels[?'topology.kubernetes.io/zone'] == optional.of('a') || 2 * peers.countIn(node, 'rack') <= peers.count()"}}},
+			{"name": "Few", "argument": {"cel": {"expression": "pods('*', 'app=' + pod.metadata.labels.app).countOn(node) < 2 || size(node.spec.taints) > 0"}}},
+			{"name": "Calm", "relaxAfter": "1h", "argument": {"cel": {"expression": "node.starting() < 1 && node.free('cpu') >= 2 * pod.request('cpu')"}}}],
+		"priorities": [
+			{"name": "Tolerated", "weight": 1, "argument": {"cel": {"expression": "50 * size(node.spec.taints.filter(t, pod.spec.tolerations.exists(o, o.key == t.key)))"}}},
+			{"name": "Apart", "weight": 1, "argument": {"cel": {"expression": "60 / (1 + siblings.countOn(node)) + 30 * pods('tier').countIn(node, 'rack')"}}},
+			{"name": "Roomy", "weight": 1, "argument": {"cel": {"expression": "100 * node.free('memory') / node.allocatable('memory') - peers.count()"}}},
+			{"name": "Both", "weight": 1, "argument": {"cel": {"expression": "node.used('pods') + peers.countOn(node)"}}}]
 	}`} {
 		p, err := policy.Read("policy", strings.NewReader(text))
 		if err != nil {
@@ -217,7 +229,8 @@ func (w *world) step() string {
 			func() { pod.DeletionTimestamp = &metav1.Time{} },
 			func() { pod.Labels["tier"] = "front" },
 			func() { pod.Spec.Containers[0].Resources.Requests = fixture.Resources("cpu=700m") },
-			func() { pod.Status.Phase = v1.PodFailed },
+			func() { pod.Status.Phase = fixture.Pick(r, v1.PodFailed, v1.PodPending, v1.PodRunning) },
+			func() { pod.OwnerReferences = nil },
 		)()
 		return w.set(pod)
 	case action < 17:

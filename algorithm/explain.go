@@ -3,7 +3,10 @@ package algorithm
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -121,6 +124,9 @@ func (v *View) refusals(stages []stage, n *Node) []Refusal {
 			v.err = nil
 		} else if verdict != Fits {
 			for _, reason := range s.reasons(n, verdict) {
+				if s.isRelaxable() {
+					reason.Detail = strings.TrimPrefix(fmt.Sprint(reason.Detail, "; the rule gives way in ", s.relaxesAt.Sub(v.now).Round(time.Second)), "; ")
+				}
 				out = append(out, Refusal{*s.rule, reason})
 			}
 		}

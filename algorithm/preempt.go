@@ -116,7 +116,17 @@ func (v *View) choose(ctx context.Context, list *shortlist, candidates []Candida
 	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool {
 		return len(c.Victims) == 0 || slices.ContainsFunc(c.Victims, func(p AssignedPod) bool { return p.Priority >= priority })
 	})
-	slices.SortStableFunc(candidates, func(a, b Candidate) int { return a.harm(v.now).compare(b.harm(v.now)) })
+	preferences := v.preferences(ctx, list.profile, list.pod, v.All())
+	harmOf := func(candidate Candidate) harm {
+		h, n := candidate.harm(v.now), c.node(candidate.Node.Name)
+		for _, preference := range preferences {
+			if n == nil || !preference.passing.Has(n) {
+				h.waivers++
+			}
+		}
+		return h
+	}
+	slices.SortStableFunc(candidates, func(a, b Candidate) int { return harmOf(a).compare(harmOf(b)) })
 	for _, best := range candidates {
 		if slices.ContainsFunc(slices.Concat(best.Victims, best.Spared), func(p AssignedPod) bool { return c.pods[p.PodID] == nil }) {
 			return Preemption{Wait: true} // fewer victims may do now
@@ -149,6 +159,7 @@ func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemptio
 // harm is what evicting a candidate's victims costs, from the weightiest part down.
 type harm struct {
 	violations, highest, sum, victims int64
+	waivers                           int64     // of relaxed predicates, which never justify worse evictions
 	started                           time.Time // of the first to start among those of the highest priority
 }
 
@@ -169,7 +180,7 @@ func (c *Candidate) harm(now time.Time) harm {
 
 func (h harm) compare(other harm) int {
 	return cmp.Or(cmp.Compare(h.violations, other.violations), cmp.Compare(h.highest, other.highest),
-		cmp.Compare(h.sum, other.sum), cmp.Compare(h.victims, other.victims), other.started.Compare(h.started))
+		cmp.Compare(h.sum, other.sum), cmp.Compare(h.victims, other.victims), cmp.Compare(h.waivers, other.waivers), other.started.Compare(h.started))
 }
 
 // MarkPreempted records that a victim's eviction has begun, or has been given up.

@@ -2,6 +2,7 @@ package algorithm
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -102,4 +103,21 @@ func (list *shortlist) opensAt(among NodeSet) (at time.Time) {
 		return time.Time{}
 	}
 	return at
+}
+
+// countedByPreferences returns the earlier pods whose placement could change what a
+// relaxed predicate prefers. The preferences must have been worked out under a trace.
+func (v *View) countedByPreferences(profile *Profile, p *Pod, earlier iter.Seq[*Unplaced]) (peers []*Unplaced) {
+	for i := 0; i < len(profile.Predicates) && earlier != nil; i++ {
+		predicate := &profile.Predicates[i]
+		if !v.hasCome(v.relaxesAt(predicate, p)) {
+			continue
+		}
+		for u := range earlier {
+			if u.ID() != IDOf(p) && (v.cluster.trace.saw(&predicate.Name, sawPods) || v.wouldCount(u.pod, p, func(rule *string) bool { return rule == &predicate.Name })) {
+				peers = append(peers, u)
+			}
+		}
+	}
+	return peers
 }

@@ -11,7 +11,7 @@ type Screening struct {
 	// Awaits, if set, is an earlier pod whose placement could change the answer.
 	// No other field counts then.
 	Awaits *Unplaced
-	// Peers are earlier pods that a predicate counts, but that cannot change its answer any more.
+	// Peers are earlier pods that a predicate counts, but that cannot change which nodes pass any more.
 	Peers []*Unplaced
 
 	// Refusals has an element for each node offered, which is nil if the node
@@ -63,6 +63,7 @@ func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, ear
 		}
 		if out.OpensAt = list.opensAt(offered); feasible.Len() > 0 {
 			out.Waived = v.waived(ctx, list, feasible)
+			out.Peers = append(out.Peers, v.countedByPreferences(profile, p, earlier)...)
 			out.Passed = &Unplaced{pod: newAssignedPod(offer.Pod, ""), nodes: feasible, since: c.nodesAdded}
 		}
 	})

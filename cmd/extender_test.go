@@ -35,7 +35,7 @@ func TestExtenderBehindTheRealKubeScheduler(t *testing.T) {
 
 func startExtender(t *testing.T, c *testcluster.Cluster, args ...string) process {
 	t.Helper()
-	e := startBerth(t, "extender", append(args, "--kubeconfig", c.Kubeconfig, "--policy-config-file", zoneAndRacks)...)
+	e := startBerth(t, "extender", append([]string{"--kubeconfig", c.Kubeconfig, "--policy-config-file", zoneAndRacks}, args...)...)
 	testcluster.Eventually(t, "the extender", func() bool { return strings.Contains(e.Log(), "Answering schedulers") })
 	return e
 }

@@ -19,7 +19,7 @@ import (
 type reloadable struct {
 	run    func(context.Context) error
 	reload func(context.Context, *policy.Policy) error
-	events events.Recorder // nil without a cluster
+	events events.Recorder // nil where nothing is to be written
 }
 
 // following returns the work, together with following the rulebook's source if it has one.
@@ -27,7 +27,7 @@ func (d daemon) following(b *rulebook, kube *genericclioptions.ConfigFlags, work
 	if b.source == nil {
 		return work.run
 	}
-	follower := &reload.Follower{Source: b.source, Text: b.text, Apply: work.reload, Log: d.log, Metrics: d.metrics, Events: work.events}
+	follower := &reload.Follower{Source: b.source, Text: b.text, Policy: b.policy, Apply: work.reload, Log: d.log, Metrics: d.metrics, Events: work.events}
 	if work.events != nil {
 		follower.Self = events.Pod(ownPod(kube))
 	}

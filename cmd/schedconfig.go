@@ -1,10 +1,15 @@
 package cmd
 
 import (
+	"cmp"
+	"math"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/internal/schedconfig"
@@ -23,6 +28,9 @@ func (f *scheduleFlags) adopt(c *cobra.Command, config *schedconfig.Config) {
 	}
 
 	adopt(c, "kubeconfig", f.kube.KubeConfig, s.ClientConnection.Kubeconfig)
+	if s.ClientConnection.QPS < 0 {
+		s.ClientConnection.QPS = math.MaxFloat32 // no limit
+	}
 	adopt(c, "kube-api-qps", &f.qps, s.ClientConnection.QPS)
 	adopt(c, "kube-api-burst", &f.burst, int(s.ClientConnection.Burst))
 	f.content.ContentType, f.content.AcceptContentTypes = s.ClientConnection.ContentType, s.ClientConnection.AcceptContentTypes
@@ -30,6 +38,9 @@ func (f *scheduleFlags) adopt(c *cobra.Command, config *schedconfig.Config) {
 	from, to := s.LeaderElection, &f.election
 	if !c.Flags().Changed("leader-elect") {
 		to.enabled = ptr.Deref(from.LeaderElect, true)
+	}
+	if slices.ContainsFunc(config.Profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == v1.DefaultSchedulerName }) {
+		from.ResourceName = cmp.Or(from.ResourceName, configv1.SchedulerDefaultLockObjectName) // so that the two never place the same pod
 	}
 	adopt(c, "leader-elect-resource-name", &to.config.Name, from.ResourceName)
 	adopt(c, "leader-elect-resource-namespace", &to.config.Namespace, from.ResourceNamespace)

@@ -111,14 +111,14 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		return err
 	}
 
-	run := s.Run
+	work := reloadable{s.Run, s.Reload, events.NewWriter(client, f.options.SchedulerName)}
 	if f.shadow {
-		run = s.RunShadow
+		work.run, work.events = s.RunShadow, nil
 	} else if lease != nil {
-		run = func(ctx context.Context) error { return s.RunElected(ctx, lease.Lead) }
+		work.run = func(ctx context.Context) error { return s.RunElected(ctx, lease.Lead) }
 	}
 	health.Ready = s.Ready
-	return d.run(c.Context(), d.following(book, f.kube, reloadable{run, s.Reload, events.NewWriter(client, f.options.SchedulerName)}),
+	return d.run(c.Context(), d.following(book, f.kube, work),
 		port{what: "health checks", address: f.listen, handler: health.Routes()},
 		port{what: "health checks", address: f.healthListen, handler: health.Routes()})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -156,7 +157,9 @@ const peerGrace = 500 * time.Millisecond
 
 // graceFor returns when the last of the peers' graces ends.
 func (g *gate) graceFor(peers []*algorithm.Unplaced) (end time.Time) {
-	for i := 0; i < len(peers) && len(g.profile.Load().Priorities) > 0; i++ {
+	profile := g.profile.Load()
+	ranks := len(profile.Priorities) > 0 || slices.ContainsFunc(profile.Predicates, func(p algorithm.NamedPredicate) bool { return p.RelaxAfter > 0 })
+	for i := 0; i < len(peers) && ranks; i++ {
 		if at := g.holds[peers[i].ID()].until.Add(peerGrace - g.options.HoldLimit); at.After(end) {
 			end = at
 		}

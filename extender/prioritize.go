@@ -21,7 +21,7 @@ func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	var weights int64
+	var weights int64 // a relaxed predicate can add more, which only widens the leads
 	for _, priority := range profile.Priorities {
 		weights += priority.Weight
 	}

@@ -39,10 +39,13 @@ func (r relaxing) note(id algorithm.PodID, screening algorithm.Screening, dryRun
 	}
 }
 
+// attemptLimit is how long after a request to filter the same attempt's request to preempt may come.
+const attemptLimit = 10 * time.Second
+
 // isOnlyWaiting reports whether a node has room for the pod, and will take it once predicates relax.
 func (h *Handler) isOnlyWaiting(id algorithm.PodID) (waiting bool) {
 	if at, ok := h.relaxing.opensAt.Get(id); ok {
-		h.cluster.Look(func(v *algorithm.View) { waiting = at.(time.Time).After(v.Now()) })
+		h.cluster.Look(func(v *algorithm.View) { waiting = at.(time.Time).Add(attemptLimit).After(v.Now()) })
 	}
 	return waiting
 }

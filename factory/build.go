@@ -107,7 +107,7 @@ func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPred
 			rule, name = compiled(b, (*celrule.Compiler).Predicate, path, entry.Name, entry.Argument.CEL)
 		}
 		if entry.Argument == nil && entry.RelaxAfter != nil && slices.Contains(b.registry.predicates.builtins, entry.Name) {
-			b.fault(path.Child("relaxAfter"), fmt.Sprintf("%s cannot be relaxed", entry.Name), "remove this; it is for rules with an argument, and registered ones")
+			b.fault(path.Child("relaxAfter"), fmt.Sprintf("%s cannot be relaxed", entry.Name), "remove this, which is for rules with an argument and registered ones")
 		}
 		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil })
 		if rule != nil && !repeated {

@@ -39,6 +39,8 @@ func TestOnARealServer(t *testing.T) {
 		"deleting the pod that repels another wakes it":     repellingPodGoes,
 		"a gated pod is left alone":                         gatedPodIsLeftAlone,
 		"a pod whose claim is missing stays pending":        claimStaysPending,
+		"a reload waits for the watches that it needs":      reloadWaitsForItsWatches,
+		"a change to a Service wakes a pod":                 changedServiceWakesAPod,
 
 		"a burst of pods gets each device once":                   eachDeviceOnce,
 		"a new claim is not mistaken for its namesake":            provisionedThenRecreated,

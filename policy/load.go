@@ -40,7 +40,7 @@ func Read(name string, r io.Reader) (*Policy, error) {
 		return nil, err
 	}
 	root, warnings, faults := document.Quarry{
-		Kind: "Policy", Key: ConfigMapKey, Hint: "policy",
+		Kind: "Policy", Group: "kubescheduler.config.k8s.io", Key: ConfigMapKey, Hint: "policy",
 		Resembles: func(v *document.Value) bool {
 			return slices.ContainsFunc([]string{"predicates", "priorities", "extenders", "extends"}, func(key string) bool { return v.Get(key) != nil })
 		},

@@ -23,4 +23,4 @@ predicates:
         expression: |
           'topology.kubernetes.io/zone' in node.metadata.labels &&
           peers.countIn(node, 'topology.kubernetes.io/zone') < int(pod.metadata.annotations['example.com/max-per-zone'])
-        message: node(s) were in a zone with enough pods of the workload
+        message: node(s) had no zone, or one with enough pods of the workload

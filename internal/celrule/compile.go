@@ -10,8 +10,6 @@ import (
 	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apiserver/pkg/cel/library"
-
-	"github.com/berth-scheduler/berth/internal/nearest"
 )
 
 // A Source is a rule as a Policy gives it.
@@ -30,11 +28,14 @@ type Fault struct {
 const MaxCost = 100_000
 
 // The sizes that the estimate takes the objects' lists, maps and texts to have.
-const assumedElements, assumedCharacters = 32, 256
+const assumedElements, assumedContainers, assumedCharacters = 32, 4, 256
 
 type assumedSizes struct{}
 
 func (assumedSizes) EstimateSize(node checker.AstNode) *checker.SizeEstimate {
+	if path := node.Path(); len(path) > 0 && slices.Contains([]string{"containers", "initContainers", "names"}, path[len(path)-1]) { // the last is of an image
+		return &checker.SizeEstimate{Max: assumedContainers}
+	}
 	switch node.Type().Kind() {
 	case types.ListKind, types.MapKind:
 		return &checker.SizeEstimate{Max: assumedElements}
@@ -74,7 +75,7 @@ func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 	if cost, err := c.env.EstimateCost(checked, &library.CostEstimator{SizeEstimator: assumedSizes{}}); err != nil || cost.Max > MaxCost {
 		c.fault(common.NoLocation, fmt.Sprintf("it could cost %d for each node, and the limit is %d", cost.Max, MaxCost), "nest fewer loops")
 	}
-	if c.faults != nil {
+	if c.lint(checked.NativeRep()); c.faults != nil {
 		return nil
 	}
 	if p := c.takeApart(checked.NativeRep()); c.faults == nil {
@@ -94,29 +95,4 @@ func (c *compilation) fault(at common.Location, cause, fix string) {
 		}
 	}
 	c.faults = append(c.faults, Fault{c.key, cause, fix})
-}
-
-// fixFor reads the checker's message, which quotes the name that it does not know.
-func (c *compilation) fixFor(message string) string {
-	_, name, _ := strings.Cut(strings.TrimSuffix(message, "'"), "'")
-	ownNames := []string{podName, nodeName, peersName, siblingsName, podsName, requestName, allocatableName, usedName, freeName, startingName, countName, countOnName, countInName}
-	var known []string
-	switch isField, isName := strings.HasPrefix(message, "undefined field"), strings.HasPrefix(message, "undeclared reference"); {
-	case isField && isHidden(name):
-		return "use another field, since rules cannot read this one"
-	case isName && slices.Contains(ownNames, name):
-		return "move it to the expression, since when reads only the pod"
-	case isField && slices.Contains(ownNames, name):
-		return fmt.Sprintf("call it, as %s(...)", name)
-	case isField && c.schema.pathsTo(name) != nil:
-		return "did you mean " + strings.Join(c.schema.pathsTo(name), " or ") + "?"
-	case isField:
-		known = c.schema.fieldNames()
-	case isName:
-		known = ownNames
-	}
-	if meant, ok := nearest.Among(name, known); ok && meant != name {
-		return fmt.Sprintf("did you mean %q?", meant)
-	}
-	return "correct the expression"
 }

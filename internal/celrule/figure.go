@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
@@ -52,6 +53,9 @@ func (r *run) prepareFigure(f *figure) (ref.Val, gauge) {
 		default:
 			return types.MaybeNoSuchOverloadErr(value), gauge{}
 		}
+	}
+	if strings.HasPrefix(f.name, countName) && set.name == "" {
+		return types.NoSuchOverloadErr(), gauge{}
 	}
 	r.readsPods = true
 	if f.name == countName {

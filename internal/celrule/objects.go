@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// An object is part of an API object, as an expression sees it. A field that is
-// absent has its zero value.
+// An object is part of an API object, as an expression sees it. A field that is absent
+// is empty or zero, unless the API tells that from its zero value, as for runAsUser.
 type object struct {
 	*objectType
 	value reflect.Value
@@ -62,17 +62,27 @@ func (s *schema) valueOf(v reflect.Value) ref.Val {
 	return types.DefaultTypeAdapter.NativeToValue(v.Interface())
 }
 
+// maxText is the length of the longest annotation that can be read. Any pod's
+// owner writes those, and a single call on a long text could hold up all scheduling.
+const maxText = 4096
+
 func (s *schema) mapOf(v reflect.Value) ref.Val {
-	if texts, ok := v.Interface().(map[string]string); ok {
-		if _, found := texts[v1.LastAppliedConfigAnnotation]; found { // which repeats the environment
-			texts = maps.Clone(texts)
-			delete(texts, v1.LastAppliedConfigAnnotation)
-		}
+	texts, isPlain := v.Interface().(map[string]string)
+	for key, text := range texts {
+		isPlain = isPlain && key != v1.LastAppliedConfigAnnotation && len(text) <= maxText
+	}
+	if isPlain {
 		return types.NewStringStringMap(types.DefaultTypeAdapter, texts)
 	}
 	entries := make(map[ref.Val]ref.Val, v.Len())
 	for key, value := range v.Seq2() {
-		entries[s.valueOf(key)] = s.valueOf(value)
+		switch name := key.String(); {
+		case name == v1.LastAppliedConfigAnnotation: // which repeats the environment
+		case len(texts[name]) > maxText:
+			entries[types.String(name)] = types.NewErr("the value of %s is longer than %d bytes", name, maxText)
+		default:
+			entries[types.String(name)] = s.valueOf(value)
+		}
 	}
 	return types.NewRefValMap(types.DefaultTypeAdapter, entries)
 }
@@ -87,10 +97,11 @@ func (o object) field(name ref.Val) (reflect.Value, bool) {
 }
 
 func (o object) Get(name ref.Val) ref.Val {
-	if v, ok := o.field(name); ok {
-		return o.schema.valueOf(v)
+	v, ok := o.field(name)
+	if !ok || v.Kind() == reflect.Pointer && v.IsNil() && o.schema.byGoType[v.Type().Elem()] == nil {
+		return types.NewErr("no such key: %v", name)
 	}
-	return types.NewErr("no such field: %v", name)
+	return o.schema.valueOf(v)
 }
 
 func (o object) IsSet(name ref.Val) ref.Val {

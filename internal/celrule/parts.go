@@ -85,7 +85,7 @@ func (s splitter) figure(e ast.Expr, loopVars []string) *figure {
 		switch reads := readsOf(arg, loopVars, nil); {
 		case arg.Kind() == ast.IdentKind && reads == readsNode:
 		case reads&^readsPod != 0:
-			s.fault(at, "the arguments of "+f.name+" can depend only on the pod", "give it node itself, and no loop's variable")
+			s.fault(at, "the arguments of "+f.name+" can depend only on the pod", "write them out, with no variable of a loop or of cel.bind, and node only as itself")
 		default:
 			p := s.plan(arg)
 			if f.args = append(f.args, p); reads == 0 && p.Program != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/berth-scheduler/berth/algorithm"
 )
@@ -23,6 +24,9 @@ const everyNamespace = "*"
 func podSetType() *types.Type { return types.NewOpaqueType("Pods") }
 
 func selectPods(namespace, selector ref.Val) ref.Val {
+	if name := string(namespace.(types.String)); name != "" && name != everyNamespace && validation.IsDNS1123Label(name) != nil {
+		return types.NewErr("%.80q is not a namespace, which comes before the selector", name)
+	}
 	parsed, err := labels.Parse(string(selector.(types.String)))
 	if err != nil {
 		return types.NewErr("%q is not a label selector: %v", selector, err)

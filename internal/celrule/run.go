@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
@@ -36,6 +37,7 @@ type run struct {
 	loaded  int64 // the class whose inputs are among the values, or -1
 	answers map[string]ref.Val
 	buffer  []byte
+	spent   time.Duration // on evaluating
 }
 
 func (p *program) prepare(pod *algorithm.Pod, v *algorithm.View) *run {
@@ -78,15 +80,25 @@ func (r *run) reads() algorithm.Reads {
 	return algorithm.Reads{} // no key would last, so each node's gauges are read
 }
 
+// maxTime bounds one rule's time over all the nodes, since [MaxCost] is for each.
+const maxTime = 5 * time.Second
+
 // at evaluates the expression once for all the nodes that it cannot tell apart.
 func (r *run) at(n *algorithm.Node) ref.Val {
 	r.buffer = r.appendReadings(binary.AppendVarint(r.buffer[:0], r.classOf(n)), n)
 	answer, known := r.answers[string(r.buffer)]
-	if !known {
-		r.load(n)
-		answer = r.rest.eval(r)
-		r.answers[string(r.buffer)] = answer
+	if known {
+		return answer
 	}
+	if r.spent > maxTime {
+		err := fmt.Errorf("it has taken more than %v over this pod", maxTime)
+		r.view.Fail(err) // so that no answer depends on the time
+		return types.WrapErr(err)
+	}
+	began := time.Now()
+	r.load(n)
+	answer = r.rest.eval(r)
+	r.answers[string(r.buffer)], r.spent = answer, r.spent+time.Since(began)
 	return answer
 }
 

@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -11,11 +12,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/schedconfig"
 	"github.com/berth-scheduler/berth/internal/testcluster"
 )
 
@@ -27,6 +30,10 @@ var liveSeeds = flag.Uint64("live.seeds", 2, "how many random clusters to try th
 func TestRunningKubeSchedulerAgrees(t *testing.T) {
 	server := testcluster.Start(t)
 	profile, err := factory.NewRegistry().Build(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tuned, err := schedconfig.Load("testdata/tuned.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,6 +49,15 @@ func TestRunningKubeSchedulerAgrees(t *testing.T) {
 			twin.startKubeScheduler(t)
 			for i := range 40 {
 				twin.probe(t, profile, random.Pod(fmt.Sprint("probe-", i)))
+			}
+		})
+		t.Run(fmt.Sprint("configured/seed=", seed), func(t *testing.T) {
+			random := fixture.NewRandom(seed, 8)
+			twin.populate(t, random)
+			twin.runKubeScheduler(t, tuned.Settings.Profiles)
+			for i := range 60 {
+				p := tuned.Profiles[i%len(tuned.Profiles)]
+				twin.probe(t, p.Profile, random.Pod(fmt.Sprint("probe-", i)).With(func(pod *v1.Pod) { pod.Spec.SchedulerName = p.SchedulerName }))
 			}
 		})
 		t.Run(fmt.Sprint("preemption/seed=", seed), func(t *testing.T) {
@@ -152,7 +168,16 @@ func (w *twin) loggedScores(pod string) map[string]int64 {
 
 func (w *twin) startKubeScheduler(t *testing.T) {
 	t.Helper()
+	w.runKubeScheduler(t, []configv1.KubeSchedulerProfile{{SchedulerName: new("berth")}})
+}
+
+func (w *twin) runKubeScheduler(t *testing.T, profiles []configv1.KubeSchedulerProfile) {
+	t.Helper()
+	listed, err := json.Marshal(profiles)
+	if err != nil {
+		t.Fatal(err)
+	}
 	config := fmt.Sprintf(`---
-{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: %q}, profiles: [{schedulerName: berth}]}`, w.server.Kubeconfig)
+{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: %q}, profiles: %s}`, w.server.Kubeconfig, listed)
 	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")
 }

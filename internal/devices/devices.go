@@ -22,12 +22,15 @@ import (
 // Claims refuses nodes on which a pod's ResourceClaims cannot be allocated, or
 // have been allocated elsewhere. Make one with [NewClaims].
 type Claims struct {
+	// KeepAllocations leaves a claim allocated even where that keeps its pod Pending.
+	KeepAllocations bool
+
 	selectors *cel.Cache
 }
 
 // NewClaims returns the rule, with an empty cache of compiled device selectors.
 func NewClaims() Claims {
-	return Claims{cel.NewCache(256, cel.Features{EnableConsumableCapacity: true})}
+	return Claims{selectors: cel.NewCache(256, cel.Features{EnableConsumableCapacity: true})}
 }
 
 // Watches implements [algorithm.Watcher].
@@ -68,7 +71,11 @@ func (c Claims) Filter(ctx context.Context, p *algorithm.Pod, v *algorithm.View)
 			}
 		}
 	}
-	return plan.filter(ctx), nil
+	filter := plan.filter(ctx)
+	if c.KeepAllocations {
+		filter.Reset = nil
+	}
+	return filter, nil
 }
 
 func nowhere(format string, args ...any) algorithm.Filter {

@@ -144,6 +144,13 @@ func TestAnAllocationInTheWayIsGivenUpOnlyIfNobodyElseHasIt(t *testing.T) {
 			t.Errorf("%s gets %+v, want %d resets", name, r, resets)
 		}
 	}
+
+	keeping := devices.NewClaims()
+	keeping.KeepAllocations = true
+	got, err := c.Place(t.Context(), &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Predicate: keeping}}}, pod("first").Build(), 0)
+	if err != nil || got.Rejection.Resets != nil {
+		t.Errorf("with KeepAllocations: got %+v, %v; want no reset", got.Rejection, err)
+	}
 }
 
 func current(c *algorithm.Cluster) (now *claim) {

@@ -37,13 +37,18 @@ func (f Fault) Error() string {
 	return b.String() + f.Cause + "; " + f.Fix
 }
 
-// Faults is an error that lists faults, a line each.
+// Faults is an error that lists faults, a line each, up to maxListed.
 type Faults []Fault
 
+const maxListed = 100
+
 func (faults Faults) Error() string {
-	lines := make([]string, len(faults))
-	for i, f := range faults {
-		lines[i] = f.Error()
+	var lines []string
+	for _, f := range faults[:min(len(faults), maxListed)] {
+		lines = append(lines, f.Error())
+	}
+	if more := len(faults) - maxListed; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(lines, "\n")
 }

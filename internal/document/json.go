@@ -16,7 +16,7 @@ const jsonString = `"(?:[^"\\\n]|\\.)*"`
 // withoutComments blanks out JSON's comments, which people also start with #, and moves nothing.
 func withoutComments(text string) string {
 	return regexp.MustCompile(jsonString+`|(?://|#).*|/\*(?s:.*?)(?:\*/|\z)`).ReplaceAllStringFunc(text, func(token string) string {
-		if token[0] == '"' || strings.HasPrefix(token, "/*") && !strings.HasSuffix(token, "*/") {
+		if token[0] == '"' || strings.HasPrefix(token, "/*") && !strings.HasSuffix(token[2:], "*/") {
 			return token
 		}
 		blank := []byte(token)
@@ -32,10 +32,11 @@ func withoutComments(text string) string {
 type jsonText struct {
 	origin     Place
 	lineStarts []int
+	allowance  *allowance
 }
 
-func parseJSON(origin Place, text string) ([]*Value, Faults) {
-	j := jsonText{origin, []int{0}}
+func parseJSON(origin Place, text string, left *allowance) ([]*Value, Faults) {
+	j := jsonText{origin, []int{0}, left}
 	for line := range strings.Lines(text) {
 		j.lineStarts = append(j.lineStarts, j.lineStarts[len(j.lineStarts)-1]+len(line))
 	}
@@ -71,7 +72,7 @@ func (j jsonText) place(offset int) Place {
 }
 
 func (j jsonText) value(from hujson.Value) *Value {
-	v := &Value{Place: j.place(from.StartOffset)}
+	v := &Value{Place: j.place(from.StartOffset), allowance: j.allowance}
 	switch content := from.Value.(type) {
 	case *hujson.Object:
 		v.Kind = Object

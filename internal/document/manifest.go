@@ -1,15 +1,20 @@
 package document
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // A Quarry is a kind of document to be found in a file, which may be a manifest
 // of several objects, with the document inside a ConfigMap.
 type Quarry struct {
 	Kind string
+	// Group is in the apiVersion of those that have a group, which tells them from other groups' kinds of the same name.
+	Group string
 	// Key, if a ConfigMap has it, is where the document is.
 	Key string
 	// Hint is in the key of a value that is likely to be one, such as "policy".
@@ -21,13 +26,14 @@ type Quarry struct {
 }
 
 // Find returns the one document of the kind. As in kube-scheduler, a first document wins
-// outright, and then each later one that looks like it draws a warning. No documents at
-// all stand for an empty one.
+// outright, and then each later one that looks like it draws a warning. Next comes what
+// a ConfigMap has under the Key. No documents at all stand for an empty one.
 func (q Quarry) Find(name string, documents []*Value) (found *Value, warnings, faults Faults) {
 	if len(documents) == 0 {
 		return &Value{Place: Place{File: name}}, nil, nil
 	}
-	if first := documents[0]; first.TextAt("kind") == "" && first.Get("data") == nil || q.is(first) {
+	first := documents[0]
+	if q.is(first) {
 		for _, later := range documents[1:] {
 			if q.is(later) {
 				warnings = append(warnings, later.Fault("only the first document is read, so this one is ignored", "move its entries into the first"))
@@ -36,30 +42,33 @@ func (q Quarry) Find(name string, documents []*Value) (found *Value, warnings, f
 		return first, warnings, nil
 	}
 
-	var matches []*Value
-	objects := unlisted(documents)
-	for _, object := range objects {
-		if q.is(object) {
-			matches = append(matches, object)
-		} else if kind := object.TextAt("kind"); kind == "ConfigMap" || kind == "" {
-			inside, insideWarnings, insideFaults := q.inConfigMap(object.Get("data"))
-			matches, warnings, faults = append(matches, inside...), append(warnings, insideWarnings...), append(faults, insideFaults...)
-		}
+	s, objects := search{Quarry: q}, unlisted(documents)
+	values := configMapValues(objects)
+	if keyed := slices.DeleteFunc(slices.Clone(values), func(m Member) bool { return m.Key != q.Key }); len(keyed) > 0 {
+		values = keyed
+	} else {
+		s.matches = slices.DeleteFunc(slices.Clone(objects), func(v *Value) bool { return !q.is(v) })
 	}
-	switch {
-	case faults != nil:
-		return nil, nil, faults
-	case len(matches) > 1:
-		return nil, nil, Faults{matches[1].Fault(fmt.Sprintf("this is a second %s", q.Kind), "keep only the one to use")}
-	case len(matches) == 0:
-		return nil, nil, Faults{q.notFound(append(objects, documents[0]))}
+	for i := 0; i < len(values) && s.faults == nil; i++ {
+		s.look(values[i])
 	}
-	return matches[0], warnings, nil
+	switch kind := first.TextAt("kind"); {
+	case s.faults != nil:
+		return nil, nil, s.faults
+	case len(s.matches) > 1:
+		return nil, nil, Faults{s.matches[1].Fault(fmt.Sprintf("this is a second %s", q.Kind), "keep only the one to use")}
+	case len(s.matches) == 1:
+		return s.matches[0], s.warnings, nil
+	case kind == q.Kind || kind == "" && len(documents) == 1 && first.Get("data") == nil:
+		return first, nil, nil // for its own checks to speak
+	}
+	return nil, nil, Faults{s.notFound(append(objects, first))}
 }
 
 func (q Quarry) is(v *Value) bool {
+	group, _, hasGroup := strings.Cut(v.TextAt("apiVersion"), "/")
 	kind := v.TextAt("kind")
-	return kind == q.Kind || kind == "" && q.Resembles != nil && q.Resembles(v)
+	return kind == q.Kind && (!hasGroup || group == q.Group) || kind == "" && q.Resembles != nil && q.Resembles(v)
 }
 
 // unlisted replaces each List by its items.
@@ -74,53 +83,52 @@ func unlisted(documents []*Value) (objects []*Value) {
 	return objects
 }
 
-func (q Quarry) inConfigMap(data *Value) (matches []*Value, warnings, faults Faults) {
-	if data == nil {
-		return nil, nil, nil
-	}
-	members := data.Members
-	i := slices.IndexFunc(members, func(m Member) bool { return m.Key == q.Key })
-	if i >= 0 {
-		members = members[i : i+1]
-	}
-	for _, m := range members {
-		switch documents, syntax := m.Value.Documents(m.Key); {
-		case m.Value.Kind == Object && (i >= 0 || q.is(m.Value)):
-			faults = append(faults, m.Fault(fmt.Sprintf("the value of %q is an object, which no ConfigMap can hold", m.Key), "put | after the key, to make it text"))
-		case syntax != nil && (i >= 0 || strings.Contains(strings.ToLower(m.Key), q.Hint) || strings.Contains(m.Value.Text, q.Kind)):
-			faults = append(faults, syntax...)
-		case syntax == nil && (i >= 0 || len(documents) > 0 && q.is(documents[0])):
-			found, innerWarnings, innerFaults := q.Find(m.File, documents)
-			matches, warnings, faults = append(matches, found), append(warnings, innerWarnings...), append(faults, innerFaults...)
+func configMapValues(objects []*Value) (values []Member) {
+	for _, object := range objects {
+		if kind, data := object.TextAt("kind"), object.Get("data"); data != nil && (kind == "ConfigMap" || kind == "") {
+			values = append(values, data.Members...)
 		}
 	}
-	return matches, warnings, faults
+	return values
+}
+
+// A search goes through the values of ConfigMaps.
+type search struct {
+	Quarry
+	matches          []*Value
+	warnings, faults Faults
+	otherKinds       []string
+}
+
+func (s *search) look(m Member) {
+	keyed := m.Key == s.Key
+	switch documents, syntax := m.Value.Documents(m.Key); {
+	case m.Value.Kind != String && m.Value.Kind != Null && (keyed || s.is(m.Value)):
+		s.faults = append(s.faults, m.Fault(fmt.Sprintf("the value of %q is %s, which no ConfigMap can hold", m.Key, m.Value.Describe()), "put | after the key, to make it text"))
+	case syntax != nil && (keyed || strings.Contains(strings.ToLower(m.Key), s.Hint) || strings.Contains(m.Value.Text, s.Kind)):
+		s.faults = append(s.faults, syntax...)
+	case syntax == nil && (keyed || len(documents) > 0 && s.is(documents[0])):
+		found, warnings, faults := s.Find(m.File, documents)
+		s.matches, s.warnings, s.faults = append(s.matches, found), append(s.warnings, warnings...), append(s.faults, faults...)
+	case len(documents) > 0 && documents[0].TextAt("kind") != "":
+		s.otherKinds = append(s.otherKinds, documents[0].TextAt("kind"))
+	}
 }
 
 // notFound blames the first ConfigMap, or else the first object.
-func (q Quarry) notFound(objects []*Value) Fault {
-	fix := fmt.Sprintf("give a file whose kind is %q", q.Kind)
+func (s *search) notFound(objects []*Value) Fault {
+	fix := fmt.Sprintf("give a file whose kind is %q", s.Kind)
 	object := objects[max(0, slices.IndexFunc(objects, func(v *Value) bool { return v.TextAt("kind") == "ConfigMap" }))]
 	kind := object.Get("kind")
 	if kind == nil {
 		return object.Fault("this has no kind", fix)
 	}
-	cause, kinds := fmt.Sprintf("this is a %.80q", kind.Text), []string{kind.Text}
-	if data := object.Get("data"); kind.Text == "ConfigMap" {
-		cause, fix = fmt.Sprintf("%s with no %s in it", cause, q.Kind), fmt.Sprintf("put one under the key %q", q.Key)
-		for i := 0; data != nil && i < len(data.Members); i++ {
-			if inside, _ := data.Members[i].Value.Documents(""); len(inside) > 0 && inside[0].TextAt("kind") != "" {
-				kinds = append(kinds, inside[0].TextAt("kind"))
-				cause += fmt.Sprintf(", but a %.80q", inside[0].TextAt("kind"))
-			}
-		}
+	cause := fmt.Sprintf("this is a %.80q", kind.Text)
+	if kind.Text == "ConfigMap" {
+		cause, fix = fmt.Sprintf("%s with no %s in it", cause, s.Kind), fmt.Sprintf("put one under the key %q", s.Key)
 	}
-	for _, other := range kinds {
-		if instead := q.Instead[other]; instead != "" {
-			fix = instead
-		}
+	if s.otherKinds != nil {
+		cause, kind = fmt.Sprintf("%s, but a %.80q", cause, s.otherKinds[0]), &Value{Place: kind.Place, Text: s.otherKinds[0]}
 	}
-	f := kind.Fault(cause, fix)
-	f.Path = "kind"
-	return f
+	return kind.FaultIn(field.NewPath("kind"), cause, cmp.Or(s.Instead[kind.Text], fix))
 }

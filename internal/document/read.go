@@ -28,28 +28,34 @@ func Read(name string, r io.Reader) ([]*Value, error) {
 	if len(text) > MaxSize {
 		return nil, Faults{{File: name, Cause: "it can be 1 MiB at most", Fix: wrongFile}}
 	}
-	documents, faults := parse(Place{File: name}, string(text))
+	documents, faults := parse(Place{File: name}, string(text), new(allowance(maxImplied)))
 	return documents, faults.Err()
 }
 
 // Documents is [Read] on the text of a value, such as one of a ConfigMap's. If its
 // lines are not those of the file, messages count from its start, and name it by the key.
 func (v *Value) Documents(key string) ([]*Value, Faults) {
-	if v.block != nil {
-		return parse(*v.block, v.Text)
+	if v.Kind != String {
+		return nil, nil
 	}
-	return parse(Place{File: fmt.Sprintf("%s (the value of %q)", v.File, key)}, v.Text)
+	if faults := v.allowance.spend(v.Place, textSize+len(v.Text)); faults != nil {
+		return nil, faults
+	}
+	if v.block != nil {
+		return parse(*v.block, v.Text, v.allowance)
+	}
+	return parse(Place{File: fmt.Sprintf("%s (the value of %q)", v.File, key)}, v.Text, v.allowance)
 }
 
 // parse takes the place of the text's line 0 and column 0.
-func parse(origin Place, text string) (documents []*Value, faults Faults) {
+func parse(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	switch plain := withoutComments(text); {
 	case strings.TrimSpace(plain) == "":
 	case strings.HasPrefix(strings.TrimSpace(plain), "{"):
-		documents, faults = parseJSON(origin, plain)
+		documents, faults = parseJSON(origin, plain, left)
 	default:
-		documents, faults = parseYAML(origin, text)
+		documents, faults = parseYAML(origin, text, left)
 	}
 	if faults != nil && strings.Contains(text, "{{") {
 		faults[0].Fix = renderIt
@@ -63,4 +69,17 @@ func (p Place) plus(line, column int) Place { return Place{p.File, p.Line + line
 
 func tooDeep(at Place) Faults {
 	return Faults{at.Fault(fmt.Sprintf("values can be nested %d deep at most", maxDepth), wrongFile)}
+}
+
+// An allowance bounds, in bytes, what a file's aliases and the texts inside its texts
+// stand for. Each value counts as valueSize more, and each inner text as textSize.
+type allowance int
+
+const maxImplied, valueSize, textSize = 4 * MaxSize, 64, 1024
+
+func (a *allowance) spend(at Place, size int) Faults {
+	if *a -= allowance(size); *a < 0 {
+		return Faults{at.Fault("aliases and inner documents can stand for 4 MiB at most", wrongFile)}
+	}
+	return nil
 }

@@ -24,6 +24,8 @@ type Value struct {
 	literal json.RawMessage // of a scalar
 	bare    bool            // it is YAML without quotes, and so can be taken for text whatever it looks like
 	block   *Place          // where a YAML literal block has its line 0 and column 0
+
+	allowance *allowance // of its file
 }
 
 // A Kind is the type of a value.

@@ -11,17 +11,14 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// maxAliased bounds what aliases can stand for, in bytes. Each value counts as valueSize, and its text.
-const maxAliased, valueSize = MaxSize, 16
-
 type yamlText struct {
-	origin  Place
-	lines   []string
-	aliased int
+	origin    Place
+	lines     []string
+	allowance *allowance
 }
 
-func parseYAML(origin Place, text string) (documents []*Value, faults Faults) {
-	y := &yamlText{origin: origin, lines: strings.Split(text, "\n")}
+func parseYAML(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
+	y := &yamlText{origin: origin, lines: strings.Split(text, "\n"), allowance: left}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
@@ -58,15 +55,15 @@ func (y *yamlText) syntaxFault(err error) Fault {
 }
 
 func (y *yamlText) value(n *yaml.Node, depth int, aliased bool) (*Value, Faults) {
-	v := &Value{Place: y.origin.plus(n.Line, n.Column)}
+	v := &Value{Place: y.origin.plus(n.Line, n.Column), allowance: y.allowance}
 	if aliased {
-		y.aliased += valueSize + len(n.Value)
+		if faults := y.allowance.spend(v.Place, valueSize+len(n.Value)); faults != nil {
+			return nil, faults
+		}
 	}
 	switch {
 	case depth > maxDepth:
 		return nil, tooDeep(v.Place)
-	case y.aliased > maxAliased:
-		return nil, Faults{v.Fault("aliases can stand for 1 MiB at most", wrongFile)}
 	case n.Kind == yaml.AliasNode:
 		return y.value(n.Alias, depth, true)
 	case n.Kind == yaml.ScalarNode:

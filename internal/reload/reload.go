@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,8 +42,9 @@ const (
 // A Follower applies each new text of a source. Every field but Events and Metrics is required.
 type Follower struct {
 	Source Source
-	// Text is the one in force.
-	Text []byte
+	// Text is the one in force, and Policy what it says.
+	Text   []byte
+	Policy *policy.Policy
 	// Apply must change nothing if it fails.
 	Apply func(context.Context, *policy.Policy) error
 
@@ -54,6 +57,7 @@ type Follower struct {
 	reloads *prometheus.CounterVec
 	inForce prometheus.Gauge
 	refusal string // the last one, while it stands
+	refused []byte // its text
 }
 
 // Run follows until ctx ends.
@@ -77,43 +81,57 @@ func (f *Follower) Run(ctx context.Context) {
 			}
 		})
 	})
-	for retry := time.Tick(retryInterval); ; {
+	for retry := time.Tick(retryInterval); ctx.Err() == nil; {
 		select {
 		case <-changes:
+			f.attempt(ctx, true)
 		case <-retry:
-			if f.refusal == "" && f.Source.Object() == nil { // a file's watch cannot fall behind
-				continue
+			// A file's watch cannot fall behind, and knows better when the file has been written.
+			if inCluster := f.Source.Object() != nil; inCluster || f.refusal != "" {
+				f.attempt(ctx, inCluster)
 			}
 		case <-ctx.Done():
-			return
-		}
-		applied, err := f.attempt(ctx)
-		if ctx.Err() == nil {
-			f.report(ctx, applied, err)
 		}
 	}
 }
 
-// attempt returns nil, and no error, if the text is the one in force.
-func (f *Follower) attempt(ctx context.Context) (applied *policy.Policy, err error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptLimit)
+func (f *Follower) attempt(ctx context.Context, takeNewText bool) {
+	limited, cancel := context.WithTimeout(ctx, attemptLimit)
 	defer cancel()
-	text, err := f.Source.Read(ctx)
-	if err != nil || bytes.Equal(text, f.Text) {
-		return nil, err
+	var applied *policy.Policy
+	text, err := f.Source.Read(limited)
+	switch {
+	case !takeNewText && !bytes.Equal(text, f.refused):
+		return
+	case err == nil && !bytes.Equal(text, f.Text):
+		applied, err = f.apply(limited, text)
 	}
+	if f.refused = text; ctx.Err() == nil {
+		f.report(ctx, applied, err)
+	}
+}
+
+func (f *Follower) apply(ctx context.Context, text []byte) (*policy.Policy, error) {
 	p, err := policy.Read(f.Source.String(), bytes.NewReader(text))
 	if p == nil {
 		return nil, err
 	} else if p.IsBlank() { // as when an editor has been cut short
 		return nil, errors.New(f.Source.String() + " is empty; to return to the default rules, write {}")
 	}
+	for _, warning := range p.Warnings() {
+		isNew := !slices.ContainsFunc(f.Policy.Warnings(), func(old policy.Fault) bool { return old.Cause == warning.Cause })
+		if warning.Path == "" && isNew && entries(p) < entries(f.Policy) {
+			return nil, fmt.Errorf("rules would be lost, perhaps by a slip: %w", warning)
+		}
+	}
 	if err := f.Apply(ctx, p); err != nil { // which repeats the faults that Read found
 		return nil, err
 	}
-	f.Text = text
+	f.Text, f.Policy = text, p
 	return p, nil
 }
+
+func entries(p *policy.Policy) int { return len(p.Predicates) + len(p.Priorities) + len(p.Extenders) }
 
 func (f *Follower) report(ctx context.Context, applied *policy.Policy, err error) {
 	log := f.Log.With("source", f.Source.String())
@@ -126,7 +144,7 @@ func (f *Follower) report(ctx context.Context, applied *policy.Policy, err error
 		for _, warning := range applied.Warnings() {
 			log.Warn("The Policy has a doubtful part", "warning", warning.Error())
 		}
-		log.Info("Reloaded the Policy")
+		log.Info("Reloaded the Policy", "predicates", len(applied.Predicates), "priorities", len(applied.Priorities), "extenders", len(applied.Extenders))
 		f.reloads.WithLabelValues("applied").Inc()
 		f.record(ctx, events.Event{Reason: "PolicyReloaded", Note: "The Policy in " + f.Source.String() + " is in force"})
 	case err.Error() != f.refusal:

@@ -3,6 +3,7 @@ package report
 import (
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/scheduler"
@@ -20,6 +21,8 @@ type Simulation struct {
 type Placed struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node"`
+	// Waived is as in [Explanation].
+	Waived []string `json:"waived,omitempty"`
 }
 
 // Pending is a pod that got no node.
@@ -45,7 +48,7 @@ type Seconds struct {
 func NewSimulation(placed, pending []scheduler.Outcome, load, schedule time.Duration) *Simulation {
 	s := &Simulation{Placed: []Placed{}, Pending: []Pending{}, Preempted: []Preempted{}, Seconds: Seconds{seconds(load), seconds(schedule)}}
 	for _, o := range placed {
-		s.Placed = append(s.Placed, Placed{o.Pod.String(), o.Node})
+		s.Placed = append(s.Placed, Placed{o.Pod.String(), o.Node, o.Waived})
 	}
 	for _, o := range pending {
 		s.Pending = append(s.Pending, Pending{o.Pod.String(), o.Message})
@@ -70,6 +73,9 @@ func (s *Simulation) Write(w io.Writer, format Format) error {
 		t.row("POD", "NODE")
 	}
 	for _, p := range s.Placed {
+		if p.Waived != nil {
+			p.Node += " (in spite of " + strings.Join(p.Waived, ", ") + ")"
+		}
 		t.row(p.Pod, p.Node)
 	}
 	if len(s.Placed) > 0 && len(s.Pending) > 0 {

@@ -63,7 +63,7 @@ func Read(name string, r io.Reader) (*Config, error) {
 		return nil, err
 	}
 	root, warnings, faults := document.Quarry{
-		Kind: kind, Key: "config.yaml", Hint: "config",
+		Kind: kind, Group: configv1.GroupName, Key: "config.yaml", Hint: "config",
 		Instead: map[string]string{"Policy": "pass it with --policy-config-file"},
 	}.Find(name, documents)
 	if faults != nil {

@@ -55,6 +55,8 @@ func Convert(p *policy.Policy, profile *algorithm.Profile) *Conversion {
 			NodeCacheCapable: e.NodeCacheCapable, Ignorable: e.Ignorable,
 		}
 		for _, resource := range e.ManagedResources {
+			// kube-scheduler does not start if it is to ignore a resource and has no such check.
+			resource.IgnoredByScheduler = resource.IgnoredByScheduler && slices.Contains(c.filters, nodeResourcesFit)
 			converted.ManagedResources = append(converted.ManagedResources, configv1.ExtenderManagedResource(resource))
 		}
 		c.extenders = append(c.extenders, converted)

@@ -80,28 +80,28 @@ type plugin struct {
 func plugins() []plugin {
 	simple, filters, scores := []point{filter}, []point{filter, preFilter}, []point{score, preScore}
 	return []plugin{
-		{name: schedulingGates, jobs: [][]point{{preEnqueue}}, essential: true},
+		{name: schedulingGates, jobs: [][]point{{preEnqueue}}}, // whose rule runs in any case, since no gated pod can be bound
 		{name: prioritySort, jobs: [][]point{{queueSort}}, essential: true},
 		{name: nodeUnschedulable, jobs: [][]point{simple}},
 		{name: nodeName, jobs: [][]point{simple}},
 		{name: taintToleration, weight: 3, jobs: [][]point{simple, scores}},
-		{name: nodeAffinity, weight: 2, jobs: [][]point{filters, scores}},
+		{name: nodeAffinity, weight: 2, jobs: [][]point{filters, {score}, {preScore}}},
 		{name: nodePorts, jobs: [][]point{filters}},
-		{name: nodeResourcesFit, weight: 1, jobs: [][]point{filters, scores}},
+		{name: nodeResourcesFit, weight: 1, jobs: [][]point{filters, {score}, {preScore}}},
 		{name: volumeRestrictions, jobs: [][]point{filters}},
 		{name: ebsLimits, jobs: [][]point{filters}, optional: true},
 		{name: gcePDLimits, jobs: [][]point{filters}, optional: true},
 		{name: nodeVolumeLimits, jobs: [][]point{filters}},
 		{name: azureDiskLimits, jobs: [][]point{filters}, optional: true},
 		{name: cinderLimits, jobs: [][]point{filters}, optional: true},
-		{name: volumeBinding, jobs: [][]point{{filter, preFilter, reserve, preBind}, scores}}, // every node scores 0
+		{name: volumeBinding, jobs: [][]point{{filter, preFilter, reserve, preBind}, {score}, {preScore}}}, // every node scores 0
 		{name: volumeZone, jobs: [][]point{filters}},
 		{name: podTopologySpread, weight: 2, jobs: [][]point{filters, scores}},
 		{name: interPodAffinity, weight: 2, jobs: [][]point{filters, scores}},
-		{name: dynamicResources, jobs: [][]point{{filter, preEnqueue, preFilter, postFilter, reserve, preBind}}},
+		{name: dynamicResources, jobs: [][]point{{filter, preFilter, reserve, preBind}, {postFilter}, {preEnqueue}}},
 		{name: declaredFeatures, jobs: [][]point{filters}, optional: true}, // whose rule runs in any case
 		{name: defaultPreemption, jobs: [][]point{{postFilter}, {preEnqueue}}},
-		{name: balancedAllocation, weight: 1, jobs: [][]point{scores}},
+		{name: balancedAllocation, weight: 1, jobs: [][]point{{score}, {preScore}}},
 		{name: imageLocality, weight: 1, jobs: [][]point{{score}}},
 		{name: defaultBinder, jobs: [][]point{{bind}}, essential: true},
 	}

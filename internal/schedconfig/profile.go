@@ -58,6 +58,11 @@ func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfi
 	running := c.readPlugins(path.Child("plugins"), cmp.Or(given.Plugins, &configv1.Plugins{}))
 	r := c.readArguments(path.Child("pluginConfig"), given.PluginConfig)
 
+	if !running[postFilter].has(dynamicResources) {
+		claims := devices.NewClaims()
+		claims.KeepAllocations = true
+		r.filters[dynamicResources] = []algorithm.Predicate{claims}
+	}
 	profile := &algorithm.Profile{ReplicasAlike: true, Preemption: r.preemption}
 	profile.Preemption.Disabled = !running[postFilter].has(defaultPreemption)
 	add := func(name string, rules ...algorithm.Predicate) {

@@ -15,6 +15,8 @@ type Outcome struct {
 	Node, Message string
 	// Err is set if the message is that of a rule's fault.
 	Err error
+	// Waived is as in [algorithm.Placement].
+	Waived []string
 	// Victims were evicted to make room for it.
 	Victims []algorithm.AssignedPod
 }
@@ -79,7 +81,7 @@ func (s Simulation) attempt(ctx context.Context, e *entry) Outcome {
 	case placement.Rejection != nil:
 		outcome.Message = placement.Rejection.Message
 	default:
-		outcome.Node, outcome.Message = placement.Node, ""
+		outcome.Node, outcome.Message, outcome.Waived = placement.Node, "", placement.Waived
 		s.Cluster.Assume(e.pod, placement.Node)
 		for _, obj := range placement.Reserved {
 			s.Cluster.Set(obj)
