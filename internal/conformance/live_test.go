@@ -1,7 +1,7 @@
 package conformance_test
 
 import (
-	"encoding/json"
+	_ "embed"
 	"flag"
 	"fmt"
 	"maps"
@@ -12,7 +12,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -24,6 +23,9 @@ import (
 
 var liveSeeds = flag.Uint64("live.seeds", 2, "how many random clusters to try the real kube-scheduler on")
 
+//go:embed testdata/tuned.yaml
+var tunedConfig string
+
 // The real kube-scheduler places random pods one by one. Each must get the
 // scores, the message or the victims that berth gives it. Unlike the
 // recordings, this covers resizing and kube-scheduler's oddities.
@@ -33,7 +35,7 @@ func TestRunningKubeSchedulerAgrees(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tuned, err := schedconfig.Load("testdata/tuned.yaml")
+	tuned, err := schedconfig.Read("tuned.yaml", strings.NewReader(tunedConfig))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +56,7 @@ func TestRunningKubeSchedulerAgrees(t *testing.T) {
 		t.Run(fmt.Sprint("configured/seed=", seed), func(t *testing.T) {
 			random := fixture.NewRandom(seed, 8)
 			twin.populate(t, random)
-			twin.runKubeScheduler(t, tuned.Settings.Profiles)
+			twin.runKubeScheduler(t, tunedConfig)
 			for i := range 60 {
 				p := tuned.Profiles[i%len(tuned.Profiles)]
 				twin.probe(t, p.Profile, random.Pod(fmt.Sprint("probe-", i)).With(func(pod *v1.Pod) { pod.Spec.SchedulerName = p.SchedulerName }))
@@ -168,16 +170,11 @@ func (w *twin) loggedScores(pod string) map[string]int64 {
 
 func (w *twin) startKubeScheduler(t *testing.T) {
 	t.Helper()
-	w.runKubeScheduler(t, []configv1.KubeSchedulerProfile{{SchedulerName: new("berth")}})
+	w.runKubeScheduler(t, "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: berth}]\n")
 }
 
-func (w *twin) runKubeScheduler(t *testing.T, profiles []configv1.KubeSchedulerProfile) {
+func (w *twin) runKubeScheduler(t *testing.T, config string) {
 	t.Helper()
-	listed, err := json.Marshal(profiles)
-	if err != nil {
-		t.Fatal(err)
-	}
-	config := fmt.Sprintf(`---
-{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: %q}, profiles: %s}`, w.server.Kubeconfig, listed)
+	config += fmt.Sprintf("clientConnection: {kubeconfig: %q}", w.server.Kubeconfig)
 	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")
 }

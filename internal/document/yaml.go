@@ -37,10 +37,11 @@ func parseYAML(origin Place, text string, left *allowance) (documents []*Value, 
 }
 
 func (y *yamlText) syntaxFault(err error) Fault {
-	cause, at := err.Error(), Place{File: y.origin.File}
+	cause, fix, at := err.Error(), FixForYAML(""), Place{File: y.origin.File}
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
 		if cause = load.Message; load.Mark.Line > 0 {
 			at = y.origin.plus(load.Mark.Line, load.Mark.Column)
+			fix = FixForYAML(y.lines[min(load.Mark.Line, len(y.lines))-1])
 		}
 		if strings.HasPrefix(cause, "exceeded max depth") { // the parser has a limit too, a far higher one
 			return tooDeep(Place{File: at.File})[0]
@@ -51,7 +52,21 @@ func (y *yamlText) syntaxFault(err error) Fault {
 			cause += fmt.Sprintf(" %s that starts on line %d", load.ContextMsg, y.origin.Line+from)
 		}
 	}
-	return at.Fault(fmt.Sprintf("%.160s", cause), "correct the YAML")
+	return at.Fault(fmt.Sprintf("%.160s", cause), fix)
+}
+
+// FixForYAML says what to do about a line that does not parse. The parser's own
+// message names none of the characters that cannot be seen, or that came with a paste.
+func FixForYAML(line string) string {
+	switch {
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence"
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "indent with spaces, not tabs"
+	case strings.Contains(line, "\u00a0"):
+		return "replace the no-break space with a plain one"
+	}
+	return "correct the YAML"
 }
 
 func (y *yamlText) value(n *yaml.Node, depth int, aliased bool) (*Value, Faults) {
