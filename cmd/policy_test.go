@@ -73,10 +73,12 @@ func ruleGivesWay(t *testing.T, c *testcluster.Cluster, start func(*testing.T, s
 	p := start(t, testcluster.File(t, `{"extends": "DefaultProvider",
 		"predicates": [{"name": "`+rule+`", "relaxAfter": "3s", "argument": {"cel": {"expression": "node.metadata.name != 'spot'", "message": "node(s) were spot"}}}]}`))
 	awaitEvent(t, c, "Pod", "FailedScheduling", "node(s) were spot")
-	for i := 0; needsAPrompt && c.Pod(t, "urgent").Spec.NodeName == "" && i < 100; i++ { // kube-scheduler retries when a node is added
-		before := p.answered(t, "filter")
-		c.Create(t, Node(fmt.Sprint("tiny-", i)).Has("cpu=0"))
-		testcluster.Eventually(t, "another attempt", func() bool { return p.answered(t, "filter") != before || c.Pod(t, "urgent").Spec.NodeName != "" })
+	if prompts := 0; needsAPrompt { // kube-scheduler retries when a node is added
+		testcluster.Eventually(t, "the rule to give way", func() bool {
+			prompts++
+			c.Create(t, Node(fmt.Sprint("tiny-", prompts)).Has("cpu=0"))
+			return c.Pod(t, "urgent").Spec.NodeName != ""
+		})
 	}
 	c.Await(t, "urgent", "spot")
 	awaitEvent(t, c, "Pod", "RuleRelaxed", rule)

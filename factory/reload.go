@@ -79,8 +79,8 @@ func (s *session) watchAlso(ctx context.Context, kinds []algorithm.Kind) error {
 	began := time.Now()
 	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (done bool, _ error) { // err says more
 		err = unready(added)
-		forbidden := slices.ContainsFunc(added, func(f *feed) bool { return f.forbiddenVerbs() != "" })
-		return err == nil || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace, nil
+		ready, forbidden := err == nil, slices.ContainsFunc(added, func(f *feed) bool { return f.forbiddenVerbs() != "" })
+		return ready || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace, nil
 	})
 	if err != nil {
 		stop()

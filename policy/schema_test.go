@@ -82,7 +82,7 @@ func TestSchemaHasTheKeysOfTheTypes(t *testing.T) {
 func TestSchemaHasTheNamesOfTheRules(t *testing.T) {
 	want := map[string][]any{}
 	for _, rule := range factory.NewRegistry().Rules() {
-		for _, name := range strings.Fields(rule.Name + " " + strings.Join(rule.Aliases, " ")) {
+		for name := range strings.FieldsSeq(rule.Name + " " + strings.Join(rule.Aliases, " ")) {
 			want[rule.Kind] = append(want[rule.Kind], name)
 		}
 	}

@@ -96,11 +96,7 @@ func (c *Compiler) Priority(source Source) (Priority, []Fault) {
 func (r Priority) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	applies, err := r.appliesTo(p)
 	if err != nil {
-		v.Warn(err)
-		return algorithm.Scorer{Reads: algorithm.PerDomain(), Score: func(*algorithm.Node) int64 {
-			v.Warn(err) // again, for an explanation
-			return 0
-		}}, nil
+		return failing(v, err), nil
 	} else if !applies {
 		return algorithm.Scorer{}, nil
 	}
@@ -142,4 +138,13 @@ func unusable(value ref.Val, wanted string) error {
 		return err
 	}
 	return fmt.Errorf("the result is %.40s, not %s", fmt.Sprint(value), wanted)
+}
+
+// failing gives every node 0.
+func failing(v *algorithm.View, err error) algorithm.Scorer {
+	v.Warn(err)
+	return algorithm.Scorer{Reads: algorithm.PerDomain(), Score: func(*algorithm.Node) int64 {
+		v.Warn(err) // again, for an explanation
+		return 0
+	}}
 }

@@ -54,7 +54,7 @@ func (d *Decoder) FaultAt(path *field.Path, cause, fix string) Fault {
 		if earlier, ok := d.unread[at]; ok {
 			return earlier
 		} else if v := d.values[at]; v != nil {
-			return v.Place.FaultIn(path, cause, fix)
+			return v.FaultIn(path, cause, fix)
 		} else if at == "" {
 			return Place{}.FaultIn(path, cause, fix)
 		}
