@@ -22,8 +22,9 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 build:
 	go build -o berth ./cmd/berth
 
-test: $(RELEASES:%=%/kube-apiserver)
+test: $(RELEASES:%=%/kubectl)
 	@[ -n "$$KUBEBUILDER_ASSETS" ] || echo "Skipping the tests that need an API server; put micromamba on the PATH to run them."
+	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
 	@[ -n "$(RACE)" ] || echo "Running without the race detector; install a C compiler to get it."
 	go test $(RACE) ./...
 
@@ -32,8 +33,8 @@ lint: $(LINTER)
 	go vet $(RACE) ./...
 	GOFLAGS=$(RACE) $(LINTER) run ./...
 
-$(TOOLS)/kubernetes-%/bin/kube-apiserver:
-	micromamba create -y -q -p $(TOOLS)/kubernetes-$* -c conda-forge kubernetes-server=$* etcd
+$(TOOLS)/kubernetes-%/bin/kubectl:
+	micromamba create -y -q -p $(TOOLS)/kubernetes-$* -c conda-forge kubernetes-server=$* kubernetes-client=$* etcd
 
 $(LINTER):
 	micromamba create -y -q -p $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) -c conda-forge golangci-lint=$(GOLANGCI_LINT)

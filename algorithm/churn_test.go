@@ -43,6 +43,11 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 				if w.random.OneIn(4) {
 					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe")).Build()
 				}
+				if step%40 == 39 { // a clone must hold the same, whatever becomes of its original
+					original := *w
+					w.cluster = w.cluster.Clone()
+					original.empty()
+				}
 				fresh := w.rebuild()
 				for _, profile := range profiles {
 					pod := fixture.Pick(w.random, probes...)
@@ -101,7 +106,7 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 				"shape": [{"utilization": 0, "score": 1}, {"utilization": 90, "score": 10}], "resources": [{"name": "cpu"}, {"name": "example.com/gpu", "weight": 3}]}}}]
 	}`, `{
 		"predicates": [
-			{"name": "PodFitsResources"},
+			{"name": "PodFitsResources"}, {"name": "DaemonSetHeadroom"},
 			{"name": "Share", "argument": {"cel": {"when": "has(pod.metadata.labels.tier)",
 				"expression": "node.metadata.labels[?'topology.kubernetes.io/zone'] == optional.of('a') || 2 * peers.countIn(node, 'rack') <= peers.count()"}}},
 			{"name": "Few", "argument": {"cel": {"expression": "pods('*', 'app=' + pod.metadata.labels.app).countOn(node) < 2 || size(node.spec.taints) > 0"}}},
@@ -216,7 +221,7 @@ func (w *world) step() string {
 	case action < 7:
 		return w.set(w.pod().On(r.NodeName()).Build())
 	case action < 9:
-		return w.set(fixture.Pick(r, r.Other(), w.storage()))
+		return w.set(fixture.Pick(r, r.Other(), w.storage(), metav1.Object(r.DaemonSet(fixture.Pick(r, "web", "db")))))
 	case action < 11:
 		pod := w.pod().On(r.NodeName()).Build()
 		if w.cluster.Assume(pod, pod.Spec.NodeName) {

@@ -128,6 +128,9 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 		return c.setController(ReplicaSets, obj, obj.Spec.Selector)
 	case *appsv1.StatefulSet:
 		return c.setController(StatefulSets, obj, obj.Spec.Selector)
+	case *appsv1.DaemonSet:
+		s := c.shelved(obj) // the generation follows the spec, and the start of a deletion
+		return (s == nil || obj.ResourceVersion == "" || s.stored.GetUID() != obj.UID || s.stored.GetGeneration() != obj.Generation) && c.setObject(obj)
 	case *policyv1.PodDisruptionBudget:
 		if c.setObject(obj) {
 			delete(c.disruptions, nameOf(obj))

@@ -20,6 +20,7 @@ type PodQuery struct {
 // A Count is a number of pods on each node.
 type Count struct {
 	nonZero []slotCount // sorted by slot
+	counts  func(*AssignedPod) bool
 }
 
 type slotCount struct {
@@ -94,9 +95,25 @@ func (v *View) Holders(count *Count) iter.Seq2[*Node, int64] {
 	}
 }
 
+// Counted yields the pods behind a count, with their nodes, for a [Reason]'s Detail.
+// That is slow, so it yields nothing unless an explanation has been asked for.
+func (v *View) Counted(count *Count) iter.Seq2[*AssignedPod, *Node] {
+	return func(yield func(*AssignedPod, *Node) bool) {
+		for i := 0; v.explaining && i < len(count.nonZero); i++ {
+			n := &v.cluster.nodes[count.nonZero[i].slot]
+			for _, p := range n.pods {
+				if count.counts(p) && !yield(p, n) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (c *Cluster) buildCount(q PodQuery) *keptCount {
 	q.Selectors = slices.Clone(q.Selectors)
 	count := &keptCount{query: q}
+	count.counts = func(p *AssignedPod) bool { return c.matchesQuery(q, p) }
 	count.marks = c.countIndex.add(count, c.groups, q.Selectors...)
 	for _, m := range count.marks {
 		for _, g := range c.groups.byMark[m] {

@@ -113,10 +113,25 @@ func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanat
 	}
 }
 
+// Refusals is [Cluster.Explain] for one node, and the predicates alone. It returns
+// none for a node that the cluster does not have.
+func (c *Cluster) Refusals(ctx context.Context, profile *Profile, pod *v1.Pod, node string) (refusals []Refusal, err error) {
+	p := NewPod(pod)
+	err = c.judge(func(v *View) {
+		if n := c.node(node); n != nil {
+			if list := v.admit(ctx, profile, p, setOf(n)); v.err == nil && !list.feasible.Has(n) {
+				refusals = v.refusals(list.stages, n)
+			}
+		}
+	})
+	return refusals, err
+}
+
 // refusals asks every stage about a node that one of them refused. Placing would
 // not have asked the later ones, so their faults are shown but fail nothing.
 func (v *View) refusals(stages []stage, n *Node) []Refusal {
 	var out []Refusal
+	v.explaining = true
 	for i := range stages {
 		s := &stages[i]
 		if verdict := v.check(s, n); v.err != nil {

@@ -40,6 +40,8 @@ const (
 	ResourceSlices         Kind = "ResourceSlice"
 	DeviceClasses          Kind = "DeviceClass"
 	DeviceTaintRules       Kind = "DeviceTaintRule"
+	// DaemonSets may have an outdated status, since a change to that alone is ignored.
+	DaemonSets Kind = "DaemonSet"
 	// PodDisruptionBudgets are for [Cluster.Preempt]. A change to one wakes no pod.
 	PodDisruptionBudgets Kind = "PodDisruptionBudget"
 )

@@ -27,7 +27,7 @@ const NotRanked = -1
 // Rank returns the total score of each node offered, in their order. It runs no predicate.
 func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]int64, error) {
 	ranks := make([]int64, len(offer.Nodes))
-	p := newPod(offer.Pod)
+	p := NewPod(offer.Pod)
 	err := c.judge(func(v *View) {
 		defer c.suppose(offer)()
 		slots, offered := c.locate(offer.Nodes)

@@ -46,7 +46,8 @@ type Pod struct {
 	TermsErr error
 }
 
-func newPod(pod *v1.Pod) *Pod {
+// NewPod is for a rule that weighs some pod besides the one being judged.
+func NewPod(pod *v1.Pod) *Pod {
 	p := &Pod{Pod: pod, Requests: requestsIn(requests.ToFit(pod)), HostPorts: hostPortsOf(pod)}
 	p.Terms, p.TermsErr = termsOf(pod)
 	return p
@@ -68,6 +69,9 @@ type Request struct {
 	Amount int64
 }
 
+// Quantity returns the amount as a manifest would state it, such as "1500m".
+func (r Request) Quantity() string { return requests.Format(r.Name, r.Amount) }
+
 func requestsIn(list v1.ResourceList) []Request {
 	out := append(make([]Request, 0, len(list)+1), Request{v1.ResourcePods, 1})
 	for name, q := range list {
@@ -87,6 +91,12 @@ type HostPort struct {
 	IP       string
 	Protocol v1.Protocol
 	Port     int32
+}
+
+// Clashes reports whether two ports cannot both be open. Addresses are compared
+// as text, as kube-scheduler does, so "::" is no wildcard.
+func (a HostPort) Clashes(b HostPort) bool {
+	return a.Port == b.Port && a.Protocol == b.Protocol && (a.IP == b.IP || a.IP == AnyIP || b.IP == AnyIP)
 }
 
 func hostPortsOf(pod *v1.Pod) []HostPort {

@@ -47,7 +47,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	}
 	var candidates []Candidate
 	var chosen Preemption
-	p, extenders := newPod(pod), profile.extendersFor(pod)
+	p, extenders := NewPod(pod), profile.extendersFor(pod)
 	// step goes on unless there is reason to wait, as when a node has come free since.
 	step := func(next func(*View, *shortlist)) error {
 		return c.judge(func(v *View) {
@@ -146,7 +146,7 @@ func (v *View) choose(ctx context.Context, list *shortlist, candidates []Candida
 // IsEnough reports whether the predicates would still pass the pod on the node of
 // its preemption, once the victims were gone.
 func (c *Cluster) IsEnough(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
-	p := newPod(pod)
+	p := NewPod(pod)
 	return c.judge(func(v *View) { enough = v.isEnough(ctx, profile, p, preemption) }) == nil && enough
 }
 

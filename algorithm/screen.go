@@ -36,7 +36,7 @@ type Screening struct {
 // stands wherever the earlier pods, which may be nil, end up.
 func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, earlier iter.Seq[*Unplaced]) (Screening, error) {
 	var out Screening
-	p := newPod(offer.Pod)
+	p := NewPod(offer.Pod)
 	err := c.judge(func(v *View) {
 		defer c.suppose(offer)()
 		defer v.startTrace()()

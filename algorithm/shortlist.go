@@ -18,7 +18,7 @@ type shortlist struct {
 
 // shortlist asks the predicates and the extenders and, still under the lock, hands the result to then.
 func (c *Cluster) shortlist(ctx context.Context, profile *Profile, pod *v1.Pod, then func(*View, *shortlist)) error {
-	p := newPod(pod)
+	p := NewPod(pod)
 	advice, err := c.consult(ctx, profile, p)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
@@ -108,6 +109,7 @@ func (c *Cluster) shareTerms(p *AssignedPod) {
 	for i, term := range p.terms {
 		if c.terms[term.key] == nil {
 			c.terms[term.key] = term
+			term.holders.counts = func(p *AssignedPod) bool { return slices.Contains(p.terms, term) }
 			term.marks = c.termIndex.add(term, c.groups, term.Pods)
 		}
 		p.terms[i] = c.terms[term.key]

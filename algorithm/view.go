@@ -15,6 +15,8 @@ type View struct {
 	err     error
 	warning error     // the last one
 	warned  []*string // the rules that have given one
+
+	explaining bool
 }
 
 // Now returns the time at which the attempt began.

@@ -49,9 +49,10 @@ func (v *View) members(f family) *Count {
 	if f == (family{}) {
 		return &Count{}
 	}
-	v.cluster.trace.noteQuery(PodQuery{SkipTerminating: true, family: f})
+	query := PodQuery{SkipTerminating: true, family: f}
+	v.cluster.trace.noteQuery(query)
 	if count := v.cluster.families[f]; count != nil {
-		return &Count{slices.Clone(count.nonZero)} // a trial may empty the original, and start another
+		return &Count{slices.Clone(count.nonZero), query.admits} // a trial may empty the original, and start another
 	}
 	return &Count{}
 }

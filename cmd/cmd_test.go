@@ -23,7 +23,8 @@ import (
 // TestMain puts berth on the PATH, and with it a build that has rules for tests.
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"berth": func() { cmd.Main(nil) },
+		"berth":         func() { cmd.Main(nil) },
+		"kubectl-berth": func() { cmd.Main(nil) },
 		"berth-with-rules": func() {
 			rules := factory.NewRegistry()
 			err := rules.RegisterFitPredicate("Broken", func(pod *v1.Pod, _ *algorithm.Node) (bool, string, error) {
@@ -54,7 +55,9 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata", RequireExplicitExec: true, RequireUniqueNames: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
+			store, err := filepath.Abs("../examples/clusters/store.yaml")
+			env.Setenv("STORE", store)
+			return err
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 	})

@@ -1,12 +1,15 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/berth-scheduler/berth/internal/live"
 )
 
 // findServer follows kubectl's flags, and falls back on the cluster that the process runs in.
@@ -14,6 +17,10 @@ func findServer(kube *genericclioptions.ConfigFlags) (*rest.Config, error) {
 	config, err := kube.ToRESTConfig()
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the cluster: %w", err)
+	}
+	// With nothing to go by, client-go would try a port that no cluster has served for years.
+	if raw, _ := kube.ToRawKubeConfigLoader().RawConfig(); config.Host == "http://localhost:8080" && *kube.APIServer == "" && raw.CurrentContext+*kube.Context == "" {
+		return nil, errors.New("cannot find the cluster: there is no kubeconfig with a current context; set KUBECONFIG, or give --kubeconfig or --context")
 	}
 	config = rest.CopyConfig(config)
 	config.UserAgent = "berth/" + strings.Trim(version(), "()")
@@ -34,4 +41,17 @@ func connect(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) 
 		return nil, err
 	}
 	return newClient(server)
+}
+
+// openCluster also returns the namespace of -n, or else of the context.
+func openCluster(kube *genericclioptions.ConfigFlags) (_ *live.Source, home string, _ error) {
+	server, err := findServer(kube)
+	if err != nil {
+		return nil, "", err
+	}
+	if home, _, err = kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+		return nil, "", fmt.Errorf("cannot find the cluster: %w", err)
+	}
+	source, err := live.New(server, home)
+	return source, home, err
 }

@@ -2,76 +2,93 @@ package cmd
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/diagnose"
+	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/subject"
 )
 
 func newExplain(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := &offlineFlags{policy: policyFlags{rules: rules, kube: kube}, kube: kube}
+	flags := newQuestionFlags(rules, kube, true)
 	c := &cobra.Command{
-		Use:   "explain [POD...] -f FILE",
-		Short: "Show where pending pods fit, and why not elsewhere",
-		Long: `Explain judges each unfinished pod that has no node, whatever its schedulerName,
-as if the others were absent. Names, and -n, narrow it to some of them.`,
-		Example: "  berth explain -f cluster.json\n  berth explain web-1 -n shop -f cluster.json -o wide",
-		RunE:    func(c *cobra.Command, names []string) error { return explain(c, flags, names) },
+		Use:   "explain [POD... | TYPE/NAME... | TYPE [NAME...]]",
+		Short: "Show why a pod is Pending, and what would let it fit",
+		Long: `Explain shows every rule that refuses each node, and the smallest changes that
+were tried and work. For a pod that fits or is running, it shows the ranking.
+With no arguments it judges each unfinished pod that has no node, whatever its
+schedulerName, as if the others were absent. It only reads.`,
+		Example: `  berth explain
+  berth explain deploy/web -n shop
+  berth explain ds/agent -n kube-system
+  berth explain -l app=web -f cluster.json -o html > why.html`,
+		RunE: func(c *cobra.Command, args []string) error {
+			refs, err := subject.Parse(args)
+			if err != nil {
+				return usageError(err.Error())
+			} else if refs == nil && flags.selector != "" {
+				refs = []subject.Ref{{Kind: kinds.Pod}}
+			}
+			return flags.ask(c, func(q *question) error { return explain(q, refs) })
+		},
 	}
 	flags.addTo(c)
 	return c
 }
 
-func explain(c *cobra.Command, flags *offlineFlags, names []string) error {
-	q, err := flags.load(c)
+func explain(q *question, refs []subject.Ref) error {
+	keep := q.scope.Keep(refs)
+	if len(q.apply) > 0 {
+		keep = keepAll
+	}
+	if err := q.read(keep); err != nil {
+		return err
+	}
+	if err := q.planner(q.book).Overlay(q.inv, q.applied); err != nil {
+		return err
+	}
+	chosen, err := diagnose.Select(q.inv, q.scope, refs)
 	if err != nil {
 		return err
 	}
-	if len(names) > 0 {
-		if q.pods, err = podsNamed(q.pods, names); err != nil {
-			return err
-		}
+	if refs == nil && chosen.Cases == nil {
+		note(q.c.ErrOrStderr(), "", "No pod is waiting for a node.")
+	} else if chosen.Cases == nil && chosen.DaemonSets == nil {
+		note(q.c.ErrOrStderr(), "", "Nothing matches.")
 	}
-	if len(q.pods) == 0 {
-		note(c.ErrOrStderr(), "", "No pod is waiting for a node.")
-	}
+
+	var answer report.Answer
 	var faults []error
-	err = report.WriteExplanations(c.OutOrStdout(), flags.format, func(yield func(report.Explanation) bool) {
-		for _, pod := range q.pods {
-			id := algorithm.IDOf(pod)
-			explanation, err := q.cluster.Explain(c.Context(), q.profileOf(pod), pod, flags.seed)
-			var preemption algorithm.Preemption
-			if explanation.Rejection != nil {
-				preemption, err = q.cluster.Preempt(c.Context(), q.profileOf(pod), pod, explanation.Rejection, flags.seed)
-			}
-			if err != nil {
-				faults = append(faults, fmt.Errorf("could not judge %s: %w", id, err))
-			}
-			if !yield(report.NewExplanation(id, explanation, preemption, err)) {
-				return
-			}
-		}
-	})
+	for _, ds := range chosen.DaemonSets {
+		standing, err := q.judge().DaemonSet(q.c.Context(), ds)
+		answer.DaemonSets, faults = append(answer.DaemonSets, standing), append(faults, err)
+	}
+	answer.Basis = report.Basis{Policy: q.book.name, Gaps: q.inv.Gaps(chosen.Pods())}
+	answer.Pods = q.explanations(chosen.Cases, &faults)
+	err = answer.Write(q.c.OutOrStdout(), q.output.Format)
+	warnOfGaps(q.c, answer.Gaps)
 	return errors.Join(append(faults, err)...)
 }
 
-func podsNamed(pods []*v1.Pod, names []string) (chosen []*v1.Pod, err error) {
-	for _, name := range names {
-		before := len(chosen)
-		for _, pod := range pods {
-			if pod.Name == strings.TrimPrefix(name, "pod/") {
-				chosen = append(chosen, pod)
-			}
+// explanations judges each case when it is asked for. For people, it takes like pods together.
+func (q *question) explanations(cases []diagnose.Case, faults *[]error) func(func(report.Explanation) bool) {
+	return func(yield func(report.Explanation) bool) {
+		judge := q.judge()
+		if !q.output.IsData() {
+			q.meter.Begin("Grouping pods", 0)
+			cases = judge.Group(q.c.Context(), cases)
 		}
-		if len(chosen) == before {
-			return nil, fmt.Errorf("no pod named %q is waiting for a node; give a bare name, and its namespace with -n", name)
+		q.meter.Begin("Explaining pods", len(cases))
+		for _, c := range cases {
+			explanation, err := judge.Explain(q.c.Context(), c)
+			if *faults = append(*faults, err); !yield(explanation) {
+				return
+			}
+			q.meter.Step()
 		}
 	}
-	return chosen, nil
 }

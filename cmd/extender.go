@@ -13,6 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/events"
+	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/serve"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -145,10 +146,11 @@ func (f *extenderFlags) onCluster(d daemon, book *rulebook) (webhook, error) {
 }
 
 func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (webhook, error) {
-	files, err := loadFiles(c, f.files, clock.RealClock{})
-	if err != nil {
+	files := inventory.New(clock.RealClock{}, nil)
+	if err := loadFiles(c, f.files, files, nil); err != nil {
 		return webhook{}, err
 	}
+	warnOfGaps(c, files.Coverage().Gaps)
 	handler := extender.NewHandler(files.Cluster, book.profiles[0].Profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})
 	return webhook{Handler: handler, ready: func() error { return nil }, reloadable: reloadable{
 		run: func(ctx context.Context) error {

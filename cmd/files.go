@@ -1,34 +1,62 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/utils/clock"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-scheduler/berth/internal/admission"
 	"github.com/berth-scheduler/berth/internal/dump"
+	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/progress"
 )
 
 func addFilesFlag(c *cobra.Command, files *[]string) {
-	c.Flags().StringArrayVarP(files, "filename", "f", nil, "`file` or folder that holds the cluster, or - for standard input; can be repeated")
+	c.Flags().StringArrayVarP(files, "filename", "f", nil, "`file` or folder that holds the whole cluster, or - for standard input; can be repeated (default the live cluster)")
 }
 
-// loadFiles reads the cluster that -f names, and says what it has left out.
-func loadFiles(c *cobra.Command, files []string, clock clock.PassiveClock) (*dump.Dump, error) {
-	d, err := dump.Load(files, c.InOrStdin(), clock)
+// readFiles passes on each object, and says what it has skipped.
+func readFiles(c *cobra.Command, files []string, namespace string, sink func(kinds.Object)) (inventory.Coverage, error) {
+	summary, err := dump.Read(files, dump.Options{Sink: sink, Stdin: c.InOrStdin(), Namespace: cmp.Or(namespace, metav1.NamespaceDefault)})
+	if len(summary.Skipped) > 0 {
+		note(c.ErrOrStderr(), "note: ", "skipped what scheduling does not read: "+describeCounts(summary.Skipped))
+	}
+	return summary.Coverage, err
+}
+
+// loadFiles fills an inventory with the cluster that -f names.
+func loadFiles(c *cobra.Command, files []string, inv *inventory.Inventory, meter *progress.Meter) error {
+	intake := admission.NewIntake(inv)
+	coverage, err := readFiles(c, files, "", counting(meter, intake.Add))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if len(d.Skipped) > 0 {
-		note(c.ErrOrStderr(), "note: ", "skipped kinds that no rule reads: "+describeCounts(d.Skipped))
+	if intake.Close(coverage); inv.Cluster.Size().Nodes == 0 && !coverage.Blind() {
+		warnOfGaps(c, coverage.Gaps)
+		return usageError("the files have no nodes, and -f takes the whole cluster;\n" +
+			"give manifests with --apply, or add the output of kubectl get nodes -o json")
 	}
-	if d.Nodes == 0 {
-		return nil, usageError("the files have no nodes; -f takes the whole cluster, so add the output of kubectl get nodes -o json")
+	return nil
+}
+
+func counting(meter *progress.Meter, sink func(kinds.Object)) func(kinds.Object) {
+	meter.Begin("Reading objects", 0)
+	return func(obj kinds.Object) {
+		sink(obj)
+		meter.Step()
 	}
-	return d, nil
+}
+
+func warnOfGaps(c *cobra.Command, gaps []inventory.Gap) {
+	for _, gap := range gaps {
+		note(c.ErrOrStderr(), "warning: ", gap.Text)
+	}
 }
 
 func describeCounts(counts map[string]int) string {

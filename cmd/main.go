@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -23,6 +24,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitGate    = 3
 )
 
 // Main runs the command that the process's arguments name, and exits. A nil
@@ -41,10 +43,14 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-berth") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl berth"}
+	}
 	kube := genericclioptions.NewConfigFlags(false)
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newExplain(rules, kube), newSimulate(rules, kube), newPolicy(rules, kube), newVersion())
+	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newPolicy(rules, kube), newVersion(),
+		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newSnapshot(kube))
 	return root
 }
 
@@ -64,6 +70,10 @@ func execute(root *cobra.Command) int {
 		note(c.ErrOrStderr(), "", fmt.Sprintf("error: %v\nSee '%s --help'.", err, c.CommandPath()))
 		return exitUsage
 	}
+	if _, refused := errors.AsType[gateError](err); refused {
+		note(c.ErrOrStderr(), "failed: ", err.Error())
+		return exitGate
+	}
 	note(c.ErrOrStderr(), "error: ", err.Error()) // a line for each fault
 	return exitFailure
 }
@@ -72,6 +82,11 @@ func execute(root *cobra.Command) int {
 type usageError string
 
 func (e usageError) Error() string { return string(e) }
+
+// A gateError is a "no" from a flag such as --fail-on-pending.
+type gateError string
+
+func (e gateError) Error() string { return string(e) }
 
 // note writes text that may quote the user's input, with a prefix on each line.
 func note(w io.Writer, prefix, text string) {

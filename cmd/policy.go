@@ -73,7 +73,7 @@ and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard 
 }
 
 func newPolicyRules(rules *factory.Registry) *cobra.Command {
-	var format report.Format
+	var output report.Flag
 	c := &cobra.Command{
 		Use:   "rules",
 		Short: "List every rule, with its arguments",
@@ -83,10 +83,10 @@ func newPolicyRules(rules *factory.Registry) *cobra.Command {
 			for _, rule := range rules.Rules() {
 				list = append(list, report.Rule(rule))
 			}
-			return report.WriteRules(c.OutOrStdout(), format, list)
+			return report.WriteRules(c.OutOrStdout(), output.Format, list)
 		},
 	}
-	c.Flags().VarP(&format, "output", "o", "json or yaml (default a table)")
+	c.Flags().VarP(&output, "output", "o", "json or yaml (default a table)")
 	return c
 }
 

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -43,6 +44,7 @@ func (f *policyFlags) addTo(c *cobra.Command) {
 
 // A rulebook is what those flags come to. It has a policy or a config.
 type rulebook struct {
+	name   string // for reports
 	policy *policy.Policy
 	source reload.Source // of the policy, if it has one
 	text   []byte
@@ -63,7 +65,7 @@ func (f *policyFlags) load(c *cobra.Command) (*rulebook, error) {
 			return nil, err
 		}
 		note(c.ErrOrStderr(), "warning: ", config.Warnings().Error())
-		return &rulebook{config: config, profiles: config.Profiles}, nil
+		return &rulebook{name: f.config, config: config, profiles: config.Profiles}, nil
 	case f.configMap != "":
 		client, err := connect(f.kube)
 		if err != nil {
@@ -89,7 +91,7 @@ func (f *policyFlags) read(c *cobra.Command, source reload.Source) (*rulebook, e
 	}
 	b, err := f.build(c, p) // which repeats the faults that Read found
 	if err == nil {
-		b.source, b.text = source, text
+		b.name, b.source, b.text = source.String(), source, text
 	}
 	return b, err
 }
@@ -111,12 +113,28 @@ func (f *policyFlags) build(c *cobra.Command, p *policy.Policy) (*rulebook, erro
 	case p.IsBlank():
 		note(c.ErrOrStderr(), "warning: ", "the Policy is empty, which means the default rules")
 	}
-	return &rulebook{policy: p, profiles: []schedconfig.Profile{{Profile: profile}}}, nil
+	return &rulebook{name: p.Extends, policy: p, profiles: []schedconfig.Profile{{Profile: profile}}}, nil
 }
 
 // profileOf gives the first profile to a pod that names none of them.
 func (b *rulebook) profileOf(pod *v1.Pod) *algorithm.Profile {
 	return b.profiles[max(0, slices.IndexFunc(b.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == pod.Spec.SchedulerName }))].Profile
+}
+
+// doubt says why the pod's own scheduler may go by other rules, or returns "".
+func (b *rulebook) doubt(pod *v1.Pod) string {
+	name := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
+	isDefault, isStock := b.source == nil && b.name == factory.DefaultProvider, name == v1.DefaultSchedulerName
+	switch {
+	case b.config != nil && !slices.ContainsFunc(b.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == name }):
+		return fmt.Sprintf("The configuration has no profile for its scheduler, %s, so the first was used.", name)
+	case b.config != nil:
+	case isDefault && !isStock:
+		return fmt.Sprintf("Its scheduler, %s, may not go by the default rules; give its own with --policy-config-file or --config.", name)
+	case !isDefault && name != factory.DefaultSchedulerName:
+		return fmt.Sprintf("Its scheduler, %s, may not go by this Policy.", name)
+	}
+	return ""
 }
 
 func (b *rulebook) hasExtenders() bool {

@@ -2,51 +2,131 @@ package cmd
 
 import (
 	"errors"
-	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/diagnose"
+	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/plan"
 	"github.com/berth-scheduler/berth/internal/report"
-	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
+type simulateFlags struct {
+	changeFlags
+	survive       []string
+	compare       string
+	failOnPending bool
+}
+
 func newSimulate(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := &offlineFlags{policy: policyFlags{rules: rules, kube: kube}, kube: kube}
+	common, f := newQuestionFlags(rules, kube, true), &simulateFlags{}
 	c := &cobra.Command{
-		Use:   "simulate -f FILE",
-		Short: "Place all pending pods in memory, and show where they land",
-		Long: `Simulate places each unfinished pod that has no node, whatever its schedulerName,
-in the scheduler's queue order: by priority, then as the files list them. Each
-pod sees the ones placed before it. The same input and --seed give the same result.`,
-		Example: "  berth simulate -f cluster.json --policy-config-file policy.json",
-		Args:    cobra.NoArgs,
-		RunE:    func(c *cobra.Command, _ []string) error { return simulate(c, flags) },
+		Use:   "simulate",
+		Short: "Make changes in memory, and show where pods would land",
+		Long: `Simulate makes the changes that its flags describe, and places each unfinished pod
+that has no node, whatever its schedulerName, in the scheduler's queue order.
+The same input and --seed give the same result. It only reads.`,
+		Example: `  berth simulate --scale deploy/web=50 -n shop
+  helm template shop ./chart | berth simulate --apply - --fail-on-pending
+  berth simulate --drain pool=old --add-nodes new-1=4
+  berth simulate -f cluster.json --survive topology.kubernetes.io/zone
+  berth simulate -f cluster.json --repack --compare bin-packing.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			changes, err := f.parse()
+			if err != nil {
+				return err
+			}
+			return common.ask(c, func(q *question) error { return f.simulate(q, changes) })
+		},
 	}
-	flags.addTo(c)
+	common.addTo(c)
+	f.addTo(c)
+	c.Flags().StringArrayVar(&f.survive, "survive", nil, "after any changes, lose the nodes with each value of this `label` in turn")
+	c.Flags().StringVar(&f.compare, "compare", "", "do the same under a second Policy `file`, or provider, and show the difference")
+	c.Flags().BoolVar(&f.failOnPending, "fail-on-pending", false, "exit with 3 if a pod is newly Pending, the input is incomplete, or a selector matches no node")
 	return c
 }
 
-func simulate(c *cobra.Command, flags *offlineFlags) error {
-	began := time.Now()
-	q, err := flags.load(c)
+func (f *simulateFlags) simulate(q *question, changes plan.Changes) error {
+	rival, err := f.loadRival(q)
 	if err != nil {
 		return err
 	}
-	loaded := time.Now()
-	placed, pending := scheduler.Simulation{Cluster: q.cluster, ProfileOf: q.profileOf, Seed: flags.seed}.Run(c.Context(), q.pods)
-	result := report.NewSimulation(placed, pending, loaded.Sub(began), time.Since(loaded))
-
-	faults := []error{result.Write(c.OutOrStdout(), flags.format)}
-	if !flags.format.IsData() {
-		note(c.ErrOrStderr(), "", fmt.Sprintf("%d placed, %d pending", len(placed), len(pending)))
+	began := time.Now()
+	if err := q.readForPlanning(); err != nil {
+		return err
 	}
-	for _, outcome := range pending {
-		if outcome.Err != nil {
-			faults = append(faults, fmt.Errorf("could not judge %s: %w", outcome.Pod, outcome.Err))
+	loading, ctx := time.Since(began), q.c.Context()
+	changes.Apply, changes.Survive = q.applied, f.survive
+	var faults []error
+	play := func(book *rulebook, inv *inventory.Inventory) plan.Ending {
+		result, err := q.planner(book).Simulate(ctx, inv, changes)
+		if faults = append(faults, err); result != nil {
+			result.Policy, result.Seconds.Load = book.name, report.InSeconds(loading)
+		}
+		return plan.Ending{Result: result, Inventory: inv}
+	}
+	var second plan.Ending
+	if rival != nil {
+		if second = play(rival, q.inv.Clone()); second.Result == nil {
+			return errors.Join(faults...)
 		}
 	}
-	return errors.Join(faults...)
+	first := play(q.book, q.inv)
+	result := first.Result
+	if result == nil {
+		return errors.Join(faults...)
+	} else if rival != nil {
+		result.Compare = plan.Compare(first, second)
+	}
+	if err := errors.Join(append(faults, writeSimulation(q, result))...); err != nil {
+		return err
+	}
+	if objections := result.Objections(); f.failOnPending && objections != nil {
+		return gateError(strings.Join(objections, "\n"))
+	}
+	return nil
+}
+
+func (f *simulateFlags) loadRival(q *question) (*rulebook, error) {
+	flags := policyFlags{rules: q.policy.rules, file: f.compare}
+	switch f.compare {
+	case "":
+		return nil, nil
+	case factory.DefaultProvider, factory.ClusterAutoscalerProvider:
+		flags.file, flags.provider = "", f.compare
+	}
+	return q.loadRules(flags)
+}
+
+func writeSimulation(q *question, result *report.Simulation) error {
+	if q.output.Format == report.HTML {
+		var cases []diagnose.Case
+		pending := sets.New[string]()
+		for _, p := range result.Pending {
+			pending.Insert(p.Pod)
+		}
+		for _, pod := range q.inv.Pending() {
+			if pending.Has(algorithm.IDOf(pod).String()) {
+				cases = append(cases, diagnose.Case{Pod: pod})
+			}
+		}
+		result.Why = q.explanations(cases, new([]error)) // the simulation has met the same faults
+	}
+	err := result.Write(q.c.OutOrStdout(), q.output.Format)
+	warnOfGaps(q.c, result.Gaps)
+	for _, selector := range result.Unmatched {
+		note(q.c.ErrOrStderr(), "warning: ", "no node matches "+selector)
+	}
+	if !q.output.IsData() {
+		note(q.c.ErrOrStderr(), "", result.Headline())
+	}
+	return err
 }

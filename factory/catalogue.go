@@ -56,6 +56,7 @@ func builtinPredicateRules() []Rule {
 		{Name: "MatchNodeSelector", Aliases: []string{"PodMatchNodeSelector"}, Summary: "nodes that fail the node selector or required node affinity"},
 		{Name: "PodFitsHostPorts", Aliases: []string{"PodFitsPorts"}, Summary: "nodes where a host port is taken"},
 		{Name: "PodFitsResources", Summary: "nodes without room for the requests, or for another pod"},
+		{Name: "DaemonSetHeadroom", Summary: "nodes where the pod would take the room or ports of daemon pods that have yet to arrive"},
 		{Name: "NoDiskConflict", Summary: "nodes where another pod holds one of the pod's disks"},
 		{Name: "MaxCSIVolumeCountPred", Aliases: []string{"MaxCSIVolumeCount"}, Summary: "nodes that can attach no more volumes"},
 		{Name: "MaxEBSVolumeCount", Summary: "nodes with too many EBS disks"},

@@ -42,6 +42,7 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 		algorithm.ReplicationControllers: {name: "replicationcontrollers", listWatch: f.ReplicationControllerListWatch(), blank: &v1.ReplicationController{}},
 		algorithm.ReplicaSets:            {name: "replicasets", listWatch: f.ReplicaSetListWatch(), blank: &appsv1.ReplicaSet{}},
 		algorithm.StatefulSets:           {name: "statefulsets", listWatch: f.StatefulSetListWatch(), blank: &appsv1.StatefulSet{}},
+		algorithm.DaemonSets:             {name: "daemonsets", listWatch: listWatch(f.client.AppsV1().DaemonSets(all), ""), blank: &appsv1.DaemonSet{}},
 		algorithm.PodDisruptionBudgets:   {name: "poddisruptionbudgets", listWatch: listWatch(f.client.PolicyV1().PodDisruptionBudgets(all), ""), blank: &policyv1.PodDisruptionBudget{}},
 
 		algorithm.PersistentVolumeClaims: {name: "persistentvolumeclaims", listWatch: f.PersistentVolumeClaimListWatch(), blank: &v1.PersistentVolumeClaim{}, written: true},

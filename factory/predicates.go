@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/volumes"
 	"github.com/berth-scheduler/berth/policy"
@@ -40,6 +41,7 @@ func builtinPredicates(ignored []v1.ResourceName) []builtinPredicate {
 		{rule: predicates.NodeAffinity{}, names: nodeSelector},
 		{rule: predicates.HostPorts{}, names: []string{"PodFitsHostPorts", "PodFitsPorts", general}},
 		{rule: predicates.Resources{Ignored: ignored}, names: []string{"PodFitsResources", general}},
+		{rule: &daemon.Headroom{Ignored: ignored}, names: []string{"DaemonSetHeadroom"}},
 		{argumentKey: "labelsPresence", fromArgument: func(a *policy.Argument) algorithm.Predicate {
 			if a.LabelsPresence == nil {
 				return nil

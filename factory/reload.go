@@ -79,8 +79,9 @@ func (s *session) watchAlso(ctx context.Context, kinds []algorithm.Kind) error {
 	began := time.Now()
 	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (done bool, _ error) { // err says more
 		err = unready(added)
-		ready, forbidden := err == nil, slices.ContainsFunc(added, func(f *feed) bool { return f.forbiddenVerbs() != "" })
-		return ready || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace, nil
+		forbidden := slices.ContainsFunc(added, func(f *feed) bool { return f.forbiddenVerbs() != "" })
+		done = err == nil || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace
+		return done, nil
 	})
 	if err != nil {
 		stop()

@@ -2,11 +2,14 @@ package predicates
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -25,12 +28,41 @@ func (NodeAffinity) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.Vie
 	return nodeTest(affinity.Reads, affinity.Admit,
 		"node(s) didn't match Pod's node affinity/selector",
 		func(n *algorithm.Node) string {
-			if missing := missingLabels(n, p.Spec.NodeSelector); missing != "" {
-				return missing
-			}
-			return "no term of the required node affinity matches"
+			wants := []string{missingLabels(n, p.Spec.NodeSelector), missingTerms(n, nodefit.Required(p))}
+			return strings.Join(slices.DeleteFunc(wants, func(want string) bool { return want == "" }), "; ")
 		},
 	), nil
+}
+
+// missingTerms describes what the node lacks for each term. It is empty if one matches.
+func missingTerms(n *algorithm.Node, required *v1.NodeSelector) string {
+	matches := func(terms ...v1.NodeSelectorTerm) bool {
+		ok, _ := corev1helpers.MatchNodeSelectorTerms(n.Node, &v1.NodeSelector{NodeSelectorTerms: terms}) // a term that does not parse matches nothing
+		return ok
+	}
+	if required == nil || matches(required.NodeSelectorTerms...) {
+		return ""
+	}
+	var choices []string
+	for _, term := range required.NodeSelectorTerms {
+		var unmet []string
+		for i, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			alone := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{r}}
+			if i >= len(term.MatchExpressions) {
+				alone = v1.NodeSelectorTerm{MatchFields: alone.MatchExpressions}
+			}
+			if !matches(alone) {
+				unmet = append(unmet, strings.TrimSuffix(fmt.Sprintf("%s %s (%s)", r.Key, r.Operator, strings.Join(r.Values, ", ")), " ()"))
+			}
+		}
+		if unmet != nil {
+			choices = append(choices, strings.Join(unmet, " and "))
+		}
+	}
+	if choices == nil {
+		return "the required node affinity is empty, and so matches no node"
+	}
+	return "needs " + strings.Join(choices, ", or ")
 }
 
 // AddedAffinity holds every pod to a node affinity, whatever its own.

@@ -48,8 +48,9 @@ func TestPodAffinityAndAntiAffinity(t *testing.T) {
 	lonely := func(z string) string {
 		return "never node(s) didn't match pod affinity rules: " + zone + "=" + z + " has no pod that this one must be near"
 	}
-	avoids := "node(s) didn't match pod anti-affinity rules: " + zone + "=a has a pod that this one avoids"
-	avoided := "node(s) didn't satisfy existing pods anti-affinity rules: " + host + "=a1 has a pod that avoids this one"
+	avoids := "node(s) didn't match pod anti-affinity rules: " + zone + "=a has default/db, which this pod avoids"
+	avoidsShop := strings.Replace(avoids, "default/", "shop/", 1)
+	avoided := "node(s) didn't satisfy existing pods anti-affinity rules: " + host + "=a1 has default/db, which avoids this pod"
 	web, db, dbZone := Pod("p").Labels("app=web"), Pod("db").Labels("app=db").On("a1"), Term(zone, "app=db")
 	across := func(namespaces string) v1.PodAffinityTerm {
 		term := dbZone
@@ -66,9 +67,9 @@ func TestPodAffinityAndAntiAffinity(t *testing.T) {
 		"hostname shared by two":    {web, zoned(db.Avoids(Required, Term(host, "app=web")), Node("c").Labels(host+"=a1")), of(avoided, fits, fits, avoided)},
 		"preferences do not filter": {web.Avoids(100, dbZone), zoned(db.Avoids(100, Term(zone, "app=web"))), anywhere},
 		"own namespace by default":  {web.Avoids(Required, dbZone), zoned(db.In("shop")), anywhere},
-		"selected namespace":        {web.Avoids(Required, across("team=red")), zoned(db.In("shop"), red), of(avoids, avoids, fits)},
+		"selected namespace":        {web.Avoids(Required, across("team=red")), zoned(db.In("shop"), red), of(avoidsShop, avoidsShop, fits)},
 		"unselected namespace":      {web.Avoids(Required, across("team=blue")), zoned(db.In("shop"), red), anywhere},
-		"own NotIn selects all":     {web.Avoids(Required, across("team notin (red)")), zoned(db.In("shop"), red), of(avoids, avoids, fits)},
+		"own NotIn selects all":     {web.Avoids(Required, across("team notin (red)")), zoned(db.In("shop"), red), of(avoidsShop, avoidsShop, fits)},
 		"a placed pod's does not":   {db.On("").In("shop"), zoned(web.On("a1").Avoids(Required, across("team notin (red)")), red), anywhere},
 	})
 }

@@ -1,6 +1,7 @@
 package predicates
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,14 +30,14 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 		return nowhere("parsing pod: "+p.TermsErr.Error(), ""), nil //nolint:nilerr // a refusal, which no retry would cure
 	}
 	wanted := companyFor(p, v)
-	var avoided, avoiding affinity.Tallies
+	var avoided, avoiding foes
 	for _, term := range p.Terms {
 		if forbids(term) {
-			avoided.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)), 1)
+			avoided.add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)))
 		}
 	}
 	for term, holders := range v.TermsAbout(p, forbids) {
-		avoiding.Add(v, term.TopologyKey, holders, 1)
+		avoiding.add(v, term.TopologyKey, holders)
 	}
 	if len(wanted.tallies) == 0 && avoided.Empty() && avoiding.Empty() {
 		return algorithm.Filter{}, nil
@@ -59,11 +60,11 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 			case lacksCompany:
 				return []algorithm.Reason{{Text: "node(s) didn't match pod affinity rules", Detail: wanted.describe(n), Unresolvable: true}}
 			case avoidsPods:
-				return []algorithm.Reason{{Text: "node(s) didn't match pod anti-affinity rules", Detail: occupiedDomain(avoided, n) + " has a pod that this one avoids"}}
+				return []algorithm.Reason{{Text: "node(s) didn't match pod anti-affinity rules", Detail: avoided.near(v, n) + ", which this pod avoids"}}
 			}
-			return []algorithm.Reason{{Text: "node(s) didn't satisfy existing pods anti-affinity rules", Detail: occupiedDomain(avoiding, n) + " has a pod that avoids this one"}}
+			return []algorithm.Reason{{Text: "node(s) didn't satisfy existing pods anti-affinity rules", Detail: avoiding.near(v, n) + ", which avoids this pod"}}
 		},
-		Reads: slices.Concat(wanted.tallies, avoided, avoiding).Reads(),
+		Reads: slices.Concat(wanted.tallies, avoided.Tallies, avoiding.Tallies).Reads(),
 	}, nil
 }
 
@@ -110,11 +111,45 @@ func (c *company) describe(n *algorithm.Node) string {
 	return "needs the label " + key
 }
 
-// occupiedDomain names the first of the node's domains that holds a counted pod.
-func occupiedDomain(tallies affinity.Tallies, n *algorithm.Node) string {
-	i := slices.IndexFunc(tallies, func(t affinity.KeyedTally) bool {
+// foes are the pods that must not share a domain with the incoming one.
+type foes struct {
+	affinity.Tallies
+	counts []keyedCount
+	first  map[domain]string // by name, once someone has asked
+}
+
+type keyedCount struct {
+	key   string
+	count *algorithm.Count
+}
+
+type domain struct{ key, value string }
+
+func (f *foes) add(v *algorithm.View, key string, count *algorithm.Count) {
+	f.Add(v, key, count, 1)
+	f.counts = append(f.counts, keyedCount{key, count})
+}
+
+// near names the first of the node's domains that holds a foe, and one foe in it.
+func (f *foes) near(v *algorithm.View, n *algorithm.Node) string {
+	if len(f.first) == 0 {
+		f.findFirst(v)
+	}
+	key := f.Tallies[slices.IndexFunc(f.Tallies, func(t affinity.KeyedTally) bool {
 		pods, _ := t.At(n)
 		return pods > 0
-	})
-	return tallies[i].Key + "=" + n.Labels[tallies[i].Key]
+	})].Key
+	return fmt.Sprintf("%s=%s has %s", key, n.Labels[key], cmp.Or(f.first[domain{key, n.Labels[key]}], "a pod"))
+}
+
+func (f *foes) findFirst(v *algorithm.View) {
+	f.first = map[domain]string{}
+	for _, c := range f.counts {
+		for pod, n := range v.Counted(c.count) {
+			value, inside := n.Labels[c.key]
+			if at, name := (domain{c.key, value}), pod.String(); inside && (f.first[at] == "" || name < f.first[at]) {
+				f.first[at] = name
+			}
+		}
+	}
 }

@@ -18,7 +18,7 @@ func (HostPorts) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) 
 		return algorithm.Filter{}, nil
 	}
 	clashesWithPod := func(held algorithm.HostPort) bool {
-		return slices.ContainsFunc(p.HostPorts, func(wanted algorithm.HostPort) bool { return clash(wanted, held) })
+		return slices.ContainsFunc(p.HostPorts, held.Clashes)
 	}
 	return algorithm.Filter{
 		Check: func(n *algorithm.Node) algorithm.Verdict {
@@ -40,9 +40,4 @@ func (HostPorts) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) 
 		},
 		Reads: algorithm.NodeAndPods(fmt.Sprintf("%#v", p.HostPorts)),
 	}, nil
-}
-
-// clash compares addresses as text, as kube-scheduler does, so "::" is no wildcard.
-func clash(a, b algorithm.HostPort) bool {
-	return a.Port == b.Port && a.Protocol == b.Protocol && (a.IP == b.IP || a.IP == algorithm.AnyIP || b.IP == algorithm.AnyIP)
 }

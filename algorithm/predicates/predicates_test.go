@@ -75,9 +75,9 @@ func TestNodeSelectorAndAffinityMustBothMatch(t *testing.T) {
 	const text = "never node(s) didn't match Pod's node affinity/selector: "
 	newer := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: "gen", Operator: v1.NodeSelectorOpGt, Values: of("3")}}}
 	cluster := of[Object](Node("a").Labels("disk=ssd,gen=4"), Node("b").Labels("disk=ssd,gen=old"), Node("c").Labels("gen=5"))
-	noTerm := text + "no term of the required node affinity matches"
+	noTerm := text + "the required node affinity is empty, and so matches no node"
 	check(t, predicates.NodeAffinity{}, map[string]row{
-		"both":       {Pod("p").NodeSelector("disk=ssd").NodeAffinity(Required, newer), cluster, of(fits, noTerm, text+"needs disk=ssd")},
+		"both":       {Pod("p").NodeSelector("disk=ssd").NodeAffinity(Required, newer), cluster, of(fits, text+"needs gen Gt (3)", text+"needs disk=ssd")},
 		"empty term": {Pod("p").NodeAffinity(Required, v1.NodeSelectorTerm{}), cluster, of(noTerm, noTerm, noTerm)},
 	})
 }

@@ -2,6 +2,7 @@ package predicates
 
 import (
 	"context"
+	"strings"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/internal/nodefit"
@@ -15,6 +16,14 @@ func (Taints) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (al
 	tolerations := nodefit.Tolerations(p.Spec.Tolerations)
 	return nodeTest(tolerations.Reads(), tolerations.Admit,
 		"node(s) had untolerated taint(s)",
-		func(n *algorithm.Node) string { return "needs a toleration for " + tolerations.Obstacle(n).ToString() },
+		func(n *algorithm.Node) string {
+			var taints []string
+			for i := range n.Spec.Taints {
+				if taint := &n.Spec.Taints[i]; tolerations.IsObstacle(taint) {
+					taints = append(taints, taint.ToString())
+				}
+			}
+			return "needs a toleration for " + strings.Join(taints, ", ")
+		},
 	), nil
 }

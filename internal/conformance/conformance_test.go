@@ -18,7 +18,9 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/admission"
 	"github.com/berth-scheduler/berth/internal/dump"
+	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -46,7 +48,8 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 			r := read(t, file)
 			d, profile := r.load(t)
 			for _, want := range r.Decisions {
-				pod := d.Pending[slices.IndexFunc(d.Pending, func(p *v1.Pod) bool { return algorithm.IDOf(p).String() == want.Pod })]
+				pending := d.Pending()
+				pod := pending[slices.IndexFunc(pending, func(p *v1.Pod) bool { return algorithm.IDOf(p).String() == want.Pod })]
 				got, err := d.Cluster.Explain(t.Context(), profile, pod, 0)
 				if err != nil {
 					t.Fatalf("%s: %v", want.Pod, err)
@@ -110,12 +113,15 @@ func read(t *testing.T, path string) (r recording) {
 	return r
 }
 
-func (r recording) load(t *testing.T) (*dump.Dump, *algorithm.Profile) {
+func (r recording) load(t *testing.T) (*inventory.Inventory, *algorithm.Profile) {
 	t.Helper()
-	d, err := dump.Load([]string{"-"}, bytes.NewReader(r.Cluster), clock.RealClock{})
+	d := inventory.New(clock.RealClock{}, nil)
+	intake := admission.NewIntake(d)
+	summary, err := dump.Read([]string{"-"}, dump.Options{Sink: intake.Add, Stdin: bytes.NewReader(r.Cluster), Namespace: "default"})
 	if err != nil {
 		t.Fatal(err)
 	}
+	intake.Close(summary.Coverage)
 	p, err := policy.Read("policy", bytes.NewReader(r.Policy))
 	if err != nil {
 		t.Fatal(err)

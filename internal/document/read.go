@@ -49,7 +49,7 @@ func (v *Value) Documents(key string) ([]*Value, Faults) {
 
 // parse takes the place of the text's line 0 and column 0.
 func parse(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text = withLineFeeds(text)
 	switch plain := withoutComments(text); {
 	case strings.TrimSpace(plain) == "":
 	case strings.HasPrefix(strings.TrimSpace(plain), "{"):
@@ -61,6 +61,10 @@ func parse(origin Place, text string, left *allowance) (documents []*Value, faul
 		faults[0].Fix = renderIt
 	}
 	return slices.DeleteFunc(documents, func(v *Value) bool { return v.Kind == Null }), faults
+}
+
+func withLineFeeds(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 }
 
 const renderIt = "this looks like a template, so render it first"

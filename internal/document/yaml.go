@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 
@@ -18,20 +19,32 @@ type yamlText struct {
 }
 
 func parseYAML(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
-	y := &yamlText{origin: origin, lines: strings.Split(text, "\n"), allowance: left}
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, Faults{y.syntaxFault(err)}
+	for v, faults := range eachYAML(origin, text, left) {
+		if faults != nil {
+			return nil, faults
 		}
-		for _, root := range node.Content {
-			v, faults := y.value(root, 0, false)
-			if faults != nil {
-				return nil, faults
+		documents = append(documents, v)
+	}
+	return documents, nil
+}
+
+// eachYAML yields documents until there is a fault.
+func eachYAML(origin Place, text string, left *allowance) iter.Seq2[*Value, Faults] {
+	return func(yield func(*Value, Faults) bool) {
+		y := &yamlText{origin: origin, lines: strings.Split(text, "\n"), allowance: left}
+		for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+			var node yaml.Node
+			if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+				return
+			} else if err != nil {
+				yield(nil, Faults{y.syntaxFault(err)})
+				return
 			}
-			documents = append(documents, v)
+			for _, root := range node.Content {
+				if v, faults := y.value(root, 0, false); !yield(v, faults) || faults != nil {
+					return
+				}
+			}
 		}
 	}
 }

@@ -1,122 +1,132 @@
-// Package dump reads a cluster from files, such as kubectl get writes.
-// Start at [Load].
+// Package dump reads API objects from files, such as kubectl get and helm template
+// write, and writes snapshots. Start at [Read] and at [Writer].
 package dump
 
 import (
+	"bufio"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
+	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/quantity"
+	"github.com/berth-scheduler/berth/internal/textfile"
 )
 
-// A Dump is a cluster at rest.
-type Dump struct {
-	Cluster *algorithm.Cluster
-	// Pending are the unfinished pods without a node, in the order of the files.
-	Pending []*v1.Pod
-	// Nodes counts the node objects read, and Skipped, by kind, the objects that
-	// scheduling has no use for.
-	Nodes   int
+// Options say where objects go, and how they are read.
+type Options struct {
+	// Sink gets each object, in the order of the files.
+	Sink func(kinds.Object)
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Namespace is for the objects that need one and state none.
+	Namespace string
+}
+
+// A Summary is what the files say besides their objects.
+type Summary struct {
+	inventory.Coverage
+	// Skipped counts, by kind, the objects that scheduling has no use for.
 	Skipped map[string]int
-
-	decoding   json.Options
-	pods       map[types.NamespacedName]podPlace
-	namespaces map[string]bool
 }
 
-type podPlace struct {
-	uid     types.UID
-	pending int // index in Pending, or -1
+type reader struct {
+	Options
+	Summary
+	kinds           map[string]kinds.Kind
+	strict, lenient json.Options
+	remarked        map[string]bool
+	peeker          jsontext.Decoder
+	generated       int // names
 }
 
-// Load reads files, folders and, for "-", stdin. Of two objects with one name,
-// the later stands.
-func Load(paths []string, stdin io.Reader, clock clock.PassiveClock) (*Dump, error) {
-	d := &Dump{
-		Cluster:    algorithm.NewCluster(clock),
-		Skipped:    map[string]int{},
-		decoding:   quantity.Bounded(),
-		pods:       map[types.NamespacedName]podPlace{},
-		namespaces: map[string]bool{},
+// Read takes files, folders and "-". It holds one item of a JSON list at a time.
+func Read(paths []string, options Options) (Summary, error) {
+	r := &reader{Options: options, kinds: map[string]kinds.Kind{}, remarked: map[string]bool{}, lenient: quantity.Bounded()}
+	r.Skipped, r.strict = map[string]int{}, json.JoinOptions(r.lenient, json.RejectUnknownMembers(true))
+	for _, k := range kinds.All() {
+		r.kinds[k.Kind] = k
 	}
 	for _, path := range paths {
-		if err := d.loadPath(path, stdin); err != nil {
-			return nil, err
+		if err := r.readPath(path); err != nil {
+			return Summary{}, err
 		}
 	}
-	d.Pending = slices.DeleteFunc(d.Pending, func(pod *v1.Pod) bool { return pod == nil })
-	return d, nil
+	return r.Summary, nil
 }
 
-func (d *Dump) loadPath(path string, stdin io.Reader) error {
+// remark records a gap, unless there has been one about the same.
+func (r *reader) remark(about string, decisive bool, format string, args ...any) {
+	if !r.remarked[about] {
+		r.remarked[about], r.Gaps = true, append(r.Gaps, inventory.Gap{Text: fmt.Sprintf(format, args...), Decisive: decisive})
+	}
+}
+
+func (r *reader) readPath(path string) error {
 	if path == "-" {
-		return d.read("standard input", stdin)
+		return r.readStream("standard input", r.Stdin)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
-		return fmt.Errorf("cannot read the cluster: %w", err)
+		return fmt.Errorf("cannot read the input: %w", err)
 	}
 	if !info.IsDir() {
-		return d.loadFile(path)
+		return r.readFile(path)
 	}
-	return fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+	files := 0
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-			return fmt.Errorf("cannot read the cluster in %s: %w", path, err)
-		case entry.IsDir() || !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(name)):
+			return fmt.Errorf("cannot read the folder %s: %w", path, err)
+		case name != "." && strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
+			return fs.SkipDir
+		case entry.IsDir() || strings.HasPrefix(entry.Name(), ".") ||
+			!slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))):
 			return nil
 		}
-		return d.loadFile(filepath.Join(path, name))
+		files++
+		return r.readFile(filepath.Join(path, name))
 	})
+	if err == nil && files == 0 {
+		return fmt.Errorf("the folder %s has no file that ends in .json, .yaml or .yml; name the files themselves", path)
+	}
+	return err
 }
 
-func (d *Dump) loadFile(path string) error {
+func (r *reader) readFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return fmt.Errorf("cannot read the cluster: %w", err)
+		return fmt.Errorf("cannot read the input: %w", err)
 	}
 	defer file.Close()
-	return d.read(path, file)
+	return r.readStream(path, file)
 }
 
-func (d *Dump) add(obj metav1.Object) {
-	setDefaults(obj)
-	obj.SetResourceVersion("") // the file may have been edited since
-	switch obj := obj.(type) {
-	case *v1.Node:
-		d.Nodes++
-	case *v1.Namespace:
-		d.namespaces[obj.Name] = true
-	case *v1.Pod:
-		d.notePod(obj)
+func (r *reader) readStream(name string, stream io.Reader) error {
+	raw := bufio.NewReaderSize(stream, bufferSize)
+	stream = raw
+	if start, _ := raw.Peek(2); string(start) == "\x1f\x8b" { // any error comes again with the next read
+		unzipped, err := gzip.NewReader(raw)
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w", name, err)
+		}
+		stream = unzipped
 	}
-	d.Cluster.Set(obj)
-}
-
-func (d *Dump) notePod(pod *v1.Pod) {
-	if !d.namespaces[pod.Namespace] { // it exists, whether or not the files have it
-		d.add(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}})
+	f := &file{reader: r, name: name}
+	if err := f.read(textfile.Decode(stream)); err != nil {
+		return err
 	}
-	name := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
-	if earlier, ok := d.pods[name]; ok && earlier.pending >= 0 {
-		d.Pending[earlier.pending] = nil
-	} else if ok {
-		d.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: earlier.uid}})
+	if f.documents == 0 {
+		r.remark(name, true, "%s is empty; check the command that wrote it", name)
 	}
-	place := podPlace{uid: pod.UID, pending: -1}
-	if pod.Spec.NodeName == "" && !algorithm.Finished(pod) {
-		place.pending, d.Pending = len(d.Pending), append(d.Pending, pod)
-	}
-	d.pods[name] = place
+	return nil
 }

@@ -1,83 +1,79 @@
 package dump_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
-	"k8s.io/utils/clock"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/dump"
+	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/kinds"
 )
 
 const (
-	node    = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "status": {"capacity": {"cpu": "2", "pods": "9"}}}`
-	pending = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"resources": {"limits": {"cpu": "2"}}}]}}`
-	noCPU   = "0/1 nodes are available: 1 Insufficient cpu."
+	node = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "status": {"capacity": {"cpu": "2", "pods": "9"}}}`
+	pod  = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"resources": {"limits": {"cpu": "2"}}}]}}`
+	both = "Node /a, Pod home/p"
 )
 
-func load(text string) (*dump.Dump, error) {
-	return dump.Load([]string{"-"}, strings.NewReader(text), clock.RealClock{})
+// read returns the kind and name of each object.
+func read(path, stdin string) (string, dump.Summary, error) {
+	var names []string
+	summary, err := dump.Read([]string{path}, dump.Options{Stdin: strings.NewReader(stdin), Namespace: "home", Sink: func(obj kinds.Object) {
+		names = append(names, kinds.Of(obj)+" "+obj.GetNamespace()+"/"+obj.GetName())
+	}})
+	return strings.Join(names, ", "), summary, err
 }
 
-// fates returns "namespace/name: node or message" for each pending pod.
-func fates(t *testing.T, d *dump.Dump, err error) string {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-	profile, err := factory.NewRegistry().Build(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var out []string
-	for _, pod := range d.Pending {
-		placement, err := d.Cluster.Place(t.Context(), profile, pod, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if placement.Rejection != nil {
-			placement.Node = placement.Rejection.Message
-		}
-		out = append(out, algorithm.IDOf(pod).String()+": "+placement.Node)
-	}
-	return strings.Join(out, "\n")
-}
-
-func wantFates(t *testing.T, text, want string) {
-	t.Helper()
-	d, err := load(text)
-	if got := fates(t, d, err); got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
+func zipped(text string) string {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return b.String()
 }
 
 func TestClusterReadsTheSameHoweverItWasSaved(t *testing.T) {
-	list := `{"apiVersion": "v1", "items": [` + node + ",\n" + pending + `], "kind": "List"}`
+	list := `{"apiVersion": "v1", "items": [` + node + ",\n" + pod + `], "kind": "List"}`
+	bare := strings.Replace(node, `"apiVersion": "v1", "kind": "Node", `, "", 1)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(list)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"list":            list,
-		"byte order mark": "\ufeff" + list,
-		"UTF-16":          utf16,
-		"JSON stream":     pending + "\n" + node,
-		"typed list":      `{"apiVersion": "v1", "kind": "NodeList", "items": [` + strings.Replace(node, `"apiVersion": "v1", "kind": "Node", `, "", 1) + "]}" + pending,
-		"YAML documents":  "# a comment\r\n---\r\n" + node + "\r\n---\r\n---\r\n" + pending + "\r\n---\r\n",
+		"list":                  list,
+		"byte order mark":       "\ufeff" + list,
+		"UTF-16":                utf16,
+		"gzip":                  zipped(list),
+		"JSON stream":           node + "\n" + pod,
+		"array":                 "[" + node + "," + pod + "]",
+		"list in a list":        `{"apiVersion": "v1", "kind": "List", "items": [` + list + "]}",
+		"typed list":            `{"apiVersion": "v1", "kind": "NodeList", "items": [` + bare + "]}" + pod,
+		"typed list, kind last": `{"items": [` + bare + `], "apiVersion": "v1", "kind": "NodeList"}` + pod,
+		"YAML documents":        "# a comment\r\n---\r\n" + node + "\r\n---\r\n---\r\n" + pod + "\r\n---\r\n",
+		"JSON, then YAML":       node + "\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: p\n",
 	} {
-		t.Run(name, func(t *testing.T) { wantFates(t, text, "default/p: a") })
+		if got, summary, err := read("-", text); got != both || err != nil || summary.Gaps != nil {
+			t.Errorf("%s gives %q, the gaps %v and the error %v", name, got, summary.Gaps, err)
+		}
 	}
 }
 
 func TestFolderIsReadWhole(t *testing.T) {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"nodes.json": node, "shop/pods.yaml": pending, "shop/logs.txt": "not an object"} {
+	for name, text := range map[string]string{"nodes.json": node, "shop/pods.yaml.gz": zipped(pod), "shop/p/logs.txt": "not an object", ".git/x.json": "{"} {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			t.Fatal(err)
@@ -86,67 +82,99 @@ func TestFolderIsReadWhole(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	d, err := dump.Load([]string{dir}, nil, clock.RealClock{})
-	if got, want := fates(t, d, err), "default/p: a"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestLaterObjectOfANameStands(t *testing.T) {
-	running := strings.Replace(pending, `"spec": {`, `"spec": {"nodeName": "a", `, 1)
-	other := strings.Replace(pending, `"name": "p"`, `"name": "q"`, 1)
-	wantFates(t, node+pending+pending, "default/p: a")
-	wantFates(t, node+pending+running+other, "default/q: "+noCPU)
-	wantFates(t, node+running+pending, "default/p: a")
-}
-
-func TestHandWrittenPodsGetTheServersDefaults(t *testing.T) {
-	pod := func(name, spec string) string {
-		return "\n---\n{apiVersion: v1, kind: Pod, metadata: {name: " + name + ", labels: {app: x}}, spec: {" + spec + "}}"
-	}
-	const hostNetwork = "hostNetwork: true, containers: [{ports: [{containerPort: 80}]}]"
-	const labelled = "# YAML\n{apiVersion: v1, kind: Node, metadata: {name: a, labels: {k: v}}, status: {capacity: {cpu: 2, pods: 9}}}"
-	for name, tc := range map[string]struct{ pods, want string }{
-		"container limit":         {pod("p", "initContainers: [{resources: {limits: {cpu: 3}}}]"), noCPU},
-		"pod limit":               {pod("p", "resources: {limits: {cpu: 3}}"), noCPU},
-		"pod limit over requests": {pod("p", "resources: {limits: {cpu: 3}}, containers: [{resources: {requests: {cpu: 1}}}]"), "a"},
-		"host network": {
-			pod("old", "nodeName: a, "+hostNetwork) + pod("p", hostNetwork),
-			"0/1 nodes are available: 1 node(s) didn't have free ports for the requested pod ports.",
-		},
-		"namespace's name label": {
-			pod("old", "nodeName: a") + pod("p", `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
-				{topologyKey: k, labelSelector: {}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}}]}}`),
-			"0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules.",
-		},
-	} {
-		t.Run(name, func(t *testing.T) { wantFates(t, labelled+tc.pods, "default/p: "+tc.want) })
+	if got, _, err := read(dir, ""); got != both || err != nil {
+		t.Errorf("got %q and %v", got, err)
 	}
 }
 
 func TestOtherKindsAreSkippedAndCounted(t *testing.T) {
-	d, err := load(`{"apiVersion": "serving.knative.dev/v1", "kind": "Service"} {"apiVersion": "v1", "kind": "Secret"} {"apiVersion": "v1", "kind": "Secret"}
-		{"apiVersion": "example.com/v1", "kind": "AllowList", "metadata": {"name": "x"}} {"apiVersion": "example.com/v1", "kind": "Menu", "items": 3}`)
-	if err != nil {
-		t.Fatal(err)
+	got, summary, err := read("-", `{"apiVersion": "serving.knative.dev/v1", "kind": "Service"} {"apiVersion": "v1", "kind": "Secret"} {"apiVersion": "v1", "kind": "Secret"}
+		{"apiVersion": "example.com/v1", "kind": "AllowList", "metadata": {"name": "x"}} {"apiVersion": "example.com/v1", "kind": "Menu", "items": 3}
+		{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "check", "annotations": {"helm.sh/hook": "test"}}}
+		{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate", "annotations": {"helm.sh/hook": "pre-upgrade"}}}`)
+	if want := map[string]int{"Service": 1, "Secret": 2, "AllowList": 1, "Menu": 1, "Helm hook": 1}; !maps.Equal(summary.Skipped, want) || got != "Job home/migrate" || err != nil {
+		t.Errorf("read %q, skipped %v and met %v", got, summary.Skipped, err)
 	}
-	if want := map[string]int{"Service": 1, "Secret": 2, "AllowList": 1, "Menu": 1}; !maps.Equal(d.Skipped, want) {
-		t.Errorf("skipped %v, want %v", d.Skipped, want)
+}
+
+func TestWhatIsLeftOutAndMattersIsAGap(t *testing.T) {
+	for text, want := range map[string]string{
+		"# nothing\n": "standard input is empty",
+		"apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  nodeselector: {a: b}":                       `line 5: Pod "p": the field /spec/nodeselector is unknown`,
+		"{apiVersion: extensions/v1beta1, kind: Deployment}":                                                  "berth reads apps/v1 Deployment",
+		"{apiVersion: argoproj.io/v1alpha1, kind: Rollout, spec: {template: {spec: {containers: [{}]}}}}":     "does not know the kind Rollout",
+		`{"apiVersion": "v1", "kind": "NodeList", "metadata": {"continue": "more"}, "items": [` + node + "]}": "only the first page",
+	} {
+		if _, summary, err := read("-", text); err != nil || len(summary.Gaps) != 1 || !summary.Gaps[0].Decisive || !strings.Contains(summary.Gaps[0].Text, want) {
+			t.Errorf("got %v and %v, want a gap with %q", summary.Gaps, err, want)
+		}
 	}
 }
 
 func TestBrokenInputIsRefusedWithItsPlace(t *testing.T) {
 	for text, want := range map[string]string{
-		node + node + node[:40]: "standard input: document 3: unexpected EOF; the file must be whole, and JSON or YAML",
-		"a: b\n c: d":           "line 2",
-		"NAME   READY\nweb 1/1": "document 1: this is not a Kubernetes object",
-		`{"kind": "Pod"}`:       "document 1: the object needs both an apiVersion and a kind",
-		`{"apiVersion": "v1", "kind": "List", "items": [` + node + `, {"kind": "Pod"}]}`: "document 1: items[1]: the Pod needs a metadata.name",
-		"apiVersion: v1\nkind: Node\nmetadata: {name: a, labels: {ssd: true}}":           `Node "a": /metadata/labels/ssd must be text; put it in quotes`,
-		strings.Replace(node, `"2"`, `"2 cores"`, 1):                                     `Node "a": /status/capacity/cpu: quantities must match`,
+		node + "\n" + node + "\n" + node[:40]: "standard input, line 3: the file is cut short",
+		zipped(node)[:60]:                     "the file is cut short",
+		"a: b\n c: d":                         "line 2",
+		"NAME   READY\nweb 1/1":               "line 1: this is not a Kubernetes object",
+		`{"kind": "Pod"}`:                     "line 1: the object needs both an apiVersion and a kind",
+		"apiVersion: v1\nitems:\n- " + node:   "the list has no kind",
+		"apiVersion: v1\nkind: Node\nmetadata: {name: a}\napiVersion: v1":                  "line 4",
+		`{"apiVersion": "v1", "kind": "List", "items": [` + node + `, {"kind": "Pod"}]}`:   "line 1 (items[1]): the Pod needs a metadata.name",
+		"apiVersion: v1\nkind: Node\nmetadata: {name: a, labels: {ssd: true}}":             `line 3: Node "a": /metadata/labels/ssd must be text; put it in quotes`,
+		strings.Replace(node, `"2"`, `"2 cores"`, 1):                                       `Node "a": /status/capacity/cpu: quantities must match`,
+		strings.Replace(pod, `"2"`, `"-2"`, 1):                                             "negative amount of cpu",
+		`{"apiVersion": "v1", "kind": "List", "items": [], "snapshot": {"version": 1000}}`: "upgrade berth",
 	} {
-		if _, err := load(text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := read("-", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want one with %q", err, want)
 		}
 	}
+}
+
+func TestSnapshotKeepsWhatSchedulingReadsAndNoSecrets(t *testing.T) {
+	secret := []string{"hunter2"}
+	p := fixture.Pod("p").Requests("cpu=1").Init("").Annotation(v1.LastAppliedConfigAnnotation, secret[0]).Annotation("team", "red").Build()
+	p.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
+	for _, c := range []*v1.Container{&p.Spec.InitContainers[0], &p.Spec.Containers[0]} {
+		c.Command, c.Args, c.Env = secret, secret, []v1.EnvVar{{Name: "KEY", Value: secret[0]}}
+		c.ReadinessProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: &v1.ExecAction{Command: secret}}}
+		c.Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Exec: &v1.ExecAction{Command: secret}}}
+	}
+	p.Status.ContainerStatuses = []v1.ContainerStatus{{State: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Message: secret[0]}}}}
+	d := &appsv1.Deployment{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: *p.ObjectMeta.DeepCopy()}
+	d.Spec.Template.Spec = *p.Spec.DeepCopy()
+
+	var file strings.Builder
+	w, coverage := dump.NewWriter(&file), inventory.Coverage{Listed: true, Release: 34, Forbidden: []string{"StorageClass"}, Unserved: []string{"DeviceTaintRule"}}
+	w.Add(d)
+	w.Add(p)
+	if objects, err := w.Close(coverage, time.Time{}); objects != 2 || err != nil {
+		t.Fatal(objects, err)
+	}
+	if text := file.String(); strings.Contains(text, secret[0]) || strings.Count(text, `"cpu":"1"`) != 2 || strings.Count(text, `"team":"red"`) != 2 {
+		t.Errorf("the snapshot is %s", text)
+	}
+	got, summary, err := read("-", file.String())
+	if diff := cmp.Diff(coverage, summary.Coverage); diff != "" || err != nil || got != "Deployment default/p, Pod default/p" {
+		t.Errorf("read %q, with %v and the coverage\n%s", got, err, diff)
+	}
+}
+
+// The file is as format 1 has it, and must open unchanged in every later release.
+func TestSnapshotOfFormat1Opens(t *testing.T) {
+	got, summary, err := read("testdata/snapshot-1.json", "")
+	if want := "Node /a, Deployment default/web, Pod default/web-1"; got != want || err != nil || !summary.Listed || summary.Release != 34 || summary.Gaps != nil {
+		t.Errorf("read %q, with %+v and %v", got, summary, err)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(`{"apiVersion": "v1", "items": [` + node + ",\n" + pod + `], "kind": "List"}`)
+	f.Add("a: &a {kind: Pod}\n---\n{<<: {apiVersion: v1}, kind: Node, metadata: {name: a}}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, _, err := read("-", text); err != nil && !strings.Contains(err.Error(), "standard input") {
+			t.Errorf("the error does not name the file: %v", err)
+		}
+	})
 }

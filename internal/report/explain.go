@@ -1,8 +1,8 @@
 package report
 
 import (
+	"cmp"
 	"io"
-	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -11,19 +11,54 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
+// An Answer is all that one run of explain says.
+type Answer struct {
+	// Pods are printed as they come, since together they can be far larger than the cluster.
+	Pods stream `json:"pods"`
+	Context
+}
+
+// Context is the part of an [Answer] that follows its pods.
+type Context struct {
+	DaemonSets []DaemonSet `json:"daemonSets,omitempty"`
+	Basis
+}
+
 // An Explanation is the judgement of one pod.
 type Explanation struct {
 	Pod string `json:"pod"`
+	// RunsOn is the node that it has already.
+	RunsOn string `json:"runsOn,omitempty"`
 	// Node is where the pod would go. If there is none, Message says why.
 	Node    string `json:"node,omitempty"`
 	Message string `json:"message"`
+	// Unjudged says that the rules were not run, so that it may or may not fit.
+	Unjudged bool `json:"unjudged,omitzero"`
 	// Waived are the predicates that would refuse that node, had they not been relaxed.
 	Waived []string `json:"waived,omitempty"`
 	// Preemption is set if evicting other pods would make room.
-	Preemption *Preemption `json:"preemption,omitempty"`
-	Nodes      []Node      `json:"nodes"`
+	Preemption  *Preemption  `json:"preemption,omitempty"`
+	Suggestions []Suggestion `json:"suggestions,omitempty"`
+	Notes       []string     `json:"notes,omitempty"`
+	Nodes       []Node       `json:"nodes"`
 
+	// Like are the pods that it stands for, in a table or a page.
+	Like  []string `json:"-"`
 	rules []string // the keys of each node's scores, in the Policy's order
+}
+
+// A Suggestion is changes that, made together, let a pod go to Node.
+type Suggestion struct {
+	Changes []string `json:"changes"`
+	Node    string   `json:"node"`
+	Patches []Patch  `json:"patches"`
+}
+
+// A Patch is a strategic merge patch, for the pod or for a node.
+type Patch struct {
+	Kind  string         `json:"kind"`
+	Name  string         `json:"name"`
+	Patch jsontext.Value `json:"patch"`
 }
 
 // A Preemption is a node, and the pods that would be evicted from it.
@@ -50,61 +85,61 @@ type Reason struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// NewExplanation takes the results of [algorithm.Cluster.Explain] and [algorithm.Cluster.Preempt].
-func NewExplanation(pod algorithm.PodID, e algorithm.Explanation, p algorithm.Preemption, err error) Explanation {
-	out := Explanation{Pod: pod.String(), Node: e.Node, Waived: e.Waived, Nodes: make([]Node, len(e.Nodes))}
-	if err != nil {
-		out.Message = err.Error()
-	} else if e.Rejection != nil {
-		out.Message = e.Rejection.Message
+// Reasons puts refusals in the form of a report.
+func Reasons(refusals []algorithm.Refusal) (reasons []Reason) {
+	for _, refusal := range refusals {
+		reasons = append(reasons, Reason{refusal.Rule, refusal.Text, refusal.Detail})
+	}
+	return reasons
+}
+
+// Fill takes the results of [algorithm.Cluster.Explain] and [algorithm.Cluster.Preempt].
+func (e *Explanation) Fill(judged algorithm.Explanation, p algorithm.Preemption) {
+	e.Node, e.Waived, e.Nodes = judged.Node, judged.Waived, make([]Node, len(judged.Nodes))
+	if judged.Rejection != nil {
+		e.Message = judged.Rejection.Message
 	}
 	if p.Node != "" {
-		out.Preemption = &Preemption{Node: p.Node}
+		e.Preemption = &Preemption{Node: p.Node}
 	}
 	for _, victim := range p.Victims {
-		out.Preemption.Victims = append(out.Preemption.Victims, victim.String())
+		e.Preemption.Victims = append(e.Preemption.Victims, victim.String())
 	}
-	for _, name := range e.Scorers {
-		if !slices.Contains(out.rules, name) {
-			out.rules = append(out.rules, name)
+	for _, name := range judged.Scorers {
+		if !slices.Contains(e.rules, name) {
+			e.rules = append(e.rules, name)
 		}
 	}
-	for i, report := range e.Nodes {
-		node := Node{Name: report.Name, Feasible: len(report.Refusals) == 0}
+	for i, report := range judged.Nodes {
+		node := Node{Name: report.Name, Feasible: len(report.Refusals) == 0, Reasons: Reasons(report.Refusals)}
 		if node.Feasible {
 			node.Score, node.Scores = new(report.Total), make(map[string]int64, len(report.Scores))
 		}
 		for j, score := range report.Scores {
-			node.Scores[e.Scorers[j]] += score
+			node.Scores[judged.Scorers[j]] += score
 		}
 		for _, warning := range report.Warnings {
 			node.Errors = append(node.Errors, Reason{warning.Rule, "node(s) could not be scored", warning.Text})
 		}
-		for _, refusal := range report.Refusals {
-			node.Reasons = append(node.Reasons, Reason{refusal.Rule, refusal.Text, refusal.Detail})
-		}
-		out.Nodes[i] = node
+		e.Nodes[i] = node
 	}
-	return out
 }
 
-// WriteExplanations prints each explanation as it comes, since all of them
-// together can be far larger than the cluster.
-func WriteExplanations(w io.Writer, format Format, pods iter.Seq[Explanation]) error {
+// Write prints the answer.
+func (a Answer) Write(w io.Writer, format Format) error {
 	switch format {
 	case JSON:
-		return json.MarshalEncode(jsontext.NewEncoder(w, jsonOptions()), struct {
-			Pods stream `json:"pods"`
-		}{stream(pods)})
+		return writeData(w, format, a)
 	case YAML:
-		return writeYAMLStream(w, pods)
-	default:
-		return writeExplanationTables(w, pods, format == Wide)
+		return cmp.Or(writeYAMLStream(w, a.Pods), writeYAML(w, a.Context))
+	case HTML:
+		return a.writePage(w)
 	}
+	return a.writeTables(w, format == Wide)
 }
 
 // A stream is encoded as a list.
-type stream iter.Seq[Explanation]
+type stream func(yield func(Explanation) bool)
 
 func (s stream) MarshalJSONTo(enc *jsontext.Encoder) error {
 	if err := enc.WriteToken(jsontext.BeginArray); err != nil {
@@ -118,7 +153,7 @@ func (s stream) MarshalJSONTo(enc *jsontext.Encoder) error {
 	return enc.WriteToken(jsontext.EndArray)
 }
 
-func writeYAMLStream(w io.Writer, pods iter.Seq[Explanation]) error {
+func writeYAMLStream(w io.Writer, pods stream) error {
 	before, after := "pods:\n", "pods: []\n"
 	for pod := range pods {
 		if _, err := io.WriteString(w, before); err != nil {

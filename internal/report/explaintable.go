@@ -4,126 +4,184 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
-	"strconv"
 	"strings"
 )
 
-// nodesShown is how many of the best nodes a table that is not wide ranks.
-const nodesShown = 5
+const (
+	indent = "  "
+	// nodesShown is how many of the best nodes a table that is not wide ranks.
+	nodesShown = 5
+)
 
-func writeExplanationTables(w io.Writer, pods iter.Seq[Explanation], wide bool) error {
-	t, first := newTable(w), true
-	for pod := range pods {
-		if !first {
-			t.row()
-		}
-		first = false
+func (a Answer) writeTables(w io.Writer, wide bool) error {
+	t, written := newTable(w), false
+	for pod := range a.Pods {
 		pod.write(t, wide)
-		if err := t.Flush(); err != nil {
-			return err
+		t.row()
+		if written = true; t.Flush() != nil {
+			break
 		}
 	}
-	return nil
+	for _, ds := range a.DaemonSets {
+		if t.row(ds.Headline()); ds.Nodes != nil {
+			t.row()
+			t.grid(ds.grid(wide), indent, wide)
+		}
+		t.row()
+	}
+	if written || a.DaemonSets != nil {
+		t.row("Policy: " + a.Policy)
+	}
+	return t.Flush()
+}
+
+// Headline is the verdict, in a sentence.
+func (e *Explanation) Headline() string {
+	fits := fmt.Sprintf("fits %d of %s, and would go to %s.", len(e.ranking()), count(len(e.Nodes), "node"), e.Node)
+	switch {
+	case e.Unjudged:
+		return fmt.Sprintf("%s was not judged: %s.", e.Pod, e.Message)
+	case e.RunsOn != "" && e.Node != "":
+		return fmt.Sprintf("%s is on %s. Judged afresh, it %s", e.Pod, e.RunsOn, fits)
+	case e.RunsOn != "":
+		return fmt.Sprintf("%s is on %s, but could not be placed again: %s", e.Pod, e.RunsOn, e.Message)
+	case e.Node != "":
+		return e.Pod + " " + fits
+	}
+	return e.Pod + " cannot be placed: " + e.Message
+}
+
+// Remarks follow the headline.
+func (e *Explanation) Remarks() (lines []string) {
+	if e.Like != nil {
+		lines = append(lines, fmt.Sprintf("It stands for %s like it: %s.", count(len(e.Like), "other pod"), some(e.Like)))
+	}
+	if e.Unjudged && e.RunsOn != "" {
+		lines = append(lines, "It is on "+e.RunsOn+".")
+	}
+	if e.Waived != nil {
+		lines = append(lines, "It has waited long enough to go against "+strings.Join(e.Waived, ", ")+".")
+	}
+	if p := e.Preemption; p != nil {
+		lines = append(lines, fmt.Sprintf("It would go to %s after evicting %s.", p.Node, strings.Join(p.Victims, ", ")))
+	}
+	return append(lines, e.Notes...)
 }
 
 func (e *Explanation) write(t table, wide bool) {
-	var feasible, remarked []Node
-	for _, node := range e.Nodes {
-		if node.Feasible {
-			feasible = append(feasible, node)
-		}
-		if node.Reasons = slices.Concat(node.Reasons, node.Errors); node.Reasons != nil {
-			remarked = append(remarked, node)
-		}
+	t.row(e.Headline())
+	for _, line := range e.Remarks() {
+		t.row(line)
 	}
-	if e.Node == "" {
-		t.row(e.Pod + " cannot be placed: " + e.Message)
-	} else {
-		t.row(fmt.Sprintf("%s fits %d of %d nodes, and would go to %s.", e.Pod, len(feasible), len(e.Nodes), e.Node))
-		if e.Waived != nil {
-			t.row("It has waited long enough to go against " + strings.Join(e.Waived, ", ") + ".")
+	if ranking := e.ranking(); len(ranking) > 0 {
+		t.row()
+		e.writeRanking(t, ranking, wide)
+	}
+	for _, g := range []*grid{e.causes(wide), e.suggestions()} {
+		if g.Rows != nil {
+			t.row()
+			t.grid(g, indent, wide)
 		}
-		e.writeRanking(t, feasible, wide)
-	}
-	if p := e.Preemption; p != nil {
-		t.row(fmt.Sprintf("It would go to %s after evicting %s.", p.Node, strings.Join(p.Victims, ", ")))
-	}
-	if len(remarked) > 0 && wide {
-		writeRefusals(t, remarked)
-	} else if len(remarked) > 0 {
-		writeCauses(t, remarked)
 	}
 }
 
-// writeRanking shows the best nodes, with a column for each rule that tells any of them apart.
-func (e *Explanation) writeRanking(t table, nodes []Node, wide bool) {
+// ranking returns the feasible nodes, the chosen one first and then by score.
+func (e *Explanation) ranking() []Node {
 	isChosen := func(n Node) int {
 		if n.Name == e.Node {
 			return 1
 		}
 		return 0
 	}
+	nodes := slices.DeleteFunc(slices.Clone(e.Nodes), func(n Node) bool { return !n.Feasible })
 	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Or(isChosen(b)-isChosen(a), cmp.Compare(*b.Score, *a.Score)) })
-	rules, hidden := e.rules, 0
+	return nodes
+}
+
+// best keeps the first few of a ranking, and the node that the pod is on.
+func (e *Explanation) best(ranking []Node, few int) (nodes []Node) {
+	for i, node := range ranking {
+		if i < few || node.Name == e.RunsOn {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// telling returns the rules that tell any of the nodes apart.
+func (e *Explanation) telling(nodes []Node) []string {
+	return slices.DeleteFunc(slices.Clone(e.rules), func(rule string) bool {
+		return !slices.ContainsFunc(nodes, func(n Node) bool { return n.Scores[rule] != nodes[0].Scores[rule] })
+	})
+}
+
+func (e *Explanation) writeRanking(t table, ranking []Node, wide bool) {
+	nodes, rules := ranking, e.rules
 	if !wide {
-		hidden = max(0, len(nodes)-nodesShown)
-		nodes = nodes[:len(nodes)-hidden]
-		rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool {
-			return !slices.ContainsFunc(nodes, func(n Node) bool { return n.Scores[rule] != nodes[0].Scores[rule] })
-		})
-	}
-	t.row()
-	t.row(append([]string{"  NODE", "SCORE"}, rules...)...)
-	for _, node := range nodes {
-		cells := []string{"  " + node.Name, strconv.FormatInt(*node.Score, 10)}
-		for _, rule := range rules {
-			cells = append(cells, strconv.FormatInt(node.Scores[rule], 10))
+		if nodes = e.best(ranking, nodesShown); len(e.telling(nodes)) > 0 {
+			rules = e.telling(nodes)
+		} else { // a tie, or one node: show what its score is made of
+			rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool { return nodes[0].Scores[rule] == 0 })
 		}
-		t.row(cells...)
 	}
-	if hidden > 0 {
-		t.row(fmt.Sprintf("  and %d more; -o wide shows all", hidden))
+	g := newGrid("", append([]string{"NODE", "SCORE"}, rules...)...)
+	for _, node := range nodes {
+		g.Rows = append(g.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, each(rules, func(rule string) string { return fmt.Sprint(node.Scores[rule]) })...))
 	}
+	t.grid(g, indent, true)
+	t.more(indent, len(ranking)-len(nodes))
 }
 
-func writeRefusals(t table, nodes []Node) {
-	t.row()
-	t.row("  NODE", "RULE", "REASON", "DETAIL")
-	for _, node := range nodes {
-		for _, r := range node.Reasons {
-			t.row("  "+node.Name, r.Rule, r.Reason, r.Detail)
-		}
-	}
+// An objection is a reason, with its node.
+type objection struct {
+	node string
+	Reason
 }
 
-// writeCauses shows each reason once, commonest first, with one node as an example.
-func writeCauses(t table, nodes []Node) {
-	type cause struct {
-		Reason
-		example string
-		nodes   int
-	}
-	var causes []*cause
-	byText := map[Reason]*cause{}
-	for _, node := range nodes {
-		for _, r := range node.Reasons {
-			key := Reason{Rule: r.Rule, Reason: r.Reason}
-			if byText[key] == nil {
-				byText[key] = &cause{Reason: r, example: node.Name}
-				causes = append(causes, byText[key])
-			}
-			byText[key].nodes++
+func (e *Explanation) objections() (all []objection) {
+	for _, node := range e.Nodes {
+		for _, reason := range slices.Concat(node.Reasons, node.Errors) {
+			all = append(all, objection{node.Name, reason})
 		}
 	}
-	slices.SortStableFunc(causes, func(a, b *cause) int { return b.nodes - a.nodes })
-	t.row()
-	t.row("  NODES", "RULE", "REASON", "FOR EXAMPLE")
-	for _, c := range causes {
-		if c.Detail != "" {
-			c.example += ": " + c.Detail
+	return all
+}
+
+// causes has each reason once, commonest first, unless a few sets of particulars cover all of its nodes.
+func (e *Explanation) causes(wide bool) *grid {
+	if wide {
+		g := newGrid("", "NODE", "RULE", "REASON", "DETAIL")
+		for _, o := range e.objections() {
+			g.add(o.node, o.Rule, o.Reason.Reason, o.Detail)
 		}
-		t.row("  "+strconv.Itoa(c.nodes), c.Rule, c.Reason.Reason, c.example)
+		return g
 	}
+	const few = 4
+	g := newGrid("Causes", "NODES", "RULE", "REASON", "PARTICULARS")
+	causes := groupBy(e.objections(), func(o objection) Reason { return Reason{Rule: o.Rule, Reason: o.Reason.Reason} })
+	slices.SortStableFunc(causes, largestFirst)
+	for _, cause := range causes {
+		alike := groupBy(cause, func(o objection) string { return o.Detail })
+		slices.SortStableFunc(alike, largestFirst)
+		particulars := func(same []objection) string {
+			return strings.TrimSuffix(some(each(same, func(o objection) string { return o.node }))+": "+same[0].Detail, ": ")
+		}
+		if len(alike) > few || len(g.Rows)+len(alike) > rowsShown/2 && len(alike) > 1 {
+			g.add(len(cause), cause[0].Rule, cause[0].Reason.Reason, "such as "+particulars(alike[0]))
+			continue
+		}
+		for _, same := range alike {
+			g.add(len(same), same[0].Rule, same[0].Reason.Reason, particulars(same))
+		}
+	}
+	return g
+}
+
+func (e *Explanation) suggestions() *grid {
+	g := newGrid("Changes that were tried, and work", "IT WOULD FIT", "IF YOU")
+	for _, s := range e.Suggestions {
+		g.add(s.Node, strings.Join(s.Changes, ", and "))
+	}
+	return g
 }

@@ -1,15 +1,13 @@
 // Package report prints what the engine decided, for people and for programs.
-// Start at [WriteExplanations] and [Simulation.Write]. The JSON keys here are a contract.
+// Start at [Answer], [Simulation] and [Capacity]. The JSON keys here are a contract.
 package report
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 
 	"github.com/go-json-experiment/json"
@@ -26,28 +24,43 @@ const (
 	Wide  Format = "wide"
 	JSON  Format = "json"
 	YAML  Format = "yaml"
+	HTML  Format = "html"
 )
 
-// Set makes a *Format a flag, together with String and Type.
-func (f *Format) Set(value string) error {
-	if !slices.Contains([]Format{Table, Wide, JSON, YAML}, Format(value)) {
-		return errors.New("use json, yaml or wide")
+// A Flag is -o.
+type Flag struct {
+	Format
+	// Pages allows [HTML].
+	Pages bool
+}
+
+// Choices lists the values, for people.
+func (f *Flag) Choices() string {
+	if f.Pages {
+		return "json, yaml, wide or html"
 	}
-	*f = Format(value)
+	return "json, yaml or wide"
+}
+
+// Set makes it a flag, together with String and Type.
+func (f *Flag) Set(value string) error {
+	if f.Format = Format(value); !slices.Contains([]Format{Table, Wide, JSON, YAML}, f.Format) && (f.Format != HTML || !f.Pages) {
+		return errors.New("use " + f.Choices())
+	}
 	return nil
 }
 
-func (f *Format) String() string { return string(*f) }
+func (f *Flag) String() string { return string(f.Format) }
 
 // Type names the flag's value in help.
-func (*Format) Type() string { return "format" }
+func (*Flag) Type() string { return "format" }
 
 func jsonOptions() json.Options {
 	return json.JoinOptions(json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
 }
 
 // IsData reports whether the format is for programs.
-func (f *Format) IsData() bool { return *f == JSON || *f == YAML }
+func (f Format) IsData() bool { return f == JSON || f == YAML }
 
 func writeData[T any](w io.Writer, format Format, value T) error {
 	if format == YAML {
@@ -57,7 +70,10 @@ func writeData[T any](w io.Writer, format Format, value T) error {
 }
 
 func writeYAML[T any](w io.Writer, value T) error {
-	text, err := yaml.Marshal(value)
+	text, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		text, err = yaml.JSONToYAML(text)
+	}
 	if err == nil {
 		_, err = w.Write(text)
 	}
@@ -75,22 +91,4 @@ func Printable(s string) string {
 		}
 	}
 	return b.String()
-}
-
-// A table aligns rows of text that may have come from anyone.
-type table struct{ *tabwriter.Writer }
-
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)} }
-
-// row adds a line. One with a single cell, or none, also ends the columns above
-// it. Errors surface in Flush.
-func (t table) row(cells ...string) {
-	for len(cells) > 0 && cells[len(cells)-1] == "" {
-		cells = cells[:len(cells)-1]
-	}
-	escaped := make([]string, len(cells))
-	for i, cell := range cells {
-		escaped[i] = Printable(cell)
-	}
-	_, _ = fmt.Fprintln(t, strings.Join(escaped, "\t"))
 }

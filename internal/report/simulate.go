@@ -1,20 +1,48 @@
 package report
 
 import (
+	"fmt"
 	"io"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/scheduler"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// A Simulation is the outcome of placing all pending pods.
+// A Simulation is the outcome of making some changes, and placing all pending pods.
 type Simulation struct {
 	Placed    []Placed    `json:"placed"`
 	Pending   []Pending   `json:"pending"`
 	Preempted []Preempted `json:"preempted"`
-	Seconds   Seconds     `json:"seconds"`
+	// Evicted pods were on a node that was drained or removed, and Deleted ones were given up by their controller.
+	Evicted []Departure `json:"evicted"`
+	Deleted []Departure `json:"deleted"`
+	// Lost are the evicted and preempted pods that have no controller.
+	Lost            []Departure `json:"lost"`
+	BlockingBudgets []Budget    `json:"blockingBudgets"`
+	Rollouts        []Rollout   `json:"rollouts"`
+	AddedNodes      []string    `json:"addedNodes"`
+	Usage           []Usage     `json:"usage"`
+	Survive         []Loss      `json:"survive,omitempty"`
+	Compare         *Comparison `json:"compare,omitempty"`
+	// Unmatched are the selectors that match no node.
+	Unmatched []string `json:"unmatched,omitempty"`
+	Basis
+	Seconds Seconds `json:"seconds"`
+
+	// Nodes are those whose use has changed, and Why explains the pending pods. Only a page shows them.
+	Nodes []NodeUsage `json:"-"`
+	Why   stream      `json:"-"`
+}
+
+// About is what else is known of a pod.
+type About struct {
+	Workload string `json:"workload,omitempty"`
+	// From is the node of the pod that it replaces, whose name it is given.
+	From string `json:"from,omitempty"`
 }
 
 // Placed is a pod and its node.
@@ -23,12 +51,16 @@ type Placed struct {
 	Node string `json:"node"`
 	// Waived is as in [Explanation].
 	Waived []string `json:"waived,omitempty"`
+	About
 }
 
 // Pending is a pod that got no node.
 type Pending struct {
 	Pod     string `json:"pod"`
 	Message string `json:"message"`
+	// New says that it would not have been pending anyway.
+	New bool `json:"new"`
+	About
 }
 
 // Preempted is a pod that was evicted from a node, and the pod that it made room for.
@@ -38,61 +70,148 @@ type Preempted struct {
 	By   string `json:"by"`
 }
 
+// A Departure is a pod that has ended, and the node that it had.
+type Departure struct {
+	Pod  string `json:"pod"`
+	Node string `json:"node"`
+}
+
+// A Budget is a PodDisruptionBudget that would stop a drain.
+type Budget struct {
+	Budget  string   `json:"budget"`
+	Allowed int      `json:"allowed"`
+	Pods    []string `json:"pods"`
+	Why     string   `json:"why"`
+}
+
+// A Rollout is how far a controller got in replacing its pods.
+type Rollout struct {
+	Workload string `json:"workload"`
+	Updated  int    `json:"updated"`
+	Outdated int    `json:"outdated"`
+	// Stalls says that a new pod never fits, and Waits that one fits only once an old one has gone.
+	Stalls bool `json:"stalls"`
+	Waits  bool `json:"waits"`
+}
+
+// Usage is that of one resource, on the nodes that are not cordoned.
+type Usage struct {
+	Resource string `json:"resource"`
+	Before   Share  `json:"before"`
+	After    Share  `json:"after"`
+}
+
+// NodeUsage is that of one node.
+type NodeUsage struct {
+	Node        string
+	CPU, Memory Usage
+}
+
+// A Share is how much of a resource has been requested.
+type Share struct {
+	Requested   string  `json:"requested"`
+	Allocatable string  `json:"allocatable"`
+	Percent     float64 `json:"percent"`
+
+	brief string
+}
+
+// NewShare takes the engine's figures.
+func NewShare(name v1.ResourceName, u algorithm.Usage) Share {
+	exact := func(amount int64) string { return algorithm.Request{Name: name, Amount: amount}.Quantity() }
+	round := func(amount int64) string {
+		if text := exact(amount); name == v1.ResourceCPU || amount < 1<<30 || len(text) <= len("1000Mi") {
+			return text
+		}
+		return fmt.Sprintf("%.1fGi", float64(amount)/(1<<30))
+	}
+	if u.Allocatable == 0 {
+		return Share{exact(u.Requested), "0", 0, "none"}
+	}
+	percent := math.Round(1000*float64(u.Requested)/float64(u.Allocatable)) / 10
+	return Share{exact(u.Requested), exact(u.Allocatable), percent, fmt.Sprintf("%.0f%% (%s of %s)", percent, round(u.Requested), round(u.Allocatable))}
+}
+
+func (s Share) String() string { return s.brief }
+
+// A Loss is what follows when the nodes with one value of a label are gone.
+type Loss struct {
+	Label   string `json:"label"`
+	Value   string `json:"value"`
+	Nodes   int    `json:"nodes"`
+	Evicted int    `json:"evicted"`
+	// Pending are only the new ones.
+	Pending   []Pending   `json:"pending"`
+	Preempted []Preempted `json:"preempted"`
+	Lost      []Departure `json:"lost"`
+}
+
+// A Comparison is of two Policies on the same input.
+type Comparison struct {
+	First       Score        `json:"first"`
+	Second      Score        `json:"second"`
+	Differences []Difference `json:"differences"`
+}
+
+// A Score is how the cluster ends up under one Policy.
+type Score struct {
+	Policy     string `json:"policy"`
+	NodesInUse int    `json:"nodesInUse"`
+	Pending    int    `json:"pending"`
+	Preempted  int    `json:"preempted"`
+	// DoubledUp counts the pods beyond the first of their workload on a node.
+	DoubledUp int `json:"doubledUp"`
+	// ZoneSkew is the widest gap, for any workload, between its fullest zone and its emptiest.
+	ZoneSkew int `json:"zoneSkew"`
+}
+
+// A Difference is a pod's node under each Policy, or "" for none.
+type Difference struct {
+	Pod    string `json:"pod"`
+	First  string `json:"first"`
+	Second string `json:"second"`
+}
+
 // Seconds are the times taken to read the input and to place the pods.
 type Seconds struct {
 	Load     float64 `json:"load"`
 	Schedule float64 `json:"schedule"`
 }
 
-// NewSimulation takes the results of [scheduler.Simulation.Run].
-func NewSimulation(placed, pending []scheduler.Outcome, load, schedule time.Duration) *Simulation {
-	s := &Simulation{Placed: []Placed{}, Pending: []Pending{}, Preempted: []Preempted{}, Seconds: Seconds{seconds(load), seconds(schedule)}}
-	for _, o := range placed {
-		s.Placed = append(s.Placed, Placed{o.Pod.String(), o.Node, o.Waived})
+// InSeconds keeps whole microseconds.
+func InSeconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }
+
+// Objections are why a gate on pending pods says no.
+func (s *Simulation) Objections() (objections []string) {
+	if n := s.newlyPending(); n > 0 {
+		objections = append(objections, count(n, "pod")+" would be newly Pending")
 	}
-	for _, o := range pending {
-		s.Pending = append(s.Pending, Pending{o.Pod.String(), o.Message})
-	}
-	for _, o := range slices.Concat(placed, pending) {
-		for _, victim := range o.Victims {
-			s.Preempted = append(s.Preempted, Preempted{victim.String(), victim.NodeName, o.Pod.String()})
+	for _, loss := range s.Survive {
+		if len(loss.Pending) > 0 {
+			objections = append(objections, fmt.Sprintf("%s would be newly Pending without %s=%s", count(len(loss.Pending), "pod"), loss.Label, loss.Value))
 		}
 	}
-	return s
+	for _, selector := range s.Unmatched {
+		objections = append(objections, "no node matches "+selector)
+	}
+	if slices.ContainsFunc(s.Gaps, func(g Gap) bool { return g.Decisive }) {
+		objections = append(objections, "the input is incomplete")
+	}
+	return objections
 }
 
-func seconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }
+func (s *Simulation) newlyPending() int {
+	return len(slices.DeleteFunc(slices.Clone(s.Pending), func(p Pending) bool { return !p.New }))
+}
 
 // Write prints the simulation.
 func (s *Simulation) Write(w io.Writer, format Format) error {
-	if format.IsData() {
+	switch {
+	case format.IsData():
 		return writeData(w, format, s)
+	case format == HTML:
+		return s.writePage(w)
 	}
-	t := newTable(w)
-	if len(s.Placed) > 0 {
-		t.row("POD", "NODE")
-	}
-	for _, p := range s.Placed {
-		if p.Waived != nil {
-			p.Node += " (in spite of " + strings.Join(p.Waived, ", ") + ")"
-		}
-		t.row(p.Pod, p.Node)
-	}
-	if len(s.Placed) > 0 && len(s.Pending) > 0 {
-		t.row()
-	}
-	if len(s.Pending) > 0 {
-		t.row("PENDING", "WHY")
-	}
-	for _, p := range s.Pending {
-		t.row(p.Pod, p.Message)
-	}
-	if len(s.Preempted) > 0 {
-		t.row()
-		t.row("EVICTED", "FROM", "FOR")
-	}
-	for _, p := range s.Preempted {
-		t.row(p.Pod, p.Node, p.By)
-	}
-	return t.Flush()
+	wide := format == Wide
+	return writeGrids(w, slices.Concat(s.grids(wide), []*grid{s.usage()}, s.outlook(wide)), wide)
 }

@@ -38,7 +38,7 @@ type entry struct {
 	turn  turn
 
 	edited   bool      // since judging began
-	likeness *likeness // worked out when first needed
+	likeness *Likeness // worked out when first needed
 	node     string    // where it holds room, if it does
 	repeated bool      // its Binding has been sent before
 	readAt   time.Time // when it is to be read again, if at all

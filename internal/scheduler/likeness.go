@@ -8,19 +8,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A likeness is shared by pods that the built-in predicates cannot tell apart.
-type likeness [sha256.Size]byte
+// A Likeness is shared by pods that the built-in predicates cannot tell apart.
+type Likeness [sha256.Size]byte
 
-func (e *entry) like() likeness {
+func (e *entry) like() Likeness {
 	if e.likeness == nil {
-		e.likeness = new(likenessOf(e.pod))
+		e.likeness = new(LikenessOf(e.pod))
 	}
 	return *e.likeness
 }
 
-// likenessOf digests the whole spec but for what is known to differ between
+// LikenessOf digests the whole spec but for what is known to differ between
 // replicas and not to matter, so that a field it has never heard of counts.
-func likenessOf(pod *v1.Pod) likeness {
+func LikenessOf(pod *v1.Pod) Likeness {
 	like := v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences},
 		Status:     v1.PodStatus{ResourceClaimStatuses: pod.Status.ResourceClaimStatuses},
@@ -29,6 +29,7 @@ func likenessOf(pod *v1.Pod) likeness {
 	if len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Ephemeral != nil }) {
 		like.Name = pod.Name // its claims are named after it
 	}
+	like.Spec.Hostname = ""
 	// Each pod's service account token comes in a volume with a random name.
 	like.Spec.Volumes = slices.DeleteFunc(like.Spec.Volumes, func(v v1.Volume) bool { return v.Projected != nil })
 	for _, containers := range [...][]v1.Container{like.Spec.InitContainers, like.Spec.Containers} {

@@ -26,7 +26,7 @@ type parking struct {
 	deadline  time.Time // of the next batch, should nothing change
 
 	// rejections are those made since the last batch.
-	rejections map[likeness]*algorithm.Rejection
+	rejections map[Likeness]*algorithm.Rejection
 }
 
 func (s *Scheduler) noteChange() {

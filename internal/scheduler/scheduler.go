@@ -92,7 +92,7 @@ func New(config Config) *Scheduler {
 		metrics: newInstruments(config.Metrics, config.Cluster),
 		backoff: newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
 		entries: map[algorithm.PodID]*entry{},
-		parking: parking{entries: map[*entry]struct{}{}, rejections: map[likeness]*algorithm.Rejection{}},
+		parking: parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
 		stir:    make(chan struct{}, 1),
 		binds:   make(chan *entry),
 		reads:   workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),

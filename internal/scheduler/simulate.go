@@ -27,6 +27,11 @@ type Simulation struct {
 	Cluster   *algorithm.Cluster
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
+
+	// Write, if set, stores each object that a placement changes, in place of Cluster.Set.
+	Write func(metav1.Object)
+	// Attempted, if set, is called after each attempt.
+	Attempted func()
 }
 
 // Run takes the pods as if they arrived in the order given. A pod that fits nowhere
@@ -50,6 +55,9 @@ func (s Simulation) Run(ctx context.Context, pods []*v1.Pod) (placed, pending []
 			q.remove(e)
 			nominated := e.nominated
 			outcome := s.attempt(ctx, e)
+			if s.Attempted != nil {
+				s.Attempted()
+			}
 			if outcome.Victims = append(victims[e], outcome.Victims...); outcome.Node != "" {
 				placed, changed = append(placed, outcome), changed || len(waiting) > 0
 			} else {
@@ -83,18 +91,24 @@ func (s Simulation) attempt(ctx context.Context, e *entry) Outcome {
 	default:
 		outcome.Node, outcome.Message, outcome.Waived = placement.Node, "", placement.Waived
 		s.Cluster.Assume(e.pod, placement.Node)
-		for _, obj := range placement.Reserved {
-			s.Cluster.Set(obj)
-		}
+		s.write(placement.Reserved)
 	}
 	return outcome
 }
 
+func (s Simulation) write(objects []metav1.Object) {
+	for _, obj := range objects {
+		if s.Write != nil {
+			s.Write(obj)
+		} else {
+			s.Cluster.Set(obj)
+		}
+	}
+}
+
 // makeRoom reports whether it has changed anything that was in the pod's way.
 func (s Simulation) makeRoom(ctx context.Context, e *entry, r *algorithm.Rejection, outcome *Outcome) (bool, error) {
-	for _, obj := range r.Resets {
-		s.Cluster.Set(obj)
-	}
+	s.write(r.Resets)
 	if r.Resets != nil || s.ProfileOf(e.pod).Preemption.Disabled {
 		return r.Resets != nil, nil
 	}

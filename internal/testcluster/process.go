@@ -1,7 +1,6 @@
 package testcluster
 
 import (
-	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,19 +55,32 @@ func RunKubeScheduler(t *testing.T, release string, args ...string) Process {
 func (c *Cluster) RunControllers(t *testing.T, names string) {
 	t.Helper()
 	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"),
-		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s")
+		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s", "--kube-api-qps=1000")
 }
 
-// folderOf skips the test if the release is missing or, if $BERTH_REQUIRE_CLUSTER is set, fails it.
+// Kubectl returns a command that has all rights on the cluster.
+func (c *Cluster) Kubectl(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), filepath.Join(folderOf(t, Current), "kubectl"), args...)
+	command.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "HOME="+t.TempDir())
+	return command
+}
+
 func folderOf(t *testing.T, release string) string {
 	t.Helper()
-	folder, how := os.Getenv(release), "this test needs Kubernetes' own programs: run make test with micromamba on the PATH, or set "+release+" to their folder"
-	if cmp.Or(folder, os.Getenv("BERTH_REQUIRE_CLUSTER")) == "" {
-		t.Skip(how)
-	} else if folder == "" {
-		t.Fatal(how)
+	if os.Getenv(release) == "" {
+		Lacking(t, "this test needs Kubernetes' own programs: run make test with micromamba on the PATH, or set "+release+" to their folder")
 	}
-	return folder
+	return os.Getenv(release)
+}
+
+// Lacking skips a test for want of a program or, if $BERTH_REQUIRE_CLUSTER is set, fails it.
+func Lacking(t *testing.T, how string) {
+	t.Helper()
+	if os.Getenv("BERTH_REQUIRE_CLUSTER") == "" {
+		t.Skip(how)
+	}
+	t.Fatal(how)
 }
 
 // Log returns what the program has written to standard error.

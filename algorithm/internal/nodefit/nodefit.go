@@ -20,19 +20,20 @@ func (t Tolerations) Tolerate(taint *v1.Taint) bool {
 	return corev1helpers.TolerationsTolerateTaint(logr.Discard(), t, taint, false)
 }
 
-// Obstacle returns the first taint that keeps the pod off the node, or nil.
-func (t Tolerations) Obstacle(n *algorithm.Node) *v1.Taint {
-	for i := range n.Spec.Taints {
-		taint := &n.Spec.Taints[i]
-		if (taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute) && !t.Tolerate(taint) {
-			return taint
-		}
-	}
-	return nil
+// IsObstacle reports whether the taint keeps the pod off its node.
+func (t Tolerations) IsObstacle(taint *v1.Taint) bool {
+	return (taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute) && !t.Tolerate(taint)
 }
 
-// Admit reports whether there is no obstacle.
-func (t Tolerations) Admit(n *algorithm.Node) bool { return t.Obstacle(n) == nil }
+// Admit reports whether the node has no obstacle.
+func (t Tolerations) Admit(n *algorithm.Node) bool {
+	for i := range n.Spec.Taints {
+		if t.IsObstacle(&n.Spec.Taints[i]) {
+			return false
+		}
+	}
+	return true
+}
 
 // Reads suits any test of these tolerations against a node's taints.
 func (t Tolerations) Reads() algorithm.Reads {

@@ -1,4 +1,6 @@
-package dump
+// Package defaults fills in what the API server would, as far as scheduling reads it.
+// Start at [Set].
+package defaults
 
 import (
 	"cmp"
@@ -9,9 +11,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// setDefaults fills in what the API server would have, for objects written by
-// hand. Objects that came from a server are left as they are.
-func setDefaults(obj metav1.Object) {
+// Set makes no change to an object that has been through a server.
+func Set(obj metav1.Object) {
 	switch obj := obj.(type) {
 	case *v1.Node:
 		if obj.Status.Allocatable == nil {

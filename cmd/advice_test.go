@@ -1,0 +1,120 @@
+package cmd_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	. "github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/testcluster"
+)
+
+var adviceSeeds = flag.Uint64("advice.seeds", 3, "how many seeds TestAdviceHoldsOnARealServer tries")
+
+func TestAdviceHoldsOnARealServer(t *testing.T) {
+	t.Parallel()
+	c := startWithNamespaces(t)
+	for seed := range *adviceSeeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			r := NewRandom(seed, 5)
+			pods := populate(t, c, r, 24)
+			suggestionsGetPodsBound(t, c, pods)
+			for i := range 3 {
+				t.Run(fmt.Sprint("capacity ", i), func(t *testing.T) { capacityIsWhatGetsBound(t, c, r) })
+			}
+		})
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Each suggestion is followed under a scheduler of its own, which cannot be behind on the last one's pod or node.
+func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBuilder) {
+	for _, pod := range pods {
+		c.Create(t, pod)
+	}
+	explanations := decode[answer](t, berth(t, "explain", "-o", "json", "--kubeconfig", c.Kubeconfig)).Pods
+	stored := must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items
+	for _, pod := range pods {
+		c.Delete(t, pod)
+	}
+	followed := 0
+	for _, e := range explanations {
+		pod := stored[slices.IndexFunc(stored, func(p v1.Pod) bool { return p.Namespace+"/"+p.Name == e.Pod })]
+		for _, s := range e.Suggestions {
+			followed++
+			t.Run(pod.Name+": "+strings.Join(s.Changes, ", "), func(t *testing.T) { follow(t, c, pod, s) })
+		}
+	}
+	if followed == 0 {
+		t.Error("there was no suggestion to follow")
+	}
+}
+
+func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s report.Suggestion) {
+	nodes := c.Client.CoreV1().Nodes()
+	for _, p := range s.Patches {
+		if p.Kind == "Pod" {
+			text := must(strategicpatch.StrategicMergePatch(must(json.Marshal(pod)), p.Patch, pod))
+			if pod = (v1.Pod{}); json.Unmarshal(text, &pod) != nil {
+				t.Fatalf("the patch gives %s", text)
+			}
+			continue
+		}
+		before := must(nodes.Get(t.Context(), p.Name, metav1.GetOptions{}))
+		must(nodes.Patch(t.Context(), p.Name, types.StrategicMergePatchType, p.Patch, metav1.PatchOptions{}))
+		before.ResourceVersion = ""
+		defer func() { must(nodes.Update(t.Context(), before, metav1.UpdateOptions{})) }()
+	}
+	pod.ResourceVersion = ""
+	c.Create(t, Plain(&pod))
+	startSchedule(t, c, "--leader-elect=false")
+	var fate string
+	testcluster.Eventually(t, "a decision", func() bool {
+		fate = testcluster.Fate(must(c.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})))
+		return fate != ""
+	})
+	if strings.HasPrefix(fate, v1.PodReasonUnschedulable) {
+		t.Errorf("the pod is %s", fate)
+	}
+}
+
+func capacityIsWhatGetsBound(t *testing.T, c *testcluster.Cluster, r Random) {
+	replica := r.Pod("").In("default").Labels("set=many").OwnedBy("apps/v1", "ReplicaSet", "many")
+	if model := replica.Build(); model.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() < 500 {
+		replica = replica.Requests("cpu=700m") // so that there are not hundreds
+	}
+	model := replica.Build()
+	c.Create(t, Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "many"}, Spec: appsv1.ReplicaSetSpec{
+		Selector: Selector("set=many"), Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: model.Labels}, Spec: model.Spec},
+	}}))
+	capacity := decode[report.Capacity](t, berth(t, "capacity", "rs/many", "-o", "json", "--kubeconfig", c.Kubeconfig))
+	t.Logf("room for %d, which may vary: %v", capacity.Replicas, capacity.Varies)
+	if capacity.Varies {
+		return
+	}
+	startSchedule(t, c, "--leader-elect=false")
+	for i := range capacity.Replicas + 1 { // one at a time, so that a refusal is final
+		name := fmt.Sprint("many-", i)
+		c.Create(t, replica.Named(name))
+		testcluster.Eventually(t, "a decision", func() bool { return testcluster.Fate(c.Pod(t, name)) != "" })
+		if pod := c.Pod(t, name); (pod.Spec.NodeName != "") != (i < capacity.Replicas) {
+			t.Fatalf("capacity says %d, and replica %d is %s", capacity.Replicas, i+1, testcluster.Fate(pod))
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package cmd
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/plan"
+	"github.com/berth-scheduler/berth/internal/subject"
+)
+
+func newCapacity(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
+	common, changeFlags, like := newQuestionFlags(rules, kube, false), &changeFlags{}, ""
+	c := &cobra.Command{
+		Use:   "capacity (TYPE/NAME | --node-like NODE [TYPE/NAME])",
+		Short: "Count the replicas that would fit, or the nodes that pending pods need",
+		Long: `Capacity makes any changes and places the pending pods, as simulate does. Then it
+adds replicas, evicting nobody, until one does not fit. With --node-like it adds
+nodes instead, until the pending pods fit. It only reads.`,
+		Example: "  berth capacity deploy/web -n shop\n  berth capacity --node-like worker-1 --scale deploy/web=200",
+		RunE: func(c *cobra.Command, args []string) error {
+			ref, err := capacitySubject(args, like)
+			if err != nil {
+				return usageError(err.Error())
+			}
+			changes, err := changeFlags.parse()
+			if err != nil {
+				return err
+			}
+			return common.ask(c, func(q *question) error { return capacity(q, changes, ref, like) })
+		},
+	}
+	common.addTo(c)
+	changeFlags.addTo(c)
+	c.Flags().StringVar(&like, "node-like", "", "count the copies of this `node` that the pending pods need")
+	return c
+}
+
+func capacitySubject(args []string, like string) (subject.Ref, error) {
+	switch refs, err := subject.Parse(args); {
+	case err != nil || refs == nil && like != "":
+		return subject.Ref{}, err
+	case len(refs) != 1 || refs[0].Name == "":
+		return subject.Ref{}, errors.New("name one workload or pod, such as deploy/web, or give --node-like")
+	case refs[0].Kind == kinds.DaemonSet:
+		return subject.Ref{}, errors.New("a DaemonSet has one pod to a node; berth explain shows where it has none")
+	default:
+		return refs[0], nil
+	}
+}
+
+func capacity(q *question, changes plan.Changes, ref subject.Ref, like string) error {
+	if err := q.readForPlanning(); err != nil {
+		return err
+	}
+	changes.Apply = q.applied
+	if like != "" {
+		result, err := q.planner(q.book).NodesNeeded(q.c.Context(), q.inv, changes, like, ref)
+		if err != nil {
+			return err
+		}
+		result.Policy = q.book.name
+		warnOfGaps(q.c, result.Gaps)
+		return result.Write(q.c.OutOrStdout(), q.output.Format)
+	}
+	result, err := q.planner(q.book).Capacity(q.c.Context(), q.inv, changes, ref)
+	if err != nil {
+		return err
+	}
+	result.Policy = q.book.name
+	warnOfGaps(q.c, result.Gaps)
+	return result.Write(q.c.OutOrStdout(), q.output.Format)
+}

@@ -1,0 +1,59 @@
+package cmd
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/plan"
+	"github.com/berth-scheduler/berth/internal/subject"
+)
+
+// changeFlags are the changes, besides --apply, that a plan can make.
+type changeFlags struct {
+	scale, add, drain, remove []string
+	repack                    bool
+}
+
+func (f *changeFlags) addTo(c *cobra.Command) {
+	flags := c.Flags()
+	flags.StringSliceVar(&f.scale, "scale", nil, "set a workload's replicas, as `TYPE/NAME=N`; can be repeated")
+	flags.StringArrayVar(&f.add, "add-nodes", nil, "add N copies of a node, as `LIKE=N`; can be repeated")
+	flags.StringArrayVar(&f.drain, "drain", nil, "cordon and empty these `nodes`: names with commas between, or a label selector; can be repeated")
+	flags.StringArrayVar(&f.remove, "remove-nodes", nil, "take away these `nodes`, given as for --drain")
+	flags.BoolVar(&f.repack, "repack", false, "place afresh every pod that has a controller, but for daemon pods")
+}
+
+func (f *changeFlags) parse() (plan.Changes, error) {
+	changes, added := plan.Changes{Drain: f.drain, Remove: f.remove, Repack: f.repack}, 0
+	if slices.ContainsFunc(slices.Concat(f.drain, f.remove), func(nodes string) bool { return strings.Trim(nodes, ", ") == "" }) {
+		return changes, usageError("--drain and --remove-nodes need the names of nodes, or a label selector")
+	}
+	for _, text := range f.scale {
+		name, replicas, ok := cutCount(text, plan.MaxPods)
+		ref, err := subject.ParseRef(name)
+		if !ok || err != nil || ref.Kind == kinds.Pod || ref.Kind == kinds.DaemonSet {
+			return changes, usageError(fmt.Sprintf("--scale takes a workload that has replicas, and a number up to %d, such as deploy/web=50; not %q", plan.MaxPods, text))
+		}
+		changes.Scale = append(changes.Scale, plan.Scaling{Ref: ref, Replicas: int32(replicas)})
+	}
+	for _, text := range f.add {
+		like, count, ok := cutCount(text, plan.MaxNodes-added)
+		if added += count; !ok {
+			return changes, usageError(fmt.Sprintf("--add-nodes takes a node and a number, up to %d in all, such as worker-1=3; not %q", plan.MaxNodes, text))
+		}
+		changes.Add = append(changes.Add, plan.Addition{Like: like, Count: count})
+	}
+	return changes, nil
+}
+
+// cutCount parses NAME=N.
+func cutCount(text string, most int) (name string, count int, ok bool) {
+	i := strings.LastIndexByte(text, '=')
+	count, err := strconv.Atoi(text[i+1:])
+	return text[:max(0, i)], count, i > 0 && err == nil && count >= 0 && count <= most
+}

@@ -1,0 +1,28 @@
+package cmd
+
+import (
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/berth-scheduler/berth/internal/progress"
+)
+
+// startMeter returns nil unless standard error is a terminal that can redraw a line.
+func startMeter(c *cobra.Command) *progress.Meter {
+	if !isTerminal(c.ErrOrStderr()) || os.Getenv("TERM") == "dumb" {
+		return nil
+	}
+	meter := progress.Start(c.ErrOrStderr())
+	if c.SetErr(meter.Share(c.ErrOrStderr())); isTerminal(c.OutOrStdout()) {
+		c.SetOut(meter.Share(c.OutOrStdout()))
+	}
+	return meter
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

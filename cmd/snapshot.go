@@ -1,0 +1,82 @@
+package cmd
+
+import (
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/internal/dump"
+	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/progress"
+)
+
+func newSnapshot(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "snapshot [FILE]",
+		Short: "Write all that scheduling reads to one file, for -f",
+		Long: `Snapshot writes the cluster as JSON, to FILE or else to standard output. A FILE
+that ends in .gz is compressed. Environment values, commands and last-applied
+annotations are left out. It only reads.`,
+		Example: "  berth snapshot cluster.json.gz\n  berth snapshot > cluster.json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			meter := startMeter(c)
+			defer meter.Stop()
+			if len(args) == 0 || args[0] == "-" {
+				return snapshot(c, kube, meter, c.OutOrStdout())
+			}
+			return replaceFile(args[0], func(w io.Writer) error { return snapshot(c, kube, meter, w) })
+		},
+	}
+}
+
+func snapshot(c *cobra.Command, kube *genericclioptions.ConfigFlags, meter *progress.Meter, out io.Writer) error {
+	source, _, err := openCluster(kube)
+	if err != nil {
+		return err
+	}
+	w, began := dump.NewWriter(out), time.Now()
+	coverage, err := source.Read(c.Context(), counting(meter, w.Add))
+	if err != nil {
+		return err
+	}
+	objects, err := w.Close(coverage, began)
+	if err != nil {
+		return fmt.Errorf("cannot write the snapshot: %w", err)
+	}
+	if rights := coverage.Rights(func(kinds.Kind) bool { return true }); rights != nil {
+		note(c.ErrOrStderr(), "warning: ", "the snapshot is partial, since listing these across the cluster is forbidden: "+strings.Join(rights, ", "))
+	}
+	note(c.ErrOrStderr(), "", fmt.Sprintf("Wrote %d objects.", objects))
+	return nil
+}
+
+// replaceFile leaves any file of that name as it is, unless the new one has been written whole.
+func replaceFile(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file; name one, or leave it out and redirect the output", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".berth-*")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	defer func() { _ = os.Remove(file.Name()) }() // it is gone if all went well
+	if strings.HasSuffix(path, ".gz") {
+		zipped := gzip.NewWriter(file)
+		err = errors.Join(write(zipped), zipped.Close())
+	} else {
+		err = write(file)
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

@@ -1,0 +1,40 @@
+package admission
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// taintByConditions adds the taints that the node lifecycle controller would.
+func taintByConditions(node *v1.Node) {
+	add := func(key string, effects ...v1.TaintEffect) {
+		for _, effect := range effects {
+			taint := v1.Taint{Key: key, Effect: effect}
+			if !slices.ContainsFunc(node.Spec.Taints, func(own v1.Taint) bool { return own.MatchTaint(&taint) }) {
+				node.Spec.Taints = append(node.Spec.Taints, taint)
+			}
+		}
+	}
+	troubles := map[v1.NodeConditionType]string{
+		v1.NodeMemoryPressure: v1.TaintNodeMemoryPressure, v1.NodeDiskPressure: v1.TaintNodeDiskPressure,
+		v1.NodePIDPressure: v1.TaintNodePIDPressure, v1.NodeNetworkUnavailable: v1.TaintNodeNetworkUnavailable,
+	}
+	for _, c := range node.Status.Conditions {
+		switch {
+		case c.Type == v1.NodeReady && c.Status == v1.ConditionFalse:
+			add(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute)
+		case c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown:
+			add(v1.TaintNodeUnreachable, v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute)
+		case troubles[c.Type] != "" && c.Status == v1.ConditionTrue:
+			add(troubles[c.Type], v1.TaintEffectNoSchedule)
+		}
+	}
+}
+
+// IsPassing reports whether a taint says that a node is unwell, coming or going, and not what it is for.
+func IsPassing(taint v1.Taint) bool {
+	return slices.ContainsFunc([]string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/"},
+		func(prefix string) bool { return strings.HasPrefix(taint.Key, prefix) }) || strings.HasSuffix(taint.Key, "ClusterAutoscaler")
+}

@@ -1,0 +1,145 @@
+package diagnose
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/internal/subject"
+	"github.com/berth-scheduler/berth/internal/workload"
+)
+
+// A Case is a pod to explain.
+type Case struct {
+	Pod *v1.Pod
+	// Like are the other pods that it stands for.
+	Like []string
+
+	notes []string
+}
+
+// A Selection is what a command line asks about.
+type Selection struct {
+	Cases      []Case
+	DaemonSets []*appsv1.DaemonSet
+
+	seen map[algorithm.PodID]bool
+}
+
+// Select takes the pending pods if there are no refs. A workload, or a ref without a name,
+// stands for its pending pods or else its running ones; a workload with neither, for its next pod.
+func Select(inv *inventory.Inventory, scope subject.Scope, refs []subject.Ref) (*Selection, error) {
+	s := &Selection{seen: map[algorithm.PodID]bool{}}
+	if refs == nil {
+		s.add(slices.DeleteFunc(inv.Pending(), func(pod *v1.Pod) bool { return !scope.Admits(pod) })...)
+	}
+	for _, ref := range refs {
+		found, err := scope.Find(inv, ref)
+		if err != nil {
+			return nil, err
+		}
+		var pods []*v1.Pod
+		for _, obj := range found {
+			switch obj := obj.(type) {
+			case *v1.Pod:
+				pods = append(pods, obj)
+			case *appsv1.DaemonSet:
+				s.DaemonSets = append(s.DaemonSets, obj)
+			default:
+				s.addWorkload(inv, obj)
+			}
+		}
+		if ref.Name == "" {
+			pods = neediest(pods)
+		}
+		s.add(pods...)
+	}
+	return s, nil
+}
+
+func (s *Selection) add(pods ...*v1.Pod) {
+	for _, pod := range pods {
+		if id := algorithm.IDOf(pod); !s.seen[id] {
+			s.seen[id], s.Cases = true, append(s.Cases, Case{Pod: pod})
+		}
+	}
+}
+
+func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
+	if pods := inventory.Objects(workload.Active(inv, obj)); len(pods) > 0 {
+		s.add(neediest(pods)...)
+		return
+	}
+	s.Cases = append(s.Cases, Case{
+		Pod:   workload.NewMaker(inv, obj, obj).Next(),
+		notes: []string{workload.Name(obj) + " has no pod, so this is the one that it would create."},
+	})
+}
+
+func neediest(pods []*v1.Pod) []*v1.Pod {
+	pods = slices.DeleteFunc(pods, algorithm.Finished)
+	if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
+		return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
+	}
+	return pods
+}
+
+// Pods returns those of the cases.
+func (s *Selection) Pods() []*v1.Pod {
+	pods := make([]*v1.Pod, len(s.Cases))
+	for i, c := range s.Cases {
+		pods[i] = c.Pod
+	}
+	return pods
+}
+
+// Group lets the first of some replicas stand for them all, provided that they fare alike.
+func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
+	type key struct {
+		likeness scheduler.Likeness
+		fate     string
+	}
+	index := map[key]int{}
+	for _, c := range cases {
+		like := *c.Pod
+		like.Spec.NodeName, like.Labels = "", maps.Clone(like.Labels)
+		for _, label := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
+			delete(like.Labels, label)
+		}
+		k := key{scheduler.LikenessOf(&like), j.fate(ctx, c.Pod)}
+		if i, ok := index[k]; ok {
+			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
+		} else {
+			index[k], groups = len(groups), append(groups, c)
+		}
+	}
+	return groups
+}
+
+func (j Judge) fate(ctx context.Context, pod *v1.Pod) string {
+	if pod.Spec.NodeName != "" || algorithm.Finished(pod) {
+		return "bound, " + string(pod.Status.Phase)
+	}
+	switch placement, err := j.Inventory.Cluster.Place(ctx, withoutExtenders(j.ProfileOf(pod)), pod, j.Seed); {
+	case err != nil:
+		return err.Error()
+	case placement.Rejection != nil:
+		return placement.Rejection.Message + pod.Status.NominatedNodeName
+	}
+	return "fits"
+}
+
+// withoutExtenders is for questions that are asked many times.
+func withoutExtenders(profile *algorithm.Profile) *algorithm.Profile {
+	local := *profile
+	local.Extenders = nil
+	return &local
+}

@@ -1,0 +1,40 @@
+package dump
+
+import (
+	"errors"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/kinds"
+)
+
+// check refuses what no server would have accepted, and would give a wrong answer here.
+func check(obj kinds.Object) error {
+	if pod, ok := obj.(*v1.Pod); ok {
+		return checkAmounts(&pod.Spec)
+	}
+	template := kinds.TemplateOf(obj)
+	if template == nil {
+		return nil
+	}
+	if replicas := kinds.ReplicasOf(obj); replicas != nil && *replicas != nil && **replicas < 0 {
+		return errors.New("the number of replicas is negative")
+	}
+	return checkAmounts(&template.Spec)
+}
+
+func checkAmounts(spec *v1.PodSpec) error {
+	for _, containers := range [...][]v1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			for _, list := range [...]v1.ResourceList{containers[i].Resources.Requests, containers[i].Resources.Limits} {
+				for name, amount := range list {
+					if amount.Sign() < 0 {
+						return fmt.Errorf("the container %q has a negative amount of %s", containers[i].Name, name)
+					}
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package dump
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A list is a document, which is known to be a list only once its kind has been read.
+// kubectl writes that after the items.
+type list struct {
+	*file
+	rest     item // the document without its items
+	restLine int  // on which that ends so far
+	keys     map[string]bool
+	implied  metav1.TypeMeta // for items that do not state their type
+	waiting  []item          // for that to be known
+	streamed bool
+}
+
+// readDocument takes in an object, a list or an array.
+func (f *file) readDocument(s *scanner) error {
+	l := &list{file: f, keys: map[string]bool{}}
+	switch s.PeekKind() {
+	case '{':
+		f.documents++
+		return l.readObject(s)
+	case '[':
+		f.documents++
+		return cmp.Or(l.readItems(s), l.takeWaiting())
+	}
+	it, err := s.item(noIndex)
+	if err != nil || it.text.Kind() == 'n' {
+		return err
+	}
+	return f.take(it, metav1.TypeMeta{})
+}
+
+func (l *list) readObject(s *scanner) error {
+	if _, err := s.token(); err != nil {
+		return err
+	}
+	l.rest, l.restLine = item{jsontext.Value("{"), l.name, s.line(), noIndex}, s.line()
+	for s.PeekKind() != '}' {
+		if err := l.readMember(s); err != nil {
+			return err
+		}
+	}
+	if _, err := s.token(); err != nil {
+		return err
+	}
+	l.rest.text = append(bytes.TrimSuffix(l.rest.text, []byte{','}), '}')
+	if !l.streamed {
+		return l.take(l.rest, metav1.TypeMeta{})
+	}
+	return l.end()
+}
+
+func (l *list) readMember(s *scanner) error {
+	token, err := s.token()
+	if err != nil {
+		return err
+	}
+	key := token.String()
+	if l.keys[key] {
+		return item{file: l.name, line: s.line(), index: noIndex}.fault("the key %.40q comes twice; put a line of --- between objects", key)
+	}
+	l.keys[key] = true
+	if key == "items" && s.PeekKind() == '[' && (!l.keys["kind"] || l.isList()) {
+		l.streamed = true
+		return l.readItems(s)
+	}
+
+	value, err := s.item(noIndex)
+	if err != nil {
+		return err
+	}
+	l.rest.text, _ = jsontext.AppendQuote(append(l.rest.text, strings.Repeat("\n", value.line-l.restLine)...), key) // it was read as valid
+	l.rest.text, l.restLine = append(append(append(l.rest.text, ':'), value.text...), ','), s.line()
+	switch key {
+	case "kind":
+		l.implied.Kind = unquoted(value.text)
+	case "apiVersion":
+		l.implied.APIVersion = unquoted(value.text)
+	}
+	return nil
+}
+
+func (l *list) isList() bool { return strings.HasSuffix(l.implied.Kind, "List") }
+
+func (l *list) itemType() metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: l.implied.APIVersion, Kind: strings.TrimSuffix(l.implied.Kind, "List")}
+}
+
+func (l *list) readItems(s *scanner) error {
+	if _, err := s.token(); err != nil {
+		return err
+	}
+	for index := 0; s.PeekKind() != ']'; index++ {
+		it, err := s.item(index)
+		if err != nil {
+			return err
+		}
+		if own := l.typeOf(it.text); own.Kind != "" && own.APIVersion != "" {
+			err = l.takeAs(it, own)
+		} else if l.keys["kind"] && l.keys["apiVersion"] {
+			err = l.take(it, l.itemType())
+		} else {
+			it.text = bytes.Clone(it.text)
+			l.waiting = append(l.waiting, it)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := s.token()
+	return err
+}
+
+func (l *list) takeWaiting() error {
+	for _, it := range l.waiting {
+		if err := l.take(it, l.itemType()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *list) end() error {
+	if l.implied.Kind == "" {
+		return l.rest.fault("the list has no kind, which kubectl writes last; if the file is cut short, write it again")
+	} else if !l.isList() {
+		return l.take(l.rest, metav1.TypeMeta{})
+	}
+	var rest struct {
+		Metadata metav1.ListMeta `json:"metadata"`
+		Snapshot *header         `json:"snapshot"`
+	}
+	if err := json.Unmarshal(l.rest.text, &rest); err != nil {
+		return l.rest.describe("the list", err)
+	}
+	if rest.Metadata.Continue != "" {
+		l.remark(l.name, true, "%s has only the first page of a list", l.name)
+	}
+	if h := rest.Snapshot; h != nil && h.Version != formatVersion {
+		return l.rest.fault("the snapshot has the format %d, and this berth reads %d; upgrade berth", h.Version, formatVersion)
+	} else if h != nil {
+		l.Listed, l.Release, l.Forbidden, l.Unserved = true, h.Release, h.Forbidden, h.Unserved
+	}
+	return l.takeWaiting()
+}

@@ -1,0 +1,111 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A DaemonSet is how one stands on each node or, with a Message, why that is unknown.
+type DaemonSet struct {
+	DaemonSet string       `json:"daemonSet"`
+	Message   string       `json:"message,omitempty"`
+	Nodes     []DaemonNode `json:"nodes"`
+}
+
+// A DaemonNode is what the controller and the rules make of one node.
+type DaemonNode struct {
+	Name string `json:"name"`
+	// Start says that a pod should be started there, and Stay that one may keep running.
+	Start bool   `json:"start"`
+	Stay  bool   `json:"stay"`
+	Why   string `json:"why,omitempty"`
+
+	Pods    []string `json:"pods"`
+	Running bool     `json:"running"`
+	Pending bool     `json:"pending"`
+
+	// Create and Delete are the controller's next steps.
+	Create bool       `json:"create"`
+	Delete []Deletion `json:"delete"`
+	// Reasons are the rules' objections to the pod that is pending, or would be created.
+	Reasons []Reason `json:"reasons,omitempty"`
+}
+
+// A Deletion is a pod that a controller would delete.
+type Deletion struct {
+	Pod string `json:"pod"`
+	Why string `json:"why"`
+}
+
+// Headline is the verdict, in a sentence.
+func (d DaemonSet) Headline() string {
+	if d.Message != "" {
+		return fmt.Sprintf("DaemonSet %s was not judged: %s.", d.DaemonSet, d.Message)
+	}
+	belongs, runs := 0, 0
+	for _, n := range d.Nodes {
+		if n.Start {
+			belongs++
+		}
+		if n.Running {
+			runs++
+		}
+	}
+	return fmt.Sprintf("DaemonSet %s belongs on %d of %s, and is on %d.", d.DaemonSet, belongs, count(len(d.Nodes), "node"), runs)
+}
+
+// standing puts a node in words. Only with details do they name pods and amounts.
+func (n DaemonNode) standing(details bool) (state, why string) {
+	why = cmp.Or(strings.Join(each(n.Reasons, func(r Reason) string {
+		if details && r.Detail != "" {
+			return r.Reason + ": " + r.Detail
+		}
+		return r.Reason
+	}), "; "), n.Why)
+	switch {
+	case n.Delete != nil && details:
+		return "has a pod to delete", strings.Join(each(n.Delete, func(d Deletion) string { return d.Pod + ": " + d.Why }), "; ")
+	case n.Delete != nil:
+		return "has a pod to delete", n.Delete[0].Why
+	case n.Create && n.Reasons != nil:
+		return "is due a pod that would not fit", why
+	case n.Create:
+		return "is due a pod", cmp.Or(why, "the controller has yet to create it")
+	case n.Pending:
+		return "has a pending pod", cmp.Or(why, "it fits, and has yet to be bound")
+	case n.Running && !n.Start:
+		return "keeps its pod, but would get no new one", why
+	case n.Running:
+		return "has its pod", ""
+	case n.Start:
+		return "is due a pod", "the last one has yet to go"
+	}
+	return "gets no pod", why
+}
+
+func (d DaemonSet) grid(wide bool) *grid {
+	if wide {
+		g := newGrid("", "NODE", "STATE", "PODS", "WHY")
+		for _, n := range d.Nodes {
+			state, why := n.standing(true)
+			g.add(n.Name, state, strings.Join(n.Pods, ", "), why)
+		}
+		return g
+	}
+	g := newGrid("Nodes", "NODES", "STATE", "WHICH", "WHY")
+	groups := groupBy(d.Nodes, func(n DaemonNode) [2]string {
+		state, why := n.standing(false)
+		return [2]string{state, why}
+	})
+	slices.SortStableFunc(groups, largestFirst)
+	for _, nodes := range groups {
+		state, why := nodes[0].standing(true)
+		if _, general := nodes[0].standing(false); len(nodes) > 1 && why != general {
+			why = "on " + nodes[0].Name + ", " + why
+		}
+		g.add(len(nodes), state, some(each(nodes, func(n DaemonNode) string { return n.Name })), why)
+	}
+	return g
+}
