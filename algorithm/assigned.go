@@ -16,10 +16,8 @@ import (
 // being bound, to a node. Rules must not modify it.
 type AssignedPod struct {
 	PodID
-	NodeName    string
-	Labels      map[string]string
-	Priority    int32
-	Terminating bool
+	NodeName string
+	Labels   map[string]string
 	// Requests is like [Pod.Requests], and allows for a resize under way.
 	Requests  []Request
 	HostPorts []HostPort
@@ -32,9 +30,12 @@ type AssignedPod struct {
 	// Preempted says that a scheduler is evicting the pod.
 	Preempted bool
 
+	Terminating bool
+	assumed     bool // placed here, but not yet seen bound
+	starting    bool
+	Priority    int32
+
 	nonZeroCPU, nonZeroMemory int64
-	assumed                   bool // placed here, but not yet seen bound
-	starting                  bool
 	lineage                   lineage
 	terms                     []*heldTerm
 	group                     *podGroup
@@ -127,7 +128,7 @@ func (c *Cluster) setPod(p *AssignedPod) bool {
 	c.groups.add(p)
 	c.shareTerms(p)
 	if n := c.node(p.NodeName); n != nil {
-		n.pods = append(n.pods, p)
+		p.NodeName, n.pods = n.Name, append(n.pods, p) // one copy of the name
 		c.charge(p, n.slot, +1)
 	} else {
 		c.stranded[p.NodeName] = append(c.stranded[p.NodeName], p)

@@ -69,8 +69,11 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 
 func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanation) {
 	nodes, feasible := v.cluster.nodes, v.candidates(list.feasible)
-	for _, slot := range feasible.slots {
-		out.Nodes = append(out.Nodes, NodeReport{Name: nodes[slot].Name})
+	width := len(list.profile.Priorities)
+	table := make([]int64, width*len(feasible.slots))
+	out.Nodes = make([]NodeReport, len(feasible.slots), len(v.cluster.slots))
+	for i, slot := range feasible.slots {
+		out.Nodes[i] = NodeReport{Name: nodes[slot].Name, Scores: table[i*width : i*width : (i+1)*width]}
 	}
 	add := func(scorer string, rate func(*Node, *NodeReport) int64) {
 		out.Scorers = append(out.Scorers, scorer)

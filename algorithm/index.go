@@ -99,7 +99,7 @@ func (index selectorIndex[T]) near(namespace string, set labels.Set) iter.Seq[T]
 }
 
 // A podGroup is the assigned pods with one namespace and one set of labels,
-// which no selector can tell apart. They share a single copy of the labels.
+// which no selector can tell apart. They share a single copy of the labels, and mostly of the requests.
 type podGroup struct {
 	key    string
 	labels labels.Set
@@ -128,6 +128,9 @@ func (groups podGroups) add(p *AssignedPod) {
 		for m := range marksOf(p.Namespace, p.Labels) {
 			groups.byMark[m] = append(groups.byMark[m], g)
 		}
+	}
+	if last := len(g.pods) - 1; last >= 0 && slices.Equal(p.Requests, g.pods[last].Requests) {
+		p.Namespace, p.Requests = g.pods[last].Namespace, g.pods[last].Requests
 	}
 	p.Labels, p.group, p.placeInGroup = g.labels, g, len(g.pods)
 	g.pods = append(g.pods, p)

@@ -2,6 +2,8 @@ package cmd
 
 import (
 	"errors"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -41,6 +43,9 @@ schedulerName, as if the others were absent. It only reads.`,
 }
 
 func explain(q *question, refs []subject.Ref) error {
+	if os.Getenv("GOGC") == "" { // the heap is nearly all cluster, which stays, so there is little to gain by letting it double
+		debug.SetGCPercent(35)
+	}
 	keep := q.scope.Keep(refs)
 	if len(q.apply) > 0 {
 		keep = keepAll

@@ -43,6 +43,7 @@ func (in *Intake) Add(obj kinds.Object) {
 	obj.SetResourceVersion("") // a file may have been edited since
 	switch obj := obj.(type) {
 	case *v1.Pod:
+		dropEnvironment(obj)
 		in.hold(obj, handWritten)
 	case *v1.Node:
 		if handWritten {
@@ -58,6 +59,15 @@ func (in *Intake) Add(obj kinds.Object) {
 		}
 	}
 	in.inv.Set(obj)
+}
+
+// dropEnvironment leaves a bound pod the same whatever its source, since files are read without that.
+func dropEnvironment(pod *v1.Pod) {
+	for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := 0; i < len(containers) && pod.Spec.NodeName != ""; i++ {
+			containers[i].Env = nil
+		}
+	}
 }
 
 func (in *Intake) hold(pod *v1.Pod, handWritten bool) {

@@ -42,17 +42,18 @@ type Summary struct {
 type reader struct {
 	Options
 	Summary
-	kinds           map[string]kinds.Kind
-	strict, lenient json.Options
-	remarked        map[string]bool
-	peeker          jsontext.Decoder
-	generated       int // names
+	kinds                 map[string]kinds.Kind
+	strict, lenient, lean json.Options
+	remarked              map[string]bool
+	peeker                jsontext.Decoder
+	generated             int // names
 }
 
-// Read takes files, folders and "-". It holds one item of a JSON list at a time.
+// Read takes files, folders and "-". It holds only a few hundred items of a JSON list at a time.
 func Read(paths []string, options Options) (Summary, error) {
 	r := &reader{Options: options, kinds: map[string]kinds.Kind{}, remarked: map[string]bool{}, lenient: quantity.Bounded()}
 	r.Skipped, r.strict = map[string]int{}, json.JoinOptions(r.lenient, json.RejectUnknownMembers(true))
+	r.lean = withoutEnvironment(r.strict)
 	for _, k := range kinds.All() {
 		r.kinds[k.Kind] = k
 	}

@@ -86,25 +86,35 @@ func unquoted(value jsontext.Value) string {
 	return string(text)
 }
 
+func orElse(own, implied metav1.TypeMeta) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: cmp.Or(own.APIVersion, implied.APIVersion), Kind: cmp.Or(own.Kind, implied.Kind)}
+}
+
 func (f *file) take(it item, implied metav1.TypeMeta) error {
-	own := f.typeOf(it.text)
-	t := metav1.TypeMeta{APIVersion: cmp.Or(own.APIVersion, implied.APIVersion), Kind: cmp.Or(own.Kind, implied.Kind)}
+	t := orElse(f.typeOf(it.text), implied)
 	switch {
 	case it.text.Kind() != '{':
 		return it.fault("this is not a Kubernetes object; write the file with kubectl get -o json or -o yaml")
 	case t.Kind == "" || t.APIVersion == "":
 		return it.fault("the object needs both an apiVersion and a kind")
 	}
-	return f.takeAs(it, t)
+	return f.takeAs(it, t, nil)
 }
 
-func (f *file) takeAs(it item, t metav1.TypeMeta) error {
-	kind, known := f.kinds[t.Kind]
-	if !known || kind.GroupVersionKind != t.GroupVersionKind() {
+func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
+	kind, known := r.kinds[t.Kind]
+	return kind, known && kind.GroupVersionKind == t.GroupVersionKind()
+}
+
+// takeAs decodes the item, unless it is given the object.
+func (f *file) takeAs(it item, t metav1.TypeMeta, obj kinds.Object) (err error) {
+	kind, known := f.kindOf(t)
+	if !known {
 		return f.skip(it, t)
+	} else if obj == nil {
+		obj = kind.New()
+		err = json.Unmarshal(it.text, obj, f.strict)
 	}
-	obj := kind.New()
-	err := json.Unmarshal(it.text, obj, f.strict)
 	unknown, _ := errors.AsType[*json.SemanticError](err)
 	if errors.Is(err, json.ErrUnknownName) {
 		obj = kind.New()

@@ -97,27 +97,23 @@ func (l *list) itemType() metav1.TypeMeta {
 }
 
 func (l *list) readItems(s *scanner) error {
-	if _, err := s.token(); err != nil {
-		return err
-	}
-	for index := 0; s.PeekKind() != ']'; index++ {
-		it, err := s.item(index)
-		if err != nil {
-			return err
+	ahead := &lookahead{file: l.file}
+	_, err := s.token()
+	for index := 0; err == nil && s.PeekKind() != ']'; index++ {
+		var it item
+		if it, err = s.item(index); err != nil {
+			break
 		}
-		if own := l.typeOf(it.text); own.Kind != "" && own.APIVersion != "" {
-			err = l.takeAs(it, own)
-		} else if l.keys["kind"] && l.keys["apiVersion"] {
-			err = l.take(it, l.itemType())
+		if t := orElse(l.typeOf(it.text), l.itemType()); t.Kind != "" && t.APIVersion != "" && it.text.Kind() == '{' {
+			err = ahead.add(it, t)
 		} else {
 			it.text = bytes.Clone(it.text)
 			l.waiting = append(l.waiting, it)
 		}
-		if err != nil {
-			return err
-		}
 	}
-	_, err := s.token()
+	if err = cmp.Or(ahead.advance(0), err); err == nil { // the earlier fault first
+		_, err = s.token()
+	}
 	return err
 }
 

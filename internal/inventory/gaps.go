@@ -76,7 +76,7 @@ func (inv *Inventory) checkPodsAgainstNodes() {
 	if !slices.ContainsFunc(List[*v1.Node](inv, ""), func(n *v1.Node) bool { return n.Status.NodeInfo.KubeletVersion != "" }) {
 		return
 	}
-	switch namespaces := sets.List(sets.KeySet(inv.pods).Union(sets.KeySet(inv.unkept))); {
+	switch namespaces := sets.List(inv.populated); {
 	case len(inv.hosts) == 0:
 		inv.Miss("the input has no running pods, so its nodes are taken to be empty; add the output of kubectl get pods -A -o json")
 	case len(namespaces) == 1 && namespaces[0] != metav1.NamespaceSystem:

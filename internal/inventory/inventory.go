@@ -24,14 +24,15 @@ type Inventory struct {
 	// Schedulers are those that bound pods name.
 	Schedulers sets.Set[string]
 
-	coverage Coverage
-	objects  map[string]shelf[kinds.Object] // by kind
-	keep     func(*v1.Pod) bool
-	pods     shelf[*Pod]
-	pending  sets.Set[*Pod]
-	unkept   shelf[types.UID] // pods that only the engine has
-	hosts    sets.Set[string] // the nodes that pods are bound to
-	serial   int
+	coverage  Coverage
+	objects   map[string]shelf[kinds.Object] // by kind
+	keep      func(*v1.Pod) bool
+	pods      shelf[*Pod]
+	pending   sets.Set[*Pod]
+	unkept    shelf[types.UID] // of the pods that only the engine has, if they have one
+	hosts     sets.Set[string] // the nodes that pods are bound to
+	populated sets.Set[string] // the namespaces that have pods
+	serial    int
 }
 
 // A shelf holds things by namespace and name.
@@ -56,7 +57,7 @@ func (s shelf[T]) clone() shelf[T] {
 // or finished can be had again only if keep says so. A nil keep keeps none.
 func New(clock clock.PassiveClock, keep func(*v1.Pod) bool) *Inventory {
 	return &Inventory{
-		Cluster: algorithm.NewCluster(clock), Schedulers: sets.New[string](), keep: keep, hosts: sets.New[string](),
+		Cluster: algorithm.NewCluster(clock), Schedulers: sets.New[string](), keep: keep, hosts: sets.New[string](), populated: sets.New[string](),
 		objects: map[string]shelf[kinds.Object]{}, pods: shelf[*Pod]{}, pending: sets.New[*Pod](), unkept: shelf[types.UID]{},
 	}
 }
@@ -66,7 +67,7 @@ func (inv *Inventory) Clone() *Inventory {
 	clone := *inv
 	clone.Cluster, clone.Schedulers, clone.hosts = inv.Cluster.Clone(), inv.Schedulers.Clone(), inv.hosts.Clone()
 	clone.pods, clone.pending, clone.unkept = inv.pods.clone(), inv.pending.Clone(), inv.unkept.clone()
-	clone.coverage.Gaps = slices.Clone(inv.coverage.Gaps)
+	clone.populated, clone.coverage.Gaps = inv.populated.Clone(), slices.Clone(inv.coverage.Gaps)
 	clone.objects = map[string]shelf[kinds.Object]{}
 	for kind, objects := range inv.objects {
 		clone.objects[kind] = objects.clone()

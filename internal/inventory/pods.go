@@ -59,7 +59,9 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 	if old := inv.Pod(pod.Namespace, pod.Name); old != nil && old.UID == pod.UID {
 		arrival = old.arrival
 	}
-	inv.deletePod(pod.Namespace, pod.Name)
+	if inv.Pod(pod.Namespace, pod.Name) != nil || inv.unkept[pod.Namespace][pod.Name] != "" || inv.Cluster.Has(algorithm.PodID{Namespace: pod.Namespace, Name: pod.Name}) {
+		inv.deletePod(pod.Namespace, pod.Name)
+	}
 	inv.Cluster.Set(pod)
 
 	finished, bound := algorithm.Finished(pod), pod.Spec.NodeName != ""
@@ -68,7 +70,9 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 		inv.hosts.Insert(pod.Spec.NodeName)
 	}
 	if (bound || finished) && (inv.keep == nil || !inv.keep(pod)) {
-		inv.unkept.put(pod.Namespace, pod.Name, pod.UID)
+		if pod.UID != "" {
+			inv.unkept.put(pod.Namespace, pod.Name, pod.UID)
+		}
 		return
 	}
 	p := &Pod{
@@ -85,22 +89,23 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 
 // implyNamespace tells the engine of a namespace that has a pod, and so must exist.
 func (inv *Inventory) implyNamespace(name string) {
-	if inv.pods[name] == nil && inv.unkept[name] == nil && Get[*v1.Namespace](inv, "", name) == nil {
+	if inv.populated.Has(name) {
+		return
+	}
+	if inv.populated.Insert(name); Get[*v1.Namespace](inv, "", name) == nil {
 		inv.Cluster.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelMetadataName: name}}})
 	}
 }
 
 func (inv *Inventory) deletePod(namespace, name string) {
-	uid, known := inv.unkept[namespace][name]
+	uid := inv.unkept[namespace][name]
 	if p := inv.Pod(namespace, name); p != nil {
-		uid, known = p.UID, true
+		uid = p.UID
 		inv.pending.Delete(p)
 	}
-	if known {
-		delete(inv.pods[namespace], name)
-		delete(inv.unkept[namespace], name)
-		inv.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}})
-	}
+	delete(inv.pods[namespace], name)
+	delete(inv.unkept[namespace], name)
+	inv.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}})
 }
 
 // Started records that a pending pod, which the engine has assumed on a node, runs there and has long been ready.

@@ -69,13 +69,42 @@ type Preemption struct {
 
 // A Node is a feasible node with its scores, or another with its reasons.
 type Node struct {
-	Name     string           `json:"name"`
-	Feasible bool             `json:"feasible"`
-	Score    *int64           `json:"score,omitempty"`
-	Scores   map[string]int64 `json:"scores,omitzero"`
-	Reasons  []Reason         `json:"reasons,omitempty"`
+	Name     string   `json:"name"`
+	Feasible bool     `json:"feasible"`
+	Score    *int64   `json:"score,omitempty"`
+	Scores   Scores   `json:"scores,omitzero"`
+	Reasons  []Reason `json:"reasons,omitempty"`
 	// Errors come from the priorities that gave the node 0 because they could not rate it.
 	Errors []Reason `json:"errors,omitempty"`
+}
+
+// Scores are encoded as an object, by rule. A map for each of 5,000 nodes would cost more than judging them.
+type Scores struct {
+	rules  *scorers
+	values []int64
+}
+
+type scorers struct {
+	names  []string // of the values; a name can come twice
+	sorted []string // and here only once
+}
+
+func (s Scores) of(rule string) (sum int64) {
+	for i, value := range s.values {
+		if s.rules.names[i] == rule {
+			sum += value
+		}
+	}
+	return sum
+}
+
+// MarshalJSONTo implements [json.MarshalerTo].
+func (s Scores) MarshalJSONTo(enc *jsontext.Encoder) error {
+	err := enc.WriteToken(jsontext.BeginObject)
+	for _, rule := range s.rules.sorted {
+		err = cmp.Or(err, enc.WriteToken(jsontext.String(rule)), enc.WriteToken(jsontext.Int(s.of(rule))))
+	}
+	return cmp.Or(err, enc.WriteToken(jsontext.EndObject))
 }
 
 // A Reason is one rule's objection to a node.
@@ -105,18 +134,17 @@ func (e *Explanation) Fill(judged algorithm.Explanation, p algorithm.Preemption)
 	for _, victim := range p.Victims {
 		e.Preemption.Victims = append(e.Preemption.Victims, victim.String())
 	}
+	rules := &scorers{names: judged.Scorers}
 	for _, name := range judged.Scorers {
 		if !slices.Contains(e.rules, name) {
 			e.rules = append(e.rules, name)
 		}
 	}
+	rules.sorted = slices.Sorted(slices.Values(e.rules))
 	for i, report := range judged.Nodes {
 		node := Node{Name: report.Name, Feasible: len(report.Refusals) == 0, Reasons: Reasons(report.Refusals)}
 		if node.Feasible {
-			node.Score, node.Scores = new(report.Total), make(map[string]int64, len(report.Scores))
-		}
-		for j, score := range report.Scores {
-			node.Scores[judged.Scorers[j]] += score
+			node.Score, node.Scores = &judged.Nodes[i].Total, Scores{rules, report.Scores}
 		}
 		for _, warning := range report.Warnings {
 			node.Errors = append(node.Errors, Reason{warning.Rule, "node(s) could not be scored", warning.Text})

@@ -38,7 +38,7 @@ func (a Answer) writeTables(w io.Writer, wide bool) error {
 
 // Headline is the verdict, in a sentence.
 func (e *Explanation) Headline() string {
-	fits := fmt.Sprintf("fits %d of %s, and would go to %s.", len(e.ranking()), count(len(e.Nodes), "node"), e.Node)
+	fits := fmt.Sprintf("fits %d of %s, and would go to %s.", len(e.feasible()), count(len(e.Nodes), "node"), e.Node)
 	switch {
 	case e.Unjudged:
 		return fmt.Sprintf("%s was not judged: %s.", e.Pod, e.Message)
@@ -86,21 +86,32 @@ func (e *Explanation) write(t table, wide bool) {
 	}
 }
 
+func (e *Explanation) feasible() (nodes []*Node) {
+	for i := range e.Nodes {
+		if e.Nodes[i].Feasible {
+			nodes = append(nodes, &e.Nodes[i])
+		}
+	}
+	return nodes
+}
+
 // ranking returns the feasible nodes, the chosen one first and then by score.
-func (e *Explanation) ranking() []Node {
-	isChosen := func(n Node) int {
+func (e *Explanation) ranking() []*Node {
+	isChosen := func(n *Node) int {
 		if n.Name == e.Node {
 			return 1
 		}
 		return 0
 	}
-	nodes := slices.DeleteFunc(slices.Clone(e.Nodes), func(n Node) bool { return !n.Feasible })
-	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Or(isChosen(b)-isChosen(a), cmp.Compare(*b.Score, *a.Score)) })
+	nodes := e.feasible()
+	slices.SortFunc(nodes, func(a, b *Node) int {
+		return cmp.Or(isChosen(b)-isChosen(a), cmp.Compare(*b.Score, *a.Score), cmp.Compare(a.Name, b.Name))
+	})
 	return nodes
 }
 
 // best keeps the first few of a ranking, and the node that the pod is on.
-func (e *Explanation) best(ranking []Node, few int) (nodes []Node) {
+func (e *Explanation) best(ranking []*Node, few int) (nodes []*Node) {
 	for i, node := range ranking {
 		if i < few || node.Name == e.RunsOn {
 			nodes = append(nodes, node)
@@ -110,24 +121,24 @@ func (e *Explanation) best(ranking []Node, few int) (nodes []Node) {
 }
 
 // telling returns the rules that tell any of the nodes apart.
-func (e *Explanation) telling(nodes []Node) []string {
+func (e *Explanation) telling(nodes []*Node) []string {
 	return slices.DeleteFunc(slices.Clone(e.rules), func(rule string) bool {
-		return !slices.ContainsFunc(nodes, func(n Node) bool { return n.Scores[rule] != nodes[0].Scores[rule] })
+		return !slices.ContainsFunc(nodes, func(n *Node) bool { return n.Scores.of(rule) != nodes[0].Scores.of(rule) })
 	})
 }
 
-func (e *Explanation) writeRanking(t table, ranking []Node, wide bool) {
+func (e *Explanation) writeRanking(t table, ranking []*Node, wide bool) {
 	nodes, rules := ranking, e.rules
 	if !wide {
 		if nodes = e.best(ranking, nodesShown); len(e.telling(nodes)) > 0 {
 			rules = e.telling(nodes)
 		} else { // a tie, or one node: show what its score is made of
-			rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool { return nodes[0].Scores[rule] == 0 })
+			rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool { return nodes[0].Scores.of(rule) == 0 })
 		}
 	}
 	g := newGrid("", append([]string{"NODE", "SCORE"}, rules...)...)
 	for _, node := range nodes {
-		g.Rows = append(g.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, each(rules, func(rule string) string { return fmt.Sprint(node.Scores[rule]) })...))
+		g.Rows = append(g.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, each(rules, func(rule string) string { return fmt.Sprint(node.Scores.of(rule)) })...))
 	}
 	t.grid(g, indent, true)
 	t.more(indent, len(ranking)-len(nodes))

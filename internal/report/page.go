@@ -134,15 +134,15 @@ func (e *Explanation) chart() (c chart) {
 	for _, node := range ranking {
 		var length int64
 		for _, rule := range rules {
-			length += node.Scores[rule]
+			length += node.Scores.of(rule)
 		}
 		longest = max(longest, length)
 	}
 	first := e.best(ranking, rowsUnfold-1)
-	for _, node := range slices.Concat(first, slices.DeleteFunc(ranking[min(len(ranking), rowsUnfold-1):], func(n Node) bool { return n.Name == e.RunsOn })) {
+	for _, node := range slices.Concat(first, slices.DeleteFunc(ranking[min(len(ranking), rowsUnfold-1):], func(n *Node) bool { return n.Name == e.RunsOn })) {
 		b := bar{Node: node.Name, Score: *node.Score, Mark: map[string]string{e.Node: "chosen", e.RunsOn: "it is here"}[node.Name]}
 		for _, p := range c.Parts {
-			if p.Score = node.Scores[p.Rule]; p.Score > 0 {
+			if p.Score = node.Scores.of(p.Rule); p.Score > 0 {
 				p.Percent = float64(1000*p.Score/longest) / 10
 				b.Parts = append(b.Parts, p)
 			}

@@ -120,10 +120,20 @@ type Share struct {
 func NewShare(name v1.ResourceName, u algorithm.Usage) Share {
 	exact := func(amount int64) string { return algorithm.Request{Name: name, Amount: amount}.Quantity() }
 	round := func(amount int64) string {
-		if text := exact(amount); name == v1.ResourceCPU || amount < 1<<30 || len(text) <= len("1000Mi") {
+		switch text := exact(amount); {
+		case name == v1.ResourceCPU && amount >= 100_000:
+			return fmt.Sprint(amount / 1000)
+		case name == v1.ResourceCPU:
+			return text
+		case amount < 1<<20:
+			return fmt.Sprint(amount)
+		case amount >= 1<<40:
+			return fmt.Sprintf("%.1fTi", float64(amount)/(1<<40))
+		case amount >= 1<<30 && len(text) > len("1000Mi"):
+			return fmt.Sprintf("%.1fGi", float64(amount)/(1<<30))
+		default:
 			return text
 		}
-		return fmt.Sprintf("%.1fGi", float64(amount)/(1<<30))
 	}
 	if u.Allocatable == 0 {
 		return Share{exact(u.Requested), "0", 0, "none"}

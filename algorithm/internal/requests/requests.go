@@ -18,8 +18,11 @@ import (
 // It is 64 PiB.
 const ceiling = 1 << 56
 
-// ToFit returns what a node must have free to take the pod.
+// ToFit returns what a node must have free to take the pod. The result must not be modified.
 func ToFit(pod *v1.Pod) v1.ResourceList {
+	if s := &pod.Spec; len(s.Containers) == 1 && s.InitContainers == nil && s.Overhead == nil && s.Resources == nil {
+		return s.Containers[0].Resources.Requests // as for most pods, there is nothing to add up
+	}
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 }
 
@@ -46,6 +49,8 @@ func ToScore(pod *v1.Pod) v1.ResourceList {
 	options := resourcehelper.PodResourcesOptions{SkipPodLevelResources: true}
 	if !statesCPUAndMemory(pod) {
 		options.NonMissingContainerRequests = nonZeroDefaults()
+	} else if pod.Spec.Resources == nil {
+		return ToFit(pod)
 	}
 	return resourcehelper.PodRequests(pod, options)
 }
