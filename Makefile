@@ -26,7 +26,7 @@ test: $(RELEASES:%=%/kubectl)
 	@[ -n "$$KUBEBUILDER_ASSETS" ] || echo "Skipping the tests that need an API server; put micromamba on the PATH to run them."
 	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
 	@[ -n "$(RACE)" ] || echo "Running without the race detector; install a C compiler to get it."
-	go test $(RACE) ./...
+	go test $(RACE) -parallel 4 ./...
 
 # With the flags of the tests, the packages need not be compiled a second time.
 lint: $(LINTER)

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/berth-scheduler/berth/internal/live"
 )
@@ -40,6 +42,17 @@ func connect(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) 
 	if err != nil {
 		return nil, err
 	}
+	return newClient(server)
+}
+
+// connectQuietly is for a command that bounds its own requests, and reports what its listers meet.
+func connectQuietly(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) {
+	server, err := findServer(kube)
+	if err != nil {
+		return nil, err
+	}
+	server.QPS = -1
+	klog.SetLogger(logr.Discard())
 	return newClient(server)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -149,6 +150,7 @@ func sourcesAgree(t *testing.T, c *testcluster.Cluster) {
 func commandsOnlyRead(t *testing.T, c *testcluster.Cluster) {
 	target, _ := url.Parse(c.Config.Host)
 	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, 0) // of watches that end with their command
 	proxy.Transport, _ = rest.TransportFor(c.Config)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
@@ -158,7 +160,7 @@ func commandsOnlyRead(t *testing.T, c *testcluster.Cluster) {
 	}))
 	defer server.Close()
 	manifest := testcluster.File(t, "{apiVersion: v1, kind: Pod, metadata: {name: extra}, spec: {priority: 9, containers: [{name: c, resources: {limits: {cpu: 2}}}]}}")
-	for _, command := range []string{"snapshot", "explain", "capacity deploy/front", "simulate --drain n0 --add-nodes n1=2 --repack --apply " + manifest} {
+	for _, command := range []string{"snapshot", "explain", "status", "gc --quarantine=0 -o json", "capacity deploy/front", "simulate --drain n0 --add-nodes n1=2 --repack --apply " + manifest} {
 		if berth(t, append(strings.Fields(command), "--server", server.URL, "--kubeconfig", os.DevNull)...).ok(t) == "" {
 			t.Errorf("%s printed nothing", command)
 		}

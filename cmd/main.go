@@ -50,7 +50,7 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newPolicy(rules, kube), newVersion(),
-		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newSnapshot(kube))
+		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newSnapshot(kube), newStatus(kube), newGC(kube))
 	return root
 }
 

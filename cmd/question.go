@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,8 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/berth-scheduler/berth/extender"
@@ -30,11 +27,9 @@ import (
 
 // questionFlags are shared by the commands that judge a cluster at rest.
 type questionFlags struct {
-	policy            policyFlags
-	kube              *genericclioptions.ConfigFlags
+	policy policyFlags
+	scopeFlags
 	files, apply      []string
-	selector          string
-	allNamespaces     bool
 	callExtenders     bool
 	disablePreemption bool
 	seed              uint64
@@ -43,17 +38,16 @@ type questionFlags struct {
 }
 
 func newQuestionFlags(rules *factory.Registry, kube *genericclioptions.ConfigFlags, pages bool) *questionFlags {
-	return &questionFlags{policy: policyFlags{rules: rules, kube: kube}, kube: kube, output: report.Flag{Pages: pages}}
+	return &questionFlags{policy: policyFlags{rules: rules, kube: kube}, scopeFlags: scopeFlags{kube: kube}, output: report.Flag{Pages: pages}}
 }
 
 func (f *questionFlags) addTo(c *cobra.Command) {
 	f.policy.addTo(c)
+	f.scopeFlags.addTo(c)
 	addFilesFlag(c, &f.files)
 	addPreemptionFlag(c, &f.disablePreemption)
 	flags := c.Flags()
 	flags.StringArrayVar(&f.apply, "apply", nil, "`file` or folder of manifests to lay over the cluster, or -; nothing is sent to it; can be repeated")
-	flags.StringVarP(&f.selector, "selector", "l", "", "ask only about what has these labels")
-	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look for names and labels in every namespace")
 	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	flags.TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339}, "the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
@@ -74,16 +68,14 @@ type question struct {
 
 // ask runs a command with a meter, once what is quick to check has been checked. The cluster is yet to be read.
 func (f *questionFlags) ask(c *cobra.Command, answer func(*question) error) error {
-	selector, err := labels.Parse(f.selector)
+	scope, err := f.scope()
 	if err != nil {
-		return usageError("-l takes a label selector, such as app=web: " + err.Error())
+		return err
 	}
 	if inputs := slices.Concat(f.files, f.apply); len(inputs)-len(slices.DeleteFunc(inputs, func(path string) bool { return path == "-" })) > 1 {
 		return usageError("standard input can be read only once; put the rest in files")
 	}
-	q := &question{questionFlags: f, c: c, meter: startMeter(c), scope: subject.Scope{
-		Namespace: *f.kube.Namespace, Home: cmp.Or(*f.kube.Namespace, metav1.NamespaceDefault), All: f.allNamespaces, Selector: selector,
-	}}
+	q := &question{questionFlags: f, c: c, meter: startMeter(c), scope: scope}
 	defer q.meter.Stop()
 	if f.now.IsZero() {
 		f.now = time.Now()
@@ -148,13 +140,18 @@ func (q *question) readManifests() error {
 	return err
 }
 
-// readForPlanning refuses a cluster whose room is unknown.
 func (q *question) readForPlanning() error {
-	if err := q.read(keepAll); err != nil || !q.inv.Coverage().Blind() {
+	if err := q.read(keepAll); err != nil {
 		return err
 	}
-	rights := q.inv.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room })
-	return fmt.Errorf("planning takes the right to list %s across the cluster; ask someone who has it for a berth snapshot, and give that with -f", strings.Join(rights, " and "))
+	return refuseIfBlind(q.inv)
+}
+
+func refuseIfBlind(inv *inventory.Inventory) error {
+	if rights := inv.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room }); rights != nil {
+		return fmt.Errorf("this takes the right to list %s across the cluster; ask someone who has it for a berth snapshot, and give that with -f", strings.Join(rights, " and "))
+	}
+	return nil
 }
 
 func (q *question) planner(book *rulebook) plan.Planner {

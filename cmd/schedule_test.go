@@ -30,6 +30,7 @@ func TestScheduleOnARealServer(t *testing.T) {
 	t.Run("a pod that fits nowhere is bound when a node is added", func(t *testing.T) { nodeIsAdded(t, cluster) })
 	t.Run("a StatefulSet's pods get local volumes, and follow them", func(t *testing.T) { podsFollowTheirVolumes(t, cluster) })
 	t.Run("a shadow writes nothing, and counts what it would have refused", func(t *testing.T) { shadowOnlyCounts(t, cluster) })
+	t.Run("gc sweeps until it is stopped, and reports what it may not do", func(t *testing.T) { gcRunsUntilStopped(t, cluster) })
 	t.Run("a missing right is named", func(t *testing.T) { missingRightIsNamed(t, cluster) })
 }
 

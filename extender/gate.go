@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/condition"
 )
 
 // A gate closes the race between one pod's placement and the next pod's filter.
@@ -92,7 +92,7 @@ func (g *gate) admit(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 		refusedAt, refused := g.refused.Get(id)
 		g.holds[id] = &hold{
 			Unplaced: screening.Passed, until: time.Now().Add(g.options.HoldLimit), matters: screening.ReadsPods,
-			version: version, condition: binding.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
+			version: version, condition: condition.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
 		}
 	}
 	return screening, err

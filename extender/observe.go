@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/condition"
 )
 
 // observe ends a pod's hold once the watch shows what became of its attempt.
@@ -29,14 +29,14 @@ func (g *gate) observe(pod *v1.Pod) {
 		}
 		return
 	}
-	if pod.Status.NominatedNodeName != "" || binding.Unscheduled(pod) != nil {
+	if pod.Status.NominatedNodeName != "" || condition.Unscheduled(pod) != nil {
 		g.cluster.Nominate(pod, pod.Status.NominatedNodeName)
 		g.refused.Remove(id)
 	}
 	switch {
 	case h == nil || !h.isNewlyUnscheduled(pod):
 	case h.markDue:
-		h.markDue, h.version, h.condition = false, pod.ResourceVersion, binding.Unscheduled(pod).DeepCopy()
+		h.markDue, h.version, h.condition = false, pod.ResourceVersion, condition.Unscheduled(pod).DeepCopy()
 	default:
 		g.release(id)
 	}
@@ -70,6 +70,6 @@ func (h *hold) isNewlyUnscheduled(pod *v1.Pod) bool {
 	if order, err := resourceversion.CompareResourceVersion(pod.ResourceVersion, h.version); err == nil && order <= 0 {
 		return false
 	}
-	condition := binding.Unscheduled(pod)
+	condition := condition.Unscheduled(pod)
 	return condition != nil && !equality.Semantic.DeepEqual(condition, h.condition)
 }

@@ -10,7 +10,7 @@
 //
 // Nothing contacts the server before [Scheduler.Run]. To judge pods without a
 // server at all, start at [Registry.Build]. To serve the rules to kube-scheduler,
-// start at [ConfigFactory.CreateExtender].
+// start at [ConfigFactory.CreateExtender]. For views of a cluster, start at [ConfigFactory.NewListers].
 package factory
 
 import (

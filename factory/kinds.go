@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/listwatch"
 )
 
 // A source is where the objects of one kind come from.
@@ -42,24 +43,24 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 		algorithm.ReplicationControllers: {name: "replicationcontrollers", listWatch: f.ReplicationControllerListWatch(), blank: &v1.ReplicationController{}},
 		algorithm.ReplicaSets:            {name: "replicasets", listWatch: f.ReplicaSetListWatch(), blank: &appsv1.ReplicaSet{}},
 		algorithm.StatefulSets:           {name: "statefulsets", listWatch: f.StatefulSetListWatch(), blank: &appsv1.StatefulSet{}},
-		algorithm.DaemonSets:             {name: "daemonsets", listWatch: listWatch(f.client.AppsV1().DaemonSets(all), ""), blank: &appsv1.DaemonSet{}},
-		algorithm.PodDisruptionBudgets:   {name: "poddisruptionbudgets", listWatch: listWatch(f.client.PolicyV1().PodDisruptionBudgets(all), ""), blank: &policyv1.PodDisruptionBudget{}},
+		algorithm.DaemonSets:             {name: "daemonsets", listWatch: listwatch.New(f.client.AppsV1().DaemonSets(all), ""), blank: &appsv1.DaemonSet{}},
+		algorithm.PodDisruptionBudgets:   {name: "poddisruptionbudgets", listWatch: listwatch.New(f.client.PolicyV1().PodDisruptionBudgets(all), ""), blank: &policyv1.PodDisruptionBudget{}},
 
 		algorithm.PersistentVolumeClaims: {name: "persistentvolumeclaims", listWatch: f.PersistentVolumeClaimListWatch(), blank: &v1.PersistentVolumeClaim{}, written: true},
 		algorithm.PersistentVolumes:      {name: "persistentvolumes", listWatch: f.PersistentVolumeListWatch(), blank: &v1.PersistentVolume{}, written: true},
-		algorithm.StorageClasses:         {name: "storageclasses", listWatch: listWatch(storage.StorageClasses(), ""), blank: &storagev1.StorageClass{}},
-		algorithm.CSINodes:               {name: "csinodes", listWatch: listWatch(storage.CSINodes(), ""), blank: &storagev1.CSINode{}},
-		algorithm.CSIDrivers:             {name: "csidrivers", listWatch: listWatch(storage.CSIDrivers(), ""), blank: &storagev1.CSIDriver{}},
-		algorithm.VolumeAttachments:      {name: "volumeattachments", listWatch: listWatch(storage.VolumeAttachments(), ""), blank: &storagev1.VolumeAttachment{}, grantedSince: 32},
+		algorithm.StorageClasses:         {name: "storageclasses", listWatch: listwatch.New(storage.StorageClasses(), ""), blank: &storagev1.StorageClass{}},
+		algorithm.CSINodes:               {name: "csinodes", listWatch: listwatch.New(storage.CSINodes(), ""), blank: &storagev1.CSINode{}},
+		algorithm.CSIDrivers:             {name: "csidrivers", listWatch: listwatch.New(storage.CSIDrivers(), ""), blank: &storagev1.CSIDriver{}},
+		algorithm.VolumeAttachments:      {name: "volumeattachments", listWatch: listwatch.New(storage.VolumeAttachments(), ""), blank: &storagev1.VolumeAttachment{}, grantedSince: 32},
 		algorithm.CSIStorageCapacities: {
-			name: "csistoragecapacities", listWatch: listWatch(storage.CSIStorageCapacities(all), ""), blank: &storagev1.CSIStorageCapacity{},
+			name: "csistoragecapacities", listWatch: listwatch.New(storage.CSIStorageCapacities(all), ""), blank: &storagev1.CSIStorageCapacity{},
 			optionalIn: storagev1.SchemeGroupVersion.String(),
 		},
 
-		algorithm.ResourceClaims:   device(source{name: "resourceclaims", listWatch: listWatch(devices.ResourceClaims(all), ""), blank: &resourcev1.ResourceClaim{}, written: true}),
-		algorithm.ResourceSlices:   device(source{name: "resourceslices", listWatch: listWatch(devices.ResourceSlices(), ""), blank: &resourcev1.ResourceSlice{}}),
-		algorithm.DeviceClasses:    device(source{name: "deviceclasses", listWatch: listWatch(devices.DeviceClasses(), ""), blank: &resourcev1.DeviceClass{}}),
-		algorithm.DeviceTaintRules: device(source{name: "devicetaintrules", listWatch: listWatch(devices.DeviceTaintRules(), ""), blank: &resourcev1.DeviceTaintRule{}}),
+		algorithm.ResourceClaims:   device(source{name: "resourceclaims", listWatch: listwatch.New(devices.ResourceClaims(all), ""), blank: &resourcev1.ResourceClaim{}, written: true}),
+		algorithm.ResourceSlices:   device(source{name: "resourceslices", listWatch: listwatch.New(devices.ResourceSlices(), ""), blank: &resourcev1.ResourceSlice{}}),
+		algorithm.DeviceClasses:    device(source{name: "deviceclasses", listWatch: listwatch.New(devices.DeviceClasses(), ""), blank: &resourcev1.DeviceClass{}}),
+		algorithm.DeviceTaintRules: device(source{name: "devicetaintrules", listWatch: listwatch.New(devices.DeviceTaintRules(), ""), blank: &resourcev1.DeviceTaintRule{}}),
 	}[kind]
 	return s, ok
 }

@@ -10,11 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/berth-scheduler/berth/internal/listwatch"
 )
 
 // absentRetry is how often a kind that the server lacks is asked for again.
@@ -28,13 +29,11 @@ func (f *feed) run(ctx context.Context, client kubernetes.Interface) {
 		},
 		WatchFuncWithContext: f.watch,
 	}, client)
-	// client-go's own backoff would leave the scheduler blind for up to a minute after an outage.
-	options := cache.ReflectorOptions{Name: f.name, Backoff: &wait.Backoff{Duration: 400 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 5 * time.Second}}
 	for ctx.Err() == nil {
 		current, stop := context.WithCancel(ctx)
 		var reflector sync.WaitGroup
 		reflector.Go(func() {
-			cache.NewReflectorWithOptions(lw, f.blank, f, options).RunWithContext(current)
+			cache.NewReflectorWithOptions(lw, f.blank, f, listwatch.ReflectorOptions(f.name)).RunWithContext(current)
 		})
 		var listed chan struct{}
 		select {

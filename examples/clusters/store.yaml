@@ -6,6 +6,7 @@ items:
   - metadata: {name: east-1, labels: {kubernetes.io/hostname: east-1, topology.kubernetes.io/zone: east}}
     status: &general
       allocatable: {cpu: "4", memory: 16Gi, pods: "110"}
+      conditions: &ready [{type: Ready, status: "True"}]
   - metadata: {name: east-2, labels: {kubernetes.io/hostname: east-2, topology.kubernetes.io/zone: east}}
     status: *general
   - metadata: {name: west-1, labels: {kubernetes.io/hostname: west-1, topology.kubernetes.io/zone: west}}
@@ -18,6 +19,7 @@ items:
       taints: [{key: dedicated, value: gpu, effect: NoSchedule}]
     status:
       allocatable: {cpu: "8", memory: 32Gi, pods: "110", example.com/gpu: "2"}
+      conditions: *ready
 ---
 apiVersion: apps/v1
 kind: Deployment

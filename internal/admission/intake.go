@@ -117,7 +117,9 @@ func Admit(inv *inventory.Inventory, obj kinds.Object) {
 	switch obj := obj.(type) {
 	case *v1.Pod:
 		admitPod(inv, obj)
-		checkLimits(inv, obj)
+		for _, refusal := range Refusals(inv, obj) {
+			inv.Miss("a server would refuse the pods in %s with %s", obj.Namespace, refusal)
+		}
 		ProvideClaims(inv, obj)
 	case *v1.Node:
 		taintByConditions(obj)

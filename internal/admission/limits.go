@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -44,13 +45,13 @@ func filled(lists ...v1.ResourceList) v1.ResourceList {
 	return out
 }
 
-// checkLimits finds the amounts for which a server would not create the pod at all.
-func checkLimits(inv *inventory.Inventory, pod *v1.Pod) {
+// Refusals are the amounts for which a server would not create the pod at all.
+func Refusals(inv *inventory.Inventory, pod *v1.Pod) (refusals []string) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		check := func(low, high v1.ResourceList, fault string) {
 			for _, name := range slices.Sorted(maps.Keys(low)) {
 				if bound, ok := high[name]; ok && bound.Cmp(low[name]) < 0 {
-					inv.Miss("a server would refuse the pods in %s with the container %q, whose %s %s", pod.Namespace, c.Name, name, fault)
+					refusals = append(refusals, fmt.Sprintf("the container %q, whose %s %s", c.Name, name, fault))
 				}
 			}
 		}
@@ -60,4 +61,5 @@ func checkLimits(inv *inventory.Inventory, pod *v1.Pod) {
 			check(c.Resources.Limits, item.Max, "limit is above the max of the LimitRange "+name)
 		}
 	}
+	return refusals
 }

@@ -67,13 +67,3 @@ func (f Finding) Node() string {
 	}
 	return f.Pod.Spec.NodeName
 }
-
-// Unscheduled returns the pod's PodScheduled condition if that is False, and otherwise nil.
-func Unscheduled(pod *v1.Pod) *v1.PodCondition {
-	for i, c := range pod.Status.Conditions {
-		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
-			return &pod.Status.Conditions[i]
-		}
-	}
-	return nil
-}

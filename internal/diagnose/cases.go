@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -10,6 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/condition"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/scheduler"
@@ -74,14 +77,15 @@ func (s *Selection) add(pods ...*v1.Pod) {
 }
 
 func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
+	first := len(s.Cases)
 	if pods := inventory.Objects(workload.Active(inv, obj)); len(pods) > 0 {
 		s.add(neediest(pods)...)
-		return
+	} else {
+		s.Cases = append(s.Cases, Case{Pod: workload.NewMaker(inv, obj, obj).Next(), notes: []string{workload.Name(obj) + " has no pod, so this is the one that it would create."}})
 	}
-	s.Cases = append(s.Cases, Case{
-		Pod:   workload.NewMaker(inv, obj, obj).Next(),
-		notes: []string{workload.Name(obj) + " has no pod, so this is the one that it would create."},
-	})
+	if hindrance := workload.Hindrance(obj); hindrance != "" && first < len(s.Cases) {
+		s.Cases[first].notes = append(s.Cases[first].notes, hindrance)
+	}
 }
 
 func neediest(pods []*v1.Pod) []*v1.Pod {
@@ -114,6 +118,9 @@ func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
 		for _, label := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
 			delete(like.Labels, label)
 		}
+		if isWaitingDaemon(c.Pod) {
+			like.Spec.Affinity = nil
+		}
 		k := key{scheduler.LikenessOf(&like), j.fate(ctx, c.Pod)}
 		if i, ok := index[k]; ok {
 			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
@@ -125,8 +132,17 @@ func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
 }
 
 func (j Judge) fate(ctx context.Context, pod *v1.Pod) string {
-	if pod.Spec.NodeName != "" || algorithm.Finished(pod) {
-		return "bound, " + string(pod.Status.Phase)
+	switch c := condition.Unscheduled(pod); {
+	case pod.Spec.NodeName != "" || algorithm.Finished(pod):
+		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod))
+	case j.Inventory.Coverage().Blind() && c != nil:
+		return c.Message
+	case isWaitingDaemon(pod):
+		refusals, err := j.Inventory.Cluster.Refusals(ctx, j.ProfileOf(pod), pod, daemon.NodeOf(pod))
+		for i := range refusals {
+			refusals[i].Detail = ""
+		}
+		return fmt.Sprint(refusals, err)
 	}
 	switch placement, err := j.Inventory.Cluster.Place(ctx, withoutExtenders(j.ProfileOf(pod)), pod, j.Seed); {
 	case err != nil:
@@ -135,6 +151,10 @@ func (j Judge) fate(ctx context.Context, pod *v1.Pod) string {
 		return placement.Rejection.Message + pod.Status.NominatedNodeName
 	}
 	return "fits"
+}
+
+func isWaitingDaemon(pod *v1.Pod) bool {
+	return pod.Spec.NodeName == "" && inventory.OwnerOf(pod).Kind == kinds.DaemonSet && daemon.NodeOf(pod) != ""
 }
 
 // withoutExtenders is for questions that are asked many times.

@@ -34,7 +34,7 @@ func (j Judge) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (report.Daem
 			if algorithm.Finished(pod) || pod.DeletionTimestamp != nil {
 				continue
 			} else if pod.Spec.NodeName != "" {
-				node.Running = true
+				node.Running, node.Why = true, cmp.Or(node.Why, notStarted(pod))
 			} else if !slices.ContainsFunc(step.Delete, func(d daemon.Deletion) bool { return d.Pod == pod }) {
 				waiting = pod
 			}
@@ -51,7 +51,12 @@ func (j Judge) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (report.Daem
 			if err != nil {
 				return out, fmt.Errorf("could not judge the pod of %s: %w", workload.Name(ds), err)
 			}
-			node.Reasons = report.Reasons(refusals)
+			if node.Reasons = report.Reasons(refusals); refusals != nil { // any fault has just shown
+				preemption, _ := inv.Cluster.Preempt(ctx, withoutExtenders(j.ProfileOf(waiting)), waiting, &algorithm.Rejection{}, j.Seed)
+				for _, victim := range preemption.Victims {
+					node.Victims = append(node.Victims, victim.String())
+				}
+			}
 			node.Why = cmp.Or(node.Why, strings.Join(slices.DeleteFunc(j.circumstances(waiting), isEmpty), " "))
 		}
 		out.Nodes = append(out.Nodes, node)

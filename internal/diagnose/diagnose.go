@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/report"
 	"github.com/berth-scheduler/berth/internal/workload"
@@ -34,6 +35,9 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 	out := report.Explanation{Pod: algorithm.IDOf(c.Pod).String(), Like: c.Like, Notes: c.notes}
 	if algorithm.Finished(c.Pod) {
 		out.Message, out.Unjudged = fmt.Sprintf("it has %s, and needs no node", c.Pod.Status.Phase), true
+		if status := c.Pod.Status; status.Reason != "" {
+			out.Notes = append(out.Notes, fmt.Sprintf("The reason is %s: %s", status.Reason, status.Message))
+		}
 		return out, nil
 	}
 	out.RunsOn = c.Pod.Spec.NodeName
@@ -57,7 +61,12 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 			out.Suggestions = j.suggest(ctx, pod, e.Nodes)
 		}
 	}
-	out.Fill(e, preemption)
+	if out.Fill(e, preemption); isWaitingDaemon(c.Pod) {
+		out.Only = daemon.NodeOf(pod)
+	}
+	if e.Rejection != nil && !e.Rejection.Unresolvable && out.RunsOn == "" && out.Suggestions == nil && preemption.Node == "" {
+		out.Notes = append(out.Notes, "No small change was found that lets it fit; berth capacity --node-like NODE counts the nodes that would.")
+	}
 	out.Notes = append(out.Notes, j.notes(c.Pod, e.Node != "")...)
 	if err != nil {
 		out.Message = err.Error()

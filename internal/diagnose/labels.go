@@ -3,6 +3,7 @@ package diagnose
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,7 +80,8 @@ func (g guesser) policyLabels(n *algorithm.Node) (changes []change) {
 }
 
 func addLabel(n *algorithm.Node, key, value string) []change {
-	if metav1.HasLabel(n.ObjectMeta, key) {
+	isKubelets := strings.HasPrefix(key, "kubernetes.io/") || strings.HasPrefix(key, "node.kubernetes.io/")
+	if isKubelets || metav1.HasLabel(n.ObjectMeta, key) {
 		return nil
 	}
 	text := "give NODE the label " + key

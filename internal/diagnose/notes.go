@@ -15,6 +15,8 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/condition"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 )
@@ -22,7 +24,7 @@ import (
 // notes are the causes that lie outside the rules, and the grounds for doubting the answer.
 func (j Judge) notes(pod *v1.Pod, fits bool) []string {
 	notes := j.circumstances(pod)
-	if c := unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
+	if c := condition.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
 		notes = append(notes, "The cluster has changed, or its scheduler has other rules, for that last said: "+cmp.Or(c.Message, c.Reason))
 	}
 	if j.Doubt != nil {
@@ -63,13 +65,6 @@ func (j Judge) circumstances(pod *v1.Pod) (notes []string) {
 	return append(notes, j.unserved(pod))
 }
 
-func unscheduled(pod *v1.Pod) *v1.PodCondition {
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse }); i >= 0 {
-		return &pod.Status.Conditions[i]
-	}
-	return nil
-}
-
 func notStarted(pod *v1.Pod) string {
 	if pod.Status.Phase != v1.PodPending {
 		return ""
@@ -85,7 +80,9 @@ func notStarted(pod *v1.Pod) string {
 func (j Judge) unboundClaim(namespace, name string) string {
 	inv := j.Inventory
 	claim := inventory.Get[*v1.PersistentVolumeClaim](inv, namespace, name)
-	if claim == nil {
+	if claim == nil && (inventory.Lacks[*v1.PersistentVolumeClaim](inv) || slices.Contains(inv.Coverage().Forbidden, string(algorithm.PersistentVolumeClaims))) {
+		return fmt.Sprintf("Its claim %s was not found, but may exist: not all claims could be read.", name)
+	} else if claim == nil {
 		return fmt.Sprintf("Its claim %s was not found.", name)
 	} else if claim.Annotations[volume.AnnBindCompleted] != "" {
 		return ""
@@ -112,7 +109,7 @@ func (j Judge) unserved(pod *v1.Pod) string {
 	const promptly = time.Minute
 	name, known := pod.Spec.SchedulerName, j.Inventory.Schedulers
 	switch {
-	case unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil:
+	case condition.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil:
 	case name != v1.DefaultSchedulerName && name != "" && !known.Has(name) && (name != "berth" || !kinds.HandWritten(pod)):
 		return fmt.Sprintf("Nothing seems to serve its schedulerName, %s: no scheduler has marked it, and no bound pod has that name.", name)
 	case !kinds.HandWritten(pod) && pod.Spec.SchedulingGates == nil && j.Now.Sub(pod.CreationTimestamp.Time) > promptly:
@@ -128,7 +125,7 @@ func (j Judge) blindness() string {
 
 // evidence is what the pod's own namespace shows.
 func (j Judge) evidence(pod *v1.Pod) (notes []string) {
-	if c := unscheduled(pod); c != nil {
+	if c := condition.Unscheduled(pod); c != nil {
 		notes = append(notes, fmt.Sprintf("Its condition is %s: %s", c.Reason, c.Message))
 	}
 	notes = slices.DeleteFunc(append(notes, j.circumstances(pod)...), isEmpty)

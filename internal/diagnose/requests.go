@@ -17,7 +17,7 @@ func (g guesser) shrink(n *algorithm.Node) (changes []change) {
 		usage := n.Usage(wanted.Name)
 		free := algorithm.Request{Name: wanted.Name, Amount: usage.Allocatable - usage.Requested}
 		if wanted.Name == v1.ResourceMemory || wanted.Name == v1.ResourceEphemeralStorage {
-			free.Amount -= free.Amount % (1 << 20)
+			free.Amount -= free.Amount % mebibyte
 		}
 		if free.Amount <= 0 || free.Amount >= wanted.Amount {
 			continue
@@ -30,39 +30,49 @@ func (g guesser) shrink(n *algorithm.Node) (changes []change) {
 	return changes
 }
 
-// lowerRequest brings a pod's total down to an amount. The largest containers give way first.
+// lowerRequest brings a pod's total down to an amount. The containers that run together give way in proportion.
 func lowerRequest(spec *v1.PodSpec, to algorithm.Request) {
-	name, room := to.Name, resource.MustParse(to.Quantity())
-	room.Sub(spec.Overhead[name])
-	limit := func(r *v1.ResourceRequirements, most resource.Quantity) {
-		if most.Sign() < 0 {
-			most = resource.Quantity{}
+	amountIn := func(list v1.ResourceList) int64 {
+		if to.Name == v1.ResourceCPU {
+			return list.Cpu().MilliValue()
 		}
-		if amount := r.Requests[name]; amount.Cmp(most) > 0 {
+		return new(list[to.Name]).Value()
+	}
+	limit := func(r *v1.ResourceRequirements, most int64) {
+		if amountIn(r.Requests) > most {
+			r.Requests[to.Name] = resource.MustParse(algorithm.Request{Name: to.Name, Amount: max(1, most)}.Quantity())
 			// Devices and huge pages must be requested at their limit.
-			if r.Requests[name] = most; r.Limits != nil && (strings.Contains(string(name), "/") || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix)) {
-				r.Limits[name] = most
+			if r.Limits != nil && (strings.Contains(string(to.Name), "/") || strings.HasPrefix(string(to.Name), v1.ResourceHugePagesPrefix)) {
+				r.Limits[to.Name] = r.Requests[to.Name]
 			}
 		}
 	}
+	room, total := to.Amount-amountIn(spec.Overhead), int64(0)
 	if spec.Resources != nil {
-		limit(spec.Resources, room.DeepCopy())
+		limit(spec.Resources, room)
 	}
 	var together []*v1.ResourceRequirements
-	beside := room.DeepCopy() // the sidecars that have started
-	for i := range spec.InitContainers {
-		c := &spec.InitContainers[i]
-		if limit(&c.Resources, beside.DeepCopy()); c.RestartPolicy != nil {
-			beside.Sub(c.Resources.Requests[name])
-			together = append(together, &c.Resources)
+	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if isRegular := i >= len(spec.InitContainers); isRegular || c.RestartPolicy != nil {
+			together, total = append(together, &c.Resources), total+amountIn(c.Resources.Requests) // its maps are the pod's
 		}
 	}
-	for i := range spec.Containers {
-		together = append(together, &spec.Containers[i].Resources)
+	left := room
+	for i, r := range together {
+		share := int64(float64(amountIn(r.Requests)) * min(1, float64(room)/float64(max(1, total))))
+		if i == len(together)-1 {
+			share = left
+		} else if share > mebibyte && to.Name != v1.ResourceCPU {
+			share -= share % mebibyte
+		}
+		limit(r, share)
+		left -= amountIn(r.Requests)
 	}
-	slices.SortStableFunc(together, func(a, b *v1.ResourceRequirements) int { return new(a.Requests[name]).Cmp(b.Requests[name]) })
-	for _, r := range together {
-		limit(r, room.DeepCopy())
-		room.Sub(r.Requests[name])
+	for i, c := range spec.InitContainers { // each runs beside the sidecars before it
+		if limit(&spec.InitContainers[i].Resources, room); c.RestartPolicy != nil {
+			room -= amountIn(c.Resources.Requests)
+		}
 	}
 }
+
+const mebibyte = 1 << 20

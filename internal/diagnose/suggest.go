@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/admission"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/report"
@@ -71,6 +73,9 @@ func (j Judge) guess(pod *v1.Pod, nodes []algorithm.NodeReport) (remedies []reme
 	g, index := newGuesser(pod, j.ProfileOf(pod)), map[string]int{}
 	j.Inventory.Cluster.Look(func(v *algorithm.View) {
 		for _, refused := range nodes {
+			if own := daemon.NodeOf(pod); own != "" && own != refused.Name {
+				continue
+			}
 			var causes strings.Builder
 			for _, refusal := range refused.Refusals {
 				causes.WriteString(refusal.Text)
@@ -133,7 +138,7 @@ func (j Judge) verify(ctx context.Context, pod *v1.Pod, r remedy) (s report.Sugg
 	changedPod, changedNode := r.apply(pod)
 	changedPod, podOK := viaPatch(&s, pod, changedPod)
 	changedNode, nodeOK := viaPatch(&s, r.node, changedNode)
-	if !podOK || !nodeOK || s.Patches == nil {
+	if !podOK || !nodeOK || s.Patches == nil || len(admission.Refusals(j.Inventory, changedPod)) > len(admission.Refusals(j.Inventory, pod)) {
 		return s, false
 	}
 	for _, c := range r.changes {

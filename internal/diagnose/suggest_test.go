@@ -54,7 +54,11 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 		"raise the maxSkew over topology.kubernetes.io/zone from 1 to 3": {
 			web.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app=web"), []Object{a, Node("b").Zone("b").Has("pods=0"), peer("x"), peer("y")},
 		},
-		"": {web, []Object{a.Taint(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule)}},
+		"remove kubernetes.io/arch=arm64 from the nodeSelector": {web.NodeSelector("kubernetes.io/arch=arm64"), []Object{a}},
+		"": {web.Requests("cpu=2"), []Object{
+			a.Taint(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule), Node("b").Taint("node.cilium.io/agent-not-ready", v1.TaintEffectNoSchedule), Node("c").Has("cpu=1"),
+			Plain(&v1.LimitRange{ObjectMeta: web.Build().ObjectMeta, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Min: Resources("cpu=2")}}}}),
+		}},
 	} {
 		var got []string
 		for _, s := range must(newJudge(tc.cluster...).Explain(t.Context(), diagnose.Case{Pod: tc.pod.Build()})).Suggestions {

@@ -3,6 +3,7 @@ package dump
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -13,6 +14,13 @@ import (
 func check(obj kinds.Object) error {
 	if pod, ok := obj.(*v1.Pod); ok {
 		return checkAmounts(&pod.Spec)
+	}
+	if node, ok := obj.(*v1.Node); ok {
+		for _, taint := range node.Spec.Taints {
+			if !slices.Contains([]v1.TaintEffect{v1.TaintEffectNoSchedule, v1.TaintEffectPreferNoSchedule, v1.TaintEffectNoExecute}, taint.Effect) {
+				return fmt.Errorf("a taint has the effect %.40q; use NoSchedule, PreferNoSchedule or NoExecute", taint.Effect)
+			}
+		}
 	}
 	template := kinds.TemplateOf(obj)
 	if template == nil {

@@ -99,6 +99,7 @@ func TestOtherKindsAreSkippedAndCounted(t *testing.T) {
 
 func TestWhatIsLeftOutAndMattersIsAGap(t *testing.T) {
 	for text, want := range map[string]string{
+		"{apiVersion: v1, kind: ' Pod', spec: {containers: []}}": "looks like a pod",
 		"# nothing\n": "standard input is empty",
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  nodeselector: {a: b}":                       `line 5: Pod "p": the field /spec/nodeselector is unknown`,
 		"{apiVersion: extensions/v1beta1, kind: Deployment}":                                                  "berth reads apps/v1 Deployment",
@@ -113,12 +114,14 @@ func TestWhatIsLeftOutAndMattersIsAGap(t *testing.T) {
 
 func TestBrokenInputIsRefusedWithItsPlace(t *testing.T) {
 	for text, want := range map[string]string{
-		node + "\n" + node + "\n" + node[:40]: "standard input, line 3: the file is cut short",
-		zipped(node)[:60]:                     "the file is cut short",
-		"a: b\n c: d":                         "line 2",
-		"NAME   READY\nweb 1/1":               "line 1: this is not a Kubernetes object",
-		`{"kind": "Pod"}`:                     "line 1: the object needs both an apiVersion and a kind",
-		"apiVersion: v1\nitems:\n- " + node:   "the list has no kind",
+		node + "\n" + node + "\n" + node[:40]:                 "standard input, line 3: the file is cut short",
+		zipped(node)[:60]:                                     "the file is cut short",
+		node + "\n==== START logs for container c\na: b: c\n": "--output-directory",
+		"{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {taints: [{effect: Noschedule}]}}": "use NoSchedule",
+		"a: b\n c: d":                       "line 2",
+		"NAME   READY\nweb 1/1":             "line 1: this is not a Kubernetes object",
+		`{"kind": "Pod"}`:                   "line 1: the object needs both an apiVersion and a kind",
+		"apiVersion: v1\nitems:\n- " + node: "the list has no kind",
 		"apiVersion: v1\nkind: Node\nmetadata: {name: a}\napiVersion: v1":                  "line 4",
 		`{"apiVersion": "v1", "kind": "List", "items": [` + node + `, {"kind": "Pod"}]}`:   "line 1 (items[1]): the Pod needs a metadata.name",
 		"apiVersion: v1\nkind: Node\nmetadata: {name: a, labels: {ssd: true}}":             `line 3: Node "a": /metadata/labels/ssd must be text; put it in quotes`,
@@ -134,7 +137,8 @@ func TestBrokenInputIsRefusedWithItsPlace(t *testing.T) {
 
 func TestSnapshotKeepsWhatSchedulingReadsAndNoSecrets(t *testing.T) {
 	secret := []string{"hunter2"}
-	p := fixture.Pod("p").Requests("cpu=1").Init("").Annotation(v1.LastAppliedConfigAnnotation, secret[0]).Annotation("team", "red").Build()
+	p := fixture.Pod("p").Requests("cpu=1").Init("").Annotation(v1.LastAppliedConfigAnnotation, secret[0]).Annotation("team", "red").
+		Annotation("kubernetes.io/change-cause", "kubectl set env KEY="+secret[0]).Annotation("example.com/task", `{"command": "hunter2"}`).Build()
 	p.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
 	for _, c := range []*v1.Container{&p.Spec.InitContainers[0], &p.Spec.Containers[0]} {
 		c.Command, c.Args, c.Env = secret, secret, []v1.EnvVar{{Name: "KEY", Value: secret[0]}}

@@ -45,6 +45,8 @@ func (f *file) read(text io.Reader) error {
 	switch {
 	case err != nil:
 		return s.describe(err)
+	case bytes.Contains(rest, []byte("\n==== START logs for ")):
+		return fmt.Errorf("%s has logs among its objects; run kubectl cluster-info dump with --output-directory, and name that folder", f.name)
 	case len(rest) > maxYAML:
 		return fmt.Errorf("%s: YAML can be 256 MiB at most; use kubectl get -o json, or berth snapshot", f.name)
 	}

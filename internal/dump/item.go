@@ -151,7 +151,7 @@ func (f *file) takeAs(it item, t metav1.TypeMeta, obj kinds.Object) (err error) 
 
 // isIdleHook reports whether Helm creates the object, but not on installing or upgrading.
 func isIdleHook(obj metav1.Object) bool {
-	hooks := obj.GetAnnotations()["helm.sh/hook"]
+	hooks := obj.GetAnnotations()[kinds.HelmHook]
 	return hooks != "" && !strings.Contains(hooks, "install") && !strings.Contains(hooks, "upgrade")
 }
 
@@ -160,8 +160,12 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 	var other struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Items    jsontext.Value    `json:"items"`
-		Spec     struct {
-			Template struct {
+		Status   struct {
+			Allocatable jsontext.Value `json:"allocatable"`
+		} `json:"status"`
+		Spec struct {
+			Containers jsontext.Value `json:"containers"`
+			Template   struct {
 				Spec struct {
 					Containers jsontext.Value `json:"containers"`
 				} `json:"spec"`
@@ -179,6 +183,8 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 	kind, known := kinds.Named(t.Kind)
 	if group := t.GroupVersionKind().Group; known && (group == kind.Group || !strings.Contains(group, ".")) {
 		f.remark(t.APIVersion+t.Kind, true, "%s: %s %s was left out; berth reads %s %s", it, t.APIVersion, t.Kind, kind.GroupVersion(), kind.Kind)
+	} else if group == "" && (other.Spec.Containers != nil || other.Status.Allocatable != nil) {
+		f.remark(t.Kind, true, "%s: there is no kind %.63q, so what looks like a pod or a node was left out", it, t.Kind)
 	} else if other.Spec.Template.Spec.Containers != nil && kinds.HandWritten(&other.Metadata) {
 		f.remark(t.Kind, true, "%s: berth does not know the kind %.63s, so its pods were left out", it, t.Kind)
 	}

@@ -81,6 +81,8 @@ func (inv *Inventory) checkPodsAgainstNodes() {
 		inv.Miss("the input has no running pods, so its nodes are taken to be empty; add the output of kubectl get pods -A -o json")
 	case len(namespaces) == 1 && namespaces[0] != metav1.NamespaceSystem:
 		inv.Miss("the input has pods of the namespace %s alone, so the room that others take is left out; use kubectl get -A", namespaces[0])
+	case len(slices.DeleteFunc(slices.Clone(namespaces), func(name string) bool { return name == metav1.NamespaceSystem })) <= 1:
+		inv.Doubt("the input has pods of only %s; if other namespaces have any, the room that they take is left out, so use --all-namespaces", strings.Join(namespaces, " and "))
 	}
 }
 

@@ -63,6 +63,9 @@ const (
 	CronJob               = "CronJob"
 )
 
+// HelmHook is the annotation that says when Helm runs an object, such as "pre-install,pre-upgrade".
+const HelmHook = "helm.sh/hook"
+
 // All has pods last, so that a reader has seen whatever they refer to.
 func All() []Kind {
 	const namespaced, clusterWide = true, false

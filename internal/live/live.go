@@ -53,6 +53,8 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 		case apierrors.IsNotFound(err) && kind.Group != "":
 			coverage.Unserved = append(coverage.Unserved, kind.Kind)
 		case apierrors.IsForbidden(err) && kind.Kind != kinds.Pod:
+		case apierrors.IsForbidden(err):
+			return coverage, fmt.Errorf("cannot list pods; name a namespace that you may read with -n: %w", err)
 		case err != nil:
 			return coverage, fmt.Errorf("cannot list %s: %w", kind.Resource(), err)
 		}

@@ -91,8 +91,12 @@ func (r *run) storeWorkload(obj, before kinds.Object) {
 	}
 	switch obj := obj.(type) {
 	case *batchv1.Job:
-		if obj.Status = (batchv1.JobStatus{}); before != nil {
+		if obj.Status = (batchv1.JobStatus{}); !workload.Changed(before, obj) && obj.Annotations[kinds.HelmHook] == "" { // or else it must be made anew
 			obj.Status = before.(*batchv1.Job).Status
+		}
+	case *appsv1.StatefulSet:
+		if obj.Status = (appsv1.StatefulSetStatus{}); !workload.Changed(before, obj) {
+			obj.Status = before.(*appsv1.StatefulSet).Status
 		}
 	case *appsv1.DaemonSet:
 		generation := "new"
@@ -112,7 +116,7 @@ func (r *run) storeOther(obj, before kinds.Object) {
 		if before == nil {
 			r.createNode(obj)
 		} else {
-			r.inv.Set(mergedNode(before.(*v1.Node), obj))
+			r.changeNode(before.(*v1.Node), mergedNode(before.(*v1.Node), obj))
 		}
 	default:
 		// Applying these again would leave their bindings and allocations.

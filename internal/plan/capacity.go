@@ -54,8 +54,16 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 		out.Nodes = append(out.Nodes, report.Room{Name: node, Replicas: perNode[node]})
 	}
 	slices.SortStableFunc(out.Nodes, func(a, b report.Room) int { return b.Replicas - a.Replicas })
-	out.AddGaps(append(r.result(nil).Gaps, inv.Gaps([]*v1.Pod{pod})...))
+	out.AddGaps(append(r.gaps(), inv.Gaps([]*v1.Pod{pod})...))
 	return out, errors.Join(r.faults()...)
+}
+
+// gaps count a selector that matched no node among them.
+func (r *run) gaps() []report.Gap {
+	for _, selector := range r.out.Unmatched {
+		r.inv.Miss("no node matches %s", selector)
+	}
+	return r.result(nil).Gaps
 }
 
 // orderMatters reports whether where the first replicas go can decide how many fit. Under
@@ -110,42 +118,40 @@ func (r *run) pendingOf(obj kinds.Object) []report.Pending {
 			wanted[p.String()] = true
 		}
 	}
+	for id := range r.unasked {
+		wanted[id.String()] = wanted[id.String()] && obj != nil
+	}
 	return slices.DeleteFunc(r.result(nil).Pending, func(p report.Pending) bool { return !wanted[p.Pod] })
 }
 
 // NodesNeeded makes the changes, and finds the fewest copies of a node that place as many of the pods
 // still pending as a copy for each would. If ref has a name, only that workload's pods count.
 func (p Planner) NodesNeeded(ctx context.Context, inv *inventory.Inventory, changes Changes, like string, ref subject.Ref) (*report.Growth, error) {
-	r := p.newRun(inv)
-	if err := r.play(ctx, changes); err != nil {
-		return nil, err
-	}
-	var obj kinds.Object
 	var failure error
-	if ref.Name != "" {
-		if obj, failure = p.Scope.FindOne(inv, ref); failure != nil {
-			return nil, failure
+	try := func(nodes int) (*run, []report.Pending) {
+		r, grown := p.newRun(inv.Clone()), changes
+		grown.Add = append(slices.Clip(changes.Add), Addition{like, nodes})
+		var obj kinds.Object
+		if failure = cmp.Or(failure, r.play(ctx, grown), errors.Join(r.faults()...)); failure == nil && ref.Name != "" {
+			obj, failure = p.Scope.FindOne(r.inv, ref)
 		}
+		return r, r.pendingOf(obj)
 	}
-	pendingWith := func(nodes int) []report.Pending {
-		trial := r.fork()
-		failure = cmp.Or(failure, trial.addNodes(ctx, Addition{like, nodes}))
-		trial.settle(ctx)
-		failure = cmp.Or(failure, errors.Join(trial.faults()...))
-		return trial.pendingOf(obj)
+	r, pending := try(0)
+	out, most := &report.Growth{NodeLike: like, Pending: len(pending), StillPending: pending}, len(r.pending)
+	if out.AddGaps(r.gaps()); failure != nil || len(pending) == 0 {
+		return out, failure
 	}
-	out, most := &report.Growth{NodeLike: like, Pending: len(r.pendingOf(obj))}, min(len(r.pending), MaxNodes)
-	hopeless := len(pendingWith(most))
-	enough := func(nodes int) bool { return len(pendingWith(nodes)) <= hopeless }
-	if hopeless < out.Pending {
-		high := 1
-		for high < most && !enough(high) {
-			high *= 2
-		}
-		low := high/2 + 1
-		out.NodesNeeded = low + sort.Search(min(high, most)-low, func(i int) bool { return enough(low + i) })
+	for _, rollout := range r.out.Rollouts { // one that has stalled has more pods to come
+		most += rollout.Outdated
 	}
-	out.StillPending = pendingWith(out.NodesNeeded)
-	out.AddGaps(r.result(nil).Gaps)
+	most = min(most, MaxNodes)
+	if _, hopeless := try(most); len(hopeless) < len(pending) {
+		out.StillPending = hopeless
+		out.NodesNeeded = 1 + sort.Search(most-1, func(i int) bool {
+			_, left := try(1 + i)
+			return len(left) <= len(hopeless)
+		})
+	}
 	return out, failure
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -54,6 +55,7 @@ type mould struct {
 	*run
 	node   *v1.Node
 	slices []*resourcev1.ResourceSlice
+	stores []*storagev1.CSIStorageCapacity
 	pods   []*inventory.Pod // static ones, and those of DaemonSets that the input lacks
 	serial int
 }
@@ -62,6 +64,9 @@ func (r *run) newMould(node *v1.Node) *mould {
 	return &mould{
 		run: r, node: node,
 		slices: slices.DeleteFunc(inventory.List[*resourcev1.ResourceSlice](r.inv, ""), func(s *resourcev1.ResourceSlice) bool { return ptr.Deref(s.Spec.NodeName, "") != node.Name }),
+		stores: slices.DeleteFunc(inventory.List[*storagev1.CSIStorageCapacity](r.inv, ""), func(c *storagev1.CSIStorageCapacity) bool {
+			return c.NodeTopology == nil || !slices.Contains(slices.Collect(maps.Values(c.NodeTopology.MatchLabels)), node.Name)
+		}),
 		pods: r.inv.Pods("", func(p *inventory.Pod) bool {
 			return p.Node == node.Name && p.Active() && p.Tied() && r.inv.Object(kinds.DaemonSet, p.Namespace, p.Owner.Name) == nil
 		}),
@@ -85,6 +90,12 @@ func (m *mould) cast() (daemons []*v1.Pod) {
 		slice.Name, slice.Spec.NodeName, slice.Spec.Pool.Name = name+"-"+slice.Name, &name, name+"-"+slice.Spec.Pool.Name
 		m.inv.Set(slice)
 	}
+	for _, store := range m.stores {
+		store = store.DeepCopy()
+		store.Name += "-" + name
+		m.rename(store.NodeTopology.MatchLabels, name)
+		m.inv.Set(store)
+	}
 	for _, p := range m.pods {
 		pod := workload.Unbound(p.Object())
 		if pod.Name += "-" + name; p.Owner.Kind == kinds.Node {
@@ -99,13 +110,18 @@ func (m *mould) cast() (daemons []*v1.Pod) {
 	return daemons
 }
 
-func (m *mould) freshNode(name string) *v1.Node {
-	model := m.node.DeepCopy()
-	for key, value := range model.Labels {
-		if key == v1.LabelHostname || value == model.Name && key != v1.LabelTopologyZone {
-			model.Labels[key] = name
+// rename changes the labels that single the model out.
+func (m *mould) rename(labels map[string]string, name string) {
+	for key, value := range labels {
+		if key == v1.LabelHostname || value == m.node.Name && key != v1.LabelTopologyZone {
+			labels[key] = name
 		}
 	}
+}
+
+func (m *mould) freshNode(name string) *v1.Node {
+	model := m.node.DeepCopy()
+	m.rename(model.Labels, name)
 	return &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: model.Labels, Annotations: model.Annotations},
 		Spec:       v1.NodeSpec{Taints: slices.DeleteFunc(model.Spec.Taints, admission.IsPassing)},

@@ -1,19 +1,25 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-scheduler/berth/internal/admission"
 	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/nearest"
+	"github.com/berth-scheduler/berth/internal/workload"
 )
 
 // choose records a selector that matches no node, and refuses a name that is none's.
@@ -88,9 +94,13 @@ func (r *run) drain(nodes []*v1.Node) {
 
 func (r *run) evictFrom(nodes []*v1.Node) {
 	for _, p := range r.evictable(nodes) {
-		if r.displace(p); p.Active() {
-			r.out.Evicted = append(r.out.Evicted, departure(p))
-		}
+		r.evict(p)
+	}
+}
+
+func (r *run) evict(p *inventory.Pod) {
+	if r.displace(p); p.Active() {
+		r.out.Evicted = append(r.out.Evicted, departure(p))
 	}
 }
 
@@ -113,5 +123,33 @@ func (r *run) removeNodes(nodes []*v1.Node) {
 	}
 	for _, node := range nodes {
 		r.inv.Delete(node)
+	}
+}
+
+// changeNode ends the pods that may not stay, and makes the daemon pods that the change calls for.
+func (r *run) changeNode(before, after *v1.Node) {
+	r.inv.Set(after)
+	expels := func(taint *v1.Taint) bool {
+		return taint.Effect == v1.TaintEffectNoExecute && !slices.ContainsFunc(before.Spec.Taints, func(old v1.Taint) bool { return old.MatchTaint(taint) })
+	}
+	for _, p := range r.evictable([]*v1.Node{after}) {
+		lasting := slices.DeleteFunc(slices.Clone(p.Object().Spec.Tolerations), func(t v1.Toleration) bool { return t.TolerationSeconds != nil })
+		if _, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), after.Spec.Taints, lasting, expels, false); found {
+			r.evict(p)
+		}
+	}
+	for _, ds := range inventory.List[*appsv1.DaemonSet](r.inv, "") {
+		set := daemon.NewSet(ds)
+		was, is := set.On(before), set.On(after)
+		if was.Start == is.Start && was.Stay == is.Stay {
+			continue
+		}
+		pods := slices.DeleteFunc(workload.Active(r.inv, ds), func(p *inventory.Pod) bool { return cmp.Or(p.Node, daemon.NodeOf(p.Object())) != after.Name })
+		if is.Start && len(pods) == 0 {
+			admission.Create(r.inv, set.NewPod(after.Name))
+		}
+		for i := 0; i < len(pods) && !is.Stay; i++ {
+			r.retire(pods[i])
+		}
 	}
 }

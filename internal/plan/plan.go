@@ -6,17 +6,21 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/condition"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/progress"
 	"github.com/berth-scheduler/berth/internal/report"
 	"github.com/berth-scheduler/berth/internal/subject"
+	"github.com/berth-scheduler/berth/internal/workload"
 )
 
 // The most that one plan can ask for.
@@ -30,7 +34,7 @@ type Planner struct {
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
 	Now       time.Time
-	// Scope finds workloads, and narrows the pods that are pending in the input.
+	// Scope finds workloads, and narrows the report on the pods that are pending in the input.
 	Scope subject.Scope
 	Meter *progress.Meter
 }
@@ -79,33 +83,49 @@ func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes
 	return result, errors.Join(faults...)
 }
 
-// pendingAnyway returns the pods that the changes are not to blame for. With no
-// changes, those are the ones that a scheduler has already turned down, or never would take.
-func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, changes Changes) sets.Set[algorithm.PodID] {
+// pendingAnyway returns the pods that the changes are not to blame for. With no changes,
+// those are the ones that a scheduler has turned down or never would take, and those not asked about.
+func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, changes Changes) sets.Set[role] {
 	pods := inv.Pending()
 	if changes.isEmpty() {
 		pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
-			return pod.DeletionTimestamp == nil && pod.Spec.SchedulingGates == nil &&
-				!slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse })
+			return pod.DeletionTimestamp == nil && condition.Unscheduled(pod) == nil && p.Scope.Admits(pod)
 		})
 	} else if len(pods) > 0 {
 		baseline := p.newRun(inv.Clone())
+		baseline.expire()
 		baseline.settle(ctx)
 		pods = baseline.inv.Pending()
 	}
-	return idsOf(pods)
+	return rolesOf(pods)
 }
 
-func idsOf(pods []*v1.Pod) sets.Set[algorithm.PodID] {
-	ids := sets.New[algorithm.PodID]()
-	for _, pod := range pods {
-		ids.Insert(algorithm.IDOf(pod))
+// A role is a pod's identity, but that a StatefulSet's or a DaemonSet's shares it with its successors.
+type role algorithm.PodID
+
+func roleOf(pod *v1.Pod) role {
+	switch owner := inventory.OwnerOf(pod); owner.Kind {
+	case kinds.StatefulSet:
+		return role{Namespace: pod.Namespace, Name: pod.Name}
+	case kinds.DaemonSet:
+		return role{Namespace: pod.Namespace, Name: owner.Name + "/" + daemon.NodeOf(pod)}
 	}
-	return ids
+	return role(algorithm.IDOf(pod))
+}
+
+func rolesOf(pods []*v1.Pod) sets.Set[role] {
+	roles := sets.New[role]()
+	for _, pod := range pods {
+		roles.Insert(roleOf(pod))
+	}
+	return roles
 }
 
 // play lets the controllers and the scheduler take turns until neither has more to do.
 func (r *run) play(ctx context.Context, changes Changes) error {
+	if !changes.isEmpty() {
+		r.expire()
+	}
 	applied, err := r.store(changes.Apply, changes.Scale)
 	if err != nil {
 		return err
@@ -121,7 +141,7 @@ func (r *run) play(ctx context.Context, changes Changes) error {
 	if changes.Repack {
 		r.repack()
 	}
-	rollouts := r.startRollouts(applied)
+	rollouts := r.startRollouts(r.runEarlyHooks(ctx, applied))
 	for moved := true; moved; {
 		r.settle(ctx)
 		moved = false
@@ -135,12 +155,31 @@ func (r *run) play(ctx context.Context, changes Changes) error {
 	return nil
 }
 
+// runEarlyHooks lets the Jobs that Helm waits for finish, and returns the other edits.
+func (r *run) runEarlyHooks(ctx context.Context, edits []*edit) []*edit {
+	return slices.DeleteFunc(edits, func(e *edit) bool {
+		if kinds.Of(e.after) != kinds.Job || !strings.Contains(e.after.GetAnnotations()[kinds.HelmHook], "pre-") {
+			return false
+		}
+		r.startRollouts([]*edit{e})
+		r.settle(ctx)
+		for _, pod := range inventory.Objects(workload.Active(r.inv, e.after)) {
+			if pod = pod.DeepCopy(); pod.Spec.NodeName != "" {
+				pod.Status.Phase = v1.PodSucceeded
+				r.inv.Set(pod)
+			}
+		}
+		return true
+	})
+}
+
 // Overlay applies manifests, and takes their controllers as far as their first new pods. It places none.
 func (p Planner) Overlay(inv *inventory.Inventory, objects []kinds.Object) error {
 	r := p.newRun(inv)
 	applied, err := r.store(objects, nil)
 	for _, o := range r.startRollouts(applied) {
-		for len(o.fresh) == 0 && o.advance() { //nolint:revive // the condition does the work
+		for moved := true; moved && len(o.down) == 0; {
+			moved = o.advance()
 		}
 	}
 	return err

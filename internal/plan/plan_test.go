@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -16,6 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/admission"
+	"github.com/berth-scheduler/berth/internal/daemon"
 	. "github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
@@ -183,6 +185,57 @@ func TestBudgetBlocksOnlyADrainThatWouldNeverEnd(t *testing.T) {
 		cluster := append(running(Pod("").Requests("cpu=1").Revision("web", "1"), "a", "a", "b"), append(more, Node("a"))...)
 		if got := simulate(t, plan.Changes{Drain: []string{"a"}}, cluster...); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestRollbackKeepsThePodsOfTheRestoredRevision(t *testing.T) {
+	good, bad := Pod("").Requests("cpu=3"), Pod("").Requests("cpu=9")
+	var usual appsv1.DeploymentStrategy
+	revision := func(hash string, pod PodBuilder) Object {
+		return Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web-" + hash, ResourceVersion: "1", CreationTimestamp: metav1.Unix(1, 0)}, Spec: appsv1.ReplicaSetSpec{Template: template(pod)}})
+	}
+	cluster := []Object{
+		Node("a"), Plain(deployment(bad, nil, usual)), revision("1", good), revision("2", bad),
+		good.Named("old").Revision("web", "1").On("a"), bad.Named("surge").Revision("web", "2"),
+	}
+	for want, pod := range map[string]PodBuilder{"0 placed, 0 pending, 1 deleted; 1 new and 0 old": good, "0 placed, 1 pending (0 newly); 0 new and 1 old, stalls": bad} {
+		if got := simulate(t, apply(deployment(pod, nil, usual)), cluster...); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestWhatElseControllersAndHelmWouldDo(t *testing.T) {
+	big := Pod("").Requests("cpu=3")
+	hook := func(pod PodBuilder, status batchv1.JobStatus) *batchv1.Job {
+		return &batchv1.Job{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "migrate", Annotations: map[string]string{kinds.HelmHook: "pre-upgrade"}},
+			Spec:       batchv1.JobSpec{Template: template(pod)}, Status: status,
+		}
+	}
+	huge, done := Pod("").Requests("cpu=9"), batchv1.JobStatus{Conditions: []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: v1.ConditionTrue}}}
+	onDelete := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: appsv1.StatefulSetSpec{
+		Template: template(huge), UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+	}}
+	waitingDaemon := daemon.NewSet(DaemonSet("d", huge)).NewPod("a")
+	for name, tc := range map[string]struct {
+		changes plan.Changes
+		cluster []Object
+		want    string
+	}{
+		"a hook runs again":            {apply(hook(huge, done)), []Object{Plain(hook(huge, done))}, "0 placed, 1 pending"},
+		"an early hook ends first":     {apply(deployment(big, nil, appsv1.DeploymentStrategy{}), hook(big, done)), nil, "2 placed, 0 pending"},
+		"a pod being deleted goes":     {apply(big.Named("new").Build()), []Object{big.Named("old").On("a").Terminating()}, "1 placed, 0 pending"},
+		"a NoExecute taint evicts":     {apply(Node("a").Taint("x", v1.TaintEffectNoExecute).Build()), []Object{big.Named("p").On("a")}, "0 placed, 0 pending, 1 evicted, 1 lost"},
+		"a label brings a daemon":      {apply(Node("a").Labels("k=v").Build()), []Object{Plain(DaemonSet("d", big.NodeSelector("k=v")))}, "1 placed, 0 pending"},
+		"a daemon was pending already": {apply(DaemonSet("d", huge.Image("app:v2"))), []Object{Plain(DaemonSet("d", huge)), Plain(waitingDaemon)}, "0 placed, 1 pending (0 newly), 1 deleted; 0 new and 0 old, stalls"},
+		"a successor has the new template": {
+			plan.Changes{Drain: []string{"a"}}, []Object{Node("b"), Plain(onDelete), Pod("web-0").OwnedBy("apps/v1", "StatefulSet", "web").On("a")}, "0 placed, 1 pending, 1 evicted",
+		},
+	} {
+		if got := simulate(t, tc.changes, append(tc.cluster, Node("a"))...); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
 	}
 }

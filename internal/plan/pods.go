@@ -3,7 +3,9 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/usage"
 	"github.com/berth-scheduler/berth/internal/workload"
 )
 
@@ -31,13 +34,37 @@ func (r *run) displace(p *inventory.Pod) {
 	case p.Owner.Kind == "":
 		r.out.Lost = append(r.out.Lost, departure(p))
 	default:
-		pod = workload.Unbound(pod)
-		if p.Tied() || r.isPinnedByTemplate(p) {
-			daemon.Pin(pod, p.Node)
-		}
-		workload.Renew(r.inv, pod)
+		pod = r.successor(p, pod)
 		r.inv.Set(pod)
 		r.origins[algorithm.IDOf(pod)] = cmp.Or(r.origins[p.PodID], p.Node)
+	}
+}
+
+// successor is a copy, which has what webhooks gave the pod, unless a StatefulSet's template has moved on.
+func (r *run) successor(p *inventory.Pod, pod *v1.Pod) *v1.Pod {
+	if set, ok := r.inv.Object(p.Owner.Kind, p.Namespace, p.Owner.Name).(*appsv1.StatefulSet); ok && set.Spec.Template.Spec.Containers != nil {
+		isStale := set.Status.UpdateRevision == "" || set.Status.UpdateRevision != p.Labels[appsv1.StatefulSetRevisionLabel]
+		if n, ok := workload.Position(set, p.Name); ok && isStale && n >= partitionOf(set) {
+			if r.makers[set] == nil {
+				r.makers[set] = workload.NewMaker(r.inv, set, set)
+			}
+			return r.makers[set].Nth(n)
+		}
+	}
+	pod = workload.Unbound(pod)
+	if p.Tied() || r.isPinnedByTemplate(p) {
+		daemon.Pin(pod, p.Node)
+	}
+	workload.Renew(r.inv, pod)
+	return pod
+}
+
+// expire lets the bound pods that are being deleted go, but for those that are overdue, and so may be stuck.
+func (r *run) expire() {
+	for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Terminating }) {
+		if pod := p.Object(); r.Now.Sub(pod.DeletionTimestamp.Time) < time.Minute {
+			r.erase(pod)
+		}
 	}
 }
 
@@ -81,7 +108,7 @@ func (r *run) erase(pod *v1.Pod) {
 // repack displaces every pod that would come back, so that the largest are placed first.
 func (r *run) repack() {
 	movable := r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Active() && p.Owner.Kind != "" && !p.Tied() })
-	total, size := measure(r.inv).total(), map[*inventory.Pod]float64{}
+	total, size := usage.Total(measure(r.inv)), map[*inventory.Pod]float64{}
 	for _, p := range movable {
 		for _, request := range algorithm.NewPod(p.Object()).Requests {
 			if request.Name != v1.ResourcePods {

@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/inventory"
@@ -21,7 +22,8 @@ type rollout struct {
 	*run
 	*edit
 	maker      *workload.Maker
-	old, fresh []string // the pods that are yet to be replaced, and those that it has made
+	old, fresh []string // the pods that are yet to be replaced, and those of the new template
+	down       []string // the fresh ones that are not up
 	replaces   bool
 	waited     bool
 	unready    map[algorithm.PodID]bool
@@ -52,8 +54,10 @@ func (o *rollout) start(pods []string, want int) {
 		o.startStatefulSet(obj, pods, want)
 		return
 	case *appsv1.Deployment:
-		if o.changed && !obj.Spec.Paused {
-			o.startDeployment(obj, pods, want)
+		if obj.Spec.Paused {
+			o.maker = o.formerMaker()
+		} else if isCurrent := workload.CurrentTest(o.inv, obj, o.before); slices.ContainsFunc(pods, func(name string) bool { return !isCurrent(o.pod(name)) }) {
+			o.startDeployment(obj, pods, want, isCurrent)
 			return
 		}
 	case *batchv1.CronJob: // a changed one runs once, beside any run under way
@@ -66,6 +70,14 @@ func (o *rollout) start(pods []string, want int) {
 	o.create(want - len(pods))
 }
 
+// formerMaker is for the pods that a pause or a partition holds back.
+func (o *rollout) formerMaker() *workload.Maker {
+	if o.before == nil || !o.changed {
+		return o.maker
+	}
+	return workload.NewMaker(o.inv, o.before, o.before)
+}
+
 func (o *rollout) pod(name string) *inventory.Pod { return o.inv.Pod(o.after.GetNamespace(), name) }
 
 func (o *rollout) create(n int) {
@@ -76,7 +88,7 @@ func (o *rollout) create(n int) {
 
 func (o *rollout) add(pod *v1.Pod) {
 	o.inv.Set(pod)
-	o.fresh = append(o.fresh, pod.Name)
+	o.fresh, o.down = append(o.fresh, pod.Name), append(o.down, pod.Name)
 }
 
 func (o *rollout) delete(names []string) {
@@ -92,18 +104,9 @@ func (o *rollout) isUp(name string) bool {
 	return p != nil && p.Node != "" && !o.unready[p.PodID]
 }
 
-// freshDown counts the new pods that have no node.
-func (o *rollout) freshDown() (pods int) {
-	for _, name := range o.fresh {
-		if !o.isUp(name) {
-			pods++
-		}
-	}
-	return pods
-}
-
 func (o *rollout) advance() bool {
-	o.waited = o.waited || o.freshDown() > 0
+	o.down = slices.DeleteFunc(o.down, o.isUp)
+	o.waited = o.waited || len(o.down) > 0
 	return o.step()
 }
 
@@ -132,7 +135,7 @@ func oneIf(ok bool) int {
 	return 0
 }
 
-func (o *rollout) startDeployment(d *appsv1.Deployment, pods []string, want int) {
+func (o *rollout) startDeployment(d *appsv1.Deployment, pods []string, want int, isCurrent func(*inventory.Pod) bool) {
 	limits, quarter := cmp.Or(d.Spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{}), intstr.FromString("25%")
 	// A limit that no server would accept counts as 0.
 	surge, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(limits.MaxSurge, &quarter), want, true)
@@ -142,16 +145,26 @@ func (o *rollout) startDeployment(d *appsv1.Deployment, pods []string, want int)
 	}
 	recreates := d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 
-	o.old, o.step = pods, func() bool {
+	for _, name := range pods { // a rollout may be under way, or this may be a rollback
+		if isCurrent(o.pod(name)) {
+			o.fresh = append(o.fresh, name)
+		} else {
+			o.old = append(o.old, name)
+		}
+	}
+	surplus := max(0, len(o.fresh)-want)
+	o.delete(o.fresh[:surplus])
+	o.fresh = o.fresh[surplus:]
+	o.down = slices.DeleteFunc(slices.Clone(o.fresh), o.isUp)
+	o.step = func() bool {
 		room := min(want+max(0, surge)-len(o.old), want) - len(o.fresh)
-		spare := min(len(o.old), len(o.old)+len(o.fresh)-o.freshDown()-(want-unavailable))
+		spare := min(len(o.old), len(o.old)+len(o.fresh)-len(o.down)-(want-unavailable))
 		if recreates && len(o.old) > 0 {
 			room, spare = 0, len(o.old)
 		}
 		if room > 0 {
 			o.create(room)
 		} else if spare > 0 {
-			slices.SortStableFunc(o.old, func(a, b string) int { return oneIf(o.isUp(a)) - oneIf(o.isUp(b)) })
 			o.delete(o.old[:spare])
 			o.old = o.old[spare:]
 		}
@@ -161,21 +174,20 @@ func (o *rollout) startDeployment(d *appsv1.Deployment, pods []string, want int)
 
 // startStatefulSet creates all missing pods at once, so that the whole shortfall shows, and replaces the others one by one.
 func (o *rollout) startStatefulSet(set *appsv1.StatefulSet, pods []string, want int) {
-	strategy, ordinals := set.Spec.UpdateStrategy, map[string]int{}
-	partition := cmp.Or(cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{}).Partition, new(int32))
+	former, ordinals := o.formerMaker(), map[string]int{}
 	for n := range want {
-		name := workload.PodName(set, n)
+		name, isHeldBack := workload.PodName(set, n), n < partitionOf(set)
 		if ordinals[name] = n; o.pod(name) == nil || !o.pod(name).Active() {
 			o.delete([]string{name})
-			o.add(o.maker.Nth(n))
-		} else if o.changed && strategy.Type != appsv1.OnDeleteStatefulSetStrategyType && n >= int(*partition) {
+			o.add(map[bool]*workload.Maker{true: former, false: o.maker}[isHeldBack].Nth(n))
+		} else if o.changed && set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType && !isHeldBack {
 			o.old = append(o.old, name)
 		}
 	}
 	o.delete(slices.DeleteFunc(pods, func(name string) bool { _, wanted := ordinals[name]; return wanted }))
 	o.step = func() bool {
 		last := len(o.old) - 1
-		if last < 0 || o.freshDown() > 0 {
+		if last < 0 || len(o.down) > 0 {
 			return false
 		}
 		o.delete(o.old[last:])
@@ -185,8 +197,12 @@ func (o *rollout) startStatefulSet(set *appsv1.StatefulSet, pods []string, want 
 	}
 }
 
+func partitionOf(set *appsv1.StatefulSet) int {
+	return int(ptr.Deref(cmp.Or(set.Spec.UpdateStrategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0))
+}
+
 func (o *rollout) report() {
-	if down := o.freshDown(); o.replaces {
+	if down := len(slices.DeleteFunc(slices.Clone(o.fresh), o.isUp)); o.replaces {
 		o.out.Rollouts = append(o.out.Rollouts, report.Rollout{
 			Workload: workload.Name(o.after), Updated: len(o.fresh) - down, Outdated: len(o.old), Stalls: down > 0, Waits: o.waited && down == 0,
 		})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,22 +23,23 @@ import (
 type run struct {
 	Planner
 	inv     *inventory.Inventory
-	ignored sets.Set[algorithm.PodID] // pending in the input, and out of scope
+	unasked sets.Set[algorithm.PodID] // pending in the input and out of scope: placed like any, but not reported
 
 	out             report.Simulation
 	placed, pending []scheduler.Outcome
 	origins         map[algorithm.PodID]string // of the pods that replace others
 	strains         []*strain
+	makers          map[*appsv1.StatefulSet]*workload.Maker
 }
 
 func (p Planner) newRun(inv *inventory.Inventory) *run {
-	ignored := slices.DeleteFunc(inv.Pending(), func(pod *v1.Pod) bool { return p.Scope.Admits(pod) })
-	return &run{Planner: p, inv: inv, ignored: idsOf(ignored), origins: map[algorithm.PodID]string{}}
-}
-
-// fork starts a new record, on a copy of the cluster.
-func (r *run) fork() *run {
-	return &run{Planner: r.Planner, inv: r.inv.Clone(), ignored: r.ignored, origins: map[algorithm.PodID]string{}}
+	unasked := sets.New[algorithm.PodID]()
+	for _, pod := range inv.Pending() {
+		if !p.Scope.Admits(pod) {
+			unasked.Insert(algorithm.IDOf(pod))
+		}
+	}
+	return &run{Planner: p, inv: inv, unasked: unasked, origins: map[algorithm.PodID]string{}, makers: map[*appsv1.StatefulSet]*workload.Maker{}}
 }
 
 func (r *run) simulation() scheduler.Simulation {
@@ -50,7 +52,7 @@ func (r *run) simulation() scheduler.Simulation {
 // settle places the pending pods, and then those that replace their victims.
 func (r *run) settle(ctx context.Context) {
 	for again := true; again; {
-		again = r.schedule(ctx, slices.DeleteFunc(r.inv.Pending(), func(pod *v1.Pod) bool { return r.ignored.Has(algorithm.IDOf(pod)) }))
+		again = r.schedule(ctx, r.inv.Pending())
 	}
 }
 
@@ -76,7 +78,7 @@ func (r *run) schedule(ctx context.Context, pods []*v1.Pod) (evicted bool) {
 }
 
 // result has each pod under its last fate.
-func (r *run) result(anyway sets.Set[algorithm.PodID]) *report.Simulation {
+func (r *run) result(anyway sets.Set[role]) *report.Simulation {
 	out := r.out
 	var judged []*v1.Pod
 	for _, o := range slices.Concat(r.placed, r.pending) {
@@ -84,11 +86,16 @@ func (r *run) result(anyway sets.Set[algorithm.PodID]) *report.Simulation {
 		if p == nil || p.PodID != o.Pod {
 			continue
 		}
-		judged = append(judged, p.Object())
+		pod := p.Object()
+		isNew := o.Node == "" && len(pod.Spec.SchedulingGates) == 0 && !anyway.Has(roleOf(pod))
+		if r.unasked.Has(o.Pod) && !isNew {
+			continue
+		}
+		judged = append(judged, pod)
 		if about := (report.About{Workload: workload.Of(p), From: r.origins[o.Pod]}); o.Node != "" {
 			out.Placed = append(out.Placed, report.Placed{Pod: o.Pod.String(), Node: o.Node, Waived: o.Waived, About: about})
 		} else {
-			out.Pending = append(out.Pending, report.Pending{Pod: o.Pod.String(), Message: o.Message, New: !anyway.Has(o.Pod), About: about})
+			out.Pending = append(out.Pending, report.Pending{Pod: o.Pod.String(), Message: o.Message, New: isNew, About: about})
 		}
 	}
 	out.BlockingBudgets, out.Gaps = r.blockingBudgets(), r.inv.Gaps(judged)

@@ -23,7 +23,7 @@ func (p Planner) survive(ctx context.Context, inv *inventory.Inventory, label st
 	if len(domains) == 0 {
 		result.Unmatched = append(result.Unmatched, label)
 	}
-	meter, anyway := p.Meter, idsOf(inv.Pending())
+	meter, anyway := p.Meter, rolesOf(inv.Pending())
 	p.Meter = nil
 	meter.Begin("Losing each value of the label", len(domains))
 	var faults []error

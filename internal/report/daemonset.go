@@ -31,6 +31,8 @@ type DaemonNode struct {
 	Delete []Deletion `json:"delete"`
 	// Reasons are the rules' objections to the pod that is pending, or would be created.
 	Reasons []Reason `json:"reasons,omitempty"`
+	// Victims would be evicted to make room for it.
+	Victims []string `json:"victims,omitempty"`
 }
 
 // A Deletion is a pod that a controller would delete.
@@ -69,6 +71,10 @@ func (n DaemonNode) standing(details bool) (state, why string) {
 		return "has a pod to delete", strings.Join(each(n.Delete, func(d Deletion) string { return d.Pod + ": " + d.Why }), "; ")
 	case n.Delete != nil:
 		return "has a pod to delete", n.Delete[0].Why
+	case n.Victims != nil && details:
+		return "must make room for its pod", "it would evict " + some(n.Victims)
+	case n.Victims != nil:
+		return "must make room for its pod", why
 	case n.Create && n.Reasons != nil:
 		return "is due a pod that would not fit", why
 	case n.Create:
@@ -78,7 +84,7 @@ func (n DaemonNode) standing(details bool) (state, why string) {
 	case n.Running && !n.Start:
 		return "keeps its pod, but would get no new one", why
 	case n.Running:
-		return "has its pod", ""
+		return "has its pod", why
 	case n.Start:
 		return "is due a pod", "the last one has yet to go"
 	}

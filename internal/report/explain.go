@@ -43,7 +43,9 @@ type Explanation struct {
 	Nodes       []Node       `json:"nodes"`
 
 	// Like are the pods that it stands for, in a table or a page.
-	Like  []string `json:"-"`
+	Like []string `json:"-"`
+	// Only, if set, is the one node that a table or a page need go into.
+	Only  string   `json:"-"`
 	rules []string // the keys of each node's scores, in the Policy's order
 }
 

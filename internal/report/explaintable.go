@@ -153,7 +153,9 @@ type objection struct {
 func (e *Explanation) objections() (all []objection) {
 	for _, node := range e.Nodes {
 		for _, reason := range slices.Concat(node.Reasons, node.Errors) {
-			all = append(all, objection{node.Name, reason})
+			if e.Only == "" || e.Only == node.Name {
+				all = append(all, objection{node.Name, reason})
+			}
 		}
 	}
 	return all
@@ -179,7 +181,7 @@ func (e *Explanation) causes(wide bool) *grid {
 			return strings.TrimSuffix(some(each(same, func(o objection) string { return o.node }))+": "+same[0].Detail, ": ")
 		}
 		if len(alike) > few || len(g.Rows)+len(alike) > rowsShown/2 && len(alike) > 1 {
-			g.add(len(cause), cause[0].Rule, cause[0].Reason.Reason, "such as "+particulars(alike[0]))
+			g.add(len(cause), cause[0].Rule, cause[0].Reason.Reason, fmt.Sprintf("%s; and %d other cases", particulars(alike[0]), len(alike)-1))
 			continue
 		}
 		for _, same := range alike {

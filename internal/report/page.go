@@ -94,7 +94,8 @@ func (e *Explanation) matrix() (m matrix) {
 			return strings.Join(each(own, func(r Reason) string { return strings.TrimPrefix(r.Reason, "node(s) ") }), ", ")
 		})
 	}
-	groups := groupBy(e.Nodes, func(n Node) string { return strings.Join(reasons(n), "\n") })
+	shown := slices.DeleteFunc(slices.Clone(e.Nodes), func(n Node) bool { return e.Only != "" && e.Only != n.Name })
+	groups := groupBy(shown, func(n Node) string { return strings.Join(reasons(n), "\n") })
 	slices.SortStableFunc(groups, largestFirst)
 	for _, nodes := range groups[:min(len(groups), 2*rowsShown)] {
 		m.Rows = append(m.Rows, matrixRow{len(nodes), some(each(nodes, func(n Node) string { return n.Name })), reasons(nodes[0])})

@@ -3,6 +3,7 @@ package report
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -42,6 +43,7 @@ type grid struct {
 	Title string // on a page
 	Head  []string
 	Rows  [][]string
+	few   int // in place of rowsShown
 }
 
 func newGrid(title string, head ...string) *grid { return &grid{Title: title, Head: head} }
@@ -60,7 +62,7 @@ const rowsShown = 20
 func (t table) grid(g *grid, indent string, wide bool) {
 	rows := g.Rows
 	if !wide {
-		rows = rows[:min(len(rows), rowsShown)]
+		rows = rows[:min(len(rows), cmp.Or(g.few, rowsShown))]
 	}
 	for _, cells := range append([][]string{g.Head}, rows...) {
 		t.row(append([]string{indent + cells[0]}, cells[1:]...)...)

@@ -22,7 +22,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/condition"
 	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/internal/fixture"
@@ -323,7 +323,7 @@ func (api *server) want(name, want string) {
 	synctest.Wait()
 	pod := api.pod(name)
 	got := pod.Spec.NodeName
-	if c := binding.Unscheduled(pod); c != nil {
+	if c := condition.Unscheduled(pod); c != nil {
 		got += c.Reason + ": " + c.Message
 	}
 	if got != want {

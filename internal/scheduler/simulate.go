@@ -44,7 +44,7 @@ func (s Simulation) Run(ctx context.Context, pods []*v1.Pod) (placed, pending []
 		}
 	}
 	var q queue
-	victims := map[*entry][]algorithm.AssignedPod{}
+	victims, refused := map[*entry][]algorithm.AssignedPod{}, map[Likeness]string{}
 	for changed := true; changed; {
 		for _, e := range waiting {
 			q.sendToBack(e)
@@ -54,7 +54,7 @@ func (s Simulation) Run(ctx context.Context, pods []*v1.Pod) (placed, pending []
 		for e := q.first(); e != nil; e = q.first() {
 			q.remove(e)
 			nominated := e.nominated
-			outcome := s.attempt(ctx, e)
+			outcome := s.attemptOnce(ctx, e, refused)
 			if s.Attempted != nil {
 				s.Attempted()
 			}
@@ -67,6 +67,22 @@ func (s Simulation) Run(ctx context.Context, pods []*v1.Pod) (placed, pending []
 		}
 	}
 	return placed, pending
+}
+
+// attemptOnce lets one refusal stand for all like pods, until something changes.
+func (s Simulation) attemptOnce(ctx context.Context, e *entry, refused map[Likeness]string) Outcome {
+	profile := s.ProfileOf(e.pod)
+	isPlain := profile.ReplicasAlike && profile.Extenders == nil && e.nominated == "" && e.pod.DeletionTimestamp == nil
+	if isPlain && len(refused) > 0 && refused[e.like()] != "" {
+		return Outcome{Pod: e.id, Message: refused[e.like()]}
+	}
+	outcome := s.attempt(ctx, e)
+	if !isPlain || len(e.pod.Spec.ResourceClaims) > 0 || outcome.Node != "" || outcome.Victims != nil || outcome.Err != nil {
+		clear(refused)
+	} else {
+		refused[e.like()] = outcome.Message
+	}
+	return outcome
 }
 
 func (s Simulation) attempt(ctx context.Context, e *entry) Outcome {

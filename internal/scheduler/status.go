@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/condition"
 )
 
 const (
@@ -30,7 +30,7 @@ func errorStatus(err error) status {
 }
 
 func statusOf(pod *v1.Pod) status {
-	c := binding.Unscheduled(pod)
+	c := condition.Unscheduled(pod)
 	if c == nil {
 		return status{}
 	}
@@ -64,14 +64,14 @@ func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 	pod, st, nominated := e.pod, e.told, e.nominated
 	s.mu.Unlock()
 
-	condition := v1.PodCondition{
+	marked := v1.PodCondition{
 		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: st.reason, Message: st.message,
 		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(st.since),
 	}
-	if old := binding.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
-		condition.LastTransitionTime = old.LastTransitionTime
+	if old := condition.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
+		marked.LastTransitionTime = old.LastTransitionTime
 	}
-	err := call(ctx, func(ctx context.Context) error { return s.config.API.SetStatus(ctx, pod, condition, nominated) })
+	err := call(ctx, func(ctx context.Context) error { return s.config.API.SetStatus(ctx, pod, marked, nominated) })
 	if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
 		s.statuses.Forget(id)
 		return

@@ -24,11 +24,19 @@ type Scope struct {
 	Selector        labels.Selector
 }
 
+// Only returns the one namespace that is in scope, or "".
+func (s Scope) Only() string {
+	if s.All {
+		return metav1.NamespaceAll
+	}
+	return s.Namespace
+}
+
 // Admits reports whether an object is within -n and -l.
 func (s Scope) Admits(obj metav1.Object) bool { return s.admits(obj.GetNamespace(), obj.GetLabels()) }
 
 func (s Scope) admits(namespace string, set labels.Set) bool {
-	return (s.Namespace == "" || s.All || s.Namespace == namespace) && (s.Selector == nil || s.Selector.Matches(set))
+	return (s.Only() == "" || s.Only() == namespace) && (s.Selector == nil || s.Selector.Matches(set))
 }
 
 // A Ref is TYPE/NAME or, without a Name, all of a type.
@@ -52,6 +60,10 @@ func Parse(args []string) (refs []Ref, err error) {
 			}
 		}
 		return refs, nil
+	}
+	if _, isType := kinds.Named(args[0]); isType && len(args) > 1 {
+		_, err := parseType(args[0])
+		return nil, err
 	}
 	for _, arg := range args {
 		if !strings.Contains(arg, "/") {
@@ -148,14 +160,14 @@ func (s Scope) FindOne(inv *inventory.Inventory, ref Ref) (kinds.Object, error) 
 
 func (s Scope) missing(inv *inventory.Inventory, ref Ref, others []string) error {
 	fault := fmt.Sprintf("found no %s %q", ref.Kind, ref.Name)
-	if s.Namespace != "" && !s.All {
+	if s.Only() != "" {
 		fault += " in the namespace " + s.Namespace
 	}
 	kind, _ := kinds.Named(ref.Kind)
 	switch near, ok := nearest.Among(ref.Name, others); {
 	case ok:
 		return fmt.Errorf("%s; did you mean %q?", fault, near)
-	case slices.Contains(inv.Coverage().Forbidden, ref.Kind):
+	case slices.Contains(inv.Coverage().Forbidden, ref.Kind) && s.Only() == "":
 		return fmt.Errorf("%s; listing %s across the cluster is forbidden, so name the namespace with -n", fault, kind.Resource())
 	case ref.Kind != kinds.Pod && !inv.Coverage().Listed && inv.Objects(ref.Kind, "") == nil:
 		return fmt.Errorf("%s; the input has no %s, so add them to it, or give the manifest with --apply", fault, kind.Plural)

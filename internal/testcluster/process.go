@@ -52,10 +52,10 @@ func RunKubeScheduler(t *testing.T, release string, args ...string) Process {
 }
 
 // RunControllers starts kube-controller-manager with only the controllers named.
-func (c *Cluster) RunControllers(t *testing.T, names string) {
+func (c *Cluster) RunControllers(t *testing.T, names string, args ...string) {
 	t.Helper()
-	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"),
-		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s", "--kube-api-qps=1000")
+	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"), append(args,
+		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s", "--kube-api-qps=1000")...)
 }
 
 // Kubectl returns a command that has all rights on the cluster.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/berth-scheduler/berth/internal/fixture"
 )
@@ -43,6 +45,7 @@ func Start(t *testing.T) *Cluster {
 // StartRelease is [Start] for any release.
 func StartRelease(t *testing.T, release string) *Cluster {
 	t.Helper()
+	log.SetLogger(logr.Discard()) // or envtest complains of having none
 	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
 	env.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(folderOf(t, release), "etcd")}
 	server := env.ControlPlane.GetAPIServer()
@@ -123,7 +126,7 @@ func Fate(pod *v1.Pod) string {
 func (c *Cluster) Await(t *testing.T, name, fate string) {
 	t.Helper()
 	var got string
-	if !becomesTrue(t, func() bool { got = Fate(c.Pod(t, name)); return got == fate }) {
+	if !becomesTrue(t, patience, func() bool { got = Fate(c.Pod(t, name)); return got == fate }) {
 		t.Fatalf("%s is %q, want %q", name, got, fate)
 	}
 }
@@ -131,16 +134,24 @@ func (c *Cluster) Await(t *testing.T, name, fate string) {
 // Eventually waits for a condition, and fails the test if it never holds.
 func Eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	if !becomesTrue(t, condition) {
+	EventuallyWithin(t, patience, what, condition)
+}
+
+// EventuallyWithin is for what is known to take long.
+func EventuallyWithin(t *testing.T, limit time.Duration, what string, condition func() bool) {
+	t.Helper()
+	if !becomesTrue(t, limit, condition) {
 		t.Fatalf("gave up waiting for %s", what)
 	}
 }
 
-// becomesTrue has a limit that only a broken test reaches, yet one that is far
+// patience is a limit that only a broken test reaches, yet one that is far
 // below the time for which a pod stays parked when its wake-up is missed.
-func becomesTrue(t *testing.T, condition func() bool) bool {
+const patience = time.Minute
+
+func becomesTrue(t *testing.T, limit time.Duration, condition func() bool) bool {
 	t.Helper()
-	return wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true,
+	return wait.PollUntilContextTimeout(t.Context(), limit/6000, limit, true,
 		func(context.Context) (bool, error) { return condition(), nil }) == nil
 }
 

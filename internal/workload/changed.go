@@ -1,38 +1,66 @@
 package workload
 
 import (
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 )
 
-// Changed reports whether applying a workload over an earlier one, which may be nil,
-// would start a rollout. The earlier one may have a server's defaults, so what the
-// later one leaves out is a change only if it bears on scheduling.
+// filledIn are the keys of a template that a server, a controller or kubectl may have added.
+const filledIn = `terminationMessagePath terminationMessagePolicy imagePullPolicy protocol apiVersion divisor
+	timeoutSeconds periodSeconds successThreshold failureThreshold scheme path
+	dnsPolicy restartPolicy terminationGracePeriodSeconds schedulerName serviceAccount serviceAccountName
+	defaultMode expirationSeconds volumeMode kubectl.kubernetes.io/restartedAt
+	pod-template-hash controller-uid job-name batch.kubernetes.io/controller-uid batch.kubernetes.io/job-name`
+
+// Changed reports whether applying a workload over an earlier one, which may be nil, would start a rollout.
 func Changed(before, after kinds.Object) bool {
 	if before == nil {
 		return true
 	}
-	a, b := kinds.TemplateOf(before), kinds.TemplateOf(after)
-	had, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(a) // which fails for no API type
-	stated, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(b)
-	return !equality.Semantic.DeepDerivative(stated, had) || !equality.Semantic.DeepEqual(essentials(a), essentials(b))
+	had, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(kinds.TemplateOf(before)) // which fails for no API type
+	stated, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(kinds.TemplateOf(after))
+	return before != after && !amountsTo(stated, had, strings.Fields(filledIn))
 }
 
-// essentials are the parts of a template that scheduling reads, and that no server fills in.
-func essentials(template *v1.PodTemplateSpec) (t v1.PodTemplateSpec) {
-	s := &template.Spec
-	t.Labels, t.Spec = template.Labels, v1.PodSpec{
-		NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, TopologySpreadConstraints: s.TopologySpreadConstraints,
-		PriorityClassName: s.PriorityClassName, RuntimeClassName: s.RuntimeClassName, Resources: s.Resources, ResourceClaims: s.ResourceClaims,
-		HostNetwork: s.HostNetwork, SchedulingGates: s.SchedulingGates, Volumes: make([]v1.Volume, len(s.Volumes)),
-	}
-	for _, containers := range [...][]v1.Container{s.InitContainers, s.Containers} {
-		for _, c := range containers {
-			t.Spec.Containers = append(t.Spec.Containers, v1.Container{Resources: c.Resources, Ports: make([]v1.ContainerPort, len(c.Ports)), Env: make([]v1.EnvVar, len(c.Env))})
+// amountsTo compares two JSON values, of which the first may lack some keys, and either an empty value.
+func amountsTo(stated, had any, optional []string) bool {
+	a, aIsObject := stated.(map[string]any)
+	b, bIsObject := had.(map[string]any)
+	if aIsObject || bIsObject {
+		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)) {
+			if (a[key] != nil || !slices.Contains(optional, key)) && !amountsTo(a[key], b[key], optional) {
+				return false
+			}
 		}
+		return true
 	}
-	return t
+	x, xIsList := stated.([]any)
+	y, yIsList := had.([]any)
+	if xIsList || yIsList {
+		return slices.EqualFunc(x, y, func(a, b any) bool { return amountsTo(a, b, optional) })
+	}
+	return stated == had || stated == nil && had == ""
+}
+
+// CurrentTest tells whether a workload's pod was made from the template that it has now. Without
+// a ReplicaSet to go by, it takes every pod to have been made from that of before.
+func CurrentTest(inv *inventory.Inventory, obj, before kinds.Object) func(*inventory.Pod) bool {
+	unchanged, byOwner := !Changed(before, obj), map[inventory.Owner]bool{}
+	return func(p *inventory.Pod) bool {
+		set := inventory.Get[*appsv1.ReplicaSet](inv, p.Namespace, p.Owner.Name)
+		if kinds.Of(obj) != kinds.Deployment || set == nil || set.Spec.Template.Spec.Containers == nil || kinds.HandWritten(set) {
+			return unchanged
+		}
+		if _, known := byOwner[p.Owner]; !known {
+			byOwner[p.Owner] = !Changed(set, obj)
+		}
+		return byOwner[p.Owner]
+	}
 }

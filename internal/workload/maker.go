@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -44,20 +45,22 @@ func NewMaker(inv *inventory.Inventory, obj, before kinds.Object) *Maker {
 	if node := template.Spec.NodeName; node != "" {
 		daemon.Pin(m.model, node) // so that a node without room for it shows
 	}
-	var newest *v1.Pod
-	for _, pod := range inventory.Objects(Active(inv, obj)) {
+	pods := Active(inv, obj)
+	if pod := newest(pods); pod != nil && before != nil && !kinds.HandWritten(pod) {
+		m.addInjected(&pod.Spec, &kinds.TemplateOf(before).Spec)
+	}
+	isCurrent := CurrentTest(inv, obj, before)
+	m.setOwner(newest(slices.DeleteFunc(pods, func(p *inventory.Pod) bool { return !isCurrent(p) })))
+	return m
+}
+
+func newest(pods []*inventory.Pod) (newest *v1.Pod) {
+	for _, pod := range inventory.Objects(pods) {
 		if newest == nil || pod.CreationTimestamp.After(newest.CreationTimestamp.Time) {
 			newest = pod
 		}
 	}
-	if newest != nil && before != nil && !kinds.HandWritten(newest) {
-		m.addInjected(&newest.Spec, &kinds.TemplateOf(before).Spec)
-	}
-	if before != obj && Changed(before, obj) {
-		newest = nil
-	}
-	m.setOwner(newest)
-	return m
+	return newest
 }
 
 // addInjected copies the containers that a webhook must have added to a pod.
@@ -135,8 +138,16 @@ func (m *Maker) Next() *v1.Pod {
 // PodName returns the name of a StatefulSet's pod, counting from 0.
 func PodName(set *appsv1.StatefulSet, n int) string { return set.Name + "-" + ordinal(set, n) }
 
-func ordinal(set *appsv1.StatefulSet, n int) string {
-	return strconv.Itoa(n + int(cmp.Or(set.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start))
+// Position is the inverse of [PodName].
+func Position(set *appsv1.StatefulSet, name string) (n int, ok bool) {
+	n, err := strconv.Atoi(strings.TrimPrefix(name, set.Name+"-"))
+	return n - firstOrdinal(set), err == nil && n >= firstOrdinal(set)
+}
+
+func ordinal(set *appsv1.StatefulSet, n int) string { return strconv.Itoa(firstOrdinal(set) + n) }
+
+func firstOrdinal(set *appsv1.StatefulSet) int {
+	return int(cmp.Or(set.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
 }
 
 // Nth makes a StatefulSet's pod, counting from 0.

@@ -112,3 +112,29 @@ func Available(pod *v1.Pod) bool {
 	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodPending &&
 		!slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue })
 }
+
+// Hindrance says why a workload is not creating the pods that it might be expected to, or returns "".
+func Hindrance(obj kinds.Object) string {
+	const failure = "ReplicaFailure"
+	var refusal string
+	switch obj := obj.(type) {
+	case *appsv1.Deployment:
+		if i := slices.IndexFunc(obj.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == failure }); i >= 0 {
+			refusal = obj.Status.Conditions[i].Message
+		}
+	case *appsv1.ReplicaSet:
+		if i := slices.IndexFunc(obj.Status.Conditions, func(c appsv1.ReplicaSetCondition) bool { return c.Type == failure }); i >= 0 {
+			refusal = obj.Status.Conditions[i].Message
+		}
+	case *v1.ReplicationController:
+		if i := slices.IndexFunc(obj.Status.Conditions, func(c v1.ReplicationControllerCondition) bool { return c.Type == failure }); i >= 0 {
+			refusal = obj.Status.Conditions[i].Message
+		}
+	}
+	if refusal != "" {
+		return Name(obj) + " cannot create pods: " + refusal
+	} else if Replicas(obj) == 0 {
+		return Name(obj) + " wants no pods: it is scaled to 0, suspended or finished."
+	}
+	return ""
+}

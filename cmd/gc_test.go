@@ -1,0 +1,97 @@
+package cmd_test
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	. "github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/testcluster"
+)
+
+var gcSeed = flag.Uint64("gc.seed", 1, "the seed of TestGCRemovesWhatTheRealCollectorDoes")
+
+// litter makes the same pods on any server. Each cohort is older than the next, and its names come later.
+func litter(t *testing.T, c *testcluster.Cluster, r Random) {
+	const outOfService = v1.TaintNodeOutOfService
+	c.Create(t, Node("healthy").Condition(v1.NodeReady, v1.ConditionTrue), Node("unready"), Node("dead").Taint(outOfService, v1.TaintEffectNoExecute),
+		Node("tainted").Condition(v1.NodeReady, v1.ConditionTrue).Taint(outOfService, v1.TaintEffectNoSchedule))
+	for _, cohort := range []string{"z", "m", "a"} {
+		var pod *v1.Pod
+		for i := range 40 {
+			pod = Pod(fmt.Sprintf("%s-%02d", cohort, i)).In(Pick(r, "default", "shop")).On(Pick(r, "healthy", "healthy", "unready", "dead", "tainted", "gone", "")).Build()
+			isDeleted, pods := r.OneIn(3), c.Client.CoreV1().Pods(pod.Namespace)
+			if r.OneIn(5) || isDeleted && pod.Spec.NodeName == "" {
+				pod.Finalizers = []string{"example.com/hold"}
+			}
+			pod = must(pods.Create(t.Context(), pod, metav1.CreateOptions{}))
+			pod.Status.Phase, pod.Status.Reason = Pick(r, v1.PodPending, v1.PodRunning, v1.PodSucceeded, v1.PodFailed, v1.PodFailed), Pick(r, "", "", "Evicted")
+			if must(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})); isDeleted {
+				must(0, pods.Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
+			}
+		}
+		testcluster.Eventually(t, "the next second", func() bool { return time.Since(pod.CreationTimestamp.Time) > time.Second })
+	}
+}
+
+// remains describes the pods that are left. Those with finalizers show how they were marked.
+func remains(t *testing.T, c *testcluster.Cluster) (lines []string) {
+	for _, pod := range must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items {
+		isTarget := slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget && c.Reason == "DeletionByPodGC" })
+		isForced := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+		lines = append(lines, fmt.Sprint(pod.Name, " on ", pod.Spec.NodeName, ": ", pod.Status.Phase, ", forced ", isForced, ", target ", isTarget))
+	}
+	return lines
+}
+
+// The real collector takes a minute over orphans, and has no flag for that.
+func TestGCRemovesWhatTheRealCollectorDoes(t *testing.T) {
+	t.Parallel()
+	const threshold = "35"
+	ours, theirs := startWithNamespaces(t), startWithNamespaces(t)
+	litter(t, theirs, NewRandom(*gcSeed, 0))
+	theirs.RunControllers(t, "podgc", "--terminated-pod-gc-threshold", threshold)
+	litter(t, ours, NewRandom(*gcSeed, 0))
+
+	before, gc := remains(t, ours), []string{"gc", "--terminated-pod-threshold", threshold, "--quarantine=1s", "--kubeconfig", ours.Kubeconfig}
+	listed := decode[report.Sweep](t, berth(t, append(gc, "-o", "json")...))
+	wantAll(t, fmt.Sprint(listed), "excess", "orphaned", "unassigned", "outOfService")
+	if !slices.Equal(before, remains(t, ours)) {
+		t.Error("pods were changed without --delete")
+	}
+	for _, p := range decode[report.Sweep](t, berth(t, append(gc, "-o", "json", "-n", "shop", "--quarantine=0")...)).Pods {
+		if !strings.HasPrefix(p.Pod, "shop/") {
+			t.Errorf("-n shop lists %s", p.Pod)
+		}
+	}
+	if got := berth(t, append(gc, "--delete")...); got.status != 0 || !strings.HasSuffix(got.stderr, fmt.Sprintf("%d deleted\n", len(listed.Pods))) {
+		t.Errorf("%d pods were listed, and --delete gives %+v", len(listed.Pods), got)
+	}
+	left, diff := remains(t, ours), ""
+	defer func() { t.Log("-berth +kube-controller-manager:\n", diff) }()
+	testcluster.EventuallyWithin(t, 3*time.Minute, "the real collector to leave the same", func() bool {
+		diff = cmp.Diff(left, remains(t, theirs))
+		return diff == ""
+	})
+}
+
+func gcRunsUntilStopped(t *testing.T, c *testcluster.Cluster) {
+	p := process{testcluster.Run(t, "berth", "gc", "--interval=50ms", "--quarantine=100ms", "--delete", "-l", "litter", "--kubeconfig", c.Kubeconfig)}
+	c.Create(t, Pod("spared").On("gone"), Pod("orphan").Labels("litter=yes").On("gone"))
+	p.awaitLog(t, "1 deleted")
+	p.Stop(t)
+	if status := decode[report.Status](t, berth(t, "status", "-o", "json", "--kubeconfig", c.Kubeconfig)); status.Pods.Orphaned != 1 {
+		t.Errorf("one orphan should be left, and the status is %+v", status.Pods)
+	}
+	if got := berth(t, "gc", "--delete", "--quarantine=0", "--kubeconfig", grant(t, c, "onlooker", "get", "list", "watch")); got.status != 1 || !strings.Contains(got.stderr, "cannot delete default/spared") {
+		t.Errorf("without the right to delete: %+v", got)
+	}
+}

@@ -1,0 +1,32 @@
+package cmd
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/internal/subject"
+)
+
+// scopeFlags are -l and -A, and kubectl's flags for -n.
+type scopeFlags struct {
+	kube          *genericclioptions.ConfigFlags
+	selector      string
+	allNamespaces bool
+}
+
+func (f *scopeFlags) addTo(c *cobra.Command) {
+	c.Flags().StringVarP(&f.selector, "selector", "l", "", "take only what has these labels")
+	c.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "take every namespace, whatever -n says")
+}
+
+func (f *scopeFlags) scope() (subject.Scope, error) {
+	selector, err := labels.Parse(f.selector)
+	if err != nil {
+		return subject.Scope{}, usageError("-l takes a label selector, such as app=web: " + err.Error())
+	}
+	return subject.Scope{Namespace: *f.kube.Namespace, Home: cmp.Or(*f.kube.Namespace, metav1.NamespaceDefault), All: f.allNamespaces, Selector: selector}, nil
+}

@@ -1,0 +1,87 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/progress"
+	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/status"
+	"github.com/berth-scheduler/berth/listers"
+)
+
+type statusFlags struct {
+	scopeFlags
+	files  []string
+	by     string
+	output report.Flag
+}
+
+func newStatus(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	f := &statusFlags{scopeFlags: scopeFlags{kube: kube}}
+	c := &cobra.Command{
+		Use:   "status",
+		Short: "Sum up a cluster's nodes, use and pods",
+		Long: `Status counts nodes by health, and pods by how far scheduling has taken them, and shows
+what is requested against what is allocatable. -n and -l narrow the counts of pods. It only reads.`,
+		Example: "  berth status --by topology.kubernetes.io/zone\n  berth status -f cluster.json -o json",
+		Args:    cobra.NoArgs,
+		RunE:    func(c *cobra.Command, _ []string) error { return f.show(c) },
+	}
+	f.addTo(c)
+	addFilesFlag(c, &f.files)
+	c.Flags().StringVar(&f.by, "by", "", "also take the nodes by the values of this `label`")
+	c.Flags().VarP(&f.output, "output", "o", f.output.Choices()+" (default a table)")
+	return c
+}
+
+func (f *statusFlags) show(c *cobra.Command) error {
+	scope, err := f.scope()
+	if err != nil {
+		return err
+	}
+	meter := startMeter(c)
+	defer meter.Stop()
+	ctx, stop := context.WithCancel(c.Context())
+	defer stop()
+	registry, gaps, err := f.open(ctx, c, meter)
+	if err != nil {
+		return err
+	}
+	result, err := status.Of(ctx, registry, scope, f.by)
+	if err != nil {
+		return err
+	}
+	result.Gaps = gaps
+	warnOfGaps(c, gaps)
+	return result.Write(c.OutOrStdout(), f.output.Format)
+}
+
+func (f *statusFlags) open(ctx context.Context, c *cobra.Command, meter *progress.Meter) (*listers.Registry, []inventory.Gap, error) {
+	if len(f.files) == 0 {
+		client, err := connectQuietly(f.kube)
+		meter.Begin("Listing nodes and pods", 0)
+		return factory.NewConfigFactory(client, factory.Options{}).NewListers(ctx), nil, err
+	}
+	inv := inventory.New(clock.RealClock{}, keepAll)
+	if err := loadFiles(c, f.files, inv, meter); err != nil {
+		return nil, nil, err
+	} else if err := refuseIfBlind(inv); err != nil {
+		return nil, nil, err
+	}
+	var objects []runtime.Object
+	for _, node := range inventory.List[*v1.Node](inv, "") {
+		objects = append(objects, node)
+	}
+	for _, p := range inv.Pods("", func(*inventory.Pod) bool { return true }) {
+		objects = append(objects, p.Object())
+	}
+	return listers.FromObjects(objects...), inv.Coverage().Gaps, nil
+}

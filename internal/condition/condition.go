@@ -1,0 +1,26 @@
+// Package condition reads the conditions of pods and nodes. Start at [Unscheduled] and [Healthy].
+package condition
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Unscheduled returns a pod's PodScheduled=False, or nil.
+func Unscheduled(pod *v1.Pod) *v1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse }); i >= 0 {
+		return &pod.Status.Conditions[i]
+	}
+	return nil
+}
+
+// Holds reports whether a node's condition is True.
+func Holds(node *v1.Node, kind v1.NodeConditionType) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == kind && c.Status == v1.ConditionTrue })
+}
+
+// Healthy reports whether a node is Ready, and its network is not known to be unavailable.
+func Healthy(node *v1.Node) bool {
+	return Holds(node, v1.NodeReady) && !Holds(node, v1.NodeNetworkUnavailable)
+}
