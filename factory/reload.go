@@ -75,14 +75,13 @@ func (s *session) watchAlso(ctx context.Context, kinds []algorithm.Kind) error {
 		running.Go(func() { f.run(watching, s.factory.client) })
 	}
 
-	var err error
 	began := time.Now()
-	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (done bool, _ error) { // err says more
-		err = unready(added)
+	isDecided := func() bool {
 		forbidden := slices.ContainsFunc(added, func(f *feed) bool { return f.forbiddenVerbs() != "" })
-		done = err == nil || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace
-		return done, nil
-	})
+		return unready(added) == nil || watching.Err() != nil || forbidden && time.Since(began) > forbiddenGrace
+	}
+	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return isDecided(), nil }) // unready says more
+	err := unready(added)
 	if err != nil {
 		stop()
 		running.Wait()

@@ -97,20 +97,19 @@ func (c *Collector) excess(finished []*v1.Pod) (due []doomed) {
 	if c.Threshold <= 0 || len(finished) <= c.Threshold {
 		return nil
 	}
-	state := func(pod *v1.Pod) (rank int, text string) {
-		if pod.Status.Phase == v1.PodFailed && pod.Status.Reason == "Evicted" {
-			return 0, "was evicted"
+	const evicted = "Evicted"
+	state := func(pod *v1.Pod) string {
+		if pod.Status.Phase == v1.PodFailed && pod.Status.Reason == evicted {
+			return evicted
 		}
-		return 1, "has " + string(pod.Status.Phase)
+		return string(pod.Status.Phase)
 	}
+	rank := func(pod *v1.Pod) int { return map[string]int{evicted: -1}[state(pod)] }
 	slices.SortStableFunc(finished, func(a, b *v1.Pod) int {
-		x, _ := state(a)
-		y, _ := state(b)
-		return cmp.Or(x-y, a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(rank(a)-rank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for _, pod := range finished[:len(finished)-c.Threshold] {
-		_, text := state(pod)
-		due = append(due, doomed{pod, excess, fmt.Sprintf("it %s, and only %d of %d finished pods may stay", text, c.Threshold, len(finished))})
+		due = append(due, doomed{pod, excess, fmt.Sprintf("it is %s, and only %d of %d finished pods may stay", state(pod), c.Threshold, len(finished))})
 	}
 	return due
 }

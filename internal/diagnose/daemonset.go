@@ -31,11 +31,11 @@ func (j Judge) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (report.Daem
 		var waiting *v1.Pod
 		for _, pod := range step.Pods {
 			node.Pods = append(node.Pods, algorithm.IDOf(pod).String())
-			if algorithm.Finished(pod) || pod.DeletionTimestamp != nil {
-				continue
-			} else if pod.Spec.NodeName != "" {
+			switch {
+			case algorithm.Finished(pod) || pod.DeletionTimestamp != nil:
+			case pod.Spec.NodeName != "":
 				node.Running, node.Why = true, cmp.Or(node.Why, notStarted(pod))
-			} else if !slices.ContainsFunc(step.Delete, func(d daemon.Deletion) bool { return d.Pod == pod }) {
+			case !slices.ContainsFunc(step.Delete, func(d daemon.Deletion) bool { return d.Pod == pod }):
 				waiting = pod
 			}
 		}

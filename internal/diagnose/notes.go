@@ -80,11 +80,12 @@ func notStarted(pod *v1.Pod) string {
 func (j Judge) unboundClaim(namespace, name string) string {
 	inv := j.Inventory
 	claim := inventory.Get[*v1.PersistentVolumeClaim](inv, namespace, name)
-	if claim == nil && (inventory.Lacks[*v1.PersistentVolumeClaim](inv) || slices.Contains(inv.Coverage().Forbidden, string(algorithm.PersistentVolumeClaims))) {
+	switch {
+	case claim == nil && (inventory.Lacks[*v1.PersistentVolumeClaim](inv) || slices.Contains(inv.Coverage().Forbidden, string(algorithm.PersistentVolumeClaims))):
 		return fmt.Sprintf("Its claim %s was not found, but may exist: not all claims could be read.", name)
-	} else if claim == nil {
+	case claim == nil:
 		return fmt.Sprintf("Its claim %s was not found.", name)
-	} else if claim.Annotations[volume.AnnBindCompleted] != "" {
+	case claim.Annotations[volume.AnnBindCompleted] != "":
 		return ""
 	}
 	className := volume.GetPersistentVolumeClaimClass(claim)
