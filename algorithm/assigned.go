@@ -34,6 +34,7 @@ type AssignedPod struct {
 	assumed     bool // placed here, but not yet seen bound
 	starting    bool
 	Priority    int32
+	slot        int32 // of its node, while that is charged with it; or else -1
 
 	nonZeroCPU, nonZeroMemory int64
 	lineage                   lineage
@@ -131,7 +132,7 @@ func (c *Cluster) setPod(p *AssignedPod) bool {
 		p.NodeName, n.pods = n.Name, append(n.pods, p) // one copy of the name
 		c.charge(p, n.slot, +1)
 	} else {
-		c.stranded[p.NodeName] = append(c.stranded[p.NodeName], p)
+		p.slot, c.stranded[p.NodeName] = -1, append(c.stranded[p.NodeName], p)
 	}
 	return true
 }
@@ -156,6 +157,9 @@ func (c *Cluster) deletePod(id PodID) bool {
 
 // charge adds a pod to (sign +1) or takes it from (-1) all that is kept per node.
 func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
+	if p.slot = slot; sign < 0 {
+		p.slot = -1
+	}
 	c.chargeResources(p, slot, sign)
 	c.chargeFamilies(p, slot, sign)
 	for _, term := range p.terms {

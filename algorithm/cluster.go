@@ -22,6 +22,7 @@ type Cluster struct {
 
 	// Each node has a slot, a small number that indexes all that is kept per node.
 	nodes      []Node
+	nameHashes []uint64
 	slots      map[string]int32
 	freeSlots  []int32
 	live       NodeSet

@@ -10,7 +10,8 @@ type column struct {
 	recency
 	known  NodeSet // the nodes whose answer stands
 	fits   NodeSet // a filter's answers
-	scores []int64 // a scorer's answers
+	points []uint8 // a scorer's, from 0 to MaxScore
+	raw    []int64 // a scorer's, to be normalised
 	read   uint64  // the change log's end when known was last right
 	bytes  int     // 0 until the key is seen for the second time
 }
@@ -19,16 +20,26 @@ type columnKey struct {
 	rule  *string // the address of its name in its profile; nil for View.Select
 	scope scope
 	key   any
+	width width
 }
+
+// A width is the number of bits in one node's answer.
+type width int
+
+const (
+	bitAnswers   width = 1
+	pointAnswers width = 8
+	rawAnswers   width = 64
+)
 
 // column returns the up-to-date column for what a rule reads, or nil if its
 // answers are not kept. Many keys are seen only once, so the first sighting
 // only leaves a note.
-func (c *Cluster) column(rule *string, reads Reads, bitsPerNode int) *column {
-	if reads.scope != nodeObject && reads.scope != nodeAndPods || c.exhaustive {
+func (c *Cluster) column(rule *string, reads Reads, w width) *column {
+	if !reads.hasKey() || c.exhaustive {
 		return nil
 	}
-	key := columnKey{rule, reads.scope, reads.key}
+	key := columnKey{rule, reads.scope, reads.key, w}
 	col := c.columns[key]
 	if col == nil {
 		col = &column{}
@@ -38,7 +49,7 @@ func (c *Cluster) column(rule *string, reads Reads, bitsPerNode int) *column {
 	}
 	col.touch()
 
-	if growth := len(c.nodes)*(bitsPerNode+1)/8 + 1 - col.bytes; growth > 0 {
+	if growth := len(c.nodes)*(int(w)+1)/8 + 1 - col.bytes; growth > 0 {
 		if c.columnBytes+growth > maxColumnBytes {
 			return nil
 		}
@@ -54,4 +65,45 @@ func (c *Cluster) column(rule *string, reads Reads, bitsPerNode int) *column {
 	}
 	col.read = log.end
 	return col
+}
+
+// points returns, by slot, what a scorer that needs no normalising gives some nodes.
+func (v *View) points(rule *string, scorer Scorer, among candidates) []uint8 {
+	c := v.cluster
+	store, unjudged := &c.scratch.points, among
+	col := c.column(rule, scorer.Reads, pointAnswers)
+	if col != nil {
+		store, unjudged = &col.points, v.candidates(among.Minus(col.known))
+	}
+	*store = grown(*store, len(c.nodes))
+	points, nodes := *store, c.nodes
+	for _, slot := range unjudged.slots {
+		score := scorer.Score(&nodes[slot])
+		if points[slot] = uint8(score); uint64(score) > MaxScore {
+			v.Fail(checkRange(score))
+		}
+	}
+	if col != nil && v.err == nil {
+		col.known.addAll(unjudged.NodeSet)
+	}
+	return points
+}
+
+// rawScores is like points, for any scorer.
+func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 {
+	c := v.cluster
+	store, unjudged := &c.scratch.raw, among
+	col := c.column(rule, scorer.Reads, rawAnswers)
+	if col != nil {
+		store, unjudged = &col.raw, v.candidates(among.Minus(col.known))
+	}
+	*store = grown(*store, len(c.nodes))
+	raw := *store
+	for _, slot := range unjudged.slots {
+		raw[slot] = scorer.Score(&c.nodes[slot])
+	}
+	if col != nil && v.err == nil {
+		col.known.addAll(unjudged.NodeSet)
+	}
+	return raw
 }

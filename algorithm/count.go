@@ -3,6 +3,7 @@ package algorithm
 import (
 	"cmp"
 	"iter"
+	"math/bits"
 	"slices"
 	"strconv"
 )
@@ -21,6 +22,8 @@ type PodQuery struct {
 type Count struct {
 	nonZero []slotCount // sorted by slot
 	counts  func(*AssignedPod) bool
+	// planes, once asked for, has the numbers again: the ith is the nodes whose number has bit i.
+	planes []NodeSet
 }
 
 type slotCount struct {
@@ -52,8 +55,34 @@ func (c *Count) add(slot int32, pods int64) {
 	if !ok {
 		c.nonZero = slices.Insert(c.nonZero, i, slotCount{slot: slot})
 	}
+	before := c.nonZero[i].pods
+	if c.planes != nil {
+		c.flip(slot, before^(before+int32(pods)))
+	}
 	if c.nonZero[i].pods += int32(pods); c.nonZero[i].pods == 0 {
 		c.nonZero = slices.Delete(c.nonZero, i, i+1)
+	}
+}
+
+func (c *Count) bitPlanes() []NodeSet {
+	if c.planes == nil {
+		for _, e := range c.nonZero {
+			c.flip(e.slot, e.pods)
+		}
+	}
+	return c.planes
+}
+
+func (c *Count) flip(slot, changed int32) {
+	c.planes = grown(c.planes, bits.Len32(uint32(changed)))
+	for i := range c.planes {
+		if plane := &c.planes[i]; changed>>i&1 == 0 {
+			continue
+		} else if plane.has(slot) {
+			plane.remove(slot)
+		} else {
+			plane.add(slot)
+		}
 	}
 }
 
@@ -115,16 +144,25 @@ func (c *Cluster) buildCount(q PodQuery) *keptCount {
 	count := &keptCount{query: q}
 	count.counts = func(p *AssignedPod) bool { return c.matchesQuery(q, p) }
 	count.marks = c.countIndex.add(count, c.groups, q.Selectors...)
+	var slots []int32
 	for _, m := range count.marks {
 		for _, g := range c.groups.byMark[m] {
 			if !c.matchesQuery(PodQuery{Selectors: q.Selectors}, g.pods[0]) {
 				continue
 			}
 			for _, p := range g.pods {
-				if slot, ok := c.slots[p.NodeName]; ok && q.admits(p) {
-					count.add(slot, 1)
+				if p.slot >= 0 && q.admits(p) {
+					slots = append(slots, p.slot)
 				}
 			}
+		}
+	}
+	slices.Sort(slots)
+	for _, slot := range slots {
+		if last := len(count.nonZero) - 1; last >= 0 && count.nonZero[last].slot == slot {
+			count.nonZero[last].pods++
+		} else {
+			count.nonZero = append(count.nonZero, slotCount{slot, 1})
 		}
 	}
 	return count

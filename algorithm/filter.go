@@ -86,23 +86,24 @@ func (v *View) filter(ctx context.Context, profile *Profile, p *Pod, among NodeS
 func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, among NodeSet) NodeSet {
 	c := v.cluster
 	c.trace.noteReads(reads)
-	fits, unjudged := NodeSet{}, among
-	col := c.column(rule, reads, 1)
-	switch {
-	case col != nil:
-		fits, unjudged = col.fits, among.Minus(col.known)
-	case reads.scope == perDomain && !c.exhaustive:
-		var groups [][]int32
-		groups, unjudged = c.split(reads, among)
-		fits.addAll(among)
-		typical := among.Minus(unjudged)
-		for _, group := range groups {
-			if slot := firstAmong(group, typical); slot >= 0 && check(&c.nodes[slot]) != Fits {
-				for _, slot := range group {
-					fits.remove(slot)
-				}
-			}
+	if s := reads.stricter; s != nil && !c.exhaustive {
+		reads.stricter = nil
+		doubtful := among.Minus(v.passing(rule, s.Reads, s.Check, among))
+		if doubtful.isEmpty() {
+			return among
 		}
+		return among.Minus(doubtful.Minus(v.passing(rule, reads, check, doubtful)))
+	}
+	var fits NodeSet
+	classes, unjudged := c.classify(reads, among)
+	for _, class := range classes {
+		if check(&c.nodes[class.first()]) == Fits {
+			fits.addAll(class)
+		}
+	}
+	col := c.column(rule, reads, bitAnswers)
+	if col != nil {
+		fits, unjudged = col.fits, among.Minus(col.known)
 	}
 
 	fits.addAll(unjudged)

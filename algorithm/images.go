@@ -1,47 +1,68 @@
 package algorithm
 
-import (
-	"slices"
+import "slices"
 
-	v1 "k8s.io/api/core/v1"
-)
+// imageIndex has each image name that some node reports.
+type imageIndex map[string]*heldImage
 
-// imageIndex lists, for each image name, the sizes that nodes report for it.
-type imageIndex map[string][]imageSize
+type heldImage struct {
+	holders NodeSet
+	sizes   []imageSize
+}
 
 type imageSize struct {
 	bytes   int64
 	holders int
 }
 
-// Image returns the size of the image with exactly this name, and the number of
-// nodes that hold it. Where nodes disagree on the size, the largest counts.
-func (v *View) Image(name string) (bytes int64, holders int) {
-	for _, size := range v.cluster.images[name] {
-		bytes, holders = max(bytes, size.bytes), holders+size.holders
+// Image returns the size of the image with exactly this name, and the nodes
+// that hold it. Where they disagree on the size, the largest counts.
+func (v *View) Image(name string) (bytes int64, holders NodeSet) {
+	image := v.cluster.images[name]
+	if image == nil {
+		return 0, NodeSet{}
 	}
-	return bytes, holders
+	for _, size := range image.sizes {
+		bytes = max(bytes, size.bytes)
+	}
+	return bytes, image.holders
 }
 
-// add counts a node's images in (sign +1) or out (-1).
-func (index imageIndex) add(node *v1.Node, sign int) {
-	seen := make(map[string]bool, 2*len(node.Status.Images))
-	for _, image := range node.Status.Images {
-		for _, name := range image.Names {
-			if !seen[name] {
-				seen[name] = true
-				index.addHolder(name, image.SizeBytes, sign)
+// add counts a node's images in. Of a name that it repeats, the first size counts.
+func (index imageIndex) add(n *Node) {
+	for _, reported := range n.Status.Images {
+		for _, name := range reported.Names {
+			image := index[name]
+			if image == nil {
+				image = &heldImage{}
+				index[name] = image
+			}
+			if !image.holders.Has(n) {
+				image.holders.add(n.slot)
+				image.count(reported.SizeBytes, +1)
 			}
 		}
 	}
 }
 
-func (index imageIndex) addHolder(name string, bytes int64, sign int) {
-	sizes := index[name]
-	i := slices.IndexFunc(sizes, func(s imageSize) bool { return s.bytes == bytes })
+func (index imageIndex) remove(n *Node) {
+	for _, reported := range n.Status.Images {
+		for _, name := range reported.Names {
+			if image := index[name]; image != nil && image.holders.Has(n) {
+				image.holders.remove(n.slot)
+				if image.count(reported.SizeBytes, -1); len(image.sizes) == 0 {
+					delete(index, name)
+				}
+			}
+		}
+	}
+}
+
+func (image *heldImage) count(bytes int64, sign int) {
+	i := slices.IndexFunc(image.sizes, func(s imageSize) bool { return s.bytes == bytes })
 	if i < 0 {
-		index[name] = append(sizes, imageSize{bytes, sign})
-	} else if sizes[i].holders += sign; sizes[i].holders == 0 {
-		removeFrom(index, name, sizes[i])
+		image.sizes = append(image.sizes, imageSize{bytes, sign})
+	} else if image.sizes[i].holders += sign; image.sizes[i].holders == 0 {
+		image.sizes = slices.Delete(image.sizes, i, i+1)
 	}
 }

@@ -16,12 +16,11 @@ import (
 type Node struct {
 	*v1.Node
 
-	slot     int32
-	serial   uint64 // the cluster's nodesAdded, counting this one
-	version  string // the resource version that the object lacks
-	nameHash uint64
-	pods     []*AssignedPod
-	cluster  *Cluster
+	slot    int32
+	serial  uint64 // the cluster's nodesAdded, counting this one
+	version string // the resource version that the object lacks
+	pods    []*AssignedPod
+	cluster *Cluster
 }
 
 // Pods returns the node's pods, in no particular order.
@@ -103,15 +102,15 @@ func (c *Cluster) addSlot(name string) *Node {
 	if last := len(c.freeSlots) - 1; last >= 0 {
 		slot, c.freeSlots = c.freeSlots[last], c.freeSlots[:last]
 	} else {
-		c.nodes = append(c.nodes, Node{})
+		c.nodes, c.nameHashes = append(c.nodes, Node{}), append(c.nameHashes, 0)
 	}
-	c.slots[name] = slot
+	c.slots[name], c.nameHashes[slot] = slot, hashOf(name)
 	c.live.add(slot)
 	c.located = location{}
 	c.nodesAdded++
 
 	n := &c.nodes[slot]
-	*n = Node{slot: slot, serial: c.nodesAdded, nameHash: hashOf(name), pods: c.stranded[name], cluster: c}
+	*n = Node{slot: slot, serial: c.nodesAdded, pods: c.stranded[name], cluster: c}
 	delete(c.stranded, name)
 	for _, p := range n.pods {
 		c.charge(p, slot, +1)
@@ -122,7 +121,7 @@ func (c *Cluster) addSlot(name string) *Node {
 // indexNode records what is derived from a node's object, and unindexNode undoes it.
 func (c *Cluster) indexNode(n *Node) {
 	c.addAllocatable(n, +1)
-	c.images.add(n.Node, +1)
+	c.images.add(n)
 	for _, p := range c.partitions {
 		p.add(n)
 	}
@@ -132,7 +131,7 @@ func (c *Cluster) indexNode(n *Node) {
 
 func (c *Cluster) unindexNode(n *Node) {
 	c.addAllocatable(n, -1)
-	c.images.add(n.Node, -1)
+	c.images.remove(n)
 	for _, p := range c.partitions {
 		p.remove(n)
 	}

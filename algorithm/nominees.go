@@ -66,9 +66,9 @@ func (v *View) Nominees(p *Pod) iter.Seq2[*AssignedPod, *Node] {
 // keepRoomForNominees strikes off the nodes that pass only without their nominees.
 func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
 	refusals := map[*string]map[string]Reason{} // by rule, then node
-	for name := range v.cluster.nominees {
-		n, ahead := v.cluster.node(name), v.cluster.nomineesAhead(list.pod, name)
-		if n == nil || ahead == nil || !list.feasible.Has(n) {
+	for _, n := range v.cluster.nominatedAmong(list.feasible) {
+		name, ahead := n.Name, v.cluster.nomineesAhead(list.pod, n.Name)
+		if ahead == nil {
 			continue
 		}
 		func() {
@@ -89,6 +89,24 @@ func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
 			list.strike(v, from, refusalsIn(refusals[from.rule]))
 		}
 	}
+}
+
+// nominatedAmong returns the nodes of a set that have nominees, by way of the fewer of the two.
+func (c *Cluster) nominatedAmong(set NodeSet) (nodes []*Node) {
+	if set.Len() < len(c.nominees) {
+		for _, slot := range c.scratch.list(set) {
+			if n := &c.nodes[slot]; c.nominees[n.Name] != nil {
+				nodes = append(nodes, n)
+			}
+		}
+		return nodes
+	}
+	for name := range c.nominees {
+		if n := c.node(name); n != nil && set.Has(n) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
 }
 
 func describePods(pods []*AssignedPod) string {

@@ -31,7 +31,7 @@ func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]in
 	err := c.judge(func(v *View) {
 		defer c.suppose(offer)()
 		slots, offered := c.locate(offer.Nodes)
-		totals := v.totals(ctx, profile, p, v.candidates(offered), true)
+		totals, _ := v.totals(ctx, profile, p, v.candidates(offered), true)
 		for i, slot := range slots {
 			if ranks[i] = NotRanked; slot != noSlot {
 				ranks[i] = totals[slot]

@@ -2,8 +2,8 @@ package algorithm
 
 import (
 	"context"
-	"hash/fnv"
 	"math"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,12 +27,30 @@ type Placement struct {
 // Otherwise the highest total score does, and the seed decides ties. The error is
 // a rule's or an extender's fault: a pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
-	var out Placement
-	err := c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) { out = v.place(ctx, list, seed) })
+	out, err := c.placeAsNominated(ctx, profile, pod)
+	if out.Node == "" && err == nil {
+		err = c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) { out = v.place(ctx, list, seed) })
+	}
 	if err != nil {
 		return Placement{}, err
 	}
 	return out, nil
+}
+
+// placeAsNominated tries a pod's nominated node alone, which saves weighing the nominees of all the others.
+func (c *Cluster) placeAsNominated(ctx context.Context, profile *Profile, pod *v1.Pod) (out Placement, err error) {
+	if pod.Status.NominatedNodeName == "" || profile.extendersFor(pod) != nil {
+		return out, nil
+	}
+	p := NewPod(pod)
+	err = c.judge(func(v *View) {
+		if n := c.nominatedNode(p); n != nil {
+			if list := v.admit(ctx, profile, p, setOf(n)); v.err == nil && list.feasible.Has(n) {
+				out = v.place(ctx, list, 0)
+			}
+		}
+	})
+	return out, err
 }
 
 func (v *View) place(ctx context.Context, list *shortlist, seed uint64) Placement {
@@ -57,13 +75,47 @@ func (v *View) highestScoring(ctx context.Context, list *shortlist, seed uint64)
 	if len(feasible.slots) == 1 {
 		return &c.nodes[feasible.slots[0]]
 	}
-	totals := v.totals(ctx, list.profile, list.pod, feasible, c.exhaustive)
+	totals, left := v.totals(ctx, list.profile, list.pod, feasible, c.exhaustive)
 	for _, o := range list.advice.opinions {
 		for _, slot := range feasible.slots {
 			totals[slot] += o.weightedScore(c.nodes[slot].Name)
 		}
 	}
+	for i, r := range left {
+		if i > 0 && v.err == nil { // before the first, there is seldom a lead to go by
+			feasible = v.contenders(feasible, totals, left[i:])
+		}
+		v.addScores(r.WeightedPriority, r.scorer, feasible, totals, false)
+	}
 	return c.best(totals, feasible.slots, lotsFor(list.pod, seed))
+}
+
+// contenders drops the nodes that would not draw level with the leader even on
+// full marks from the ratings that are left.
+func (v *View) contenders(among candidates, totals []int64, left []rating) candidates {
+	c := v.cluster
+	needed := int64(math.MinInt64)
+	for _, slot := range among.slots {
+		needed = max(needed, totals[slot])
+	}
+	leader := among.slots[slices.IndexFunc(among.slots, func(slot int32) bool { return totals[slot] == needed })]
+	for _, r := range left {
+		v.rule = &r.Name
+		score := r.scorer.Score(&c.nodes[leader])
+		if v.Fail(checkRange(score)); v.err != nil {
+			return among
+		}
+		needed -= r.Weight * (MaxScore - score)
+	}
+	kept := NodeSet{make([]uint64, len(among.words))}
+	for i, word := range among.words {
+		var high uint64
+		for j, total := range totals[min(i*64, len(totals)):min(i*64+64, len(totals))] {
+			high |= uint64(needed-1-total) >> 63 << (j & 63) // the sign, with no branch to guess
+		}
+		kept.words[i] = word & high
+	}
+	return v.candidates(kept)
 }
 
 // best returns the node with the highest total, and of those the one with the highest lot.
@@ -75,29 +127,10 @@ func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
 	)
 	for _, slot := range slots {
 		if total := totals[slot]; total >= top {
-			if lot := c.nodes[slot].lot(seed); total > top || lot > highLot {
+			if lot := c.lot(slot, seed); total > top || lot > highLot {
 				winner, top, highLot = slot, total, lot
 			}
 		}
 	}
 	return &c.nodes[winner]
-}
-
-// lot decides ties. It comes from the node's name, so that the choice is even and owes nothing to slots.
-func (n *Node) lot(seed uint64) uint64 { return scramble(n.nameHash ^ seed) }
-
-// lotsFor returns a seed that gives each pod other lots.
-func lotsFor(p *Pod, seed uint64) uint64 { return scramble(seed) ^ hashOf(p.Namespace+"/"+p.Name) }
-
-func hashOf(s string) uint64 {
-	h := fnv.New64a()
-	_, _ = h.Write([]byte(s)) // a hash never fails
-	return scramble(h.Sum64())
-}
-
-// scramble is a one-to-one mix in which each input bit affects the high output bits.
-func scramble(x uint64) uint64 {
-	const odd = 0x9e3779b97f4a7c15 // 2⁶⁴ over the golden ratio
-	x *= odd
-	return (x ^ x>>32) * odd
 }

@@ -1,12 +1,9 @@
 package algorithm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -113,21 +110,26 @@ func (v *View) mustWait(list *shortlist, rejection *Rejection) bool {
 // changed their victims, and the cluster may have moved on meanwhile.
 func (v *View) choose(ctx context.Context, list *shortlist, candidates []Candidate) Preemption {
 	c, priority := v.cluster, corev1helpers.PodPriority(list.pod.Pod)
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool {
-		return len(c.Victims) == 0 || slices.ContainsFunc(c.Victims, func(p AssignedPod) bool { return p.Priority >= priority })
-	})
 	preferences := v.preferences(ctx, list.profile, list.pod, v.All())
-	harmOf := func(candidate Candidate) harm {
-		h, n := candidate.harm(v.now), c.node(candidate.Node.Name)
+	type option struct {
+		*Candidate
+		harm harm
+	}
+	options := make([]option, 0, len(candidates))
+	for i := range candidates {
+		o := option{&candidates[i], candidates[i].harm(v.now)}
 		for _, preference := range preferences {
-			if n == nil || !preference.passing.Has(n) {
-				h.waivers++
+			if n := c.node(o.Node.Name); n == nil || !preference.passing.Has(n) {
+				o.harm.waivers++
 			}
 		}
-		return h
+		if len(o.Victims) > 0 && !slices.ContainsFunc(o.Victims, func(p AssignedPod) bool { return p.Priority >= priority }) {
+			options = append(options, o)
+		}
 	}
-	slices.SortStableFunc(candidates, func(a, b Candidate) int { return harmOf(a).compare(harmOf(b)) })
-	for _, best := range candidates {
+	for len(options) > 0 { // the first nearly always holds, so sorting would be a waste
+		best := slices.MinFunc(options, func(a, b option) int { return a.harm.compare(b.harm) })
+		options = slices.DeleteFunc(options, func(o option) bool { return o.Candidate == best.Candidate })
 		if slices.ContainsFunc(slices.Concat(best.Victims, best.Spared), func(p AssignedPod) bool { return c.pods[p.PodID] == nil }) {
 			return Preemption{Wait: true} // fewer victims may do now
 		}
@@ -154,33 +156,6 @@ func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemptio
 	defer v.cluster.suppose(Offer{Pod: p.Pod}, preemption.Victims...)()
 	n := v.cluster.node(preemption.Node)
 	return n != nil && v.admit(ctx, profile, p, setOf(n)).feasible.Has(n)
-}
-
-// harm is what evicting a candidate's victims costs, from the weightiest part down.
-type harm struct {
-	violations, highest, sum, victims int64
-	waivers                           int64     // of relaxed predicates, which never justify worse evictions
-	started                           time.Time // of the first to start among those of the highest priority
-}
-
-func (c *Candidate) harm(now time.Time) harm {
-	h := harm{violations: c.Violations, highest: math.MinInt64}
-	for _, p := range c.Victims {
-		if p.Preempted { // it goes in any case
-			continue
-		}
-		if priority := int64(p.Priority); priority > h.highest || priority == h.highest && p.startedBy(now).Before(h.started) {
-			h.highest, h.started = priority, p.startedBy(now)
-		}
-		h.sum += int64(p.Priority) - math.MinInt32 // so that each victim adds something
-		h.victims++
-	}
-	return h
-}
-
-func (h harm) compare(other harm) int {
-	return cmp.Or(cmp.Compare(h.violations, other.violations), cmp.Compare(h.highest, other.highest),
-		cmp.Compare(h.sum, other.sum), cmp.Compare(h.victims, other.victims), cmp.Compare(h.waivers, other.waivers), other.started.Compare(h.started))
 }
 
 // MarkPreempted records that a victim's eviction has begun, or has been given up.

@@ -10,6 +10,8 @@ type Reads struct {
 	// For Alike.
 	topology Topology
 	apart    []*Count
+
+	stricter *Filter
 }
 
 type scope uint8
@@ -47,6 +49,15 @@ func PerDomain(tallies ...*Tally) Reads {
 func Alike(topology Topology, apart ...*Count) Reads {
 	return Reads{scope: perDomain, topology: topology, apart: apart}
 }
+
+// ImpliedBy gives a filter a short cut: a stricter check, with a key that more pods
+// share. A node that passes that one is taken to pass the filter's own.
+func (r Reads) ImpliedBy(check func(*Node) Verdict, reads Reads) Reads {
+	r.stricter = &Filter{Check: check, Reads: reads}
+	return r
+}
+
+func (r Reads) hasKey() bool { return r.scope == nodeObject || r.scope == nodeAndPods }
 
 func (r Reads) isSameEverywhere() bool {
 	return r.scope == perDomain && len(r.tallies) == 0 && r.topology == nil

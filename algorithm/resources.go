@@ -49,11 +49,19 @@ func (c *Cluster) usage(name v1.ResourceName, slot int32) *Usage {
 }
 
 func (c *Cluster) chargeResources(p *AssignedPod, slot int32, sign int64) {
+	cpu, memory := c.usage(v1.ResourceCPU, slot), c.usage(v1.ResourceMemory, slot)
+	cpu.NonZero += sign * p.nonZeroCPU
+	memory.NonZero += sign * p.nonZeroMemory
 	for _, r := range p.Requests {
-		c.usage(r.Name, slot).Requested += sign * r.Amount
+		switch r.Name {
+		case v1.ResourceCPU:
+			cpu.Requested += sign * r.Amount
+		case v1.ResourceMemory:
+			memory.Requested += sign * r.Amount
+		default:
+			c.usage(r.Name, slot).Requested += sign * r.Amount
+		}
 	}
-	c.usage(v1.ResourceCPU, slot).NonZero += sign * p.nonZeroCPU
-	c.usage(v1.ResourceMemory, slot).NonZero += sign * p.nonZeroMemory
 }
 
 func (c *Cluster) addAllocatable(n *Node, sign int64) {

@@ -96,7 +96,8 @@ func (keyedByName) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View
 			}
 			return 0
 		},
-		Reads: algorithm.NodeObject(p.Name),
+		Normalize: func(raw, _, _ int64) int64 { return raw }, // which makes its columns the widest
+		Reads:     algorithm.NodeObject(p.Name),
 	}, nil
 }
 

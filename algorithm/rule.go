@@ -98,7 +98,8 @@ type Priority interface {
 
 // A Scorer is a priority prepared for one pod. The zero Scorer gives every node 0.
 type Scorer struct {
-	// Score rates one node. It reports a fault with [View.Fail].
+	// Score rates one node. It reports a fault with [View.Fail]. If it has a key and
+	// needs no normalising, it may not be asked about a node that cannot win.
 	Score func(*Node) int64
 
 	// Normalize maps what Score returned onto 0 to [MaxScore], given the lowest

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // maxTableSize is the widest range of raw scores that is normalised through a table.
@@ -19,17 +20,30 @@ func (v *View) candidates(set NodeSet) candidates {
 	return candidates{set, v.cluster.scratch.list(set)}
 }
 
+// A rating is a priority, prepared for one pod.
+type rating struct {
+	*WeightedPriority
+	scorer Scorer
+}
+
 // totals returns, by slot, the sum of the feasible nodes' weighted scores and preferences.
-func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) []int64 {
+// Unless exact, it may leave out what is the same for all of them, and leaves to the
+// caller the ratings that can be taken of any node by itself.
+func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) (totals []int64, left []rating) {
 	c := v.cluster
 	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
 	if len(feasible.slots) == 0 {
-		return nil
+		return nil, nil
 	}
 	clear(c.scratch.totals[feasible.slots[0] : feasible.slots[len(feasible.slots)-1]+1])
 	for i := 0; i < len(profile.Priorities) && v.err == nil; i++ {
 		priority := &profile.Priorities[i]
-		v.addScores(priority, v.scorer(ctx, priority, p, feasible), feasible, c.scratch.totals, exact)
+		scorer := v.scorer(ctx, priority, p, feasible)
+		if !exact && scorer.Score != nil && scorer.Normalize == nil && scorer.Reads.hasKey() && scorer.Skip.isEmpty() && priority.Weight > 0 {
+			left = append(left, rating{priority, scorer})
+		} else {
+			v.addScores(priority, scorer, feasible, c.scratch.totals, exact)
+		}
 	}
 	for _, preference := range v.preferences(ctx, profile, p, feasible.NodeSet) {
 		score := profile.preferenceScore()
@@ -37,7 +51,7 @@ func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible ca
 			c.scratch.totals[slot] += score
 		}
 	}
-	return c.scratch.totals
+	return c.scratch.totals, left
 }
 
 func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates) Scorer {
@@ -53,89 +67,82 @@ func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible can
 	if v.err != nil || scorer.Score == nil {
 		return
 	}
+	v.rule = &priority.Name
 	scored := feasible
-	if scorer.Skip.Len() > 0 {
-		scored = v.candidates(feasible.Minus(scorer.Skip))
+	if !scorer.Skip.isEmpty() {
+		scored, exact = v.candidates(feasible.Minus(scorer.Skip)), true
 	} else if !exact && scorer.Reads.isSameEverywhere() {
 		return
 	}
-	raw := v.rawScores(&priority.Name, scorer, scored)
-	if v.err != nil || len(scored.slots) == 0 {
-		return
-	}
-	if scorer.Normalize == nil {
-		v.Fail(addWeighted(totals, raw, priority.Weight, scored.slots))
-		return
-	}
-
-	lo, hi := bounds(raw, scored.slots)
-	weigh := func(raw int64) int64 {
-		score := scorer.Normalize(raw, lo, hi)
-		v.Fail(checkRange(score))
-		return priority.Weight * score
-	}
-	switch span := uint64(hi - lo); {
-	case span == 0 && !exact && len(scored.slots) == len(feasible.slots):
-		weigh(lo) // for its check
-	case span < min(maxTableSize, uint64(len(scored.slots))) && !v.cluster.exhaustive:
-		table := v.cluster.scratch.table[:0]
-		for offset := range int64(span) + 1 {
-			table = append(table, weigh(lo+offset))
-		}
+	switch {
+	case scorer.Reads.scope == perDomain:
+		v.addByClass(priority, scorer, scored.NodeSet, totals, exact)
+	case scorer.Normalize == nil:
+		points, weight := v.points(&priority.Name, scorer, scored), priority.Weight
 		for _, slot := range scored.slots {
-			totals[slot] += table[raw[slot]-lo]
+			totals[slot] += weight * int64(points[slot])
 		}
-		v.cluster.scratch.table = table
 	default:
-		for _, slot := range scored.slots {
-			totals[slot] += weigh(raw[slot])
+		raw := v.rawScores(&priority.Name, scorer, scored)
+		weigh := v.weigher(priority, scorer, raw, scored.slots)
+		for i := 0; i < len(scored.slots) && v.err == nil; i++ {
+			totals[scored.slots[i]] += weigh(raw[scored.slots[i]])
 		}
 	}
 }
 
-// rawScores returns, by slot, what the scorer gives the nodes among those given,
-// running it on as few of them as what it reads allows.
-func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 {
+// addByClass scores one node of each class. Unless exact, it takes the score of the
+// largest class from every node, so that most totals need no change.
+func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored NodeSet, totals []int64, exact bool) {
 	c := v.cluster
-	c.scratch.raw = grown(c.scratch.raw, len(c.nodes))
-	raw, unjudged := c.scratch.raw, among
-	col := c.column(rule, scorer.Reads, 64)
-	switch {
-	case col != nil:
-		col.scores = grown(col.scores, len(c.nodes))
-		raw, unjudged = col.scores, v.candidates(among.Minus(col.known))
-	case scorer.Reads.scope == perDomain && !c.exhaustive:
-		groups, loners := c.split(scorer.Reads, among.NodeSet)
-		typical := among.Minus(loners)
-		unjudged = v.candidates(loners)
-		for _, group := range groups {
-			if slot := firstAmong(group, typical); slot >= 0 {
-				score := scorer.Score(&c.nodes[slot])
-				for _, slot := range group {
-					raw[slot] = score
-				}
+	classes, loners := c.classify(scorer.Reads, scored)
+	var judged NodeSet
+	judged.addAll(loners)
+	for _, class := range classes {
+		judged.add(class.first())
+	}
+	samples := v.candidates(judged)
+	raw := v.rawScores(&priority.Name, scorer, samples)
+	if v.err != nil {
+		return
+	}
+	weigh := v.weigher(priority, scorer, raw, samples.slots)
+	var usual int64
+	if !exact && classes != nil {
+		usual = weigh(raw[slices.MaxFunc(classes, func(a, b NodeSet) int { return a.Len() - b.Len() }).first()])
+	}
+	for _, class := range classes {
+		if lead := weigh(raw[class.first()]) - usual; lead != 0 {
+			for _, slot := range c.scratch.list(class) {
+				totals[slot] += lead
 			}
 		}
 	}
-
-	for _, slot := range unjudged.slots {
-		raw[slot] = scorer.Score(&c.nodes[slot])
+	for _, slot := range c.scratch.list(loners) {
+		totals[slot] += weigh(raw[slot]) - usual
 	}
-	if col != nil && v.err == nil {
-		col.known.addAll(unjudged.NodeSet)
-	}
-	return raw
 }
 
-func addWeighted(totals, scores []int64, weight int64, slots []int32) error {
-	for _, slot := range slots {
-		score := scores[slot]
-		if uint64(score) > MaxScore {
-			return checkRange(score)
+// weigher returns the function that normalises and weighs the raw scores in some slots.
+func (v *View) weigher(priority *WeightedPriority, scorer Scorer, raw []int64, slots []int32) func(raw int64) int64 {
+	lo, hi := bounds(raw, slots)
+	weigh := func(score int64) int64 {
+		if scorer.Normalize != nil {
+			score = scorer.Normalize(score, lo, hi)
 		}
-		totals[slot] += weight * score
+		v.Fail(checkRange(score))
+		return priority.Weight * score
 	}
-	return nil
+	span := uint64(hi - lo)
+	if span >= min(maxTableSize, uint64(len(slots))) || scorer.Normalize == nil || v.err != nil || v.cluster.exhaustive {
+		return weigh
+	}
+	table := v.cluster.scratch.table[:0]
+	for offset := range int64(span) + 1 {
+		table = append(table, weigh(lo+offset))
+	}
+	v.cluster.scratch.table = table
+	return func(score int64) int64 { return table[score-lo] }
 }
 
 // bounds returns the lowest and highest of the values in the slots.

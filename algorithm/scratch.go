@@ -3,6 +3,7 @@ package algorithm
 // scratch is the memory that one attempt after another works in.
 type scratch struct {
 	raw, totals []int64 // by slot
+	points      []uint8 // by slot
 	table       []int64
 	slots       []int32
 	tallies     []*Tally

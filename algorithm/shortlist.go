@@ -12,6 +12,7 @@ type shortlist struct {
 	pod      *Pod
 	feasible NodeSet
 	stages   []stage
+	podAware []stage // of those, the ones that a trial must ask again; nil until one does
 	advice   advice
 	refusals refusalMemo
 }

@@ -1,6 +1,10 @@
 package algorithm
 
-import v1 "k8s.io/api/core/v1"
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
 
 // A Topology sorts nodes into domains, such as zones or racks. Its values must
 // be comparable, and equal ones must sort alike.
@@ -30,9 +34,10 @@ const outside = 0
 type partition struct {
 	recency
 	topology    Topology
-	domainOf    []int32   // by slot
-	members     [][]int32 // slots, by domain
-	inside      NodeSet   // the nodes that are in some domain
+	domainOf    []int32           // by slot
+	members     [][]int32         // slots, by domain
+	sets        map[int32]NodeSet // the members of some domains again, until they change
+	inside      NodeSet           // the nodes that are in some domain
 	numbers     map[string]int32
 	names       []string // by domain
 	freeNumbers []int32
@@ -41,7 +46,7 @@ type partition struct {
 func (c *Cluster) partition(t Topology) *partition {
 	p := c.partitions[t]
 	if p == nil {
-		p = &partition{topology: t, members: [][]int32{outside: nil}, numbers: map[string]int32{}}
+		p = &partition{topology: t, members: [][]int32{outside: nil}, sets: map[int32]NodeSet{}, numbers: map[string]int32{}}
 		for _, slot := range c.scratch.list(c.live) {
 			p.add(&c.nodes[slot])
 		}
@@ -60,16 +65,32 @@ func (p *partition) add(n *Node) {
 	p.domainOf = grown(p.domainOf, int(n.slot)+1)
 	p.domainOf[n.slot] = domain
 	p.members[domain] = append(p.members[domain], n.slot)
+	delete(p.sets, domain)
 }
 
 func (p *partition) remove(n *Node) {
 	domain := p.domainOf[n.slot]
 	p.inside.remove(n.slot)
 	p.members[domain] = without(p.members[domain], n.slot)
+	delete(p.sets, domain)
 	if domain != outside && len(p.members[domain]) == 0 {
 		delete(p.numbers, p.names[domain])
 		p.freeNumbers = append(p.freeNumbers, domain)
 	}
+}
+
+// hasLoneNodes reports whether each domain has just one node.
+func (p *partition) hasLoneNodes() bool { return len(p.numbers) == p.inside.Len() }
+
+func (p *partition) set(domain int32) NodeSet {
+	set, ok := p.sets[domain]
+	if !ok {
+		for _, slot := range p.members[domain] {
+			set.add(slot)
+		}
+		p.sets[domain] = set
+	}
+	return set
 }
 
 func (p *partition) number(name string) int32 {
@@ -102,24 +123,14 @@ func (v *View) Numbering(t Topology) func(*Node) int64 {
 // Domains returns how many domains of the topology have a node among those given.
 func (v *View) Domains(t Topology, among NodeSet) int {
 	p := v.cluster.partition(t)
-	if len(p.numbers) == p.inside.Len() { // a node in each
+	if p.hasLoneNodes() {
 		return p.inside.And(among).Len()
 	}
 	domains := 0
 	for _, members := range p.members[outside+1:] {
-		if firstAmong(members, among) >= 0 {
+		if slices.ContainsFunc(members, among.has) {
 			domains++
 		}
 	}
 	return domains
-}
-
-// firstAmong returns the first of the slots that is in the set, or -1.
-func firstAmong(slots []int32, set NodeSet) int32 {
-	for _, slot := range slots {
-		if set.has(slot) {
-			return slot
-		}
-	}
-	return -1
 }

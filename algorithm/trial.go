@@ -33,11 +33,10 @@ func (v *View) newTrial(ctx context.Context, list *shortlist, n *Node, movable [
 		}
 		return t
 	}
-	for _, s := range list.stages {
-		if s.origin == ownRule && aware(s.rule) {
-			t.stages = append(t.stages, s)
-		}
+	if list.podAware == nil {
+		list.podAware = slices.DeleteFunc(slices.Clone(list.stages), func(s stage) bool { return s.origin != ownRule || !aware(s.rule) })
 	}
+	t.stages = list.podAware
 	return t
 }
 

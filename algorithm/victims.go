@@ -22,16 +22,13 @@ func (s PreemptionSettings) enough(nodes int) int {
 
 // candidatesFor tries the refused nodes, in an order that the seed decides.
 func (v *View) candidatesFor(ctx context.Context, list *shortlist, seed uint64) (candidates []Candidate) {
-	c, seed := v.cluster, lotsFor(list.pod, seed)
-	slots := v.All().Minus(list.feasible).appendSlots(nil)
-	slices.SortFunc(slots, func(a, b int32) int { return cmp.Compare(c.nodes[b].lot(seed), c.nodes[a].lot(seed)) })
-
-	budgets, harmless := v.budgets(), false
-	for _, slot := range slots {
-		if v.err != nil || harmless && len(candidates) >= list.profile.Preemption.enough(len(slots)) {
+	slots := v.cluster.scratch.list(v.All().Minus(list.feasible))
+	budgets, harmless, enough := v.budgets(), false, list.profile.Preemption.enough(len(slots))
+	candidates = make([]Candidate, 0, min(enough, len(slots)))
+	for n := range v.cluster.byLot(slots, lotsFor(list.pod, seed)) {
+		if v.err != nil || harmless && len(candidates) >= enough {
 			break
 		}
-		n := &c.nodes[slot]
 		if below := podsBelow(list.pod, n); below != nil && v.evictionCouldHelp(list, n) {
 			if candidate := v.victimsOn(ctx, list, n, below, budgets); candidate.Victims != nil {
 				candidates, harmless = append(candidates, candidate), harmless || candidate.Violations == 0

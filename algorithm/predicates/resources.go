@@ -3,6 +3,7 @@ package predicates
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -42,29 +43,43 @@ type need struct {
 	bit      algorithm.Verdict
 }
 
+type needs []need
+
+func (needs needs) check(n *algorithm.Node) (verdict algorithm.Verdict) {
+	for i := range needs {
+		need := &needs[i]
+		if usage := need.resource.On(n); need.Amount > usage.Allocatable-usage.Requested {
+			verdict |= need.bit
+			if need.Amount > usage.Allocatable && need.Name != v1.ResourcePods {
+				verdict |= tooSmall
+			}
+		}
+	}
+	return verdict
+}
+
+func (needs needs) reads() algorithm.Reads {
+	key := make([]byte, 0, 128)
+	for _, need := range needs {
+		key = requests.AppendKey(key, need.Name, need.Amount)
+	}
+	return algorithm.NodeAndPods(string(key))
+}
+
 // Filter implements [algorithm.Predicate].
 func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	needs := make([]need, 0, len(p.Requests))
-	key := make([]byte, 0, 128)
+	needs, roundedUp := make(needs, 0, len(p.Requests)), make(needs, 0, len(p.Requests))
 	for i, request := range p.Requests {
 		if !r.ignores(request.Name) {
-			needs = append(needs, need{request, v.Resource(request.Name), 1 << min(i, lastBit)})
-			key = requests.AppendKey(key, request.Name, request.Amount)
+			n := need{request, v.Resource(request.Name), 1 << min(i, lastBit)}
+			needs = append(needs, n)
+			n.Amount = 1 << bits.Len64(uint64(n.Amount-1)) // a power of two, which many pods share
+			roundedUp = append(roundedUp, n)
 		}
 	}
 	return algorithm.Filter{
-		Check: func(n *algorithm.Node) (verdict algorithm.Verdict) {
-			for i := range needs {
-				need := &needs[i]
-				if usage := need.resource.On(n); need.Amount > usage.Allocatable-usage.Requested {
-					verdict |= need.bit
-					if need.Amount > usage.Allocatable && need.Name != v1.ResourcePods {
-						verdict |= tooSmall
-					}
-				}
-			}
-			return verdict
-		},
+		Check: needs.check,
+		Reads: needs.reads().ImpliedBy(roundedUp.check, roundedUp.reads()),
 		Why: func(n *algorithm.Node, verdict algorithm.Verdict) (reasons []algorithm.Reason) {
 			for _, need := range needs {
 				if usage := need.resource.On(n); need.Amount > usage.Allocatable-usage.Requested {
@@ -75,7 +90,6 @@ func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 			}
 			return reasons
 		},
-		Reads: algorithm.NodeAndPods(string(key)),
 	}, nil
 }
 

@@ -3,7 +3,6 @@ package priorities
 import (
 	"context"
 	"encoding/binary"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -23,20 +22,21 @@ const (
 )
 
 // Scorer implements [algorithm.Priority].
-func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet) (algorithm.Scorer, error) {
 	type heldImage struct {
 		holders algorithm.NodeSet
 		bytes   int64
 	}
 	var images []heldImage
+	holdingNone := feasible
 	ample := int64(len(p.Spec.InitContainers)+len(p.Spec.Containers)) * ampleBytes
 	key := binary.AppendVarint(nil, ample)
 	for _, containers := range [...][]v1.Container{p.Spec.InitContainers, p.Spec.Containers} {
 		for i := range containers {
 			name := withTag(containers[i].Image)
-			if size, holders := v.Image(name); holders > 0 {
-				bytes := int64(float64(size) * (float64(holders) / float64(v.All().Len())))
-				images = append(images, heldImage{holdersOf(v, name), bytes})
+			if size, holders := v.Image(name); holders.Len() > 0 {
+				bytes := int64(float64(size) * (float64(holders.Len()) / float64(v.All().Len())))
+				images, holdingNone = append(images, heldImage{holders, bytes}), holdingNone.Minus(holders)
 				key = append(binary.AppendVarint(binary.AppendVarint(key, bytes), int64(len(name))), name...)
 			}
 		}
@@ -55,14 +55,8 @@ func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 			return algorithm.MaxScore * (min(max(held, negligibleBytes), ample) - negligibleBytes) / (ample - negligibleBytes)
 		},
 		Reads: algorithm.NodeObject(string(key)),
+		Skip:  holdingNone,
 	}, nil
-}
-
-func holdersOf(v *algorithm.View, name string) algorithm.NodeSet {
-	type imageName string
-	return v.Select(algorithm.NodeObject(imageName(name)), func(n *algorithm.Node) bool {
-		return slices.ContainsFunc(n.Status.Images, func(image v1.ContainerImage) bool { return slices.Contains(image.Names, name) })
-	})
 }
 
 func withTag(image string) string {

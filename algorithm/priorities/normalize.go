@@ -4,8 +4,11 @@ import "github.com/berth-scheduler/berth/algorithm"
 
 // percent rounds down, and is 0 for a whole of 0.
 func percent(part, whole int64) int64 {
-	if whole == 0 {
+	switch {
+	case whole == 0:
 		return 0
+	case uint64(part|whole) < 1<<46: // a float's quotient is then never rounded up to an integer, and takes a fraction of the time
+		return int64(float64(algorithm.MaxScore*part) / float64(whole))
 	}
 	return algorithm.MaxScore * part / whole
 }

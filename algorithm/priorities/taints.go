@@ -2,6 +2,7 @@ package priorities
 
 import (
 	"context"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -14,18 +15,25 @@ import (
 type SoftTaints struct{}
 
 // Scorer implements [algorithm.Priority].
-func (SoftTaints) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	type anySoftTaint struct{}
-	tainted := v.Select(algorithm.NodeObject(anySoftTaint{}), func(n *algorithm.Node) bool { return untolerated(nil, n) > 0 })
-	if tainted.Len() == 0 {
-		return constant(algorithm.MaxScore), nil
-	}
+func (SoftTaints) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	tolerations := nodefit.Tolerations(p.Spec.Tolerations)
 	return algorithm.Scorer{
 		Score:     func(n *algorithm.Node) int64 { return untolerated(tolerations, n) },
 		Normalize: func(raw, _, hi int64) int64 { return algorithm.MaxScore - percent(raw, hi) },
-		Reads:     tolerations.Reads(),
+		Reads:     algorithm.Alike(bySoftTaints{}),
 	}, nil
+}
+
+// bySoftTaints has a domain for each list of them.
+type bySoftTaints struct{}
+
+func (bySoftTaints) Domain(node *v1.Node) (name string, ok bool) {
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect == v1.TaintEffectPreferNoSchedule {
+			name += strconv.Quote(taint.Key) + strconv.Quote(taint.Value)
+		}
+	}
+	return name, name != ""
 }
 
 func untolerated(tolerations nodefit.Tolerations, n *algorithm.Node) (taints int64) {
