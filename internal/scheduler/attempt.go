@@ -74,6 +74,8 @@ func (s *Scheduler) attempt(r *run, a attempt) {
 	}
 	if r.open.Err() == nil && s.conclude(r, a, j) {
 		s.sendToBind(r.open, a.entry)
+	} else if j.preemption.Node != "" {
+		s.paceEvictions(r.open)
 	}
 }
 

@@ -114,6 +114,7 @@ func (s *Scheduler) hold(e *entry, node string) bool {
 
 func (s *Scheduler) release(e *entry) {
 	if e.node != "" && s.cluster.Forget(e.id) {
+		s.podLeft(e.id)
 		s.noteChange()
 	}
 	e.node, e.repeated = "", false

@@ -9,16 +9,18 @@ import (
 )
 
 // Set takes an object that was added or updated, from any watch but that of unassigned pods.
-func (s *Scheduler) Set(obj metav1.Object) { s.observed(obj, s.cluster.Set(obj)) }
+func (s *Scheduler) Set(obj metav1.Object) { s.observed(obj, s.cluster.Set(obj), false) }
 
 // Delete takes an object that left one of those watches.
-func (s *Scheduler) Delete(obj metav1.Object) { s.observed(obj, s.cluster.Delete(obj)) }
+func (s *Scheduler) Delete(obj metav1.Object) { s.observed(obj, s.cluster.Delete(obj), true) }
 
-func (s *Scheduler) observed(obj metav1.Object, changed bool) {
+func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if pod, ok := obj.(*v1.Pod); ok && (pod.Spec.NodeName != "" || changed) {
-		s.drop(algorithm.IDOf(pod))
+		if s.drop(algorithm.IDOf(pod)); gone || algorithm.Finished(pod) {
+			s.podLeft(algorithm.IDOf(pod))
+		}
 	}
 	if changed {
 		s.noteChange()

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,6 +11,20 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/binding"
 )
+
+// With this many preemptions still writing, the loop waits for one to end before it goes
+// on, or it would nominate every pod before it bound any. The limit on that wait keeps
+// evictions that are stuck from stopping it.
+const (
+	maxEvicting     = 32
+	maxEvictionWait = 100 * time.Millisecond
+)
+
+type evictions struct {
+	preemptors map[algorithm.PodID]algorithm.PodID // by victim, until that has gone or is spared
+	writing    int
+	ended      chan struct{}
+}
 
 // nominate keeps room for the pod on a node or, with "", stops doing so.
 func (s *Scheduler) nominate(e *entry, node string) {
@@ -45,11 +60,40 @@ func (s *Scheduler) preempt(r *run, e *entry, p algorithm.Preemption) {
 			s.release(own)
 			s.fail(own, backingOff, fmt.Errorf("its room on node %s went to a pod of higher priority", p.Node))
 		} else if s.cluster.MarkPreempted(victim.PodID, true) {
-			doomed = append(doomed, victim.PodID)
+			doomed, s.evictions.preemptors[victim.PodID] = append(doomed, victim.PodID), e.id
 		}
 	}
 	s.noteChange() // in case the victims have gone already
+	s.evictions.writing++
 	r.tasks.Go(func() { s.evict(r, e, p, doomed) })
+}
+
+func (s *Scheduler) paceEvictions(ctx context.Context) {
+	s.mu.Lock()
+	writing := s.evictions.writing
+	s.mu.Unlock()
+	if writing < maxEvicting {
+		return
+	}
+	timer := s.config.Clock.NewTimer(maxEvictionWait)
+	defer timer.Stop()
+	select {
+	case <-s.evictions.ended:
+	case <-timer.C():
+	case <-ctx.Done():
+	}
+}
+
+// podLeft puts the preemptor of a victim ahead of its equals, since its room stands empty.
+func (s *Scheduler) podLeft(victim algorithm.PodID) {
+	e := s.entries[s.evictions.preemptors[victim]]
+	delete(s.evictions.preemptors, victim)
+	if e != nil && e.nominated != "" && (e.state == parked || e.state == queued) {
+		if e.state == parked {
+			s.move(e, queued)
+		}
+		s.queue.sendToFront(e)
+	}
 }
 
 // evict deletes victims for as long as the pod is waiting for their room, and
@@ -79,7 +123,10 @@ func (s *Scheduler) evict(r *run, e *entry, p algorithm.Preemption, victims []al
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.evictions.writing--
+	nudge(s.evictions.ended)
 	for _, id := range victims {
+		delete(s.evictions.preemptors, id)
 		s.cluster.MarkPreempted(id, false)
 		s.noteChange()
 	}

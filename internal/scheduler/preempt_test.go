@@ -39,6 +39,36 @@ func TestAPreemptorWaitsForItsVictimAndKeepsTheRoom(t *testing.T) {
 	})
 }
 
+func TestAPreemptorWhoseVictimHasGoneWaitsForNoBatch(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.startFull(whole("urgent").Priority(5))
+		api.pass(time.Second)
+		api.create(Node("a").Labels("starts=a-batch"))
+		api.pass(time.Millisecond)
+		api.remove("low")
+		api.pass(time.Millisecond)
+		api.want("urgent", "a")
+		equal(api.t, "victims remembered", len(api.s.evictions.preemptors), 0)
+	})
+}
+
+func TestStuckEvictionsSlowPreemptionButStopNothing(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onEvict = func(int) error { return errBroken }
+		objects := []Object{Node("spare").Has("cpu=1"), Pod("small").Requests("cpu=1")}
+		for i := range maxEvicting + 5 {
+			node := fmt.Sprint("n", i)
+			objects = append(objects, Node(node), whole(fmt.Sprint("low-", i)).On(node), whole(fmt.Sprint("urgent-", i)).Priority(5))
+		}
+		api.start(objects...)
+		api.pass(maxEvictionWait / 2)
+		equal(api.t, "nominations at first", api.s.cluster.Size().Nominated, maxEvicting)
+		api.pass(6 * maxEvictionWait)
+		equal(api.t, "nominations later", api.s.cluster.Size().Nominated, maxEvicting+5)
+		api.want("small", "spare")
+	})
+}
+
 func TestASlowEvictionStartsNoSecondOne(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.onEvict = func(call int) error {

@@ -37,6 +37,12 @@ func (q *queue) sendToBack(e *entry) {
 	e.turn = turn{priority: corev1helpers.PodPriority(e.pod), arrival: q.arrivals}
 }
 
+// sendToFront gives a pod that is in the queue the earliest arrival.
+func (q *queue) sendToFront(e *entry) {
+	e.turn.woken, e.turn.arrival = false, 0
+	heap.Fix(&q.heap, e.turn.index)
+}
+
 func (q *queue) add(e *entry)    { heap.Push(&q.heap, e) }
 func (q *queue) remove(e *entry) { heap.Remove(&q.heap, e.turn.index) }
 

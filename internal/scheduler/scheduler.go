@@ -74,6 +74,7 @@ type Scheduler struct {
 	entries         map[algorithm.PodID]*entry
 	queue           queue
 	parking         parking
+	evictions       evictions
 	unsettledWrites int           // of preparations
 	stir            chan struct{} // tells the loop to look at the queue and the parking again
 
@@ -87,15 +88,16 @@ type Scheduler struct {
 // [Scheduler.Close].
 func New(config Config) *Scheduler {
 	s := &Scheduler{
-		config:  config,
-		cluster: config.Cluster,
-		metrics: newInstruments(config.Metrics, config.Cluster),
-		backoff: newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
-		entries: map[algorithm.PodID]*entry{},
-		parking: parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
-		stir:    make(chan struct{}, 1),
-		binds:   make(chan *entry),
-		reads:   workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
+		config:    config,
+		cluster:   config.Cluster,
+		metrics:   newInstruments(config.Metrics, config.Cluster),
+		backoff:   newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
+		entries:   map[algorithm.PodID]*entry{},
+		parking:   parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
+		evictions: evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
+		stir:      make(chan struct{}, 1),
+		binds:     make(chan *entry),
+		reads:     workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
@@ -118,9 +120,12 @@ func (s *Scheduler) profileOf(pod *v1.Pod) *algorithm.Profile {
 	return (*s.profiles.Load())[pod.Spec.SchedulerName]
 }
 
-func (s *Scheduler) stirLoop() {
+func (s *Scheduler) stirLoop() { nudge(s.stir) }
+
+// nudge leaves word in a channel that has room for one.
+func nudge(c chan<- struct{}) {
 	select {
-	case s.stir <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
