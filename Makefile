@@ -2,6 +2,12 @@
 KUBERNETES     := 1.34.3
 OLD_KUBERNETES := 1.22.4
 GOLANGCI_LINT  := 2.12.2
+HELM           := 4.2.0
+
+VERSION         := $(shell awk '/^appVersion:/ {print $$2}' deploy/berth/Chart.yaml)
+PLATFORMS       := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+IMAGE_PLATFORMS := $(filter linux/%,$(PLATFORMS))
+SUITES          := api engine scale memory extender
 
 TOOLS  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth
 LINTER := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint
@@ -10,28 +16,47 @@ LINTER := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint
 ifneq ($(shell command -v micromamba),)
 KUBEBUILDER_ASSETS    ?= $(TOOLS)/kubernetes-$(KUBERNETES)/bin
 BERTH_KUBERNETES_1_22 ?= $(TOOLS)/kubernetes-$(OLD_KUBERNETES)/bin
+BERTH_HELM            ?= $(TOOLS)/helm-$(HELM)/bin
 endif
-export KUBEBUILDER_ASSETS BERTH_KUBERNETES_1_22
-RELEASES := $(filter $(TOOLS)/%,$(KUBEBUILDER_ASSETS) $(BERTH_KUBERNETES_1_22))
+export KUBEBUILDER_ASSETS BERTH_KUBERNETES_1_22 BERTH_HELM
+
+# Of the programs given, those that are make's to install.
+ours = $(filter $(TOOLS)/%,$(1))
 
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test lint
+.PHONY: build test lint bench dist image push manifests
 
 build:
 	go build -o berth ./cmd/berth
 
-test: $(RELEASES:%=%/kubectl)
+test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl $(BERTH_HELM)/helm)
 	@[ -n "$$KUBEBUILDER_ASSETS" ] || echo "Skipping the tests that need an API server; put micromamba on the PATH to run them."
 	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
 	@[ -n "$(RACE)" ] || echo "Running without the race detector; install a C compiler to get it."
-	go test $(RACE) -parallel 4 ./...
+	go test $(RACE) -vet=off -parallel 4 ./...
 
 # With the flags of the tests, the packages need not be compiled a second time.
 lint: $(LINTER)
 	go vet $(RACE) ./...
 	GOFLAGS=$(RACE) $(LINTER) run ./...
+
+# Such as: make bench SUITES=engine BENCHFLAGS="-workloads distinct -nodes 1000"
+bench: build $(call ours,$(KUBEBUILDER_ASSETS)/kubectl)
+	go run ./internal/bench $(BENCHFLAGS) $(SUITES)
+
+dist:
+	go run ./internal/dist -version $(VERSION) -platforms "$(PLATFORMS)" archives
+
+image push:
+	go run ./internal/dist -version $(VERSION) -platforms "$(IMAGE_PLATFORMS)" $@ $(REPOSITORY)
+
+manifests: $(call ours,$(BERTH_HELM)/helm)
+	go test ./cmd -run PlainManifests -manifests.write
+
+$(TOOLS)/helm-$(HELM)/bin/helm:
+	micromamba create -y -q -p $(TOOLS)/helm-$(HELM) -c conda-forge kubernetes-helm=$(HELM)
 
 $(TOOLS)/kubernetes-%/bin/kubectl:
 	micromamba create -y -q -p $(TOOLS)/kubernetes-$* -c conda-forge kubernetes-server=$* kubernetes-client=$* etcd

@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -53,6 +55,7 @@ func (f *daemonFlags) server() (*rest.Config, error) {
 		return nil, err
 	}
 	config.QPS, config.Burst = f.qps, f.burst
+	config.ContentType = runtime.ContentTypeProtobuf // which is not the default for Bindings
 	return config, nil
 }
 
@@ -101,4 +104,16 @@ func (d daemon) run(ctx context.Context, work func(context.Context) error, ports
 	}
 	group.Go(func() error { return work(ctx) })
 	return group.Wait()
+}
+
+// beside returns the work, with a chore that goes on for as long as it does.
+func beside(chore func(context.Context), work func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		var doing sync.WaitGroup
+		defer doing.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		doing.Go(func() { chore(ctx) })
+		return work(ctx)
+	}
 }

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/events"
 	"github.com/berth-scheduler/berth/internal/inventory"
+	"github.com/berth-scheduler/berth/internal/rights"
 	"github.com/berth-scheduler/berth/internal/serve"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -142,7 +144,12 @@ func (f *extenderFlags) onCluster(d daemon, book *rulebook) (webhook, error) {
 	if err != nil {
 		return webhook{}, err
 	}
-	return webhook{e, reloadable{e.Run, e.Reload, events.NewWriter(client, factory.DefaultSchedulerName)}, e.Ready}, nil
+	review := &rights.Review{Client: client, Needs: f.policy.needs(), Log: d.log}
+	if f.options.EnableBind {
+		review.Needs = append(review.Needs, rights.ToBind()...)
+	}
+	work := reloadable{beside(review.Run, e.Run), e.Reload, events.NewWriter(client, factory.DefaultSchedulerName)}
+	return webhook{e, work, func() error { return errors.Join(e.Ready(), review.Ready()) }}, nil
 }
 
 func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (webhook, error) {

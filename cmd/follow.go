@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -31,14 +30,7 @@ func (d daemon) following(b *rulebook, kube *genericclioptions.ConfigFlags, work
 	if work.events != nil {
 		follower.Self = events.Pod(ownPod(kube))
 	}
-	return func(ctx context.Context) error {
-		var following sync.WaitGroup
-		defer following.Wait()
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		following.Go(func() { follower.Run(ctx) })
-		return work.run(ctx)
-	}
+	return beside(follower.Run, work.run)
 }
 
 // ownPod returns the pod that the process runs in. Outside a cluster that is a

@@ -41,7 +41,7 @@ and deletes only with --delete.`,
 	flags.IntVar(&f.collector.Threshold, "terminated-pod-threshold", 0, "how many Succeeded and Failed pods may stay (default all)")
 	flags.DurationVar(&f.collector.Quarantine, "quarantine", 40*time.Second, "how long a node must be missing before its pods are orphans")
 	flags.DurationVar(&f.interval, "interval", 0, "run until stopped, with this long between sweeps (default once)")
-	flags.VarP(&f.output, "output", "o", "json or yaml (default a table)")
+	addOutputFlag(c, &f.output)
 	return c
 }
 

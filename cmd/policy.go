@@ -86,7 +86,7 @@ func newPolicyRules(rules *factory.Registry) *cobra.Command {
 			return report.WriteRules(c.OutOrStdout(), output.Format, list)
 		},
 	}
-	c.Flags().VarP(&output, "output", "o", "json or yaml (default a table)")
+	addOutputFlag(c, &output)
 	return c
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/reload"
+	"github.com/berth-scheduler/berth/internal/rights"
 	"github.com/berth-scheduler/berth/internal/safety"
 	"github.com/berth-scheduler/berth/internal/schedconfig"
 	"github.com/berth-scheduler/berth/policy"
@@ -38,8 +39,17 @@ func (f *policyFlags) addTo(c *cobra.Command) {
 	flags.StringVar(&f.provider, "algorithm-provider", factory.DefaultProvider,
 		fmt.Sprintf("the rules to use without a Policy: %s or %s", factory.DefaultProvider, factory.ClusterAutoscalerProvider))
 	flags.StringVar(&f.config, "config", "", "KubeSchedulerConfiguration `file` to use in place of a Policy")
+	completeWith(c, "algorithm-provider", factory.DefaultProvider, factory.ClusterAutoscalerProvider)
 	flags.Lookup("config").Hidden = f.forExtender
 	c.MarkFlagsMutuallyExclusive("policy-config-file", "policy-configmap", "algorithm-provider", "config")
+}
+
+// needs returns the rights that it takes to follow the Policy.
+func (f *policyFlags) needs() []rights.Need {
+	if f.configMap == "" {
+		return nil
+	}
+	return rights.ToFollow(f.configMapNamespace, f.configMap)
 }
 
 // A rulebook is what those flags come to. It has a policy or a config.

@@ -51,7 +51,7 @@ func (f *questionFlags) addTo(c *cobra.Command) {
 	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	flags.TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339}, "the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
-	flags.VarP(&f.output, "output", "o", f.output.Choices()+" (default a table)")
+	addOutputFlag(c, &f.output)
 }
 
 // A question is a cluster, and the rules to judge it by.

@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/election"
 	"github.com/berth-scheduler/berth/internal/events"
+	"github.com/berth-scheduler/berth/internal/rights"
 	"github.com/berth-scheduler/berth/internal/serve"
 )
 
@@ -91,7 +93,11 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	if err != nil {
 		return err
 	}
-	server.ContentType, server.AcceptContentTypes = f.content.ContentType, f.content.AcceptContentTypes
+	server.ContentType, server.AcceptContentTypes = cmp.Or(f.content.ContentType, server.ContentType), f.content.AcceptContentTypes
+	standby, err := newClient(server) // for what a replica sends without the Lease: reviews, and events about its Policy
+	if err != nil {
+		return err
+	}
 	health := serve.Health{Metrics: d.metrics, Profiling: f.profiling}
 	var lease *election.Lease
 	if f.election.enabled && !f.shadow {
@@ -111,16 +117,33 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		return err
 	}
 
-	work := reloadable{s.Run, s.Reload, events.NewWriter(client, f.options.SchedulerName)}
+	work := reloadable{s.Run, s.Reload, events.NewWriter(standby, f.options.SchedulerName)}
 	if f.shadow {
 		work.run, work.events = s.RunShadow, nil
 	} else if lease != nil {
 		work.run = func(ctx context.Context) error { return s.RunElected(ctx, lease.Lead) }
 	}
-	health.Ready = s.Ready
-	return d.run(c.Context(), d.following(book, f.kube, work),
+	review := &rights.Review{Client: standby, Needs: f.needs(book), Log: d.log}
+	health.Ready = func() error { return errors.Join(s.Ready(), review.Ready()) }
+	return d.run(c.Context(), beside(review.Run, d.following(book, f.kube, work)),
 		port{what: "health checks", address: f.listen, handler: health.Routes()},
 		port{what: "health checks", address: f.healthListen, handler: health.Routes()})
+}
+
+func (f *scheduleFlags) needs(book *rulebook) []rights.Need {
+	if f.shadow {
+		return nil
+	}
+	needs := f.policy.needs()
+	for _, p := range book.profiles {
+		profile := *p.Profile
+		profile.Preemption.Disabled = profile.Preemption.Disabled || f.options.DisablePreemption
+		needs = append(needs, rights.ToSchedule(&profile)...)
+	}
+	if f.election.enabled {
+		needs = append(needs, rights.ToLead(f.election.config.Namespace, f.election.config.Name)...)
+	}
+	return needs
 }
 
 func (f *scheduleFlags) create(client kubernetes.Interface, book *rulebook) (*factory.Scheduler, error) {

@@ -184,7 +184,9 @@ func shadowOnlyCounts(t *testing.T, c *testcluster.Cluster) {
 func missingRightIsNamed(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"), Pod("p"))
 	p := startBerth(t, "schedule", "--leader-elect=false", "--kubeconfig", bindRole(t, c, "second", "system:kube-scheduler"))
-	testcluster.Eventually(t, "/readyz to name the right", func() bool { return p.fetch(t, "/readyz", "") == "forbidden to list and watch storageclasses\n" })
+	testcluster.Eventually(t, "/readyz to name the right", func() bool {
+		return p.fetch(t, "/readyz", "") == "forbidden to list and watch storageclasses\nforbidden to patch persistentvolumeclaims, patch persistentvolumes\n"
+	})
 	c.Await(t, "p", "")
 	bindRole(t, c, "second", "system:volume-scheduler")
 	p.awaitOK(t, "/readyz")

@@ -38,7 +38,7 @@ what is requested against what is allocatable. -n and -l narrow the counts of po
 	f.addTo(c)
 	addFilesFlag(c, &f.files)
 	c.Flags().StringVar(&f.by, "by", "", "also take the nodes by the values of this `label`")
-	c.Flags().VarP(&f.output, "output", "o", f.output.Choices()+" (default a table)")
+	addOutputFlag(c, &f.output)
 	return c
 }
 

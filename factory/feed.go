@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
@@ -85,11 +86,18 @@ func (f *feed) Delete(item any) error {
 // Replace takes a fresh list, oldest first so that pods queue in that order. What
 // has gone is removed last, so that room is never overestimated on the way.
 func (f *feed) Replace(items []any, _ string) error {
+	gone := maps.Clone(f.known)
+	items = slices.DeleteFunc(items, func(item any) bool {
+		early, ok := item.(*passedOn)
+		if ok {
+			delete(gone, early.name)
+		}
+		return ok
+	})
 	slices.SortFunc(items, func(x, y any) int {
 		a, b := x.(metav1.Object), y.(metav1.Object)
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
 	})
-	gone := maps.Clone(f.known)
 	for _, item := range items {
 		delete(gone, cache.MetaObjectToName(item.(metav1.Object)))
 		if err := f.Update(item); err != nil {
@@ -106,12 +114,24 @@ func (f *feed) Replace(items []any, _ string) error {
 func (f *feed) Resync() error { return nil }
 
 func (f *feed) Transformer() cache.TransformFunc {
-	return func(item any) (any, error) {
-		if obj, ok := item.(metav1.Object); ok {
-			f.trim(obj)
-		}
-		return item, nil
+	return func(item any) (any, error) { return f.lighten(item.(runtime.Object)) }
+}
+
+// passedOn stands in a list for a pod that has been passed on already.
+type passedOn struct {
+	runtime.Object // nil; a list can hold nothing else
+	name           cache.ObjectName
+}
+
+// lighten returns what must be kept of an item until its list is complete. A pod
+// with a node goes on at once, since all of them together would be most of the
+// process's memory. One that rules may be run on waits its turn; none is in a first list.
+func (f *feed) lighten(item runtime.Object) (runtime.Object, error) {
+	if pod, ok := item.(*v1.Pod); ok && pod.Spec.NodeName != "" && (!f.judged || !f.hasListed()) {
+		return &passedOn{name: cache.MetaObjectToName(pod)}, f.Update(pod)
 	}
+	trim(item.(metav1.Object))
+	return item, nil
 }
 
 func (f *feed) forget(name cache.ObjectName) {

@@ -65,29 +65,15 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 	return s, ok
 }
 
-// trim drops the bulky parts that the engine takes nothing from. A pod that may be
-// judged is left whole, for the rules. None is in the first list of assigned ones.
-func (f *feed) trim(obj metav1.Object) {
+// trim drops the bulky parts that the engine takes nothing from.
+func trim(obj metav1.Object) {
 	obj.SetManagedFields(nil)
 	switch obj := obj.(type) {
-	case *v1.Pod:
-		if obj.Spec.NodeName != "" && (!f.judged || !f.hasListed()) {
-			trimPod(obj)
-		}
 	case *v1.ReplicationController:
 		obj.Annotations, obj.Spec.Template = nil, nil
 	case *appsv1.ReplicaSet:
 		obj.Annotations, obj.Spec.Template = nil, v1.PodTemplateSpec{}
 	case *appsv1.StatefulSet:
 		obj.Annotations, obj.Spec.Template = nil, v1.PodTemplateSpec{}
-	}
-}
-
-func trimPod(pod *v1.Pod) {
-	pod.Annotations, pod.Spec.EphemeralContainers = nil, nil
-	for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i, c := range containers {
-			containers[i] = v1.Container{Name: c.Name, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
-		}
 	}
 }

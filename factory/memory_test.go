@@ -2,10 +2,10 @@ package factory
 
 import (
 	"context"
+	"fmt"
 	"runtime"
-	"strconv"
-	"strings"
 	"testing"
+	"weak"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,51 +16,48 @@ import (
 	"github.com/berth-scheduler/berth/internal/fixture"
 )
 
-// BenchmarkListingPods reports the memory that is live when a list of 50,000
-// running pods is complete, which is the peak. It should not depend on their environments.
-func BenchmarkListingPods(b *testing.B) {
-	for _, size := range []int{0, 16 << 10} {
-		b.Run("environment="+strconv.Itoa(size), func(b *testing.B) {
-			for b.Loop() {
-				list := listPods(b, 100, size)
-				var memory runtime.MemStats
-				runtime.GC()
-				runtime.ReadMemStats(&memory)
-				b.ReportMetric(float64(memory.HeapAlloc>>20), "MiB")
-				runtime.KeepAlive(list)
-			}
-		})
-	}
-}
+// onlooker is a sink that keeps no pod alive.
+type onlooker map[string]weak.Pointer[v1.Pod]
 
-// listPods has a feed list so many pages of running pods, each with an environment of that size.
-func listPods(tb testing.TB, pages, size int) apiruntime.Object {
+func (o onlooker) Set(obj metav1.Object)    { o[obj.GetName()] = weak.Make(obj.(*v1.Pod)) }
+func (o onlooker) Delete(obj metav1.Object) { delete(o, obj.GetName()) }
+
+func TestAListKeepsNoRunningPod(t *testing.T) {
+	pages := 2
 	pods := &cache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (apiruntime.Object, error) {
 		page := &v1.PodList{Items: make([]v1.Pod, options.Limit)}
 		if pages--; pages > 0 {
 			page.Continue = "more"
 		}
 		for i := range page.Items {
-			page.Items[i] = *fixture.Pod("p").On("a").Requests("cpu=1").Build()
-			page.Items[i].Spec.Containers[0].Env = []v1.EnvVar{{Name: "BIG", Value: strings.Repeat("x", size)}}
+			page.Items[i] = *fixture.Pod(fmt.Sprint(pages, "-", i)).On("a").Build()
 		}
 		return page, nil
 	}}
-	list, err := podFeed("pods", pods, nil).list(tb.Context())
+	seen := onlooker{}
+	f := podFeed("pods", pods, seen)
+	if err := f.Add(fixture.Pod("gone").On("a").Build()); err != nil {
+		t.Fatal(err)
+	}
+	list, err := f.list(t.Context())
 	if err != nil {
-		tb.Fatal(err)
+		t.Fatal(err)
 	}
-	return list
-}
-
-func TestAListOfRunningPodsKeepsNoEnvironment(t *testing.T) {
-	pods, err := meta.ExtractList(listPods(t, 2, 1))
-	if err != nil || len(pods) != 1000 {
-		t.Fatalf("got %d pods (%v), want two pages of 500", len(pods), err)
-	}
-	for _, pod := range pods {
-		if c := pod.(*v1.Pod).Spec.Containers[0]; c.Env != nil || c.Resources.Requests == nil {
-			t.Fatalf("the container is %+v, want its requests alone", c)
+	runtime.GC()
+	for name, pod := range seen {
+		if pod.Value() != nil {
+			t.Fatalf("%s is still in memory", name)
 		}
+	}
+
+	var items []any
+	if err := meta.EachListItem(list, func(item apiruntime.Object) error { items = append(items, item); return nil }); err != nil {
+		t.Fatal(err)
+	}
+	if err := f.Replace(items, ""); err != nil {
+		t.Fatal(err)
+	}
+	if _, stale := seen["gone"]; stale || len(seen) != 1000 {
+		t.Errorf("the sink has %d pods, want the two pages of 500 and no other", len(seen))
 	}
 }

@@ -2,12 +2,12 @@ package factory
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/served"
 )
 
 // absentRetry is how often a kind that the server lacks is asked for again.
@@ -58,18 +59,22 @@ func (f *feed) relist(ctx context.Context) <-chan struct{} {
 }
 
 // list is always of the latest version, since any other could miss the pods that
-// the last process bound. Each page is trimmed before the next is asked for.
+// the last process bound. Each page is lightened before the next is asked for.
 func (f *feed) list(ctx context.Context) (runtime.Object, error) {
 	list, _, err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := f.listWatch.ListWithContext(ctx, options)
 		if err != nil {
 			return nil, err
 		}
-		return page, meta.EachListItem(page, func(item runtime.Object) error {
-			f.trim(item.(metav1.Object))
-			return nil
+		light, place := &internalversion.List{}, page.(metav1.ListInterface)
+		light.ResourceVersion, light.Continue = place.GetResourceVersion(), place.GetContinue()
+		err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+			item, err := f.lighten(item)
+			light.Items = append(light.Items, item)
+			return err
 		})
-	}).ListWithAlloc(ctx, metav1.ListOptions{})
+		return light, err
+	}).List(ctx, metav1.ListOptions{})
 	f.mayNotList.Store(apierrors.IsForbidden(err))
 	return list, err
 }
@@ -97,16 +102,16 @@ func (f *feed) listOnceServed(ctx context.Context, client kubernetes.Interface) 
 
 func (f *feed) isAbsent(ctx context.Context, client kubernetes.Interface) bool {
 	if f.grantedSince > 0 {
-		release := releaseOf(ctx, client)
+		release := served.Release(ctx, client)
 		return release > 0 && release < f.grantedSince
-	} else if f.optionalIn == "" {
-		return false
 	}
-	served, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, f.optionalIn)
-	return apierrors.IsNotFound(err) || err == nil && !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == f.name })
+	return f.optionalIn != "" && served.Lacks(ctx, client, f.optionalIn, f.name)
 }
 
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	if options.SendInitialEvents != nil {
+		options.ResourceVersion = "" // the latest, like a list: part of an earlier one may have been passed on
+	}
 	w, err := f.listWatch.WatchWithContext(ctx, options)
 	if f.mayNotWatch.Store(apierrors.IsForbidden(err)); err == nil && options.SendInitialEvents != nil {
 		f.mayNotList.Store(false) // which is then not needed

@@ -101,7 +101,7 @@ func (s splitter) figure(e ast.Expr, loopVars []string) *figure {
 func (s splitter) plan(e ast.Expr) part {
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
 	if hasLoop(e) { // counting takes longer than most expressions do
-		options = append(options, cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(MaxCost))
+		options = append(options, cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(maxCost))
 	}
 	alone := ast.NewAST(ast.NewExprFactory().CopyExpr(e), s.tree.SourceInfo())
 	p, err := s.env.PlanProgram(ast.NewCheckedAST(alone, s.tree.TypeMap(), s.tree.ReferenceMap()), options...)

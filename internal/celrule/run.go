@@ -80,7 +80,7 @@ func (r *run) reads() algorithm.Reads {
 	return algorithm.Reads{} // no key would last, so each node's gauges are read
 }
 
-// maxTime bounds one rule's time over all the nodes, since [MaxCost] is for each.
+// maxTime bounds one rule's time over all the nodes, since [maxCost] is for each.
 const maxTime = 5 * time.Second
 
 // at evaluates the expression once for all the nodes that it cannot tell apart.

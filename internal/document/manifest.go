@@ -102,7 +102,7 @@ type search struct {
 
 func (s *search) look(m Member) {
 	keyed := m.Key == s.Key
-	switch documents, syntax := m.Value.Documents(m.Key); {
+	switch documents, syntax := m.Value.documents(m.Key); {
 	case m.Value.Kind != String && m.Value.Kind != Null && (keyed || s.is(m.Value)):
 		s.faults = append(s.faults, m.Fault(fmt.Sprintf("the value of %q is %s, which no ConfigMap can hold", m.Key, m.Value.Describe()), "put | after the key, to make it text"))
 	case syntax != nil && (keyed || strings.Contains(strings.ToLower(m.Key), s.Hint) || strings.Contains(m.Value.Text, s.Kind)):

@@ -32,9 +32,9 @@ func Read(name string, r io.Reader) ([]*Value, error) {
 	return documents, faults.Err()
 }
 
-// Documents is [Read] on the text of a value, such as one of a ConfigMap's. If its
+// documents is [Read] on the text of a value, such as one of a ConfigMap's. If its
 // lines are not those of the file, messages count from its start, and name it by the key.
-func (v *Value) Documents(key string) ([]*Value, Faults) {
+func (v *Value) documents(key string) ([]*Value, Faults) {
 	if v.Kind != String {
 		return nil, nil
 	}

@@ -12,7 +12,7 @@ func Transcribe(origin Place, text string) ([]byte, error) {
 	t := transcript{line: origin.Line + 1}
 	for v, faults := range eachYAML(origin, withLineFeeds(text), new(allowance(maxImplied))) {
 		if faults != nil {
-			if strings.Contains(text, "{{") && faults[0].Fix == FixForYAML("") {
+			if strings.Contains(text, "{{") && faults[0].Fix == fixForYAML("") {
 				faults[0].Fix += "; if this is a template, render it first"
 			}
 			return nil, faults

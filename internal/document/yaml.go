@@ -50,11 +50,11 @@ func eachYAML(origin Place, text string, left *allowance) iter.Seq2[*Value, Faul
 }
 
 func (y *yamlText) syntaxFault(err error) Fault {
-	cause, fix, at := err.Error(), FixForYAML(""), Place{File: y.origin.File}
+	cause, fix, at := err.Error(), fixForYAML(""), Place{File: y.origin.File}
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
 		if cause = load.Message; load.Mark.Line > 0 {
 			at = y.origin.plus(load.Mark.Line, load.Mark.Column)
-			fix = FixForYAML(y.lines[min(load.Mark.Line, len(y.lines))-1])
+			fix = fixForYAML(y.lines[min(load.Mark.Line, len(y.lines))-1])
 		}
 		if strings.HasPrefix(cause, "exceeded max depth") { // the parser has a limit too, a far higher one
 			return tooDeep(Place{File: at.File})[0]
@@ -68,9 +68,9 @@ func (y *yamlText) syntaxFault(err error) Fault {
 	return at.Fault(fmt.Sprintf("%.160s", cause), fix)
 }
 
-// FixForYAML says what to do about a line that does not parse. The parser's own
+// fixForYAML says what to do about a line that does not parse. The parser's own
 // message names none of the characters that cannot be seen, or that came with a paste.
-func FixForYAML(line string) string {
+func fixForYAML(line string) string {
 	switch {
 	case strings.HasPrefix(line, "```"):
 		return "remove the Markdown fence"

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -79,7 +80,9 @@ func (l *Lease) Lead(ctx context.Context, work func(term context.Context) (settl
 		return fmt.Errorf("cannot set up leader election: %w", err)
 	}
 	var running sync.WaitGroup
-	running.Go(func() { elector.Run(campaign) })
+	running.Go(func() {
+		elector.Run(logr.NewContextWithSlogLogger(campaign, slog.New(untilDone{l.log.Handler(), campaign})))
+	})
 
 	settled, lost := true, false
 	select {
@@ -97,6 +100,16 @@ func (l *Lease) Lead(ctx context.Context, work func(term context.Context) (settl
 		l.release(context.WithoutCancel(ctx))
 	}
 	return nil
+}
+
+// untilDone logs nothing once a context has ended: the elector would report as an error the call that this cuts short.
+type untilDone struct {
+	slog.Handler
+	ctx context.Context
+}
+
+func (h untilDone) Enabled(ctx context.Context, level slog.Level) bool {
+	return h.ctx.Err() == nil && h.Handler.Enabled(ctx, level)
 }
 
 func (l *Lease) awaitLapse(term context.Context) {

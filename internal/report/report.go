@@ -34,17 +34,24 @@ type Flag struct {
 	Pages bool
 }
 
-// Choices lists the values, for people.
-func (f *Flag) Choices() string {
+// Values lists what it can be set to.
+func (f *Flag) Values() []string {
+	values := []string{string(JSON), string(YAML), string(Wide)}
 	if f.Pages {
-		return "json, yaml, wide or html"
+		return append(values, string(HTML))
 	}
-	return "json, yaml or wide"
+	return values
+}
+
+// Choices lists them for people.
+func (f *Flag) Choices() string {
+	values := f.Values()
+	return strings.Join(values[:len(values)-1], ", ") + " or " + values[len(values)-1]
 }
 
 // Set makes it a flag, together with String and Type.
 func (f *Flag) Set(value string) error {
-	if f.Format = Format(value); !slices.Contains([]Format{Table, Wide, JSON, YAML}, f.Format) && (f.Format != HTML || !f.Pages) {
+	if f.Format = Format(value); f.Format != Table && !slices.Contains(f.Values(), value) {
 		return errors.New("use " + f.Choices())
 	}
 	return nil

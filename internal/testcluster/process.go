@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -66,10 +67,24 @@ func (c *Cluster) Kubectl(t *testing.T, args ...string) *exec.Cmd {
 	return command
 }
 
+// Shell returns a command that has kubectl and helm on its PATH, and the given kubeconfig or, with "", one of no cluster.
+func Shell(t *testing.T, kubeconfig, script string) *exec.Cmd {
+	t.Helper()
+	if kubeconfig == "" {
+		kubeconfig = File(t, "")
+	}
+	path := strings.Join([]string{folderOf(t, Current), folderOf(t, helm), os.Getenv("PATH")}, string(os.PathListSeparator))
+	command := exec.CommandContext(t.Context(), "sh", "-ec", script)
+	command.Env = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + t.TempDir(), "PATH=" + path}
+	return command
+}
+
+const helm = "BERTH_HELM"
+
 func folderOf(t *testing.T, release string) string {
 	t.Helper()
 	if os.Getenv(release) == "" {
-		Lacking(t, "this test needs Kubernetes' own programs: run make test with micromamba on the PATH, or set "+release+" to their folder")
+		Lacking(t, "this test needs Kubernetes' own programs or Helm: run make test with micromamba on the PATH, or set "+release+" to their folder")
 	}
 	return os.Getenv(release)
 }

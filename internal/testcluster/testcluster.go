@@ -7,15 +7,20 @@ package testcluster
 import (
 	"context"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -37,24 +42,21 @@ type Cluster struct {
 // Start runs the programs in $KUBEBUILDER_ASSETS until the test ends. Without
 // them it skips the test or, if $BERTH_REQUIRE_CLUSTER is set, fails it. It never
 // uses an existing cluster, whatever the environment says.
-func Start(t *testing.T) *Cluster {
+func Start(t *testing.T, serverFlags ...string) *Cluster {
 	t.Helper()
-	return StartRelease(t, Current)
+	return StartRelease(t, Current, serverFlags...)
 }
 
 // StartRelease is [Start] for any release.
-func StartRelease(t *testing.T, release string) *Cluster {
+func StartRelease(t *testing.T, release string, serverFlags ...string) *Cluster {
 	t.Helper()
-	log.SetLogger(logr.Discard()) // or envtest complains of having none
-	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
-	env.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(folderOf(t, release), "etcd")}
-	server := env.ControlPlane.GetAPIServer()
-	server.Path, server.CertDir = filepath.Join(folderOf(t, release), "kube-apiserver"), t.TempDir() // a folder of its own would not outlast a restart
-	// Two of these wait for controllers that do not run here. The third would not let a pod state its own priority.
-	server.Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition,Priority")
-	server.Configure().Set("shutdown-watch-termination-grace-period", "1s")
+	env := ControlPlane(folderOf(t, release), t.TempDir())
 	if release == LastWithPolicy {
-		server.Configure().Disable("shutdown-watch-termination-grace-period")
+		env.ControlPlane.APIServer.Configure().Disable("shutdown-watch-termination-grace-period")
+	}
+	for _, flag := range serverFlags {
+		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		env.ControlPlane.APIServer.Configure().Set(name, value)
 	}
 	config, err := env.Start()
 	check(t, err)
@@ -71,6 +73,22 @@ func StartRelease(t *testing.T, release string) *Cluster {
 	return c
 }
 
+// ControlPlane sets up the programs in a folder, for what is no test and starts them itself.
+func ControlPlane(programs, certDir string) *envtest.Environment {
+	silenceEnvtest()
+	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute}
+	env.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(programs, "etcd")}
+	server := env.ControlPlane.GetAPIServer()
+	server.Path, server.CertDir = filepath.Join(programs, "kube-apiserver"), certDir // a folder of its own would not outlast a restart
+	// Two of these wait for controllers that do not run here. The third would not let a pod state its own priority.
+	server.Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition,Priority")
+	server.Configure().Set("shutdown-watch-termination-grace-period", "1s")
+	return env
+}
+
+// envtest complains of having no logger, and that is a global one that two tests must not set at once.
+var silenceEnvtest = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) }) //nolint:gochecknoglobals // see above
+
 // Restart stops the API server, and starts it again on the same address and data.
 func (c *Cluster) Restart(t *testing.T) {
 	t.Helper()
@@ -84,6 +102,21 @@ func (c *Cluster) KubeconfigFor(t *testing.T, user string) string {
 	added, err := c.env.AddUser(envtest.User{Name: user}, nil)
 	check(t, err)
 	text, err := added.KubeConfig()
+	check(t, err)
+	return File(t, string(text))
+}
+
+// KubeconfigAs returns the path of a kubeconfig with a ServiceAccount's token.
+func (c *Cluster) KubeconfigAs(t *testing.T, namespace, account string) string {
+	t.Helper()
+	granted, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	check(t, err)
+	config, err := clientcmd.Load(c.env.KubeConfig)
+	check(t, err)
+	for name := range config.AuthInfos {
+		config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: granted.Status.Token}
+	}
+	text, err := clientcmd.Write(*config)
 	check(t, err)
 	return File(t, string(text))
 }

@@ -1,0 +1,80 @@
+package cmd_test
+
+import (
+	"flag"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/berth-scheduler/berth/internal/testcluster"
+)
+
+var writeManifests = flag.Bool("manifests.write", false, "write deploy/manifests afresh from the chart")
+
+// render returns what helm prints, errors included.
+func render(t *testing.T, flags string) (string, error) {
+	t.Helper()
+	command := testcluster.Shell(t, "", "helm template berth deploy/berth -n berth-system --set image.repository=registry.example/berth --kube-version 1.34.3 "+flags)
+	command.Dir = ".."
+	out, err := command.CombinedOutput()
+	return string(out), err
+}
+
+func TestPlainManifestsAreTheCharts(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string]string{
+		"scheduler": "",
+		"extender":  "--set mode=extender --set-file policy=examples/policies/zone-and-racks.json",
+		"route":     "--kube-version 1.36.0 --set route.namespaceSelector.matchLabels.scheduler=berth --show-only templates/route.yaml",
+	} {
+		text, err := render(t, flags)
+		if err != nil {
+			t.Fatal(text)
+		}
+		path, want := "../deploy/manifests/"+name+".yaml", "# Made from the chart by \"make manifests\".\n"+text
+		if *writeManifests {
+			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if diff := cmp.Diff(want, string(must(os.ReadFile(path)))); diff != "" {
+			t.Errorf("%s is out of date; run make manifests (-chart +file):\n%s", path, diff)
+		}
+		// No server here has the policy of 1.36, so its types are all that can check it.
+		for _, document := range strings.Split(text, "---\n")[1:] {
+			if _, _, err := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer().Decode([]byte(document), nil, nil); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+		}
+	}
+}
+
+func TestChartFollowsItsValues(t *testing.T) {
+	t.Parallel()
+	for flags, tc := range map[string]struct {
+		refused    bool
+		has, lacks []string
+	}{
+		"":                       {has: []string{"verbs: [delete]"}, lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"}},
+		"--set preemption=false": {has: []string{"--disable-preemption"}, lacks: []string{"delete", "poddisruptionbudgets"}},
+		"--set 'policy.predicates[0].name=DaemonSetHeadroom'":                  {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
+		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"}},
+		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce":      {has: []string{`kube-scheduler:v1.33.5"`}},
+		"--set image.repository=":                                              {refused: true, has: []string{"make push"}},
+		"--set schedulerName=default-scheduler":                                {refused: true, has: []string{"would wait for themselves"}},
+		"--set mode=extender":                                                  {refused: true, has: []string{"--set-file policy=FILE"}},
+		"--set replica=3":                                                      {refused: true, has: []string{"replica"}},
+		"--set 'route.namespaces={shop}' --kube-version 1.33.0":                {refused: true, has: []string{"needs Kubernetes 1.34"}},
+	} {
+		text, err := render(t, flags)
+		has := func(part string) bool { return strings.Contains(text, part) }
+		if tc.refused != (err != nil) || slices.ContainsFunc(tc.lacks, has) || slices.ContainsFunc(tc.has, func(part string) bool { return !has(part) }) {
+			t.Errorf("with %q, want %+v, and got %v:\n%s", flags, tc, err, text)
+		}
+	}
+}

@@ -1,0 +1,210 @@
+package cmd_test
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	. "github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/testcluster"
+)
+
+const home = "berth-system"
+
+// An installation is the chart on a real server. There are no kubelets, so the test runs its containers.
+type installation struct{ *testcluster.Cluster }
+
+func TestInstalling(t *testing.T) {
+	t.Parallel()
+	c := installation{testcluster.Start(t, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")}
+	c.Create(t, Namespace(home, "pod-security.kubernetes.io/enforce=restricted"), Namespace("shop", ""))
+	c.RunControllers(t, "replicaset,persistentvolume-binder")
+	c.asInTheManual(t, "helm install")
+	t.Run("its role has just what it asks for", c.roleIsExact)
+	t.Run("it binds volumes, preempts, reloads and fails over", c.schedules)
+	t.Run("its own pods are never routed to it", c.neverRoutesItself)
+	t.Run("the extender mode", c.extends)
+	t.Run("there is a way back", c.wayBack)
+	t.Run("the plain manifests apply", func(t *testing.T) {
+		c.sh(t, "for mode in scheduler extender; do kubectl apply --dry-run=server --warnings-as-errors -f deploy/manifests/$mode.yaml; done")
+	})
+}
+
+func (c installation) sh(t *testing.T, script string) {
+	t.Helper()
+	command := testcluster.Shell(t, c.Kubeconfig, script)
+	command.Dir = ".."
+	if out, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+}
+
+// asInTheManual runs the first command of the install page that has the given text.
+func (c installation) asInTheManual(t *testing.T, text string) {
+	t.Helper()
+	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(must(os.ReadFile("../docs/install.md")))
+	if line == nil {
+		t.Fatalf("the manual has no command with %q", text)
+	}
+	c.sh(t, string(line[1]))
+}
+
+func (c installation) template(t *testing.T, name string) v1.PodTemplateSpec {
+	return must(c.Client.AppsV1().Deployments(home).Get(t.Context(), name, metav1.GetOptions{})).Spec.Template
+}
+
+// start runs berth's container, on ports that are free.
+func (c installation) start(t *testing.T, name string) process {
+	return c.startWith(t, name, c.KubeconfigAs(t, home, c.template(t, name).Spec.ServiceAccountName))
+}
+
+func (c installation) startWith(t *testing.T, name, kubeconfig string) process {
+	args := append(c.template(t, name).Spec.Containers[0].Args, "--kubeconfig="+kubeconfig, "--listen=127.0.0.1:0", "--health-listen=127.0.0.1:0")
+	return process{testcluster.Run(t, "berth", args...)}
+}
+
+// With all its rights gone, berth must name each: so the role has none too many.
+func (c installation) roleIsExact(t *testing.T) {
+	role := must(c.Client.RbacV1().Roles(home).Get(t.Context(), "berth", metav1.GetOptions{}))
+	clusterRole := must(c.Client.RbacV1().ClusterRoles().Get(t.Context(), "berth."+home, metav1.GetOptions{}))
+	granted := sets.New[string]()
+	for _, rule := range slices.Concat(role.Rules, clusterRole.Rules) {
+		for _, resource := range rule.Resources {
+			for _, verb := range rule.Verbs {
+				granted.Insert(verb + " " + resource)
+			}
+		}
+	}
+	// Without the first it cannot start, and this server has no use for the others.
+	granted.Delete("get configmaps", "list devicetaintrules", "watch devicetaintrules", "update resourceclaims/binding")
+
+	c.sh(t, "kubectl -n "+home+" create role bare --verb=get --resource=configmaps; kubectl -n "+home+" create rolebinding bare --role=bare --user=bare")
+	p := c.startWith(t, "berth", c.KubeconfigFor(t, "bare"))
+	var named sets.Set[string]
+	defer func() {
+		if t.Failed() {
+			t.Logf("rights (-granted +named):\n%s", cmp.Diff(sets.List(granted), sets.List(named)))
+		}
+	}()
+	testcluster.Eventually(t, "/readyz to name every right", func() bool {
+		named = sets.New[string]()
+		for _, match := range regexp.MustCompile(`(?:to|,) (\w+)(?: and (\w+))? (?:\w*assigned )?([\w/]+)`).FindAllStringSubmatch(p.fetch(t, "/readyz", ""), -1) {
+			if named.Insert(match[1] + " " + match[3]); match[2] != "" {
+				named.Insert(match[2] + " " + match[3])
+			}
+		}
+		return named.Equal(granted)
+	})
+
+	c.sh(t, "kubectl -n "+home+" create rolebinding restored --role=berth --user=bare")
+	bindRole(t, c.Cluster, "bare", clusterRole.Name)
+	p.awaitOK(t, "/readyz")
+	p.Stop(t)
+}
+
+func (c installation) schedules(t *testing.T) {
+	leader := c.start(t, "berth")
+	leader.awaitLog(t, "Scheduling pods")
+	standby := c.start(t, "berth")
+	standby.awaitText(t, "/readyz", "ok\n")
+
+	c.Create(t, Node("a"), Node("b").Labels("rack=1"), Class("local", ""), Volume("disk", "local", "1Gi", "b"), Claim("data", "local", "1Gi"), Pod("db").Mounts("data"))
+	c.Await(t, "db", "b")
+	c.Create(t, GPUs(), Devices("a", 1), DeviceClaim("gpu", 1), Pod("trainer").Uses("gpu"))
+	c.Await(t, "trainer", "a")
+
+	whole := Pod("").Requests("cpu=4").NodeSelector("rack=1").With(func(p *v1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64) })
+	c.Create(t, whole.Named("cheap").On("b"), whole.Named("urgent").Priority(1))
+	c.Await(t, "urgent", "b")
+
+	c.sh(t, `echo '{"extends": "DefaultProvider", "predicates": [{"name": "HasRack", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}]}' |
+		helm upgrade berth deploy/berth --reuse-values --set-file policy=- -n `+home)
+	for _, p := range []process{leader, standby} {
+		p.awaitText(t, "/metrics", `berth_policy_reloads_total{result="applied"} 1`)
+	}
+	leader.Stop(t)
+	c.Create(t, Pod("racked").Requests("cpu=1"))
+	c.Await(t, "racked", "Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't have the requested labels.")
+	c.Delete(t, Pod("urgent"))
+	c.Await(t, "racked", "b")
+	standby.Stop(t)
+	wantQuiet(t, leader)
+	wantQuiet(t, standby)
+}
+
+// schedulerFor returns the scheduler that admission gives a pod.
+func (c installation) schedulerFor(t *testing.T, namespace string, template v1.PodTemplateSpec) string {
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Labels: template.Labels}, Spec: template.Spec}
+	return must(c.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})).Spec.SchedulerName
+}
+
+func webFor(scheduler string) v1.PodTemplateSpec {
+	return v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: Labels("app=web")}, Spec: podFor(scheduler, "").Build().Spec}
+}
+
+func (c installation) awaitRouting(t *testing.T, namespace, to string) {
+	t.Helper()
+	testcluster.Eventually(t, "the pods of "+namespace+" to go to "+to, func() bool { return c.schedulerFor(t, namespace, webFor("")) == to })
+}
+
+func (c installation) neverRoutesItself(t *testing.T) {
+	c.asInTheManual(t, "route.namespaces={shop}")
+	c.awaitRouting(t, "shop", "berth")
+	c.awaitRouting(t, "default", v1.DefaultSchedulerName)
+	c.sh(t, "helm upgrade berth deploy/berth -n "+home+` --reuse-values --set-json 'route.namespaceSelector={"matchExpressions": [{"key": "any", "operator": "DoesNotExist"}]}'`)
+	c.awaitRouting(t, "default", "berth")
+	got := []string{c.schedulerFor(t, home, c.template(t, "berth")), c.schedulerFor(t, metav1.NamespaceSystem, webFor("")), c.schedulerFor(t, "shop", webFor("other"))}
+	if want := []string{v1.DefaultSchedulerName, v1.DefaultSchedulerName, "other"}; !slices.Equal(got, want) {
+		t.Errorf("berth's pod, one of kube-system and another scheduler's go to %q, want %q", got, want)
+	}
+}
+
+func (c installation) extends(t *testing.T) {
+	const name = "stock-berth"
+	c.sh(t, "helm install stock deploy/berth -n "+home+" --set mode=extender,schedulerName=stock,image.repository=r --set-file policy=examples/policies/zone-and-racks.json")
+	if got := c.schedulerFor(t, home, c.template(t, name)); got != v1.DefaultSchedulerName {
+		t.Errorf("the extender's pod goes to %s", got)
+	}
+	e := c.start(t, name)
+	e.awaitOK(t, "/readyz")
+	// In a pod, it would find both the extender and its token by itself.
+	config := must(c.Client.CoreV1().ConfigMaps(home).Get(t.Context(), name, metav1.GetOptions{})).Data["kube-scheduler.yaml"]
+	config = strings.Replace(config, "127.0.0.1:8888", e.addressAfter(t, `the extender" https=false`), 1) + "clientConnection: {kubeconfig: " + c.KubeconfigAs(t, home, name) + "}\n"
+	testcluster.RunKubeScheduler(t, testcluster.Current, append(c.template(t, name).Spec.Containers[1].Args, "--config="+testcluster.File(t, config), "--leader-elect")...)
+
+	c.Create(t, Node("roomy").Has("cpu=64"), Node("racked").Labels("rack=1"), podFor("stock", "web").Requests("cpu=1"))
+	c.Await(t, "web", "racked")
+	e.Stop(t)
+	wantQuiet(t, e)
+	c.sh(t, "helm uninstall stock -n "+home)
+}
+
+func (c installation) wayBack(t *testing.T) {
+	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig)
+	c.Create(t, Node("a"), Pod("running").On("a"),
+		Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: appsv1.ReplicaSetSpec{Selector: Selector("app=web"), Template: webFor("")}}))
+	awaitReplica := func(want string) {
+		testcluster.Eventually(t, "a replica of "+want, func() bool {
+			return len(must(c.Client.CoreV1().Pods("shop").List(t.Context(), metav1.ListOptions{FieldSelector: want})).Items) == 1
+		})
+	}
+	awaitReplica("spec.schedulerName=berth,spec.nodeName=") // and no berth is running
+
+	c.asInTheManual(t, "route.enabled=false")
+	c.awaitRouting(t, "shop", v1.DefaultSchedulerName)
+	c.asInTheManual(t, "kubectl delete pods")
+	c.asInTheManual(t, "helm uninstall")
+	awaitReplica("spec.schedulerName=default-scheduler,spec.nodeName=a")
+	if c.Pod(t, "running").DeletionTimestamp != nil {
+		t.Error("a running pod was deleted")
+	}
+	c.sh(t, `test -z "$(kubectl get clusterroles,clusterrolebindings,mutatingadmissionpolicies,deployments -A -l app.kubernetes.io/name=berth -o name)"`)
+}

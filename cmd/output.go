@@ -1,0 +1,16 @@
+package cmd
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/internal/report"
+)
+
+func addOutputFlag(c *cobra.Command, output *report.Flag) {
+	c.Flags().VarP(output, "output", "o", output.Choices()+" (default a table)")
+	completeWith(c, "output", output.Values()...)
+}
+
+func completeWith(c *cobra.Command, flag string, values ...string) {
+	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // which fails only for a flag that is not there
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/bench/scene"
+)
+
+// kubeSample is how many pods kube-scheduler binds when it scores every node, or sends whole ones.
+const kubeSample = 300
+
+func (b *bench) api(ctx context.Context) error {
+	b.heading("Workload", "`floor`, pods a second", "berth", "Share", "`floor`, CPU ms a pod", "berth", "Ratio")
+	for _, w := range b.workloads {
+		r, err := b.raceAll(ctx, w, b.size, contender{scheduler: floor}, contender{scheduler: berth})
+		if err != nil {
+			return err
+		}
+		limit, ours := r[0], r[1]
+		b.row("`%s` | %.0f | %.0f | %.0f%% | %.2f | %.2f | %.2f", w, limit.rate, ours.rate, 100*ours.rate/limit.rate, ms(limit.cpu), ms(ours.cpu), ms(ours.cpu)/ms(limit.cpu))
+	}
+	return nil
+}
+
+func (b *bench) engine(ctx context.Context) error {
+	b.heading("Workload", "`kube-all`, µs a pod", "berth", "Ratio")
+	for _, w := range b.workloads {
+		if w == scene.Preemption {
+			continue // a sample of bindings would carry the cost of all the evictions before them
+		}
+		kube, err := b.raceAll(ctx, w, b.size, contender{scheduler: kubeAll, sample: kubeSample})
+		if err != nil {
+			return err
+		}
+		ours, err := b.simulate(ctx, w, b.size)
+		if err != nil {
+			return err
+		}
+		b.row("`%s` | %d | %d | %d", w, kube[0].cpu.Microseconds(), ours[0].Microseconds(), kube[0].cpu/ours[0])
+	}
+	return nil
+}
+
+func (b *bench) scale(ctx context.Context) error {
+	b.heading("Workload", "Against the usual size", "µs a pod, usual", "Larger", "Ratio")
+	wide, crowded := b.size, b.size
+	wide.Nodes, crowded.Running = 10*b.size.Nodes, 30*b.size.Running
+	for _, w := range b.workloads {
+		sizes, names := []scene.Size{b.size, wide}, []string{fmt.Sprint(wide.Nodes, " nodes")}
+		switch w {
+		case scene.Preemption, scene.Tight:
+			continue // their pods are sized to the cluster
+		case scene.Production:
+			sizes, names = append(sizes, crowded), append(names, fmt.Sprint(crowded.Running, " running pods"))
+		}
+		took, err := b.simulate(ctx, w, sizes...)
+		if err != nil {
+			return err
+		}
+		for i, larger := range took[1:] {
+			b.row("`%s` | %s | %d | %d | %.2f", w, names[i], took[0].Microseconds(), larger.Microseconds(), ms(larger)/ms(took[0]))
+		}
+	}
+	return nil
+}
+
+func (b *bench) memory(ctx context.Context) error {
+	size := scene.Size{Nodes: b.size.Nodes, Running: 10 * b.size.Running, Pending: b.size.Pending / 5}
+	r, err := b.raceAll(ctx, scene.Production, size, contender{scheduler: kube}, contender{scheduler: berth, turnover: 20 * b.size.Pending})
+	if err != nil {
+		return err
+	}
+	theirs, ours := r[0], r[1]
+	b.heading("Running pods", "`kube`, peak MiB", "berth", "Share")
+	b.row("%d | %d | %d | %d%%", size.Running, theirs.peak>>20, ours.peak>>20, 100*ours.peak/theirs.peak)
+	b.heading("Pods created, bound and deleted since", "berth, MiB", "Its peak")
+	for _, m := range ours.later {
+		b.row("%d | %d | %d", m.pods, m.resident>>20, m.peak>>20)
+	}
+	return nil
+}
+
+func (b *bench) extender(ctx context.Context) error {
+	contenders := []contender{
+		{scheduler: kube, extender: berthExtender, sample: 10 * kubeSample},
+		{scheduler: kube, extender: echo, sample: 10 * kubeSample},
+		{scheduler: kube, extender: berthExtender, sample: kubeSample, wholeNodes: true},
+		{scheduler: kube, extender: echo, sample: kubeSample, wholeNodes: true},
+	}
+	results, err := b.raceAll(ctx, scene.Basic, b.size, contenders...)
+	b.heading("Mode", "Extender", "Pods a second", "Extender's CPU, ms a pod")
+	for i, r := range results {
+		mode := "Names"
+		if contenders[i].wholeNodes {
+			mode = "Nodes"
+		}
+		b.row("%s | %s | %.1f | %.2f", mode, contenders[i].extender, r.rate, ms(r.extenderCPU))
+	}
+	return err
+}
+
+func (b *bench) dump(context.Context) error {
+	s, err := scene.New(b.workloads[0], b.size)
+	if err != nil {
+		return err
+	}
+	return s.Dump(b.out)
+}
+
+func (b *bench) heading(names ...string) {
+	_, _ = fmt.Fprintf(b.out, "\n| %s |\n|%s\n", strings.Join(names, " | "), strings.Repeat("---|", len(names)))
+}
+
+func (b *bench) row(format string, values ...any) {
+	_, _ = fmt.Fprintf(b.out, "| "+format+" |\n", values...)
+}
+
+func ms(d time.Duration) float64 { return d.Seconds() * 1000 }

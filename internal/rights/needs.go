@@ -1,0 +1,64 @@
+package rights
+
+import (
+	"slices"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// A Need is one verb on one resource. Without a namespace, it is needed in all.
+type Need struct {
+	verb, group, resource string // which may end in a subresource
+	namespace, name       string
+	since                 uint // the first release that asks for it
+}
+
+func (n Need) String() string { return strings.TrimSpace(n.verb + " " + n.resource + " " + n.name) }
+
+// ToBind returns what it takes to send a Binding and to learn its fate.
+func ToBind() []Need {
+	return []Need{{verb: "create", resource: "pods/binding"}, {verb: "get", resource: "pods"}}
+}
+
+// ToSchedule returns what the scheduler does under a profile, besides listing and watching.
+func ToSchedule(profile *algorithm.Profile) []Need {
+	needs := append(ToBind(), Need{verb: "patch", resource: "pods/status"}, Need{verb: "create", group: eventsv1.GroupName, resource: "events"})
+	if !profile.Preemption.Disabled {
+		needs = append(needs, Need{verb: "delete", resource: "pods"})
+	}
+	if slices.Contains(profile.Kinds(), algorithm.CSIStorageCapacities) { // which only the binding of volumes reads
+		for _, resource := range []string{"persistentvolumeclaims", "persistentvolumes"} {
+			needs = append(needs, Need{verb: "get", resource: resource}, Need{verb: "patch", resource: resource})
+		}
+	}
+	if slices.Contains(profile.Kinds(), algorithm.ResourceClaims) {
+		needs = append(needs,
+			Need{verb: "get", group: resourcev1.GroupName, resource: "resourceclaims"},
+			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims"},
+			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/status"},
+			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/binding", since: 36})
+	}
+	return needs
+}
+
+// ToLead returns what it takes to hold a Lease.
+func ToLead(namespace, name string) []Need {
+	return []Need{
+		{verb: "create", group: coordinationv1.GroupName, resource: "leases", namespace: namespace},
+		{verb: "get", group: coordinationv1.GroupName, resource: "leases", namespace: namespace, name: name},
+		{verb: "update", group: coordinationv1.GroupName, resource: "leases", namespace: namespace, name: name},
+	}
+}
+
+// ToFollow returns what it takes to see the edits of a ConfigMap.
+func ToFollow(namespace, name string) []Need {
+	return []Need{
+		{verb: "list", resource: "configmaps", namespace: namespace, name: name},
+		{verb: "watch", resource: "configmaps", namespace: namespace, name: name},
+	}
+}

@@ -1,0 +1,34 @@
+// Package served asks an API server what it has: see [Release] and [Lacks].
+package served
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Release returns the server's minor version, or 0 if it cannot be had.
+func Release(ctx context.Context, client kubernetes.Interface) uint {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	info, err := client.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return 0
+	}
+	v, err := version.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return 0
+	}
+	return v.Minor()
+}
+
+// Lacks reports whether the server is known not to have a resource.
+func Lacks(ctx context.Context, client kubernetes.Interface, groupVersion, resource string) bool {
+	list, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, groupVersion)
+	return apierrors.IsNotFound(err) || err == nil && !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource })
+}
