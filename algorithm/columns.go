@@ -23,6 +23,10 @@ type columnKey struct {
 	width width
 }
 
+func keyOf(rule *string, reads Reads, w width) columnKey {
+	return columnKey{rule, reads.scope, reads.key, w}
+}
+
 // A width is the number of bits in one node's answer.
 type width int
 
@@ -39,7 +43,7 @@ func (c *Cluster) column(rule *string, reads Reads, w width) *column {
 	if !reads.hasKey() || c.exhaustive {
 		return nil
 	}
-	key := columnKey{rule, reads.scope, reads.key, w}
+	key := keyOf(rule, reads, w)
 	col := c.columns[key]
 	if col == nil {
 		col = &column{}

@@ -82,7 +82,8 @@ func (v *View) highestScoring(ctx context.Context, list *shortlist, seed uint64)
 		}
 	}
 	for i, r := range left {
-		if i > 0 && v.err == nil { // before the first, there is seldom a lead to go by
+		// Before the first there is seldom a lead to go by, and reading a column is cheaper than this.
+		if i > 0 && v.err == nil && c.columns[keyOf(&r.Name, r.scorer.Reads, pointAnswers)] == nil {
 			feasible = v.contenders(feasible, totals, left[i:])
 		}
 		v.addScores(r.WeightedPriority, r.scorer, feasible, totals, false)

@@ -3,6 +3,8 @@
 package main
 
 import (
+	_ "time/tzdata" // for expressions that name a time zone, in an image that has no files
+
 	"github.com/berth-scheduler/berth/cmd"
 	"github.com/berth-scheduler/berth/factory"
 )

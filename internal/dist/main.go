@@ -59,10 +59,10 @@ func run(ctx context.Context, args []string) (err error) {
 	return errors.New("say archives, image REPOSITORY or push REPOSITORY")
 }
 
-// build returns a static program that needs no file beside it, not even of time zones.
+// build returns a static program that needs no file beside it.
 func (r release) build(ctx context.Context, p platform) ([]byte, error) {
 	path := filepath.Join(r.scratch, p.os+"-"+p.arch)
-	command := exec.CommandContext(ctx, "go", "build", "-trimpath", "-tags=timetzdata", "-ldflags=-s -w", "-o", path, "./cmd/berth")
+	command := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/berth")
 	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
 	command.Stderr = os.Stderr
 	if err := command.Run(); err != nil {
