@@ -39,8 +39,8 @@ func lowerRequest(spec *v1.PodSpec, to algorithm.Request) {
 		return new(list[to.Name]).Value()
 	}
 	limit := func(r *v1.ResourceRequirements, most int64) {
-		if amountIn(r.Requests) > most {
-			r.Requests[to.Name] = resource.MustParse(algorithm.Request{Name: to.Name, Amount: max(1, most)}.Quantity())
+		if most = max(1, most); amountIn(r.Requests) > most { // overhead or sidecars may have left no room at all
+			r.Requests[to.Name] = resource.MustParse(algorithm.Request{Name: to.Name, Amount: most}.Quantity())
 			// Devices and huge pages must be requested at their limit.
 			if r.Limits != nil && (strings.Contains(string(to.Name), "/") || strings.HasPrefix(string(to.Name), v1.ResourceHugePagesPrefix)) {
 				r.Limits[to.Name] = r.Requests[to.Name]

@@ -70,6 +70,13 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 	}
 }
 
+func TestNoLowerRequestIsSuggestedWhenTheOverheadAloneIsTooMuch(t *testing.T) {
+	pod := Pod("p").Init("").With(func(p *v1.Pod) { p.Spec.Overhead = Resources("cpu=5") })
+	if got := must(newJudge(Node("a")).Explain(t.Context(), diagnose.Case{Pod: pod.Build()})).Suggestions; len(got) > 0 {
+		t.Errorf("got %+v, want no suggestion", got)
+	}
+}
+
 func patched[T any](obj *T, patch report.Patch) *T {
 	var out T
 	if err := json.Unmarshal(must(strategicpatch.StrategicMergePatch(must(json.Marshal(obj)), patch.Patch, obj)), &out); err != nil {
