@@ -47,7 +47,7 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, loner
 
 // divide takes from each class its part in each of some sets, which do not overlap.
 func divide(classes, sets []NodeSet) []NodeSet {
-	for i := range len(classes) {
+	for i := range classes { // and not over the parts that are appended
 		for _, set := range sets {
 			part := classes[i].And(set)
 			if part.isEmpty() {

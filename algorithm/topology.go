@@ -22,11 +22,6 @@ func (key ByLabel) Domain(node *v1.Node) (string, bool) {
 	return value, ok
 }
 
-// flat is the topology that has no domains.
-type flat struct{}
-
-func (flat) Domain(*v1.Node) (string, bool) { return "", false }
-
 // outside is the number of the pseudo-domain of the nodes that are in none.
 const outside = 0
 

@@ -67,7 +67,8 @@ func (c installation) start(t *testing.T, name string) process {
 }
 
 func (c installation) startWith(t *testing.T, name, kubeconfig string) process {
-	args := append(c.template(t, name).Spec.Containers[0].Args, "--kubeconfig="+kubeconfig, "--listen=127.0.0.1:0", "--health-listen=127.0.0.1:0")
+	args := c.template(t, name).Spec.Containers[0].Args
+	args = append(args, "--kubeconfig="+kubeconfig, "--listen=127.0.0.1:0", "--health-listen=127.0.0.1:0")
 	return process{testcluster.Run(t, "berth", args...)}
 }
 

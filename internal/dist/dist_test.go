@@ -57,11 +57,11 @@ func TestArchivesUnpackAndRunAndMatchTheirSums(t *testing.T) {
 
 	sums := read(t, "dist/SHA256SUMS")
 	check(t, run(t.Context(), args)) // which must give the same bytes
-	var want string
+	var want []byte
 	for _, name := range []string{folder + ".tar.gz", "berth-1.2.3-windows-amd64.zip"} {
-		want += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(t, filepath.Join("dist", name))), name)
+		want = fmt.Appendf(want, "%x  %s\n", sha256.Sum256(read(t, filepath.Join("dist", name))), name)
 	}
-	if diff := cmp.Diff(want, string(sums)); diff != "" {
+	if diff := cmp.Diff(string(want), string(sums)); diff != "" {
 		t.Errorf("checksums (-want +got):\n%s", diff)
 	}
 }
