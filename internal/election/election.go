@@ -108,8 +108,14 @@ type untilDone struct {
 	ctx context.Context
 }
 
-func (h untilDone) Enabled(ctx context.Context, level slog.Level) bool {
-	return h.ctx.Err() == nil && h.Handler.Enabled(ctx, level)
+// Handle does the dropping, since logr does not ask whether errors are enabled.
+func (h untilDone) Handle(ctx context.Context, record slog.Record) error {
+	select {
+	case <-h.ctx.Done():
+		return nil
+	default:
+		return h.Handler.Handle(ctx, record)
+	}
 }
 
 func (l *Lease) awaitLapse(term context.Context) {
