@@ -8,12 +8,17 @@ const maxColumnBytes = 64 << 20
 // It holds no logic of the rule's: an answer stands until its node changes.
 type column struct {
 	recency
-	known  NodeSet // the nodes whose answer stands
-	fits   NodeSet // a filter's answers
-	points []uint8 // a scorer's, from 0 to MaxScore
-	raw    []int64 // a scorer's, to be normalised
-	read   uint64  // the change log's end when known was last right
-	bytes  int     // 0 until the key is seen for the second time
+	known NodeSet // the nodes whose answer stands
+	fits  NodeSet // a filter's answers
+	scores
+	read  uint64 // the change log's end when known was last right
+	bytes int    // 0 until the key is seen for the second time
+}
+
+// scores are a scorer's answers by slot, in one of two widths.
+type scores struct {
+	points []uint8 // from 0 to MaxScore
+	raw    []int64 // to be normalised
 }
 
 type columnKey struct {
@@ -73,41 +78,40 @@ func (c *Cluster) column(rule *string, reads Reads, w width) *column {
 
 // points returns, by slot, what a scorer that needs no normalising gives some nodes.
 func (v *View) points(rule *string, scorer Scorer, among candidates) []uint8 {
-	c := v.cluster
-	store, unjudged := &c.scratch.points, among
-	col := c.column(rule, scorer.Reads, pointAnswers)
-	if col != nil {
-		store, unjudged = &col.points, v.candidates(among.Minus(col.known))
-	}
-	*store = grown(*store, len(c.nodes))
-	points, nodes := *store, c.nodes
-	for _, slot := range unjudged.slots {
-		score := scorer.Score(&nodes[slot])
-		if points[slot] = uint8(score); uint64(score) > MaxScore {
-			v.Fail(checkRange(score))
+	nodes := v.cluster.nodes
+	return v.scored(rule, scorer.Reads, pointAnswers, among, func(s *scores, slots []int32) {
+		points := grown(s.points, len(nodes))
+		for _, slot := range slots {
+			score := scorer.Score(&nodes[slot])
+			if points[slot] = uint8(score); uint64(score) > MaxScore {
+				v.Fail(checkRange(score))
+			}
 		}
-	}
-	if col != nil && v.err == nil {
-		col.known.addAll(unjudged.NodeSet)
-	}
-	return points
+		s.points = points
+	}).points
 }
 
 // rawScores is like points, for any scorer.
 func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 {
-	c := v.cluster
-	store, unjudged := &c.scratch.raw, among
-	col := c.column(rule, scorer.Reads, rawAnswers)
-	if col != nil {
-		store, unjudged = &col.raw, v.candidates(among.Minus(col.known))
+	nodes := v.cluster.nodes
+	return v.scored(rule, scorer.Reads, rawAnswers, among, func(s *scores, slots []int32) {
+		s.raw = grown(s.raw, len(nodes))
+		for _, slot := range slots {
+			s.raw[slot] = scorer.Score(&nodes[slot])
+		}
+	}).raw
+}
+
+// scored has the scores filled in that a rule's column lacks, or all of them if it has none.
+func (v *View) scored(rule *string, reads Reads, w width, among candidates, fill func(*scores, []int32)) *scores {
+	col := v.cluster.column(rule, reads, w)
+	if col == nil {
+		fill(&v.cluster.scratch.scores, among.slots)
+		return &v.cluster.scratch.scores
 	}
-	*store = grown(*store, len(c.nodes))
-	raw := *store
-	for _, slot := range unjudged.slots {
-		raw[slot] = scorer.Score(&c.nodes[slot])
+	lacking := v.candidates(among.Minus(col.known))
+	if fill(&col.scores, lacking.slots); v.err == nil {
+		col.known.addAll(lacking.NodeSet)
 	}
-	if col != nil && v.err == nil {
-		col.known.addAll(unjudged.NodeSet)
-	}
-	return raw
+	return &col.scores
 }

@@ -157,13 +157,9 @@ func (c *Cluster) buildCount(q PodQuery) *keptCount {
 			}
 		}
 	}
-	slices.Sort(slots)
+	slices.Sort(slots) // so that each is added at the end
 	for _, slot := range slots {
-		if last := len(count.nonZero) - 1; last >= 0 && count.nonZero[last].slot == slot {
-			count.nonZero[last].pods++
-		} else {
-			count.nonZero = append(count.nonZero, slotCount{slot, 1})
-		}
+		count.add(slot, 1)
 	}
 	return count
 }

@@ -49,9 +49,9 @@ type Refusal struct {
 // Explain is [Cluster.Place], and also reports on every node.
 func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Explanation, error) {
 	var out Explanation
-	err := c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) {
-		out.Placement = v.place(ctx, list, seed)
-		if list.feasible.Len() > 0 {
+	err := c.attempt(ctx, profile, pod, func(v *View, a applicant) {
+		list := v.shortlist(ctx, a, v.All())
+		if out.Placement = v.settle(ctx, list, seed); out.Node != "" {
 			v.explainScores(ctx, list, &out)
 		}
 		for n := range v.Nodes(v.All().Minus(list.feasible)) {

@@ -27,34 +27,28 @@ type Placement struct {
 // Otherwise the highest total score does, and the seed decides ties. The error is
 // a rule's or an extender's fault: a pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
-	out, err := c.placeAsNominated(ctx, profile, pod)
-	if out.Node == "" && err == nil {
-		err = c.shortlist(ctx, profile, pod, func(v *View, list *shortlist) { out = v.place(ctx, list, seed) })
-	}
-	if err != nil {
+	var out Placement
+	if err := c.attempt(ctx, profile, pod, func(v *View, a applicant) { out = v.place(ctx, a, seed) }); err != nil {
 		return Placement{}, err
 	}
 	return out, nil
 }
 
-// placeAsNominated tries a pod's nominated node alone, which saves weighing the nominees of all the others.
-func (c *Cluster) placeAsNominated(ctx context.Context, profile *Profile, pod *v1.Pod) (out Placement, err error) {
-	if pod.Status.NominatedNodeName == "" || profile.extendersFor(pod) != nil {
-		return out, nil
-	}
-	p := NewPod(pod)
-	err = c.judge(func(v *View) {
-		if n := c.nominatedNode(p); n != nil {
-			if list := v.admit(ctx, profile, p, setOf(n)); v.err == nil && list.feasible.Has(n) {
-				out = v.place(ctx, list, 0)
-			}
+// place tries the nominated node by itself first, which saves weighing the nominees of all the others.
+func (v *View) place(ctx context.Context, a applicant, seed uint64) Placement {
+	if n := v.cluster.nominatedNode(a.pod); n != nil {
+		if list := v.shortlist(ctx, a, setOf(n)); v.err != nil || list.feasible.Has(n) {
+			return v.settle(ctx, list, seed)
 		}
-	})
-	return out, err
+	}
+	return v.settle(ctx, v.shortlist(ctx, a, v.All()), seed)
 }
 
-func (v *View) place(ctx context.Context, list *shortlist, seed uint64) Placement {
-	if list.feasible.Len() == 0 {
+// settle takes the best node of a shortlist, or says why it has none.
+func (v *View) settle(ctx context.Context, list *shortlist, seed uint64) Placement {
+	if v.err != nil {
+		return Placement{}
+	} else if list.feasible.Len() == 0 {
 		return Placement{Rejection: v.reject(list.stages)}
 	}
 	n := v.cluster.nominatedNode(list.pod)

@@ -2,8 +2,8 @@ package algorithm
 
 // scratch is the memory that one attempt after another works in.
 type scratch struct {
-	raw, totals []int64 // by slot
-	points      []uint8 // by slot
+	scores
+	totals      []int64 // by slot
 	table       []int64
 	slots       []int32
 	tallies     []*Tally

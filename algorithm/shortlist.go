@@ -6,30 +6,39 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// A shortlist is a pod with the nodes that nothing has refused.
-type shortlist struct {
-	profile  *Profile
-	pod      *Pod
-	feasible NodeSet
-	stages   []stage
-	podAware []stage // of those, the ones that a trial must ask again; nil until one does
-	advice   advice
-	refusals refusalMemo
+// An applicant is a pod with the rules that judge it, and what their extenders have said.
+type applicant struct {
+	profile *Profile
+	pod     *Pod
+	advice  advice
 }
 
-// shortlist asks the predicates and the extenders and, still under the lock, hands the result to then.
-func (c *Cluster) shortlist(ctx context.Context, profile *Profile, pod *v1.Pod, then func(*View, *shortlist)) error {
+// attempt asks the extenders about a pod, and then has it judged under the lock.
+func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, judge func(*View, applicant)) error {
 	p := NewPod(pod)
 	advice, err := c.consult(ctx, profile, p)
 	if err != nil {
 		return err
 	}
-	return c.judge(func(v *View) {
-		if list := v.admit(ctx, profile, p, v.All()); v.err == nil {
-			list.follow(v, advice)
-			then(v, list)
-		}
-	})
+	return c.judge(func(v *View) { judge(v, applicant{profile, p, advice}) })
+}
+
+// A shortlist is an applicant with the nodes that nothing has refused.
+type shortlist struct {
+	applicant
+	feasible NodeSet
+	stages   []stage
+	podAware []stage // of those, the ones that a trial must ask again; nil until one does
+	refusals refusalMemo
+}
+
+// shortlist keeps those of the nodes that pass the predicates and the extenders.
+func (v *View) shortlist(ctx context.Context, a applicant, among NodeSet) *shortlist {
+	list := v.admit(ctx, a.profile, a.pod, among)
+	if v.err == nil {
+		list.follow(v, a.advice)
+	}
+	return list
 }
 
 // admit runs the predicates on each of the nodes, with and without its nominees.
@@ -38,7 +47,7 @@ func (v *View) admit(ctx context.Context, profile *Profile, p *Pod, among NodeSe
 	if anyNominees && v.cluster.trace == nil {
 		defer v.startTrace()()
 	}
-	list := &shortlist{profile: profile, pod: p}
+	list := &shortlist{applicant: applicant{profile: profile, pod: p}}
 	if list.feasible, list.stages = v.filter(ctx, profile, p, among); anyNominees && v.err == nil {
 		v.keepRoomForNominees(ctx, list)
 	}
