@@ -36,20 +36,13 @@ func TestAdviceHoldsOnARealServer(t *testing.T) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // Each suggestion is followed under a scheduler of its own, which cannot be behind on the last one's pod or node.
 func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBuilder) {
 	for _, pod := range pods {
 		c.Create(t, pod)
 	}
 	explanations := decode[answer](t, berth(t, "explain", "-o", "json", "--kubeconfig", c.Kubeconfig)).Pods
-	stored := must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items
+	stored := Must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items
 	for _, pod := range pods {
 		c.Delete(t, pod)
 	}
@@ -70,23 +63,23 @@ func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s report.Suggestio
 	nodes := c.Client.CoreV1().Nodes()
 	for _, p := range s.Patches {
 		if p.Kind == "Pod" {
-			text := must(strategicpatch.StrategicMergePatch(must(json.Marshal(pod)), p.Patch, pod))
+			text := Must(strategicpatch.StrategicMergePatch(Must(json.Marshal(pod)), p.Patch, pod))
 			if pod = (v1.Pod{}); json.Unmarshal(text, &pod) != nil {
 				t.Fatalf("the patch gives %s", text)
 			}
 			continue
 		}
-		before := must(nodes.Get(t.Context(), p.Name, metav1.GetOptions{}))
-		must(nodes.Patch(t.Context(), p.Name, types.StrategicMergePatchType, p.Patch, metav1.PatchOptions{}))
+		before := Must(nodes.Get(t.Context(), p.Name, metav1.GetOptions{}))
+		Must(nodes.Patch(t.Context(), p.Name, types.StrategicMergePatchType, p.Patch, metav1.PatchOptions{}))
 		before.ResourceVersion = ""
-		defer func() { must(nodes.Update(t.Context(), before, metav1.UpdateOptions{})) }()
+		defer func() { Must(nodes.Update(t.Context(), before, metav1.UpdateOptions{})) }()
 	}
 	pod.ResourceVersion = ""
 	c.Create(t, Plain(&pod))
 	startSchedule(t, c, "--leader-elect=false")
 	var fate string
 	testcluster.Eventually(t, "a decision", func() bool {
-		fate = testcluster.Fate(must(c.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})))
+		fate = testcluster.Fate(Must(c.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})))
 		return fate != ""
 	})
 	if strings.HasPrefix(fate, v1.PodReasonUnschedulable) {

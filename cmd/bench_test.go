@@ -21,7 +21,7 @@ import (
 
 // writeDump writes unindented JSON without statuses, which leaves the least room for a ratio to its size.
 func writeDump(path string, nodes int) error {
-	file := must(os.Create(path))
+	file := Must(os.Create(path))
 	defer file.Close()
 	out := bufio.NewWriter(file)
 	pod := Pod("").Requests("cpu=100m,memory=256Mi").Image("registry.example/team/app:v1").Build()
@@ -30,14 +30,14 @@ func writeDump(path string, nodes int) error {
 		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: "a value of usual length"})
 	}
 	pod.Name = "pending"
-	_, _ = fmt.Fprintf(out, `{"apiVersion":"v1","kind":"List","items":[%s`, must(json.Marshal(pod)))
+	_, _ = fmt.Fprintf(out, `{"apiVersion":"v1","kind":"List","items":[%s`, Must(json.Marshal(pod)))
 	for i := range nodes {
 		node := Node(fmt.Sprint("node-", i)).Zone(fmt.Sprint("zone-", i%3)).Has("cpu=16,memory=64Gi").Build()
 		node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-		_, _ = fmt.Fprintf(out, ",%s", must(json.Marshal(node)))
+		_, _ = fmt.Fprintf(out, ",%s", Must(json.Marshal(node)))
 		for j := range 30 {
 			pod.Name, pod.Labels, pod.Spec.NodeName = fmt.Sprint("running-", i, "-", j), Labels(fmt.Sprint("app=app-", (i+j)%200)), node.Name
-			_, _ = fmt.Fprintf(out, ",%s", must(json.Marshal(pod)))
+			_, _ = fmt.Fprintf(out, ",%s", Must(json.Marshal(pod)))
 		}
 	}
 	_, _ = out.WriteString("]}")
@@ -73,7 +73,7 @@ func BenchmarkExplainDump(b *testing.B) {
 	for _, nodes := range sizes {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			r := runs[nodes]
-			text := must(os.ReadFile(r.path))
+			text := Must(os.ReadFile(r.path))
 			for b.Loop() {
 				if err := json.Unmarshal(text, new(any)); err != nil {
 					b.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	. "github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/testcluster"
 )
 
@@ -42,7 +43,7 @@ func TestPlainManifestsAreTheCharts(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if diff := cmp.Diff(want, string(must(os.ReadFile(path)))); diff != "" {
+		if diff := cmp.Diff(want, string(Must(os.ReadFile(path)))); diff != "" {
 			t.Errorf("%s is out of date; run make manifests (-chart +file):\n%s", path, diff)
 		}
 		// No server here has the policy of 1.36, so its types are all that can check it.

@@ -32,10 +32,10 @@ func litter(t *testing.T, c *testcluster.Cluster, r Random) {
 			if r.OneIn(5) || isDeleted && pod.Spec.NodeName == "" {
 				pod.Finalizers = []string{"example.com/hold"}
 			}
-			pod = must(pods.Create(t.Context(), pod, metav1.CreateOptions{}))
+			pod = Must(pods.Create(t.Context(), pod, metav1.CreateOptions{}))
 			pod.Status.Phase, pod.Status.Reason = Pick(r, v1.PodPending, v1.PodRunning, v1.PodSucceeded, v1.PodFailed, v1.PodFailed), Pick(r, "", "", "Evicted")
-			if must(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})); isDeleted {
-				must(0, pods.Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
+			if Must(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})); isDeleted {
+				Must(0, pods.Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
 			}
 		}
 		testcluster.Eventually(t, "the next second", func() bool { return time.Since(pod.CreationTimestamp.Time) > time.Second })
@@ -44,7 +44,7 @@ func litter(t *testing.T, c *testcluster.Cluster, r Random) {
 
 // remains describes the pods that are left. Those with finalizers show how they were marked.
 func remains(t *testing.T, c *testcluster.Cluster) (lines []string) {
-	for _, pod := range must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items {
+	for _, pod := range Must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items {
 		isTarget := slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget && c.Reason == "DeletionByPodGC" })
 		isForced := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 		lines = append(lines, fmt.Sprint(pod.Name, " on ", pod.Spec.NodeName, ": ", pod.Status.Phase, ", forced ", isForced, ", target ", isTarget))

@@ -50,7 +50,7 @@ func (c installation) sh(t *testing.T, script string) {
 // asInTheManual runs the first command of the install page that has the given text.
 func (c installation) asInTheManual(t *testing.T, text string) {
 	t.Helper()
-	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(must(os.ReadFile("../docs/install.md")))
+	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(Must(os.ReadFile("../docs/install.md")))
 	if line == nil {
 		t.Fatalf("the manual has no command with %q", text)
 	}
@@ -58,7 +58,7 @@ func (c installation) asInTheManual(t *testing.T, text string) {
 }
 
 func (c installation) template(t *testing.T, name string) v1.PodTemplateSpec {
-	return must(c.Client.AppsV1().Deployments(home).Get(t.Context(), name, metav1.GetOptions{})).Spec.Template
+	return Must(c.Client.AppsV1().Deployments(home).Get(t.Context(), name, metav1.GetOptions{})).Spec.Template
 }
 
 // start runs berth's container, on ports that are free.
@@ -74,8 +74,8 @@ func (c installation) startWith(t *testing.T, name, kubeconfig string) process {
 
 // With all its rights gone, berth must name each: so the role has none too many.
 func (c installation) roleIsExact(t *testing.T) {
-	role := must(c.Client.RbacV1().Roles(home).Get(t.Context(), "berth", metav1.GetOptions{}))
-	clusterRole := must(c.Client.RbacV1().ClusterRoles().Get(t.Context(), "berth."+home, metav1.GetOptions{}))
+	role := Must(c.Client.RbacV1().Roles(home).Get(t.Context(), "berth", metav1.GetOptions{}))
+	clusterRole := Must(c.Client.RbacV1().ClusterRoles().Get(t.Context(), "berth."+home, metav1.GetOptions{}))
 	granted := sets.New[string]()
 	for _, rule := range slices.Concat(role.Rules, clusterRole.Rules) {
 		for _, resource := range rule.Resources {
@@ -144,7 +144,7 @@ func (c installation) schedules(t *testing.T) {
 // schedulerFor returns the scheduler that admission gives a pod.
 func (c installation) schedulerFor(t *testing.T, namespace string, template v1.PodTemplateSpec) string {
 	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Labels: template.Labels}, Spec: template.Spec}
-	return must(c.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})).Spec.SchedulerName
+	return Must(c.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})).Spec.SchedulerName
 }
 
 func webFor(scheduler string) v1.PodTemplateSpec {
@@ -177,7 +177,7 @@ func (c installation) extends(t *testing.T) {
 	e := c.start(t, name)
 	e.awaitOK(t, "/readyz")
 	// In a pod, it would find both the extender and its token by itself.
-	config := must(c.Client.CoreV1().ConfigMaps(home).Get(t.Context(), name, metav1.GetOptions{})).Data["kube-scheduler.yaml"]
+	config := Must(c.Client.CoreV1().ConfigMaps(home).Get(t.Context(), name, metav1.GetOptions{})).Data["kube-scheduler.yaml"]
 	config = strings.Replace(config, "127.0.0.1:8888", e.addressAfter(t, `the extender" https=false`), 1) + "clientConnection: {kubeconfig: " + c.KubeconfigAs(t, home, name) + "}\n"
 	testcluster.RunKubeScheduler(t, testcluster.Current, append(c.template(t, name).Spec.Containers[1].Args, "--config="+testcluster.File(t, config), "--leader-elect")...)
 
@@ -194,7 +194,7 @@ func (c installation) wayBack(t *testing.T) {
 		Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: appsv1.ReplicaSetSpec{Selector: Selector("app=web"), Template: webFor("")}}))
 	awaitReplica := func(want string) {
 		testcluster.Eventually(t, "a replica of "+want, func() bool {
-			return len(must(c.Client.CoreV1().Pods("shop").List(t.Context(), metav1.ListOptions{FieldSelector: want})).Items) == 1
+			return len(Must(c.Client.CoreV1().Pods("shop").List(t.Context(), metav1.ListOptions{FieldSelector: want})).Items) == 1
 		})
 	}
 	awaitReplica("spec.schedulerName=berth,spec.nodeName=") // and no berth is running

@@ -9,7 +9,6 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/progress"
 	"github.com/berth-scheduler/berth/internal/report"
@@ -68,7 +67,7 @@ func (f *statusFlags) open(ctx context.Context, c *cobra.Command, meter *progres
 	if len(f.files) == 0 {
 		client, err := connectQuietly(f.kube)
 		meter.Begin("Listing nodes and pods", 0)
-		return factory.NewConfigFactory(client, factory.Options{}).NewListers(ctx), nil, err
+		return listers.New(ctx, client, v1.NamespaceAll), nil, err
 	}
 	inv := inventory.New(clock.RealClock{}, keepAll)
 	if err := loadFiles(c, f.files, inv, meter); err != nil {

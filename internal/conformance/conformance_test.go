@@ -19,6 +19,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/admission"
+	"github.com/berth-scheduler/berth/internal/diagnose"
 	"github.com/berth-scheduler/berth/internal/dump"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/policy"
@@ -47,6 +48,7 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 			t.Parallel()
 			r := read(t, file)
 			d, profile := r.load(t)
+			judge := diagnose.Judge{Inventory: d, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
 			for _, want := range r.Decisions {
 				pending := d.Pending()
 				pod := pending[slices.IndexFunc(pending, func(p *v1.Pod) bool { return algorithm.IDOf(p).String() == want.Pod })]
@@ -55,8 +57,19 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 					t.Fatalf("%s: %v", want.Pod, err)
 				}
 				compare(t, want, got, slices.Contains(r.Tags, "current"))
+				if got.Rejection != nil {
+					checkAdvice(t, judge, pod, got.Rejection.Message)
+				}
 			}
 		})
+	}
+}
+
+// checkAdvice has changes tried out for a pod, as berth explain does. One that was not undone would show in later decisions.
+func checkAdvice(t *testing.T, judge diagnose.Judge, pod *v1.Pod, message string) {
+	t.Helper()
+	if told, err := judge.Explain(t.Context(), diagnose.Case{Pod: pod}); err != nil || told.Message != message {
+		t.Errorf("%s: explain says %q (%v), want %q", pod.Name, told.Message, err, message)
 	}
 }
 

@@ -20,15 +20,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/report"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func newJudge(objects ...Object) diagnose.Judge {
-	inv, profile := inventory.New(clock.RealClock{}, nil), must(factory.NewRegistry().Build(nil))
+	inv, profile := inventory.New(clock.RealClock{}, nil), Must(factory.NewRegistry().Build(nil))
 	for _, obj := range objects {
 		inv.Set(obj.Object().(kinds.Object))
 	}
@@ -61,7 +54,7 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 		}},
 	} {
 		var got []string
-		for _, s := range must(newJudge(tc.cluster...).Explain(t.Context(), diagnose.Case{Pod: tc.pod.Build()})).Suggestions {
+		for _, s := range Must(newJudge(tc.cluster...).Explain(t.Context(), diagnose.Case{Pod: tc.pod.Build()})).Suggestions {
 			got = append(got, strings.Join(s.Changes, " + "))
 		}
 		if strings.Join(got, "; ") != want {
@@ -72,14 +65,14 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 
 func TestNoLowerRequestIsSuggestedWhenTheOverheadAloneIsTooMuch(t *testing.T) {
 	pod := Pod("p").Init("").With(func(p *v1.Pod) { p.Spec.Overhead = Resources("cpu=5") })
-	if got := must(newJudge(Node("a")).Explain(t.Context(), diagnose.Case{Pod: pod.Build()})).Suggestions; len(got) > 0 {
+	if got := Must(newJudge(Node("a")).Explain(t.Context(), diagnose.Case{Pod: pod.Build()})).Suggestions; len(got) > 0 {
 		t.Errorf("got %+v, want no suggestion", got)
 	}
 }
 
 func patched[T any](obj *T, patch report.Patch) *T {
 	var out T
-	if err := json.Unmarshal(must(strategicpatch.StrategicMergePatch(must(json.Marshal(obj)), patch.Patch, obj)), &out); err != nil {
+	if err := json.Unmarshal(Must(strategicpatch.StrategicMergePatch(Must(json.Marshal(obj)), patch.Patch, obj)), &out); err != nil {
 		panic(err)
 	}
 	return &out
@@ -100,7 +93,7 @@ func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 		judge := newJudge(objects...)
 		for i := range 15 {
 			pod := r.Pod(fmt.Sprint("new-", i)).Build()
-			for _, s := range must(judge.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
+			for _, s := range Must(judge.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
 				changed, cluster := pod, slices.Clone(objects)
 				for _, p := range s.Patches {
 					if p.Kind == kinds.Pod {
@@ -109,7 +102,7 @@ func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 						cluster = append(cluster, Plain(patched(inventory.Get[*v1.Node](judge.Inventory, "", p.Name), p)))
 					}
 				}
-				if followed++; must(Cluster(cluster...).Place(t.Context(), judge.ProfileOf(pod), changed, 0)).Node != s.Node {
+				if followed++; Must(Cluster(cluster...).Place(t.Context(), judge.ProfileOf(pod), changed, 0)).Node != s.Node {
 					t.Errorf("seed %d: %s does not go to %s after %q", seed, pod.Name, s.Node, s.Changes)
 				}
 			}
