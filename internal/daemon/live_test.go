@@ -55,13 +55,6 @@ type world struct {
 	random Random
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func (w world) node(name string) NodeBuilder {
 	r, n := w.random, w.random.Node(name)
 	if r.OneIn(3) {
@@ -81,13 +74,18 @@ func (w world) daemonSet(name string) *appsv1.DaemonSet {
 }
 
 func (w world) sets() []appsv1.DaemonSet {
-	return must(w.Client.AppsV1().DaemonSets("default").List(w.Context(), metav1.ListOptions{})).Items
+	return Must(w.Client.AppsV1().DaemonSets("default").List(w.Context(), metav1.ListOptions{})).Items
 }
 
+// pods are in an order that owes nothing to their random names, so that a seed can be replayed.
 func (w world) pods() (pods []*v1.Pod) {
-	for _, pod := range must(w.Client.CoreV1().Pods("default").List(w.Context(), metav1.ListOptions{})).Items {
+	for _, pod := range Must(w.Client.CoreV1().Pods("default").List(w.Context(), metav1.ListOptions{})).Items {
 		pods = append(pods, &pod)
 	}
+	place := func(p *v1.Pod) string {
+		return fmt.Sprint(p.OwnerReferences[0].Name, " ", daemon.NodeOf(p), " ", p.Spec.Containers[0].Image, " ", p.GenerateName)
+	}
+	slices.SortFunc(pods, func(a, b *v1.Pod) int { return strings.Compare(place(a), place(b)) })
 	return pods
 }
 
@@ -100,11 +98,7 @@ func (w world) deleteAll() {
 
 // startPods binds most of the pods, and makes most of those ready.
 func (w world) startPods() {
-	pods := w.pods()
-	slices.SortFunc(pods, func(a, b *v1.Pod) int {
-		return strings.Compare(a.GenerateName+daemon.NodeOf(a), b.GenerateName+daemon.NodeOf(b))
-	})
-	for _, pod := range pods {
+	for _, pod := range w.pods() {
 		if pod.Spec.NodeName != "" || w.random.OneIn(8) {
 			continue
 		} else if err := binding.Send(w.Context(), w.Client.CoreV1(), algorithm.IDOf(pod), daemon.NodeOf(pod)); err != nil {
@@ -116,7 +110,7 @@ func (w world) startPods() {
 }
 
 func (w world) setStatus(pod *v1.Pod, status string) {
-	must(w.Client.CoreV1().Pods("default").Patch(w.Context(), pod.Name, types.MergePatchType, []byte(`{"status": `+status+`}`), metav1.PatchOptions{}, "status"))
+	Must(w.Client.CoreV1().Pods("default").Patch(w.Context(), pod.Name, types.MergePatchType, []byte(`{"status": `+status+`}`), metav1.PatchOptions{}, "status"))
 }
 
 // disturb changes and removes nodes, fails and doubles pods, and starts updates.
@@ -127,24 +121,25 @@ func (w world) disturb() {
 		w.Delete(w.T, node)
 		w.Create(w.T, node)
 	}
-	w.Delete(w.T, Node(r.NodeName()))
+	gone := r.NodeName()
+	w.Delete(w.T, Node(gone))
 	for _, pod := range w.pods() {
-		if r.OneIn(20) {
-			w.setStatus(pod, `{"phase": "Failed"}`)
-		} else if r.OneIn(20) {
+		if isStranded := pod.Spec.NodeName == gone && r.OneIn(2); r.OneIn(20) || isStranded && r.OneIn(2) {
+			w.setStatus(pod, `{"phase": "Failed", "conditions": [{"type": "Ready", "status": "False"}]}`)
+		} else if r.OneIn(20) || isStranded {
 			pod.ObjectMeta = metav1.ObjectMeta{Name: pod.Name + "-twin", Labels: pod.Labels, OwnerReferences: pod.OwnerReferences}
-			must(w.Client.CoreV1().Pods("default").Create(w.Context(), pod, metav1.CreateOptions{}))
+			Must(w.Client.CoreV1().Pods("default").Create(w.Context(), pod, metav1.CreateOptions{}))
 		}
 	}
 	for _, ds := range w.sets() {
 		if ds.Spec.Template.Spec.Containers[0].Image = "app:v2"; !r.OneIn(3) {
-			must(w.Client.AppsV1().DaemonSets("default").Update(w.Context(), &ds, metav1.UpdateOptions{}))
+			Must(w.Client.AppsV1().DaemonSets("default").Update(w.Context(), &ds, metav1.UpdateOptions{}))
 		}
 	}
 }
 
 func (w world) nodes() (nodes []*v1.Node) {
-	for _, node := range must(w.Client.CoreV1().Nodes().List(w.Context(), metav1.ListOptions{})).Items {
+	for _, node := range Must(w.Client.CoreV1().Nodes().List(w.Context(), metav1.ListOptions{})).Items {
 		nodes = append(nodes, &node)
 	}
 	return nodes
@@ -177,6 +172,10 @@ func predict(ds *appsv1.DaemonSet, nodes []*v1.Node, pods []*v1.Pod) (_ []*v1.Po
 func describe(ds *appsv1.DaemonSet, nodes []*v1.Node, pods []*v1.Pod, old sets.Set[types.UID], desired int32) []string {
 	limits := ds.Spec.UpdateStrategy.RollingUpdate
 	isUpdating := ds.Generation > 1 && ds.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType
+	// Twins on a node that is gone count against the limit for good, so that even 100% leaves a node out.
+	twins := slices.ContainsFunc(pods, func(pod *v1.Pod) bool {
+		return pod.GenerateName == "" && old.Has(pod.UID) && !slices.ContainsFunc(nodes, func(n *v1.Node) bool { return n.Name == daemon.NodeOf(pod) })
+	})
 	lines := []string{fmt.Sprint("desired: ", desired)}
 	for _, pod := range pods {
 		tolerations := sets.New[string]()
@@ -189,7 +188,7 @@ func describe(ds *appsv1.DaemonSet, nodes []*v1.Node, pods []*v1.Pod, old sets.S
 		}
 		switch isSpare := isUpdating && fit.Stay && !fit.Start && pod.Status.Phase == v1.PodRunning; {
 		case isSpare && limits.MaxSurge.String() == "0":
-		case isSpare || isUpdating && limits.MaxSurge.IntVal+limits.MaxUnavailable.IntVal > 0:
+		case isSpare || isUpdating && (twins || limits.MaxSurge.IntVal+limits.MaxUnavailable.IntVal > 0):
 			lines = append(lines, fmt.Sprint("old: ", old.Has(pod.UID)))
 		case old.Has(pod.UID):
 			lines = append(lines, daemon.NodeOf(pod)+": "+pod.Name)
