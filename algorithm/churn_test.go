@@ -24,8 +24,8 @@ import (
 
 var churnSeeds = flag.Uint64("churn.seeds", 12, "how many seeds TestKeptAnswersEqualFreshOnes tries")
 
-// After each random change, a long-lived cluster must say of every node exactly
-// what a new one says that holds the same objects and reuses nothing. The seed
+// After each random change, a long-lived cluster must say of every node, and of victims,
+// exactly what a new one says that holds the same objects and reuses nothing. The seed
 // is the subtest's name, so -run replays a failure.
 func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 	profiles := churnProfiles(t)
@@ -36,12 +36,12 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 			w := newWorld(seed, []int{4, 14, 14, 70}[seed%4])
 			probes := make([]*v1.Pod, 6)
 			for i := range probes {
-				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i))).UnscheduledSince(w.clock.Now().Add(time.Duration(i) * time.Hour)).Build()
+				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i)).Priority(int32(i))).UnscheduledSince(w.clock.Now().Add(time.Duration(i) * time.Hour)).Build()
 			}
 			for step := range 100 {
 				change := w.step()
 				if w.random.OneIn(4) {
-					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe")).Build()
+					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe").Priority(3)).Build()
 				}
 				if step%40 == 39 { // a clone must hold the same, whatever becomes of its original
 					original := *w
@@ -54,6 +54,13 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 					got, want := explain(t, w.cluster, profile, pod), explain(t, fresh, profile, pod)
 					if !reflect.DeepEqual(got, want) {
 						t.Fatalf("after step %d (%s), -fresh +kept:\n%s", step, change, cmp.Diff(want, got))
+					}
+					if got.Rejection == nil {
+						continue
+					}
+					victims := func(c *algorithm.Cluster) string { return describe(c.Preempt(t.Context(), profile, pod, got.Rejection, 7)) }
+					if got, want := victims(w.cluster), victims(fresh); got != want {
+						t.Fatalf("after step %d (%s), the victims of %s are %q, want %q", step, change, pod.Name, got, want)
 					}
 				}
 			}
@@ -177,7 +184,7 @@ func keyOf(obj metav1.Object) string {
 }
 
 func (w *world) pod() fixture.PodBuilder {
-	return w.withClaims(w.random.Pod(fmt.Sprint("p", w.random.IntN(w.random.Nodes))))
+	return w.withClaims(w.random.Pod(fmt.Sprint("p", w.random.IntN(w.random.Nodes))).Priority(w.random.Int32N(3)))
 }
 
 func (w *world) withClaims(pod fixture.PodBuilder) fixture.PodBuilder {

@@ -224,3 +224,19 @@ func TestANomineeWhoseLastVictimHasJustGoneKeepsItsNomination(t *testing.T) {
 		t.Errorf("got %q, want wait", got)
 	}
 }
+
+// The limit on volumes reads the pods of b alone, and seeds decide which node is tried first.
+func TestRuleThatReadsPodsOnSomeNodesHasItsSayOnVictims(t *testing.T) {
+	attached := func(name string) Object {
+		return Volume(name, "", "1Gi", "").With(func(pv *v1.PersistentVolume) {
+			pv.Spec.NodeAffinity, pv.Spec.CSI = nil, &v1.CSIPersistentVolumeSource{Driver: "d", VolumeHandle: name}
+		})
+	}
+	c := Cluster(Node("a"), Node("b"), CSINode("b", "d", 1), attached("v1"), attached("v2"), BoundClaim("c1", "v1"), BoundClaim("c2", "v2"),
+		running("a1", 5, 4), running("b1", 2, 2).Mounts("c1"), running("b2", 1, 2))
+	for seed := range uint64(20) {
+		if got := describe(c.Preempt(t.Context(), defaults(t), urgent(2).Mounts("c2").Build(), &algorithm.Rejection{}, seed)); got != "b: b1" {
+			t.Errorf("seed %d: got %q, want the pod that holds the volume", seed, got)
+		}
+	}
+}

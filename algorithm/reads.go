@@ -53,6 +53,8 @@ func Alike(topology Topology, apart ...*Count) Reads {
 // ImpliedBy gives a filter a short cut: a stricter check, with a key that more pods
 // share. A node that passes that one is taken to pass the filter's own.
 func (r Reads) ImpliedBy(check func(*Node) Verdict, reads Reads) Reads {
+	type stricterKey struct{ key any } // which keeps its answers apart from the filter's own
+	reads.key = stricterKey{reads.key}
 	r.stricter = &Filter{Check: check, Reads: reads}
 	return r
 }
@@ -60,5 +62,5 @@ func (r Reads) ImpliedBy(check func(*Node) Verdict, reads Reads) Reads {
 func (r Reads) hasKey() bool { return r.scope == nodeObject || r.scope == nodeAndPods }
 
 func (r Reads) isSameEverywhere() bool {
-	return r.scope == perDomain && len(r.tallies) == 0 && r.topology == nil
+	return r.scope == perDomain && len(r.tallies)+len(r.apart) == 0 && r.topology == nil
 }

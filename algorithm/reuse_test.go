@@ -126,3 +126,46 @@ func TestKeptAnswersAreBoundedAndDroppedWhenIdle(t *testing.T) {
 		t.Errorf("%d columns are left, want the one in use", got)
 	}
 }
+
+type scorerFunc func(*algorithm.Pod, *algorithm.View) algorithm.Scorer
+
+func (f scorerFunc) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	return f(p, v), nil
+}
+
+func TestShortCutsKeepTheWinnerOfAnUnusualScorer(t *testing.T) {
+	for name, rule := range map[string]scorerFunc{
+		"alike with no topology": func(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
+			peers := v.Peers(p)
+			return algorithm.Scorer{Reads: algorithm.Alike(nil, peers), Score: peers.On}
+		},
+		"undefined between the scores that it gives": func(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
+			peers := v.Peers(p)
+			return algorithm.Scorer{
+				Score:     func(n *algorithm.Node) int64 { return 2*peers.On(n) - 1 },
+				Normalize: func(raw, _, _ int64) int64 { return 50 + 50/raw },
+			}
+		},
+	} {
+		web := Pod("p").Labels("app=web")
+		if got := place(t, Cluster(append(nodes(20), web.Named("peer").On("n7"))...), scoredBy(rule), web); got != "n7" {
+			t.Errorf("%s: got %q, want n7", name, got)
+		}
+	}
+}
+
+func TestStricterCheckSharesNoAnswersWithTheFilter(t *testing.T) {
+	ofTeam := func(n *algorithm.Node, team string) bool {
+		return n.Labels["team"] == "all" || n.Labels["team"] == team
+	}
+	profile := only(algorithm.PredicateFunc(func(p *v1.Pod, n *algorithm.Node) (bool, string, error) {
+		return ofTeam(n, p.Labels["team"]), "taken", nil
+	}).Reading(func(p *v1.Pod) algorithm.Reads {
+		return algorithm.NodeObject(p.Labels["team"]).ImpliedBy(func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(ofTeam(n, "all")) }, algorithm.NodeObject(""))
+	}))
+	c := Cluster(Node("a"))
+	place(t, c, profile, Pod("no-team"))
+	if got, want := place(t, c, profile, Pod("p").Labels("team=red")), "0/1 nodes are available: 1 taken."; got != want {
+		t.Errorf("placement = %q, want %q", got, want)
+	}
+}

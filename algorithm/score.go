@@ -137,12 +137,18 @@ func (v *View) weigher(priority *WeightedPriority, scorer Scorer, raw []int64, s
 	if span >= min(maxTableSize, uint64(len(slots))) || scorer.Normalize == nil || v.err != nil || v.cluster.exhaustive {
 		return weigh
 	}
+	const unasked = math.MinInt64 // Normalize need not make sense of a score that no node has
 	table := v.cluster.scratch.table[:0]
-	for offset := range int64(span) + 1 {
-		table = append(table, weigh(lo+offset))
+	for range span + 1 {
+		table = append(table, unasked)
 	}
 	v.cluster.scratch.table = table
-	return func(score int64) int64 { return table[score-lo] }
+	return func(score int64) int64 {
+		if table[score-lo] == unasked {
+			table[score-lo] = weigh(score)
+		}
+		return table[score-lo]
+	}
 }
 
 // bounds returns the lowest and highest of the values in the slots.

@@ -28,7 +28,7 @@ type shortlist struct {
 	applicant
 	feasible NodeSet
 	stages   []stage
-	podAware []stage // of those, the ones that a trial must ask again; nil until one does
+	podAware []stage // of those, the ones that the latest trial asks again
 	refusals refusalMemo
 }
 

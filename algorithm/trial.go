@@ -24,8 +24,8 @@ type trial struct {
 // newTrial leaves out the rules that are blind to pods, which must be known to pass the node.
 func (v *View) newTrial(ctx context.Context, list *shortlist, n *Node, movable []*AssignedPod) *trial {
 	c, t := v.cluster, &trial{view: v, node: n}
-	aware := func(rule *string) bool { return c.trace.saw(rule, sawPods|sawCounts) }
-	if c.trace.anyRuleSaw(sawPods|sawOtherNodes) || slices.ContainsFunc(movable, func(other *AssignedPod) bool { return v.wouldCount(other, list.pod, everyRule) }) {
+	aware := func(rule *string) bool { return c.exhaustive || c.trace.saw(rule, sawPods|sawCounts) }
+	if c.exhaustive || c.trace.anyRuleSaw(sawPods|sawOtherNodes) || slices.ContainsFunc(movable, func(other *AssignedPod) bool { return v.wouldCount(other, list.pod, everyRule) }) {
 		t.prepare = func() []stage {
 			queries, terms, claims := c.trace.queries, c.trace.terms, c.trace.claims
 			defer func() { c.trace.queries, c.trace.terms, c.trace.claims = queries, terms, claims }()
@@ -33,8 +33,12 @@ func (v *View) newTrial(ctx context.Context, list *shortlist, n *Node, movable [
 		}
 		return t
 	}
-	if list.podAware == nil {
-		list.podAware = slices.DeleteFunc(slices.Clone(list.stages), func(s stage) bool { return s.origin != ownRule || !aware(s.rule) })
+	// A rule may look at the pods of only some nodes, so what held for the last trial need not for this one.
+	list.podAware = list.podAware[:0]
+	for i := range list.stages {
+		if s := &list.stages[i]; s.origin == ownRule && aware(s.rule) {
+			list.podAware = append(list.podAware, *s)
+		}
 	}
 	t.stages = list.podAware
 	return t
