@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -24,8 +25,14 @@ const absentRetry = time.Minute
 
 // run keeps the feed going until ctx ends.
 func (f *feed) run(ctx context.Context, client kubernetes.Interface) {
+	// A reflector that is stopped does not wait for its list, which may still be passing pods on.
+	listing := semaphore.NewWeighted(1)
 	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			if err := listing.Acquire(ctx, 1); err != nil {
+				return nil, err
+			}
+			defer listing.Release(1)
 			return f.listOnceServed(ctx, client)
 		},
 		WatchFuncWithContext: f.watch,
@@ -43,7 +50,9 @@ func (f *feed) run(ctx context.Context, client kubernetes.Interface) {
 		}
 		stop()
 		reflector.Wait()
+		_ = listing.Acquire(context.WithoutCancel(ctx), 1) // which only its context can fail
 		f.markListed = sync.OnceFunc(func() { close(listed) })
+		listing.Release(1)
 	}
 }
 
