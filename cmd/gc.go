@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,12 +46,23 @@ and deletes only with --delete.`,
 	return c
 }
 
+// check refuses what would widen a sweep by a slip, such as a shell variable that is not set.
+func (f *gcFlags) check(c *cobra.Command) error {
+	switch namespace := *f.kube.Namespace; {
+	case f.interval < 0 || f.collector.Quarantine < 0:
+		return usageError("--interval and --quarantine cannot be negative")
+	case c.Flags().Changed("namespace") && namespace == "", c.Flags().Changed("selector") && strings.TrimSpace(f.selector) == "":
+		return usageError("an empty -n or -l would cover every pod; leave it out if you mean that")
+	case f.allNamespaces && namespace != "":
+		return usageError("-A would cover more than the namespace " + namespace + "; give only one of -A and -n")
+	}
+	return nil
+}
+
 func (f *gcFlags) collect(c *cobra.Command) error {
 	scope, err := f.scope()
-	if err != nil {
+	if err = cmp.Or(err, f.check(c)); err != nil {
 		return err
-	} else if f.interval < 0 || f.collector.Quarantine < 0 {
-		return usageError("--interval and --quarantine cannot be negative")
 	}
 	client, err := connectQuietly(f.kube)
 	if err != nil {
@@ -59,7 +71,8 @@ func (f *gcFlags) collect(c *cobra.Command) error {
 	ctx, stop := untilSignal(c.Context())
 	defer stop()
 	collector := &f.collector
-	collector.Client, collector.Listers, collector.Selector = client.CoreV1(), listers.New(ctx, client, scope.Only()), scope.Selector
+	collector.Client, collector.Nodes = client, listers.New(ctx, client, "").Nodes()
+	collector.Namespace, collector.Selector = scope.Only(), scope.Selector
 	if f.interval > 0 {
 		return f.repeat(ctx, c)
 	}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -25,11 +25,14 @@ const workers = 16
 
 // A Collector remembers, from one sweep to the next, since when nodes have been missing.
 type Collector struct {
-	Client  corev1.CoreV1Interface
-	Listers *listers.Registry
-	Clock   clock.WithTicker
+	Client kubernetes.Interface
+	// Nodes may be behind, since a node is read before its pods go.
+	Nodes listers.Lister[*v1.Node]
+	Clock clock.WithTicker
 
-	Selector labels.Selector
+	// Namespace is "" for all.
+	Namespace string
+	Selector  labels.Selector
 	// Threshold, if positive, is how many finished pods may stay.
 	Threshold  int
 	Quarantine time.Duration
@@ -82,13 +85,17 @@ func (c *Collector) Sweep(ctx context.Context) (report.Sweep, error) {
 	return report.Sweep{Pods: sweep}, errors.Join(faults...)
 }
 
-// pods returns all that are in scope, and the finished ones among them.
+// pods returns all that are in scope, and the finished ones among them. It lists them
+// afresh, since listers that were kept would answer through an outage with what they last saw.
 func (c *Collector) pods(ctx context.Context) (all, finished []*v1.Pod, _ error) {
-	unfinished, err := c.Listers.Pods().List(ctx, c.Selector)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	fresh := listers.New(ctx, c.Client, c.Namespace)
+	unfinished, err := fresh.Pods().List(ctx, c.Selector)
 	if err != nil {
 		return nil, nil, err
 	}
-	finished, err = c.Listers.FinishedPods().List(ctx, c.Selector)
+	finished, err = fresh.FinishedPods().List(ctx, c.Selector)
 	return slices.Concat(finished, unfinished), finished, err
 }
 

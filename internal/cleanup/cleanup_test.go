@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,7 +47,7 @@ func newRig(t *testing.T, c *testcluster.Cluster, intercept func(request string)
 	r, config := &rig{T: t, clock: clocktesting.NewFakeClock(time.Now()), intercept: intercept}, rest.CopyConfig(c.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { r.next = next; return r })
 	client := kubernetes.NewForConfigOrDie(config)
-	r.Collector = &cleanup.Collector{Client: client.CoreV1(), Listers: listers.New(t.Context(), client, ""), Clock: r.clock, Quarantine: time.Minute, Delete: true}
+	r.Collector = &cleanup.Collector{Client: client, Nodes: listers.New(t.Context(), client, "").Nodes(), Clock: r.clock, Quarantine: time.Minute, Delete: true}
 	return r
 }
 
@@ -85,6 +86,7 @@ func TestOnARealServer(t *testing.T) {
 		"a node that comes back keeps its pods, and starts afresh":   nodeComesBack,
 		"a lister that is behind condemns no pod":                    staleListerIsOverruled,
 		"what cannot be read is not absent":                          failureIsNotAbsence,
+		"no pod goes while pods cannot be listed any more":           earlierListIsNotTrusted,
 		"a namesake is neither marked nor deleted":                   namesakeSurvives,
 		"a pod that has just succeeded is not marked Failed":         successIsKept,
 		"one failure does not stop the rest":                         oneFailureStopsNothing,
@@ -119,17 +121,19 @@ func nodeComesBack(t *testing.T, c *testcluster.Cluster) {
 	testcluster.Eventually(t, "the wait to end early", func() bool { r.clock.Step(time.Second); return len(waited) > 0 })
 
 	c.Delete(t, Node("a"))
-	testcluster.Eventually(t, "the lister to lose the node", func() bool { _, err := r.Listers.Nodes().Get(t.Context(), "", "a"); return err != nil })
+	testcluster.Eventually(t, "the lister to lose the node", func() bool { _, err := r.Nodes.Get(t.Context(), "", "a"); return err != nil })
 	r.sweepAfter(time.Hour, "", false)
 	r.sweepAfter(time.Minute, "p deleted", false)
 }
 
 func staleListerIsOverruled(t *testing.T, c *testcluster.Cluster) {
-	c.Create(t, Node("missed"), Node("mended"), Pod("p").On("missed"), Pod("q").On("mended"))
-	leaving := c.Pod(t, "q")
-	leaving.DeletionTimestamp = new(metav1.Now())
+	c.Create(t, Node("missed"), Node("mended"), Pod("p").On("missed"))
+	held(t, c, Pod("q").On("mended"))
+	if err := c.Client.CoreV1().Pods("default").Delete(t.Context(), "q", metav1.DeleteOptions{}); err != nil {
+		t.Fatal(err)
+	}
 	r := newRig(t, c, passAll)
-	r.Listers = listers.FromObjects(c.Pod(t, "p"), leaving, Node("mended").Taint(v1.TaintNodeOutOfService, v1.TaintEffectNoExecute).Build())
+	r.Nodes = listers.FromObjects(Node("mended").Taint(v1.TaintNodeOutOfService, v1.TaintEffectNoExecute).Build()).Nodes()
 	r.sweepAfter(0, "", false)
 	r.sweepAfter(time.Hour, "", false)
 }
@@ -144,6 +148,17 @@ func failureIsNotAbsence(t *testing.T, c *testcluster.Cluster) {
 		r.sweepAfter(0, "", true)
 		r.sweepAfter(time.Hour, "", true)
 	}
+}
+
+func earlierListIsNotTrusted(t *testing.T, c *testcluster.Cluster) {
+	c.Create(t, Pod("p").On("gone"))
+	var status atomic.Int32
+	r := newRig(t, c, func(request string) int { return map[string]int{"GET pods": int(status.Load())}[request] })
+	r.sweepAfter(0, "", false)
+	status.Store(http.StatusUnauthorized)
+	r.sweepAfter(time.Hour, "", true)
+	status.Store(0)
+	r.sweepAfter(0, "p deleted", false)
 }
 
 func namesakeSurvives(t *testing.T, c *testcluster.Cluster) {

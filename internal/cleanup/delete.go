@@ -28,7 +28,7 @@ func (c *Collector) delete(ctx context.Context, d doomed) error {
 	if err := c.markFailed(ctx, d); err != nil {
 		return err
 	}
-	err := c.Client.Pods(d.pod.Namespace).Delete(ctx, d.pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(d.pod.UID))})
+	err := c.Client.CoreV1().Pods(d.pod.Namespace).Delete(ctx, d.pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(d.pod.UID))})
 	if isAbsent(err) || apierrors.IsConflict(err) {
 		return errGone
 	}
@@ -37,7 +37,7 @@ func (c *Collector) delete(ctx context.Context, d doomed) error {
 
 // markFailed lets a Job count the pod. The patch has the version too, so that a pod which has just Succeeded stays so.
 func (c *Collector) markFailed(ctx context.Context, d doomed) error {
-	pods, pod := c.Client.Pods(d.pod.Namespace), d.pod
+	pods, pod := c.Client.CoreV1().Pods(d.pod.Namespace), d.pod
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if algorithm.Finished(pod) {
 			return nil

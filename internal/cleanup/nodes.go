@@ -27,7 +27,7 @@ func isOutOfService(node *v1.Node) bool {
 
 // stranded also ends the quarantine of each node that is no suspect any more.
 func (c *Collector) stranded(ctx context.Context, pods []*v1.Pod) (suspects []suspect, _ error) {
-	nodes, err := c.Listers.Nodes().List(ctx, nil)
+	nodes, err := c.Nodes.List(ctx, nil)
 	if err != nil {
 		return nil, fmt.Errorf("no pod was judged by its node: %w", err)
 	}
@@ -51,7 +51,7 @@ func (c *Collector) stranded(ctx context.Context, pods []*v1.Pod) (suspects []su
 func (c *Collector) read(ctx context.Context, name string) (*v1.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	node, err := c.Client.Nodes().Get(ctx, name, metav1.GetOptions{})
+	node, err := c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	switch _, quarantined := c.missingSince[name]; {
 	case err == nil:
 		delete(c.missingSince, name)
@@ -116,7 +116,7 @@ func (c *Collector) Wait(ctx context.Context, d time.Duration, early bool) error
 		case <-look.C():
 		}
 		maps.DeleteFunc(c.missingSince, func(name string, _ time.Time) bool {
-			_, err := c.Listers.Nodes().Get(ctx, "", name)
+			_, err := c.Nodes.Get(ctx, "", name)
 			return err == nil
 		})
 	}
