@@ -159,7 +159,7 @@ func viaPatch[T any, P interface {
 	if err != nil || string(patch) == "{}" {
 		return before, err == nil
 	}
-	s.Patches = append(s.Patches, report.Patch{Kind: kinds.Of(before), Name: before.GetName(), Patch: patch})
+	s.Patches = append(s.Patches, report.Patch{Kind: kinds.Of(before), Namespace: before.GetNamespace(), Name: before.GetName(), Patch: patch})
 	patched := P(new(T))
 	to, err = strategicpatch.StrategicMergePatch(from, patch, before)
 	return patched, err == nil && json.Unmarshal(to, patched) == nil

@@ -16,7 +16,7 @@ type Capacity struct {
 	// Varies says that the number can depend on how ties between nodes fall.
 	Varies bool `json:"varies"`
 	// Pending counts the replicas that it has already, and that do not fit.
-	Pending int `json:"pending"`
+	Pending int `json:"podsPending"`
 	Basis
 }
 
@@ -30,7 +30,7 @@ type Room struct {
 type Limit struct {
 	Rule   string `json:"rule"`
 	Reason string `json:"reason"`
-	Nodes  int    `json:"nodes"`
+	Nodes  int    `json:"nodesRefused"`
 }
 
 // Write prints the capacity.
@@ -64,7 +64,7 @@ type Growth struct {
 	NodeLike    string `json:"nodeLike"`
 	NodesNeeded int    `json:"nodesNeeded"`
 	// Pending counts the pods that do not fit without them, and StillPending are those that no number would help.
-	Pending      int       `json:"pending"`
+	Pending      int       `json:"podsPending"`
 	StillPending []Pending `json:"stillPending"`
 	Basis
 }

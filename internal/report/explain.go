@@ -58,9 +58,10 @@ type Suggestion struct {
 
 // A Patch is a strategic merge patch, for the pod or for a node.
 type Patch struct {
-	Kind  string         `json:"kind"`
-	Name  string         `json:"name"`
-	Patch jsontext.Value `json:"patch"`
+	Kind      string         `json:"kind"`
+	Namespace string         `json:"namespace,omitempty"`
+	Name      string         `json:"name"`
+	Patch     jsontext.Value `json:"patch"`
 }
 
 // A Preemption is a node, and the pods that would be evicted from it.

@@ -148,8 +148,8 @@ func (s Share) String() string { return s.brief }
 type Loss struct {
 	Label   string `json:"label"`
 	Value   string `json:"value"`
-	Nodes   int    `json:"nodes"`
-	Evicted int    `json:"evicted"`
+	Nodes   int    `json:"nodesLost"`
+	Evicted int    `json:"podsEvicted"`
 	// Pending are only the new ones.
 	Pending   []Pending   `json:"pending"`
 	Preempted []Preempted `json:"preempted"`
@@ -167,8 +167,8 @@ type Comparison struct {
 type Score struct {
 	Policy     string `json:"policy"`
 	NodesInUse int    `json:"nodesInUse"`
-	Pending    int    `json:"pending"`
-	Preempted  int    `json:"preempted"`
+	Pending    int    `json:"podsPending"`
+	Preempted  int    `json:"podsPreempted"`
 	// DoubledUp counts the pods beyond the first of their workload on a node.
 	DoubledUp int `json:"doubledUp"`
 	// ZoneSkew is the widest gap, for any workload, between its fullest zone and its emptiest.

@@ -13,7 +13,7 @@ type Status struct {
 	Group
 	Pods PodCounts `json:"pods"`
 	// By is the label whose values the Groups have.
-	By     string  `json:"by,omitempty"`
+	By     string  `json:"label,omitempty"`
 	Groups []Group `json:"groups,omitempty"`
 	Gaps   []Gap   `json:"incomplete,omitempty"`
 }
@@ -22,7 +22,7 @@ type Status struct {
 type Group struct {
 	Value     string          `json:"value,omitempty"`
 	Nodes     NodeCounts      `json:"nodes"`
-	Resources []ResourceShare `json:"resources"`
+	Resources []ResourceShare `json:"usage"`
 }
 
 // NodeCounts have each node once. One that is not ready counts as that, even if it is cordoned.
