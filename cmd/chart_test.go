@@ -55,13 +55,22 @@ func TestPlainManifestsAreTheCharts(t *testing.T) {
 	}
 }
 
+func TestProgramAndChartAreOfOneRelease(t *testing.T) {
+	t.Parallel()
+	text, err := render(t, "")
+	printed := strings.Fields(berth(t, "version").ok(t))[2]
+	if image := "registry.example/berth:" + strings.TrimSuffix(printed, ","); err != nil || !strings.Contains(text, image+`"`) {
+		t.Errorf("the chart does not run %s (%v)", image, err)
+	}
+}
+
 func TestChartFollowsItsValues(t *testing.T) {
 	t.Parallel()
 	for flags, tc := range map[string]struct {
 		refused    bool
 		has, lacks []string
 	}{
-		"":                       {has: []string{"verbs: [delete]"}, lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"}},
+		"":                       {has: []string{"verbs: [delete]", "ResourceQuota"}, lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"}},
 		"--set preemption=false": {has: []string{"--disable-preemption"}, lacks: []string{"delete", "poddisruptionbudgets"}},
 		"--set 'policy.predicates[0].name=DaemonSetHeadroom'":                  {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
 		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"}},
@@ -69,8 +78,13 @@ func TestChartFollowsItsValues(t *testing.T) {
 		"--set image.repository=":                                              {refused: true, has: []string{"make push"}},
 		"--set schedulerName=default-scheduler":                                {refused: true, has: []string{"would wait for themselves"}},
 		"--set mode=extender":                                                  {refused: true, has: []string{"--set-file policy=FILE"}},
-		"--set replica=3":                                                      {refused: true, has: []string{"replica"}},
-		"--set 'route.namespaces={shop}' --kube-version 1.33.0":                {refused: true, has: []string{"needs Kubernetes 1.34"}},
+		"--set route.namespaceSelector.scheduler=berth":                        {refused: true, has: []string{"/route/namespaceSelector"}},
+		`--set-json 'route.namespaceSelector={"matchLabels": {}}'`:             {refused: true, has: []string{"/route/namespaceSelector/matchLabels"}},
+		"--set route=null":                                                     {refused: true, has: []string{"missing property 'route'"}},
+		"--set nodeSelector=null,priorityClassName=high":                       {has: []string{"kubernetes.io/os: linux"}, lacks: []string{"ResourceQuota"}},
+		"-n kube-system":  {lacks: []string{"ResourceQuota"}},
+		"--set replica=3": {refused: true, has: []string{"replica"}},
+		"--set 'route.namespaces={shop}' --kube-version 1.33.0": {refused: true, has: []string{"needs Kubernetes 1.34"}},
 	} {
 		text, err := render(t, flags)
 		has := func(part string) bool { return strings.Contains(text, part) }

@@ -3,7 +3,6 @@ package cmd
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -25,7 +24,7 @@ func findServer(kube *genericclioptions.ConfigFlags) (*rest.Config, error) {
 		return nil, errors.New("cannot find the cluster: there is no kubeconfig with a current context; set KUBECONFIG, or give --kubeconfig or --context")
 	}
 	config = rest.CopyConfig(config)
-	config.UserAgent = "berth/" + strings.Trim(version(), "()")
+	config.UserAgent = "berth/" + release
 	return config, nil
 }
 

@@ -60,7 +60,7 @@ func (f *daemonFlags) server() (*rest.Config, error) {
 }
 
 func (d daemon) connect(server *rest.Config) (kubernetes.Interface, error) {
-	d.log.Info("Starting", "server", server.Host, "version", version())
+	d.log.Info("Starting", "server", server.Host, "version", release, "module", moduleVersion())
 	return newClient(server)
 }
 

@@ -22,12 +22,27 @@ const home = "berth-system"
 // An installation is the chart on a real server. There are no kubelets, so the test runs its containers.
 type installation struct{ *testcluster.Cluster }
 
+// criticalPodsNeedAQuota is how some managed clusters are set up.
+const criticalPodsNeedAQuota = `
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: ResourceQuota
+  configuration:
+    apiVersion: apiserver.config.k8s.io/v1
+    kind: ResourceQuotaConfiguration
+    limitedResources:
+    - {resource: pods, matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}]}
+`
+
 func TestInstalling(t *testing.T) {
 	t.Parallel()
-	c := installation{testcluster.Start(t, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")}
+	c := installation{testcluster.Start(t, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+		"--admission-control-config-file="+testcluster.File(t, criticalPodsNeedAQuota))}
 	c.Create(t, Namespace(home, "pod-security.kubernetes.io/enforce=restricted"), Namespace("shop", ""))
-	c.RunControllers(t, "replicaset,persistentvolume-binder")
+	c.RunControllers(t, "replicaset,persistentvolume-binder,resourcequota")
 	c.asInTheManual(t, "helm install")
+	c.awaitQuota(t, "berth")
 	t.Run("its role has just what it asks for", c.roleIsExact)
 	t.Run("it binds volumes, preempts, reloads and fails over", c.schedules)
 	t.Run("its own pods are never routed to it", c.neverRoutesItself)
@@ -59,6 +74,12 @@ func (c installation) asInTheManual(t *testing.T, text string) {
 
 func (c installation) template(t *testing.T, name string) v1.PodTemplateSpec {
 	return Must(c.Client.AppsV1().Deployments(home).Get(t.Context(), name, metav1.GetOptions{})).Spec.Template
+}
+
+// awaitQuota waits as a ReplicaSet would, until a release's pods are admitted.
+func (c installation) awaitQuota(t *testing.T, name string) {
+	t.Helper()
+	testcluster.Eventually(t, "the pod to be admitted", func() bool { _, err := c.admit(t, home, c.template(t, name)); return err == nil })
 }
 
 // start runs berth's container, on ports that are free.
@@ -141,10 +162,14 @@ func (c installation) schedules(t *testing.T) {
 	wantQuiet(t, standby)
 }
 
+func (c installation) admit(t *testing.T, namespace string, template v1.PodTemplateSpec) (*v1.Pod, error) {
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Labels: template.Labels}, Spec: template.Spec}
+	return c.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+}
+
 // schedulerFor returns the scheduler that admission gives a pod.
 func (c installation) schedulerFor(t *testing.T, namespace string, template v1.PodTemplateSpec) string {
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Labels: template.Labels}, Spec: template.Spec}
-	return Must(c.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})).Spec.SchedulerName
+	return Must(c.admit(t, namespace, template)).Spec.SchedulerName
 }
 
 func webFor(scheduler string) v1.PodTemplateSpec {
@@ -171,6 +196,7 @@ func (c installation) neverRoutesItself(t *testing.T) {
 func (c installation) extends(t *testing.T) {
 	const name = "stock-berth"
 	c.sh(t, "helm install stock deploy/berth -n "+home+" --set mode=extender,schedulerName=stock,image.repository=r --set-file policy=examples/policies/zone-and-racks.json")
+	c.awaitQuota(t, name)
 	if got := c.schedulerFor(t, home, c.template(t, name)); got != v1.DefaultSchedulerName {
 		t.Errorf("the extender's pod goes to %s", got)
 	}

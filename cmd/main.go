@@ -40,12 +40,14 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "berth",
 		Short:         "Schedule Kubernetes pods, and explain and simulate their placement",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-berth") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl berth"}
 	}
+	root.Flags().Bool("version", false, "print berth's version") // without cobra's -v, which kubectl's users know as something else
 	kube := genericclioptions.NewConfigFlags(false)
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())

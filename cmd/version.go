@@ -8,7 +8,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const modulePath = "github.com/berth-scheduler/berth"
+const (
+	modulePath = "github.com/berth-scheduler/berth"
+	release    = "0.1.0" // the chart's appVersion
+)
 
 func newVersion() *cobra.Command {
 	return &cobra.Command{
@@ -16,14 +19,18 @@ func newVersion() *cobra.Command {
 		Short: "Print berth's version",
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(c.OutOrStdout(), "berth %s, %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintln(c.OutOrStdout(), "berth version", version())
 			return err
 		},
 	}
 }
 
-// version is that of berth's module, also inside a program that embeds it.
 func version() string {
+	return fmt.Sprintf("%s, built from %s with %s for %s/%s", release, moduleVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// moduleVersion is that of berth's module, also inside a program that embeds it.
+func moduleVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(info.Deps, &info.Main) {
 			if module.Path == modulePath && module.Version != "" {

@@ -13,11 +13,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The Policy, as YAML here or as a file's text with --set-file policy=FILE. A change takes effect with no restart.
+# The Policy, as YAML here or as a UTF-8 file's text with --set-file policy=FILE. A change takes effect with no restart.
 # Left empty, the scheduler goes by kube-scheduler's default rules. The extender needs one.
 policy: null
 
-# Whether pods may be evicted for one of higher priority. Without it, the scheduler has no right to delete pods.
+# Whether pods may be evicted for one of higher priority. Without it, the scheduler mode has no right to delete pods.
 preemption: true
 
 # Sends new pods to berth with no edit to workloads, by a MutatingAdmissionPolicy. That needs Kubernetes 1.36, or
@@ -38,7 +38,7 @@ resources:
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []
-# In place of the default, which keeps replicas on different nodes where it can.
+# In place of the default, which keeps replicas on different nodes where it can. A rollout needs room for one more.
 affinity: {}
 
 # For the Prometheus operator.

@@ -1,5 +1,22 @@
 # Made from the chart by "make manifests".
 ---
+# Source: berth/templates/quota.yaml
+# Some clusters, GKE's among them, admit pods of this priority outside kube-system only under a quota.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: berth
+  namespace: "berth-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+spec:
+  hard: {pods: 1G} # no limit, since it counts other pods of the class too
+  scopeSelector:
+    matchExpressions:
+    - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+
+---
 # Source: berth/templates/budget.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -68,7 +68,7 @@ func (r release) writeArchives(ctx context.Context) error {
 			programName, name, pack = "berth.exe", folder+".zip", content.writeZip
 		}
 		content.add(path.Join(folder, programName), 0o755, program)
-		if err := content.copy(folder, "LICENSE", "README.md", "docs", "deploy/berth", "deploy/manifests", "examples/clusters", "examples/policies"); err != nil {
+		if err := content.copy(folder, "LICENSE", "README.md", "docs", "deploy/berth", "deploy/manifests", "examples", "policy/policy.schema.json"); err != nil {
 			return err
 		}
 		var archive bytes.Buffer
