@@ -58,7 +58,9 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 					if got.Rejection == nil {
 						continue
 					}
-					victims := func(c *algorithm.Cluster) string { return describe(c.Preempt(t.Context(), profile, pod, got.Rejection, 7)) }
+					victims := func(c *algorithm.Cluster) string {
+						return describe(c.Preempt(t.Context(), profile, pod, got.Rejection, 7))
+					}
 					if got, want := victims(w.cluster), victims(fresh); got != want {
 						t.Fatalf("after step %d (%s), the victims of %s are %q, want %q", step, change, pod.Name, got, want)
 					}

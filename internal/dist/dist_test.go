@@ -32,7 +32,7 @@ func enterClone(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	clone := files{}
-	for _, name := range []string{"LICENSE", "README.md", "docs/a", "deploy/berth/a", "deploy/manifests/a", "examples/clusters/a", "examples/policies/a"} {
+	for _, name := range []string{"LICENSE", "README.md", "docs/a", "deploy/berth/a", "deploy/manifests/a", "examples/clusters/a", "policy/policy.schema.json"} {
 		clone.add(name, 0o644, []byte(name))
 	}
 	clone.add("go.mod", 0o644, []byte("module stand.in\n"))
