@@ -27,7 +27,7 @@ type Cluster struct {
 	freeSlots  []int32
 	live       NodeSet
 	nodesAdded uint64
-	resources  map[v1.ResourceName][]Usage
+	resources  resources
 	images     imageIndex
 
 	pods       map[PodID]*AssignedPod
@@ -76,7 +76,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 	return &Cluster{
 		clock:        clock,
 		slots:        map[string]int32{},
-		resources:    map[v1.ResourceName][]Usage{},
+		resources:    resources{others: map[v1.ResourceName]*Resource{}},
 		images:       imageIndex{},
 		pods:         map[PodID]*AssignedPod{},
 		stranded:     map[string][]*AssignedPod{},

@@ -12,7 +12,7 @@ func (c *Cluster) Sweep() { c.dropIdle() }
 // Footprint returns the size of everything that grows with use, by name, leaving out zeros.
 func (c *Cluster) Footprint() map[string]int {
 	sizes := map[string]int{
-		"slots": len(c.slots), "resources": len(c.resources), "images": len(c.images),
+		"slots": len(c.slots), "resources": len(c.resources.others), "images": len(c.images),
 		"pods": len(c.pods), "stranded": len(c.stranded), "groups": len(c.groups.byKey), "group marks": len(c.groups.byMark),
 		"terms": len(c.terms), "term marks": len(c.termIndex), "namespaces": len(c.namespaces),
 		"services": len(c.services), "service marks": len(c.serviceIndex), "controllers": len(c.controllers),

@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// harm is what evicting a candidate's victims costs, from the weightiest part down.
+// harm is what evicting an option's victims costs, from the weightiest part down.
 type harm struct {
 	violations, highest, sum, victims int64
 	waivers                           int64     // of relaxed predicates, which never justify worse evictions
 	started                           time.Time // of the first to start among those of the highest priority
 }
 
-func (c *Candidate) harm(now time.Time) harm {
-	h := harm{violations: c.Violations, highest: math.MinInt64}
-	for _, p := range c.Victims {
+func (o *option) harm(now time.Time) harm {
+	h := harm{violations: o.violations, highest: math.MinInt64}
+	for _, p := range o.victims {
 		if p.Preempted { // it goes in any case
 			continue
 		}

@@ -32,7 +32,7 @@ func (c *Cluster) dropIdle() {
 			delete(c.columns, key)
 		}
 	}
-	maps.DeleteFunc(c.resources, func(_ v1.ResourceName, bySlot []Usage) bool {
-		return !slices.ContainsFunc(bySlot, func(u Usage) bool { return u != Usage{} })
+	maps.DeleteFunc(c.resources.others, func(_ v1.ResourceName, r *Resource) bool {
+		return !slices.ContainsFunc(r.bySlot, func(u Usage) bool { return u != Usage{} })
 	})
 }

@@ -33,7 +33,7 @@ func (n *Node) Pods() []*AssignedPod {
 // [View.Resource] is faster.
 func (n *Node) Usage(name v1.ResourceName) Usage {
 	n.cluster.trace.note(sawPods)
-	return Resource{n.cluster.resources[name]}.On(n)
+	return n.cluster.resources.named(name).On(n)
 }
 
 // HasNode reports whether the cluster has a node of this name.

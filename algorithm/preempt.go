@@ -22,16 +22,6 @@ type Preemption struct {
 	Wait bool
 }
 
-// A Candidate is a node on which a pod would fit once the victims were gone.
-type Candidate struct {
-	Node    *v1.Node
-	Victims []AssignedPod
-	// Spared are the node's other pods, if the profile has extenders.
-	Spared []AssignedPod
-	// Violations counts the victims that a PodDisruptionBudget protects.
-	Violations int64
-}
-
 // Preempt chooses pods of lower priority to evict, for a pod that [Cluster.Place]
 // has just rejected. It chooses as kube-scheduler does, and changes nothing: see
 // [Cluster.Nominate] and [Cluster.MarkPreempted].
@@ -56,11 +46,11 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 			}
 		})
 	}
-	choose := func(v *View, list *shortlist) { chosen = v.choose(ctx, list, candidates) }
-
 	err := step(func(v *View, list *shortlist) {
-		if candidates = v.candidatesFor(ctx, list, seed); extenders == nil {
-			choose(v, list)
+		if options := v.optionsFor(ctx, list, seed); extenders == nil {
+			chosen = v.choose(ctx, list, options)
+		} else {
+			candidates = c.candidatesOf(options)
 		}
 	})
 	for i := 0; i < len(extenders) && len(candidates) > 0 && err == nil; i++ {
@@ -70,8 +60,8 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 			err = fmt.Errorf("extender %s: %w", extenders[i].Name, failure)
 		}
 	}
-	if extenders != nil && len(candidates) > 0 && err == nil {
-		err = step(choose)
+	if len(candidates) > 0 && err == nil {
+		err = step(func(v *View, list *shortlist) { chosen = v.choose(ctx, list, optionsOf(candidates)) })
 	}
 	if err != nil {
 		return Preemption{}, err
@@ -103,37 +93,34 @@ func (v *View) mustWait(list *shortlist, rejection *Rejection) bool {
 		return true
 	}
 	n := c.nominatedNode(list.pod)
-	return n != nil && slices.ContainsFunc(podsBelow(list.pod, n), func(p *AssignedPod) bool { return p.Preempted }) && v.evictionCouldHelp(list, n)
+	return n != nil && slices.ContainsFunc(appendPodsBelow(nil, list.pod, n), func(p *AssignedPod) bool { return p.Preempted }) && v.evictionCouldHelp(list, n)
 }
 
-// choose returns the best of the candidates that still holds. Extenders may have
+// choose returns the best of the options that still holds. Extenders may have
 // changed their victims, and the cluster may have moved on meanwhile.
-func (v *View) choose(ctx context.Context, list *shortlist, candidates []Candidate) Preemption {
+func (v *View) choose(ctx context.Context, list *shortlist, options []option) Preemption {
 	c, priority := v.cluster, corev1helpers.PodPriority(list.pod.Pod)
 	preferences := v.preferences(ctx, list.profile, list.pod, v.All())
-	type option struct {
-		*Candidate
-		harm harm
-	}
-	options := make([]option, 0, len(candidates))
-	for i := range candidates {
-		o := option{&candidates[i], candidates[i].harm(v.now)}
+	options = slices.DeleteFunc(options, func(o option) bool {
+		return len(o.victims) == 0 || slices.ContainsFunc(o.victims, func(p *AssignedPod) bool { return p.Priority >= priority })
+	})
+	harms := make([]harm, len(options))
+	for i := range options {
+		harms[i] = options[i].harm(v.now)
 		for _, preference := range preferences {
-			if n := c.node(o.Node.Name); n == nil || !preference.passing.Has(n) {
-				o.harm.waivers++
+			if n := c.node(options[i].node.Name); n == nil || !preference.passing.Has(n) {
+				harms[i].waivers++
 			}
-		}
-		if len(o.Victims) > 0 && !slices.ContainsFunc(o.Victims, func(p AssignedPod) bool { return p.Priority >= priority }) {
-			options = append(options, o)
 		}
 	}
 	for len(options) > 0 { // the first nearly always holds, so sorting would be a waste
-		best := slices.MinFunc(options, func(a, b option) int { return a.harm.compare(b.harm) })
-		options = slices.DeleteFunc(options, func(o option) bool { return o.Candidate == best.Candidate })
-		if slices.ContainsFunc(slices.Concat(best.Victims, best.Spared), func(p AssignedPod) bool { return c.pods[p.PodID] == nil }) {
+		i := slices.Index(harms, slices.MinFunc(harms, harm.compare))
+		best := options[i]
+		options, harms = slices.Delete(options, i, i+1), slices.Delete(harms, i, i+1)
+		if slices.ContainsFunc(slices.Concat(best.victims, best.spared), func(p *AssignedPod) bool { return c.pods[p.PodID] == nil }) {
 			return Preemption{Wait: true} // fewer victims may do now
 		}
-		if chosen := (Preemption{Node: best.Node.Name, Victims: best.Victims}); v.isEnough(ctx, list.profile, list.pod, chosen) {
+		if chosen := (Preemption{Node: best.node.Name, Victims: copiesOf(best.victims)}); v.isEnough(ctx, list.profile, list.pod, chosen) {
 			for _, nominee := range c.nominees[chosen.Node] {
 				if nominee.Priority < priority {
 					chosen.Displaced = append(chosen.Displaced, nominee.PodID)

@@ -29,45 +29,58 @@ func (r Resource) On(n *Node) Usage {
 	return Usage{}
 }
 
+// resources has the ones that every pod uses apart, which spares each move of a pod three lookups.
+type resources struct {
+	cpu, memory, pods Resource
+	others            map[v1.ResourceName]*Resource
+}
+
+func (all *resources) named(name v1.ResourceName) *Resource {
+	switch name {
+	case v1.ResourceCPU:
+		return &all.cpu
+	case v1.ResourceMemory:
+		return &all.memory
+	case v1.ResourcePods:
+		return &all.pods
+	}
+	if all.others[name] == nil {
+		all.others[name] = &Resource{}
+	}
+	return all.others[name]
+}
+
+// at is like On, for changing the usage.
+func (r *Resource) at(slot int32) *Usage {
+	if int(slot) >= len(r.bySlot) {
+		r.bySlot = grown(r.bySlot, int(slot)+1)
+	}
+	return &r.bySlot[slot]
+}
+
 // Resource returns the usage of a resource. That of "pods" counts pods.
 func (v *View) Resource(name v1.ResourceName) Resource {
 	c := v.cluster
+	r := c.resources.named(name)
 	if c.trace.note(sawPods); c.trace != nil {
 		// Trying a pod on a node must not move the figures that the rule holds.
-		c.resources[name] = grown(c.resources[name], len(c.nodes))
+		r.bySlot = grown(r.bySlot, len(c.nodes))
 	}
-	return Resource{c.resources[name]}
-}
-
-func (c *Cluster) usage(name v1.ResourceName, slot int32) *Usage {
-	bySlot := c.resources[name]
-	if int(slot) >= len(bySlot) {
-		bySlot = grown(bySlot, int(slot)+1)
-		c.resources[name] = bySlot
-	}
-	return &bySlot[slot]
+	return *r
 }
 
 func (c *Cluster) chargeResources(p *AssignedPod, slot int32, sign int64) {
-	cpu, memory := c.usage(v1.ResourceCPU, slot), c.usage(v1.ResourceMemory, slot)
-	cpu.NonZero += sign * p.nonZeroCPU
-	memory.NonZero += sign * p.nonZeroMemory
+	c.resources.cpu.at(slot).NonZero += sign * p.nonZeroCPU
+	c.resources.memory.at(slot).NonZero += sign * p.nonZeroMemory
 	for _, r := range p.Requests {
-		switch r.Name {
-		case v1.ResourceCPU:
-			cpu.Requested += sign * r.Amount
-		case v1.ResourceMemory:
-			memory.Requested += sign * r.Amount
-		default:
-			c.usage(r.Name, slot).Requested += sign * r.Amount
-		}
+		c.resources.named(r.Name).at(slot).Requested += sign * r.Amount
 	}
 }
 
 func (c *Cluster) addAllocatable(n *Node, sign int64) {
 	for name, q := range n.Status.Allocatable {
 		if name == v1.ResourcePods || requests.IsTracked(name) {
-			c.usage(name, n.slot).Allocatable += sign * requests.Amount(name, q)
+			c.resources.named(name).at(n.slot).Allocatable += sign * requests.Amount(name, q)
 		}
 	}
 }

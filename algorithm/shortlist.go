@@ -28,7 +28,7 @@ type shortlist struct {
 	applicant
 	feasible NodeSet
 	stages   []stage
-	podAware []stage // of those, the ones that the latest trial asks again
+	trial    trial // the latest, whose memory the next one takes over
 	refusals refusalMemo
 }
 

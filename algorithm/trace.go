@@ -1,13 +1,17 @@
 package algorithm
 
-import "k8s.io/apimachinery/pkg/types"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // A trace records what each predicate looks at during one attempt. That tells
 // which pods could change its answer, with no declaration to get wrong.
 // A nil trace records nothing.
 type trace struct {
 	view    *View
-	sights  map[*string]sight // by rule
+	sights  []ruleSight // few, and read for each node that is tried
 	queries []tracedQuery
 	terms   []func(Term) bool // the kinds of other pods' terms that were asked for
 	claims  []types.NamespacedName
@@ -16,6 +20,11 @@ type trace struct {
 type tracedQuery struct {
 	PodQuery
 	rule *string
+}
+
+type ruleSight struct {
+	rule  *string
+	sight sight
 }
 
 // A sight is a set of the things that a rule has looked at.
@@ -28,14 +37,21 @@ const (
 )
 
 func (v *View) startTrace() (stop func()) {
-	v.cluster.trace = &trace{view: v, sights: map[*string]sight{}}
+	v.cluster.trace = &trace{view: v}
 	return func() { v.cluster.trace = nil }
 }
 
 func (t *trace) note(s sight) {
-	if t != nil {
-		t.sights[t.view.rule] |= s
+	if t == nil {
+		return
 	}
+	for i := range t.sights {
+		if t.sights[i].rule == t.view.rule {
+			t.sights[i].sight |= s
+			return
+		}
+	}
+	t.sights = append(t.sights, ruleSight{t.view.rule, s})
 }
 
 // noteReads takes a rule at its word, since a kept answer shows nothing of what it read.
@@ -64,14 +80,11 @@ func (t *trace) noteClaim(claim types.NamespacedName) {
 }
 
 // saw reports whether the rule has looked at any of the things.
-func (t *trace) saw(rule *string, things sight) bool { return t.sights[rule]&things != 0 }
+func (t *trace) saw(rule *string, things sight) bool {
+	return slices.ContainsFunc(t.sights, func(s ruleSight) bool { return s.rule == rule && s.sight&things != 0 })
+}
 
 // anyRuleSaw reports whether some rule has looked at all of the things.
 func (t *trace) anyRuleSaw(things sight) bool {
-	for _, s := range t.sights {
-		if s&things == things {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(t.sights, func(s ruleSight) bool { return s.sight&things == things })
 }

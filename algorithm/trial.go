@@ -23,7 +23,8 @@ type trial struct {
 
 // newTrial leaves out the rules that are blind to pods, which must be known to pass the node.
 func (v *View) newTrial(ctx context.Context, list *shortlist, n *Node, movable []*AssignedPod) *trial {
-	c, t := v.cluster, &trial{view: v, node: n}
+	c, t := v.cluster, &list.trial
+	*t = trial{view: v, node: n, stages: t.stages[:0], moved: t.moved[:0]}
 	aware := func(rule *string) bool { return c.exhaustive || c.trace.saw(rule, sawPods|sawCounts) }
 	if c.exhaustive || c.trace.anyRuleSaw(sawPods|sawOtherNodes) || slices.ContainsFunc(movable, func(other *AssignedPod) bool { return v.wouldCount(other, list.pod, everyRule) }) {
 		t.prepare = func() []stage {
@@ -34,13 +35,11 @@ func (v *View) newTrial(ctx context.Context, list *shortlist, n *Node, movable [
 		return t
 	}
 	// A rule may look at the pods of only some nodes, so what held for the last trial need not for this one.
-	list.podAware = list.podAware[:0]
 	for i := range list.stages {
 		if s := &list.stages[i]; s.origin == ownRule && aware(s.rule) {
-			list.podAware = append(list.podAware, *s)
+			t.stages = append(t.stages, *s)
 		}
 	}
-	t.stages = list.podAware
 	return t
 }
 
@@ -70,7 +69,11 @@ func (t *trial) move(pods ...*AssignedPod) {
 }
 
 // end puts every pod back.
-func (t *trial) end() { t.move(slices.Clone(t.moved)...) }
+func (t *trial) end() {
+	for len(t.moved) > 0 {
+		t.move(t.moved[0])
+	}
+}
 
 // passes reports whether no rule refuses the node. If one does, it is passed to refused, which may be nil.
 func (t *trial) passes(refused func(*stage, Verdict)) bool {

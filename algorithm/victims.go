@@ -6,9 +6,6 @@ import (
 	"slices"
 	"time"
 
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
@@ -20,25 +17,33 @@ func (s PreemptionSettings) enough(nodes int) int {
 	return max(s.MinCandidates, nodes*s.MinPercent/100)
 }
 
-// candidatesFor tries the refused nodes, in an order that the seed decides.
-func (v *View) candidatesFor(ctx context.Context, list *shortlist, seed uint64) (candidates []Candidate) {
+// A search looks for one pod's victims on node after node, in the same memory.
+type search struct {
+	list    *shortlist
+	budgets budgets
+	below   []*AssignedPod // the pods of lower priority on the node being tried
+	victims []*AssignedPod // of all the nodes so far
+}
+
+// optionsFor tries the refused nodes, in an order that the seed decides.
+func (v *View) optionsFor(ctx context.Context, list *shortlist, seed uint64) []option {
 	slots := v.cluster.scratch.list(v.All().Minus(list.feasible))
-	budgets, harmless, enough := v.budgets(), false, list.profile.Preemption.enough(len(slots))
-	candidates = make([]Candidate, 0, min(enough, len(slots)))
+	s, harmless, enough := search{list: list, budgets: v.budgets()}, false, list.profile.Preemption.enough(len(slots))
+	options := make([]option, 0, min(enough, len(slots)))
 	for n := range v.cluster.byLot(slots, lotsFor(list.pod, seed)) {
-		if v.err != nil || harmless && len(candidates) >= enough {
+		if v.err != nil || harmless && len(options) >= enough {
 			break
 		}
-		if below := podsBelow(list.pod, n); below != nil && v.evictionCouldHelp(list, n) {
-			if candidate := v.victimsOn(ctx, list, n, below, budgets); candidate.Victims != nil {
-				candidates, harmless = append(candidates, candidate), harmless || candidate.Violations == 0
+		if s.below = appendPodsBelow(s.below[:0], list.pod, n); len(s.below) > 0 && v.evictionCouldHelp(list, n) {
+			if o := v.victimsOn(ctx, &s, n); len(o.victims) > 0 {
+				options, harmless = append(options, o), harmless || o.violations == 0
 			}
 		}
 	}
-	return candidates
+	return options
 }
 
-func podsBelow(p *Pod, n *Node) (below []*AssignedPod) {
+func appendPodsBelow(below []*AssignedPod, p *Pod, n *Node) []*AssignedPod {
 	priority := corev1helpers.PodPriority(p.Pod)
 	for _, other := range n.pods {
 		if other.Priority < priority {
@@ -53,7 +58,8 @@ func (v *View) evictionCouldHelp(list *shortlist, n *Node) bool {
 	if list.refusals == nil {
 		list.refusals = refusalMemo{}
 	}
-	for i := range list.stages {
+	passed := slices.IndexFunc(list.stages, func(s stage) bool { return s.refused.Has(n) })
+	for i := max(passed, 0); i < len(list.stages); i++ {
 		s := &list.stages[i]
 		verdict := v.check(s, n)
 		if v.err != nil { // placing never asked this rule about this node
@@ -70,9 +76,9 @@ func (v *View) evictionCouldHelp(list *shortlist, n *Node) bool {
 // victimsOn takes all the pods of lower priority off a node, and puts back as
 // many as it can: first those that a budget protects, and the most important first.
 // Those that are being preempted already come last, since they go in any case.
-func (v *View) victimsOn(ctx context.Context, list *shortlist, n *Node, below []*AssignedPod, budgets budgets) Candidate {
-	nominees := v.cluster.nomineesAhead(list.pod, n.Name)
-	t := v.newTrial(ctx, list, n, slices.Concat(below, nominees))
+func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
+	nominees := v.cluster.nomineesAhead(s.list.pod, n.Name)
+	t := v.newTrial(ctx, s.list, n, append(s.below, nominees...))
 	t.firmOnly = true
 	defer t.end()
 	fits := func() bool {
@@ -83,27 +89,32 @@ func (v *View) victimsOn(ctx context.Context, list *shortlist, n *Node, below []
 		defer t.move(nominees...)
 		return t.passes(nil)
 	}
-	if t.move(below...); !fits() {
-		return Candidate{}
+	if t.move(s.below...); !fits() {
+		return option{}
 	}
 
-	slices.SortFunc(below, func(a, b *AssignedPod) int { return byImportance(a, b, v.now) })
-	protected, others, leaving := budgets.split(below)
-	candidate := Candidate{Node: n.Node}
-	for i, p := range slices.Concat(protected, others, leaving) {
+	slices.SortFunc(s.below, func(a, b *AssignedPod) int {
+		switch {
+		case a.Preempted == b.Preempted:
+			return byImportance(a, b, v.now)
+		case a.Preempted:
+			return +1
+		}
+		return -1
+	})
+	o, first, protected := option{node: n.Node}, len(s.victims), s.budgets.protectedFirst(s.below)
+	for i, p := range s.below {
 		if t.move(p); fits() {
 			continue
 		}
 		t.move(p)
-		if candidate.Victims = append(candidate.Victims, *p); i < len(protected) {
-			candidate.Violations++
+		if s.victims = append(s.victims, p); i < protected {
+			o.violations++
 		}
 	}
-	slices.SortFunc(candidate.Victims, func(a, b AssignedPod) int { return byImportance(&a, &b, v.now) })
-	for i := 0; i < len(n.pods) && list.profile.Extenders != nil; i++ {
-		candidate.Spared = append(candidate.Spared, *n.pods[i])
-	}
-	return candidate
+	o.victims = s.victims[first:]
+	slices.SortFunc(o.victims, func(a, b *AssignedPod) int { return byImportance(a, b, v.now) })
+	return o
 }
 
 func byImportance(a, b *AssignedPod, now time.Time) int {
@@ -119,55 +130,4 @@ func (p *AssignedPod) startedBy(now time.Time) time.Time {
 		return now
 	}
 	return p.Started
-}
-
-// budgets are by namespace.
-type budgets map[string][]*budget
-
-type budget struct {
-	*policyv1.PodDisruptionBudget
-	selector labels.Selector
-	allowed  int64
-}
-
-func (v *View) budgets() budgets {
-	all := budgets{}
-	for pdb := range List[*policyv1.PodDisruptionBudget](v) {
-		// As in kube-scheduler, an empty selector protects nothing.
-		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && !selector.Empty() {
-			allowed := int64(pdb.Status.DisruptionsAllowed) - v.cluster.disruptions[nameOf(pdb)]
-			all[pdb.Namespace] = append(all[pdb.Namespace], &budget{pdb, selector, allowed})
-		}
-	}
-	return all
-}
-
-// covers reports whether evicting the pod would take from the budget.
-func (b *budget) covers(p *AssignedPod) bool {
-	_, counted := b.Status.DisruptedPods[p.Name]
-	return !counted && len(p.Labels) > 0 && b.selector.Matches(labels.Set(p.Labels))
-}
-
-// split takes one from the budgets of each pod in turn, and sets apart the pods for which one had run out.
-func (all budgets) split(pods []*AssignedPod) (protected, others, leaving []*AssignedPod) {
-	taken := map[*budget]int64{}
-	for _, p := range pods {
-		if p.Preempted {
-			leaving = append(leaving, p)
-			continue
-		}
-		overdrawn := false
-		for _, b := range all[p.Namespace] {
-			if b.covers(p) {
-				taken[b]++
-				overdrawn = overdrawn || taken[b] > b.allowed
-			}
-		}
-		if overdrawn {
-			protected = append(protected, p)
-		} else {
-			others = append(others, p)
-		}
-	}
-	return protected, others, leaving
 }
