@@ -66,7 +66,8 @@ func (v *View) Nominees(p *Pod) iter.Seq2[*AssignedPod, *Node] {
 // keepRoomForNominees strikes off the nodes that pass only without their nominees.
 func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
 	refusals := map[*string]map[string]Reason{} // by rule, then node
-	for _, n := range v.cluster.nominatedAmong(list.feasible) {
+	for _, slot := range v.cluster.scratch.list(v.cluster.nominatedAmong(list.feasible)) {
+		n := &v.cluster.nodes[slot]
 		name, ahead := n.Name, v.cluster.nomineesAhead(list.pod, n.Name)
 		if ahead == nil {
 			continue
@@ -92,18 +93,18 @@ func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
 }
 
 // nominatedAmong returns the nodes of a set that have nominees, by way of the fewer of the two.
-func (c *Cluster) nominatedAmong(set NodeSet) (nodes []*Node) {
+func (c *Cluster) nominatedAmong(set NodeSet) (nodes NodeSet) {
 	if set.Len() < len(c.nominees) {
 		for _, slot := range c.scratch.list(set) {
-			if n := &c.nodes[slot]; c.nominees[n.Name] != nil {
-				nodes = append(nodes, n)
+			if c.nominees[c.nodes[slot].Name] != nil {
+				nodes.add(slot)
 			}
 		}
 		return nodes
 	}
 	for name := range c.nominees {
 		if n := c.node(name); n != nil && set.Has(n) {
-			nodes = append(nodes, n)
+			nodes.add(n.slot)
 		}
 	}
 	return nodes

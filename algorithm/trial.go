@@ -43,7 +43,7 @@ func (v *View) newTrial(ctx context.Context, list *shortlist, n *Node, movable [
 	return t
 }
 
-// move takes each pod off the node, or puts it there.
+// move takes each pod off the node, or puts it there. Its NodeName must be the node's.
 func (t *trial) move(pods ...*AssignedPod) {
 	c, n := t.view.cluster, t.node
 	for _, p := range pods {
@@ -52,7 +52,6 @@ func (t *trial) move(pods ...*AssignedPod) {
 		} else {
 			t.moved = append(t.moved, p)
 		}
-		p.NodeName = n.Name
 		switch there := slices.Contains(n.pods, p); {
 		case t.prepare != nil && there:
 			c.deletePod(p.PodID)

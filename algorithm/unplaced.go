@@ -104,6 +104,9 @@ func (v *View) isSettledFor(u *Unplaced, rule *string, stages []stage) bool {
 // couldSway reports whether any combination of the rivals, put on the node, turns
 // it from passing to failing or back.
 func (v *View) couldSway(rivals []*Unplaced, stages []stage, n *Node) bool {
+	for _, rival := range rivals {
+		rival.pod.NodeName = n.Name
+	}
 	t := trial{view: v, node: n, stages: stages}
 	defer t.end()
 	alone := t.passes(nil)

@@ -19,16 +19,18 @@ func (s PreemptionSettings) enough(nodes int) int {
 
 // A search looks for one pod's victims on node after node, in the same memory.
 type search struct {
-	list    *shortlist
-	budgets budgets
-	below   []*AssignedPod // the pods of lower priority on the node being tried
-	victims []*AssignedPod // of all the nodes so far
+	list      *shortlist
+	budgets   budgets
+	nominated NodeSet        // the nodes that have nominees, so that the others' names need not be read
+	below     []*AssignedPod // the pods of lower priority on the node being tried
+	victims   []*AssignedPod // of all the nodes so far
 }
 
 // optionsFor tries the refused nodes, in an order that the seed decides.
 func (v *View) optionsFor(ctx context.Context, list *shortlist, seed uint64) []option {
+	s := search{list: list, budgets: v.budgets(), nominated: v.cluster.nominatedAmong(v.All())}
 	slots := v.cluster.scratch.list(v.All().Minus(list.feasible))
-	s, harmless, enough := search{list: list, budgets: v.budgets()}, false, list.profile.Preemption.enough(len(slots))
+	harmless, enough := false, list.profile.Preemption.enough(len(slots))
 	options := make([]option, 0, min(enough, len(slots)))
 	for n := range v.cluster.byLot(slots, lotsFor(list.pod, seed)) {
 		if v.err != nil || harmless && len(options) >= enough {
@@ -77,7 +79,10 @@ func (v *View) evictionCouldHelp(list *shortlist, n *Node) bool {
 // many as it can: first those that a budget protects, and the most important first.
 // Those that are being preempted already come last, since they go in any case.
 func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
-	nominees := v.cluster.nomineesAhead(s.list.pod, n.Name)
+	var nominees []*AssignedPod
+	if s.nominated.Has(n) {
+		nominees = v.cluster.nomineesAhead(s.list.pod, n.Name)
+	}
 	t := v.newTrial(ctx, s.list, n, append(s.below, nominees...))
 	t.firmOnly = true
 	defer t.end()
