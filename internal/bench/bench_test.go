@@ -25,7 +25,7 @@ func TestATinyRaceFillsItsTable(t *testing.T) {
 		testcluster.Lacking(t, "this test needs Kubernetes' own programs: run make test with micromamba on the PATH")
 	}
 	var out strings.Builder
-	args := strings.Fields("-berth berth -nodes 40 -running 0 -pods 20 -workloads preemption api")
+	args := strings.Fields("-berth berth -rounds 1 -nodes 40 -running 0 -pods 20 -workloads preemption api")
 	if err := run(t.Context(), args, &out); err != nil {
 		t.Fatal(err)
 	}

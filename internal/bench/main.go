@@ -36,6 +36,7 @@ type bench struct {
 	programs  string // the folder of Kubernetes' own
 	size      scene.Size
 	workloads []scene.Workload
+	rounds    int
 	keep      string // a folder for stored scenes, if they are to outlast the run
 	out       io.Writer
 	scratch   string
@@ -63,6 +64,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	flags.IntVar(&b.size.Nodes, "nodes", 5000, "nodes")
 	flags.IntVar(&b.size.Running, "running", 5000, "pods that have a node already")
 	flags.IntVar(&b.size.Pending, "pods", 5000, "pods to schedule")
+	flags.IntVar(&b.rounds, "rounds", 3, "how often api, engine and scale measure each figure, of which they print the median")
 	flags.Func("workloads", fmt.Sprintf("some of %v, with commas", b.workloads), func(list string) error {
 		b.workloads = nil
 		for name := range strings.SplitSeq(list, ",") {
@@ -77,6 +79,8 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	case len(role) == 0:
 		flags.Usage()
 		return errors.New("name a suite")
+	case b.rounds < 1:
+		return errors.New("-rounds must be 1 or more")
 	case len(role) == 2 && role[0] == floorRole:
 		return serveFloor(ctx, role[1])
 	case len(role) == 2 && role[0] == echoRole:

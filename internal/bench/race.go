@@ -26,6 +26,16 @@ type result struct {
 	later            []footprint
 }
 
+func (b *bench) racing(w scene.Workload, c contender) measure {
+	return func(ctx context.Context) (result, error) {
+		results, err := b.raceAll(ctx, w, b.size, c)
+		if err != nil {
+			return result{}, err
+		}
+		return results[0], nil
+	}
+}
+
 // raceAll gives each contender a copy of the same data.
 func (b *bench) raceAll(ctx context.Context, w scene.Workload, size scene.Size, contenders ...contender) (results []result, _ error) {
 	s, err := scene.New(w, size)

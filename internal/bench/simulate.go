@@ -16,42 +16,26 @@ import (
 	"github.com/berth-scheduler/berth/internal/bench/scene"
 )
 
-const rounds = 5
-
-// simulate returns, for each size, the engine's median time for a pod. The sizes take
-// turns, so that a drift in the machine's speed meets them alike.
-func (b *bench) simulate(ctx context.Context, w scene.Workload, sizes ...scene.Size) (medians []time.Duration, err error) {
-	scenes, times := make([]*scene.Scene, len(sizes)), make([][]time.Duration, len(sizes))
-	path := func(i int) string { return filepath.Join(b.scratch, fmt.Sprint("dump-", i, ".json")) }
-	for i, size := range sizes {
-		if scenes[i], err = scene.New(w, size); err != nil {
-			return nil, err
-		}
-		file, err := os.Create(path(i))
+// simulation returns a measure of the engine's time for a pod.
+func (b *bench) simulation(w scene.Workload, size scene.Size) (measure, error) {
+	s, err := scene.New(w, size)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Create(filepath.Join(b.scratch, fmt.Sprintf("dump-%d-%d.json", size.Nodes, size.Running)))
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) (result, error) {
+		took, err := b.simulate(ctx, s, file.Name())
 		if err != nil {
-			return nil, err
+			return result{}, fmt.Errorf("simulating %s: %w", w, err)
 		}
-		if err := errors.Join(scenes[i].Dump(file), file.Close()); err != nil {
-			return nil, err
-		}
-	}
-	for range rounds {
-		for i, s := range scenes {
-			took, err := b.simulateOnce(ctx, s, path(i))
-			if err != nil {
-				return nil, fmt.Errorf("simulating %s: %w", w, err)
-			}
-			times[i] = append(times[i], took)
-		}
-	}
-	for _, t := range times {
-		slices.Sort(t)
-		medians = append(medians, t[rounds/2])
-	}
-	return medians, nil
+		return result{cpu: took}, nil
+	}, errors.Join(s.Dump(file), file.Close())
 }
 
-func (b *bench) simulateOnce(ctx context.Context, s *scene.Scene, dump string) (time.Duration, error) {
+func (b *bench) simulate(ctx context.Context, s *scene.Scene, dump string) (time.Duration, error) {
 	command := exec.CommandContext(ctx, b.berth, "simulate", "-f", dump, "-o", "json")
 	command.Stderr = os.Stderr
 	text, err := command.Output()

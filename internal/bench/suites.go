@@ -15,7 +15,7 @@ const kubeSample = 300
 func (b *bench) api(ctx context.Context) error {
 	b.heading("Workload", "`floor`, pods a second", "berth", "Share", "`floor`, CPU ms a pod", "berth", "Ratio")
 	for _, w := range b.workloads {
-		r, err := b.raceAll(ctx, w, b.size, contender{scheduler: floor}, contender{scheduler: berth})
+		r, err := b.medians(ctx, b.racing(w, contender{scheduler: floor}), b.racing(w, contender{scheduler: berth}))
 		if err != nil {
 			return err
 		}
@@ -31,15 +31,16 @@ func (b *bench) engine(ctx context.Context) error {
 		if w == scene.Preemption {
 			continue // a sample of bindings would carry the cost of all the evictions before them
 		}
-		kube, err := b.raceAll(ctx, w, b.size, contender{scheduler: kubeAll, sample: kubeSample})
+		simulation, err := b.simulation(w, b.size)
 		if err != nil {
 			return err
 		}
-		ours, err := b.simulate(ctx, w, b.size)
+		r, err := b.medians(ctx, b.racing(w, contender{scheduler: kubeAll, sample: kubeSample}), simulation)
 		if err != nil {
 			return err
 		}
-		b.row("`%s` | %d | %d | %d", w, kube[0].cpu.Microseconds(), ours[0].Microseconds(), kube[0].cpu/ours[0])
+		theirs, ours := r[0].cpu, r[1].cpu
+		b.row("`%s` | %d | %d | %d", w, theirs.Microseconds(), ours.Microseconds(), theirs/ours)
 	}
 	return nil
 }
@@ -56,12 +57,20 @@ func (b *bench) scale(ctx context.Context) error {
 		case scene.Production:
 			sizes, names = append(sizes, crowded), append(names, fmt.Sprint(crowded.Running, " running pods"))
 		}
-		took, err := b.simulate(ctx, w, sizes...)
+		var simulations []measure
+		for _, size := range sizes {
+			simulation, err := b.simulation(w, size)
+			if err != nil {
+				return err
+			}
+			simulations = append(simulations, simulation)
+		}
+		r, err := b.medians(ctx, simulations...)
 		if err != nil {
 			return err
 		}
-		for i, larger := range took[1:] {
-			b.row("`%s` | %s | %d | %d | %.2f", w, names[i], took[0].Microseconds(), larger.Microseconds(), ms(larger)/ms(took[0]))
+		for i, larger := range r[1:] {
+			b.row("`%s` | %s | %d | %d | %.2f", w, names[i], r[0].cpu.Microseconds(), larger.cpu.Microseconds(), ms(larger.cpu)/ms(r[0].cpu))
 		}
 	}
 	return nil
