@@ -24,20 +24,25 @@ var adviceSeeds = flag.Uint64("advice.seeds", 3, "how many seeds TestAdviceHolds
 func TestAdviceHoldsOnARealServer(t *testing.T) {
 	t.Parallel()
 	c := startWithNamespaces(t)
+	var tried, followed int
 	for seed := range *adviceSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := NewRandom(seed, 5)
 			pods := populate(t, c, r, 24)
-			suggestionsGetPodsBound(t, c, pods)
+			tried, followed = tried+1, followed+suggestionsGetPodsBound(t, c, pods)
 			for i := range 3 {
 				t.Run(fmt.Sprint("capacity ", i), func(t *testing.T) { capacityIsWhatGetsBound(t, c, r) })
 			}
 		})
 	}
+	t.Logf("followed %d suggestions", followed)
+	if followed < tried { // in some clusters no small change helps any pod
+		t.Errorf("%d clusters gave too few suggestions to test them", tried)
+	}
 }
 
 // Each suggestion is followed under a scheduler of its own, which cannot be behind on the last one's pod or node.
-func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBuilder) {
+func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBuilder) (followed int) {
 	for _, pod := range pods {
 		c.Create(t, pod)
 	}
@@ -46,7 +51,6 @@ func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBui
 	for _, pod := range pods {
 		c.Delete(t, pod)
 	}
-	followed := 0
 	for _, e := range explanations {
 		pod := stored[slices.IndexFunc(stored, func(p v1.Pod) bool { return p.Namespace+"/"+p.Name == e.Pod })]
 		for _, s := range e.Suggestions {
@@ -54,9 +58,7 @@ func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBui
 			t.Run(pod.Name+": "+strings.Join(s.Changes, ", "), func(t *testing.T) { follow(t, c, pod, s) })
 		}
 	}
-	if followed == 0 {
-		t.Error("there was no suggestion to follow")
-	}
+	return followed
 }
 
 func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s report.Suggestion) {
