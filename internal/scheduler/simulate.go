@@ -1,7 +1,9 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -153,6 +155,7 @@ func leaving(n *algorithm.Node) (victims []algorithm.AssignedPod) {
 			victims = append(victims, *p)
 		}
 	}
+	slices.SortFunc(victims, func(a, b algorithm.AssignedPod) int { return cmp.Compare(a.String(), b.String()) })
 	return victims
 }
 
