@@ -36,9 +36,6 @@ func (b *budget) covers(p *AssignedPod) bool {
 // protectedFirst takes one from the budgets of each pod in turn. It moves the pods
 // for which one had run out to the front, keeps the order otherwise, and counts them.
 func (all budgets) protectedFirst(pods []*AssignedPod) (protected int) {
-	if len(all) == 0 {
-		return 0
-	}
 	taken := map[*budget]int64{}
 	for i, p := range pods {
 		overdrawn := false

@@ -101,22 +101,24 @@ func (v *View) mustWait(list *shortlist, rejection *Rejection) bool {
 func (v *View) choose(ctx context.Context, list *shortlist, options []option) Preemption {
 	c, priority := v.cluster, corev1helpers.PodPriority(list.pod.Pod)
 	preferences := v.preferences(ctx, list.profile, list.pod, v.All())
-	options = slices.DeleteFunc(options, func(o option) bool {
-		return len(o.victims) == 0 || slices.ContainsFunc(o.victims, func(p *AssignedPod) bool { return p.Priority >= priority })
-	})
-	harms := make([]harm, len(options))
+	type weighed struct {
+		*option
+		harm harm
+	}
+	left := make([]weighed, 0, len(options))
 	for i := range options {
-		harms[i] = options[i].harm(v.now)
+		o := weighed{&options[i], options[i].harm(v.now)}
 		for _, preference := range preferences {
-			if n := c.node(options[i].node.Name); n == nil || !preference.passing.Has(n) {
-				harms[i].waivers++
+			if n := c.node(o.node.Name); n == nil || !preference.passing.Has(n) {
+				o.harm.waivers++
 			}
 		}
+		if len(o.victims) > 0 && !slices.ContainsFunc(o.victims, func(p *AssignedPod) bool { return p.Priority >= priority }) {
+			left = append(left, o)
+		}
 	}
-	for len(options) > 0 { // the first nearly always holds, so sorting would be a waste
-		i := slices.Index(harms, slices.MinFunc(harms, harm.compare))
-		best := options[i]
-		options, harms = slices.Delete(options, i, i+1), slices.Delete(harms, i, i+1)
+	for len(left) > 0 { // the first nearly always holds, so sorting would be a waste
+		best := slices.MinFunc(left, func(a, b weighed) int { return a.harm.compare(b.harm) })
 		if slices.ContainsFunc(slices.Concat(best.victims, best.spared), func(p *AssignedPod) bool { return c.pods[p.PodID] == nil }) {
 			return Preemption{Wait: true} // fewer victims may do now
 		}
@@ -128,6 +130,7 @@ func (v *View) choose(ctx context.Context, list *shortlist, options []option) Pr
 			}
 			return chosen
 		}
+		left = slices.DeleteFunc(left, func(o weighed) bool { return o.option == best.option })
 	}
 	return Preemption{}
 }

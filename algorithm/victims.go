@@ -60,8 +60,8 @@ func (v *View) evictionCouldHelp(list *shortlist, n *Node) bool {
 	if list.refusals == nil {
 		list.refusals = refusalMemo{}
 	}
-	passed := slices.IndexFunc(list.stages, func(s stage) bool { return s.refused.Has(n) })
-	for i := max(passed, 0); i < len(list.stages); i++ {
+	firstRefusal := slices.IndexFunc(list.stages, func(s stage) bool { return s.refused.Has(n) })
+	for i := max(firstRefusal, 0); i < len(list.stages); i++ {
 		s := &list.stages[i]
 		verdict := v.check(s, n)
 		if v.err != nil { // placing never asked this rule about this node
