@@ -26,42 +26,31 @@ type result struct {
 	later            []footprint
 }
 
-func (b *bench) racing(w scene.Workload, c contender) measure {
-	return func(ctx context.Context) (result, error) {
-		results, err := b.raceAll(ctx, w, b.size, c)
+// racing returns a measure that gives the contender a copy of the same data each time.
+func (b *bench) racing(w scene.Workload, size scene.Size, c contender) measure {
+	c.churn = w == scene.Production
+	return func(ctx context.Context) (r result, _ error) {
+		s, err := scene.New(w, size)
 		if err != nil {
-			return result{}, err
+			return r, err
 		}
-		return results[0], nil
-	}
-}
-
-// raceAll gives each contender a copy of the same data.
-func (b *bench) raceAll(ctx context.Context, w scene.Workload, size scene.Size, contenders ...contender) (results []result, _ error) {
-	s, err := scene.New(w, size)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := b.stored(ctx, fmt.Sprintf("%s-%d-%d-%d", w, size.Nodes, size.Running, size.Pending), s)
-	if err != nil {
-		return nil, err
-	}
-	copied := filepath.Join(b.scratch, "copied")
-	for _, c := range contenders {
+		stored, err := b.stored(ctx, fmt.Sprintf("%s-%d-%d-%d", w, size.Nodes, size.Running, size.Pending), s)
+		if err != nil {
+			return r, err
+		}
+		copied := filepath.Join(b.scratch, "copied")
 		if err := errors.Join(os.RemoveAll(copied), os.CopyFS(copied, os.DirFS(stored))); err != nil {
-			return nil, err
+			return r, err
 		}
-		c.churn = w == scene.Production
-		err := b.onPlane(copied, func(p plane) error {
-			r, err := b.race(ctx, p, s, c)
-			results = append(results, r)
+		err = b.onPlane(copied, func(p plane) (err error) {
+			r, err = b.race(ctx, p, s, c)
 			return err
 		})
 		if err != nil {
-			return nil, fmt.Errorf("%s on %s: %w", c.scheduler, w, err)
+			return r, fmt.Errorf("%s on %s: %w", c.scheduler, w, err)
 		}
+		return r, nil
 	}
-	return results, nil
 }
 
 func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) (r result, err error) {

@@ -15,7 +15,7 @@ const kubeSample = 300
 func (b *bench) api(ctx context.Context) error {
 	b.heading("Workload", "`floor`, pods a second", "berth", "Share", "`floor`, CPU ms a pod", "berth", "Ratio")
 	for _, w := range b.workloads {
-		r, err := b.medians(ctx, b.racing(w, contender{scheduler: floor}), b.racing(w, contender{scheduler: berth}))
+		r, err := b.medians(ctx, b.racing(w, b.size, contender{scheduler: floor}), b.racing(w, b.size, contender{scheduler: berth}))
 		if err != nil {
 			return err
 		}
@@ -35,7 +35,7 @@ func (b *bench) engine(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r, err := b.medians(ctx, b.racing(w, contender{scheduler: kubeAll, sample: kubeSample}), simulation)
+		r, err := b.medians(ctx, b.racing(w, b.size, contender{scheduler: kubeAll, sample: kubeSample}), simulation)
 		if err != nil {
 			return err
 		}
@@ -78,11 +78,14 @@ func (b *bench) scale(ctx context.Context) error {
 
 func (b *bench) memory(ctx context.Context) error {
 	size := scene.Size{Nodes: b.size.Nodes, Running: 10 * b.size.Running, Pending: b.size.Pending / 5}
-	r, err := b.raceAll(ctx, scene.Production, size, contender{scheduler: kube}, contender{scheduler: berth, turnover: 20 * b.size.Pending})
+	theirs, err := b.racing(scene.Production, size, contender{scheduler: kube})(ctx)
 	if err != nil {
 		return err
 	}
-	theirs, ours := r[0], r[1]
+	ours, err := b.racing(scene.Production, size, contender{scheduler: berth, turnover: 20 * b.size.Pending})(ctx)
+	if err != nil {
+		return err
+	}
 	b.heading("Running pods", "`kube`, peak MiB", "berth", "Share")
 	b.row("%d | %d | %d | %d%%", size.Running, theirs.peak>>20, ours.peak>>20, 100*ours.peak/theirs.peak)
 	b.heading("Pods created, bound and deleted since", "berth, MiB", "Its peak")
@@ -99,16 +102,19 @@ func (b *bench) extender(ctx context.Context) error {
 		{scheduler: kube, extender: berthExtender, sample: kubeSample, wholeNodes: true},
 		{scheduler: kube, extender: echo, sample: kubeSample, wholeNodes: true},
 	}
-	results, err := b.raceAll(ctx, scene.Basic, b.size, contenders...)
 	b.heading("Mode", "Extender", "Pods a second", "Extender's CPU, ms a pod")
-	for i, r := range results {
+	for _, c := range contenders {
+		r, err := b.racing(scene.Basic, b.size, c)(ctx)
+		if err != nil {
+			return err
+		}
 		mode := "Names"
-		if contenders[i].wholeNodes {
+		if c.wholeNodes {
 			mode = "Nodes"
 		}
-		b.row("%s | %s | %.1f | %.2f", mode, contenders[i].extender, r.rate, ms(r.extenderCPU))
+		b.row("%s | %s | %.1f | %.2f", mode, c.extender, r.rate, ms(r.extenderCPU))
 	}
-	return err
+	return nil
 }
 
 func (b *bench) dump(context.Context) error {
