@@ -19,7 +19,10 @@ import (
 	"github.com/berth-scheduler/berth/internal/testcluster"
 )
 
-var adviceSeeds = flag.Uint64("advice.seeds", 3, "how many seeds TestAdviceHoldsOnARealServer tries")
+// Each of the usual seeds is known to give suggestions. In some later clusters no small change helps any pod.
+const usualAdviceSeeds = 3
+
+var adviceSeeds = flag.Uint64("advice.seeds", usualAdviceSeeds, "how many seeds TestAdviceHoldsOnARealServer tries")
 
 func TestAdviceHoldsOnARealServer(t *testing.T) {
 	t.Parallel()
@@ -29,14 +32,18 @@ func TestAdviceHoldsOnARealServer(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := NewRandom(seed, 5)
 			pods := populate(t, c, r, 24)
-			tried, followed = tried+1, followed+suggestionsGetPodsBound(t, c, pods)
+			suggestions := suggestionsGetPodsBound(t, c, pods)
+			if suggestions == 0 && seed < usualAdviceSeeds {
+				t.Error("there was no suggestion to follow")
+			}
+			tried, followed = tried+1, followed+suggestions
 			for i := range 3 {
 				t.Run(fmt.Sprint("capacity ", i), func(t *testing.T) { capacityIsWhatGetsBound(t, c, r) })
 			}
 		})
 	}
 	t.Logf("followed %d suggestions", followed)
-	if followed < tried { // in some clusters no small change helps any pod
+	if followed < tried {
 		t.Errorf("%d clusters gave too few suggestions to test them", tried)
 	}
 }
