@@ -1,49 +1,71 @@
 package algorithm
 
 import (
+	"iter"
+
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// budgets are by namespace.
-type budgets map[string][]*budget
+// budgets are the PodDisruptionBudgets that can protect a pod.
+type budgets struct {
+	byName map[types.NamespacedName]*budget
+	index  selectorIndex[*budget]
+}
+
+func newBudgets() budgets {
+	return budgets{map[types.NamespacedName]*budget{}, selectorIndex[*budget]{}}
+}
 
 type budget struct {
 	*policyv1.PodDisruptionBudget
-	selector labels.Selector
-	allowed  int64
+	pods  PodSelector
+	marks []mark
+	spent int64 // evictions that its status does not show yet
 }
 
-func (v *View) budgets() budgets {
-	all := budgets{}
-	for pdb := range List[*policyv1.PodDisruptionBudget](v) {
-		// As in kube-scheduler, an empty selector protects nothing.
-		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && !selector.Empty() {
-			allowed := int64(pdb.Status.DisruptionsAllowed) - v.cluster.disruptions[nameOf(pdb)]
-			all[pdb.Namespace] = append(all[pdb.Namespace], &budget{pdb, selector, allowed})
+func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
+	c.deleteBudget(pdb)
+	// As in kube-scheduler, an empty selector protects nothing.
+	if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && !selector.Empty() {
+		b := &budget{PodDisruptionBudget: pdb, pods: PodSelector{Namespaces: []string{pdb.Namespace}, Labels: selector}}
+		b.marks = c.budgets.index.add(b, c.groups, b.pods)
+		c.budgets.byName[nameOf(pdb)] = b
+	}
+}
+
+func (c *Cluster) deleteBudget(pdb *policyv1.PodDisruptionBudget) {
+	if b := c.budgets.byName[nameOf(pdb)]; b != nil {
+		c.budgets.index.remove(b, b.marks)
+		delete(c.budgets.byName, nameOf(pdb))
+	}
+}
+
+// budgetsOf yields the budgets that evicting the pod would take from.
+func (c *Cluster) budgetsOf(p *AssignedPod) iter.Seq[*budget] {
+	return func(yield func(*budget) bool) {
+		for b := range c.budgets.index.near(p.Namespace, p.Labels) {
+			_, counted := b.Status.DisruptedPods[p.Name]
+			if !counted && len(p.Labels) > 0 && c.matches(b.pods, p.Namespace, p.Labels) && !yield(b) {
+				return
+			}
 		}
 	}
-	return all
-}
-
-// covers reports whether evicting the pod would take from the budget.
-func (b *budget) covers(p *AssignedPod) bool {
-	_, counted := b.Status.DisruptedPods[p.Name]
-	return !counted && len(p.Labels) > 0 && b.selector.Matches(labels.Set(p.Labels))
 }
 
 // protectedFirst takes one from the budgets of each pod in turn. It moves the pods
 // for which one had run out to the front, keeps the order otherwise, and counts them.
-func (all budgets) protectedFirst(pods []*AssignedPod) (protected int) {
+func (c *Cluster) protectedFirst(pods []*AssignedPod) (protected int) {
 	taken := map[*budget]int64{}
 	for i, p := range pods {
+		if p.Preempted {
+			continue
+		}
 		overdrawn := false
-		for _, b := range all[p.Namespace] {
-			if !p.Preempted && b.covers(p) {
-				taken[b]++
-				overdrawn = overdrawn || taken[b] > b.allowed
-			}
+		for b := range c.budgetsOf(p) {
+			taken[b]++
+			overdrawn = overdrawn || b.spent+taken[b] > int64(b.Status.DisruptionsAllowed)
 		}
 		if overdrawn {
 			copy(pods[protected+1:], pods[protected:i])

@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
@@ -24,11 +22,12 @@ import (
 
 var churnSeeds = flag.Uint64("churn.seeds", 12, "how many seeds TestKeptAnswersEqualFreshOnes tries")
 
-// After each random change, a long-lived cluster must say of every node, and of victims,
-// exactly what a new one says that holds the same objects and reuses nothing. The seed
+// After each random change, a long-lived cluster must say of every node, of what it would reserve,
+// of victims and in an extender's replies, exactly what a new one says that holds the same objects and reuses nothing. The seed
 // is the subtest's name, so -run replays a failure.
 func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 	profiles := churnProfiles(t)
+	profiles[2].Extenders = []algorithm.NamedExtender{{Name: "Odd", Weight: 1, Extender: oddOnesOut{}}}
 	for seed := range *churnSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
@@ -49,13 +48,20 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 					original.empty()
 				}
 				fresh := w.rebuild()
+				var reserved []metav1.Object
 				for _, profile := range profiles {
 					pod := fixture.Pick(w.random, probes...)
+					offer := w.offer("")
+					offer.Pod = pod
+					if diff := cmp.Diff(advise(t, fresh, profile, offer), advise(t, w.cluster, profile, offer)); diff != "" {
+						t.Fatalf("after step %d (%s), as an extender, -fresh +kept:\n%s", step, change, diff)
+					}
 					got, want := explain(t, w.cluster, profile, pod), explain(t, fresh, profile, pod)
 					if !reflect.DeepEqual(got, want) {
 						t.Fatalf("after step %d (%s), -fresh +kept:\n%s", step, change, cmp.Diff(want, got))
 					}
 					if got.Rejection == nil {
+						reserved = append(reserved[:0], got.Reserved...)
 						continue
 					}
 					victims := func(c *algorithm.Cluster) string {
@@ -64,6 +70,9 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 					if got, want := victims(w.cluster), victims(fresh); got != want {
 						t.Fatalf("after step %d (%s), the victims of %s are %q, want %q", step, change, pod.Name, got, want)
 					}
+				}
+				if len(reserved) > 0 && len(w.reservations) < 3 {
+					w.reserve(reserved)
 				}
 			}
 			if left := w.empty(); len(left) > 0 {
@@ -80,6 +89,36 @@ func explain(t *testing.T, c *algorithm.Cluster, profile *algorithm.Profile, pod
 		t.Fatal(err)
 	}
 	return e
+}
+
+// advice is what an extender's verbs are made of.
+type advice struct {
+	Refusals []*algorithm.Refusal
+	Waived   []string
+	Ranks    []int64
+}
+
+func advise(t *testing.T, c *algorithm.Cluster, profile *algorithm.Profile, offer algorithm.Offer) advice {
+	t.Helper()
+	s := screen(t, c, profile, offer)
+	return advice{s.Refusals, s.Waived, fixture.Must(c.Rank(t.Context(), profile, offer))}
+}
+
+// oddOnesOut is an extender that refuses some nodes, and favours others.
+type oddOnesOut struct{}
+
+func (oddOnesOut) Wants(pod *v1.Pod) bool { return pod.Labels["app"] == "web" }
+
+func (oddOnesOut) Filter(context.Context, *v1.Pod, []*v1.Node) (map[string]algorithm.Reason, error) {
+	return map[string]algorithm.Reason{"n1": {Text: "odd"}, "n3": {Text: "odd"}}, nil
+}
+
+func (oddOnesOut) Prioritize(context.Context, *v1.Pod, []*v1.Node) (map[string]int64, error) {
+	return map[string]int64{"n2": 50}, nil
+}
+
+func (oddOnesOut) Preempt(_ context.Context, _ *v1.Pod, candidates []algorithm.Candidate) ([]algorithm.Candidate, error) {
+	return slices.DeleteFunc(slices.Clone(candidates), func(c algorithm.Candidate) bool { return c.Node.Name == "n1" }), nil
 }
 
 // churnProfiles between them have every built-in rule, and own and CEL rules of each kind.
@@ -102,6 +141,7 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 		"predicates": [
 			{"name": "GeneralPredicates"}, {"name": "CheckNodeCondition"}, {"name": "CheckNodeMemoryPressure"},
 			{"name": "CheckNodeDiskPressure"}, {"name": "CheckNodePIDPressure"}, {"name": "NotCrowded"}, {"name": "NightShift"},
+			{"name": "MaxGCEPDVolumeCount"}, {"name": "MaxCSIVolumeCountPred"}, {"name": "CheckVolumeBinding"},
 			{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}},
 			{"name": "Racked", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}],
 		"priorities": [
@@ -119,6 +159,7 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 			{"name": "Share", "argument": {"cel": {"when": "has(pod.metadata.labels.tier)",
 				"expression": "node.metadata.labels[?'topology.kubernetes.io/zone'] == optional.of('a') || 2 * peers.countIn(node, 'rack') <= peers.count()"}}},
 			{"name": "Few", "argument": {"cel": {"expression": "pods('*', 'app=' + pod.metadata.labels.app).countOn(node) < 2 || size(node.spec.taints) > 0"}}},
+			{"name": "Looped", "argument": {"cel": {"expression": "node.metadata.labels.exists(k, size(k) > size(pod.metadata.labels) + node.used('pods'))"}}},
 			{"name": "Calm", "relaxAfter": "1h", "argument": {"cel": {"expression": "node.starting() < 1 && node.free('cpu') >= 2 * pod.request('cpu')"}}}],
 		"priorities": [
 			{"name": "Tolerated", "weight": 1, "argument": {"cel": {"expression": "50 * size(node.spec.taints.filter(t, pod.spec.tolerations.exists(o, o.key == t.key)))"}}},
@@ -150,135 +191,4 @@ func (nightShift) Filter(_ context.Context, _ *algorithm.Pod, v *algorithm.View)
 		},
 		Reads: algorithm.NodeObject(closed),
 	}, nil
-}
-
-// A world is a cluster under churn, with a plain record of what it should hold.
-type world struct {
-	random  fixture.Random
-	clock   *clocktesting.FakePassiveClock
-	cluster *algorithm.Cluster
-	objects map[string]metav1.Object
-	assumed map[string]bool
-}
-
-func newWorld(seed uint64, nodes int) *world {
-	w := &world{
-		random:  fixture.NewRandom(seed, nodes),
-		clock:   clocktesting.NewFakePassiveClock(time.Unix(0, 0).UTC()),
-		objects: map[string]metav1.Object{},
-		assumed: map[string]bool{},
-	}
-	w.cluster = algorithm.NewCluster(w.clock)
-	for i := range nodes {
-		w.set(w.random.Node(fmt.Sprint("n", i)).Build())
-		w.set(w.pod().On(w.random.NodeName()).Build())
-	}
-	for range 12 {
-		w.set(w.random.Other())
-		w.set(w.storage())
-		w.set(w.storage())
-	}
-	return w
-}
-
-func keyOf(obj metav1.Object) string {
-	return fmt.Sprintf("%T %s/%s", obj, obj.GetNamespace(), obj.GetName())
-}
-
-func (w *world) pod() fixture.PodBuilder {
-	return w.withClaims(w.random.Pod(fmt.Sprint("p", w.random.IntN(w.random.Nodes))).Priority(w.random.Int32N(3)))
-}
-
-func (w *world) withClaims(pod fixture.PodBuilder) fixture.PodBuilder {
-	name := fixture.Pick(w.random, "x", "y", "z")
-	return fixture.Pick(w.random, pod, pod, pod, pod.In("default").Mounts(name), pod.In("default").Uses(name))
-}
-
-// storage returns one of a few objects that pods' claims lead to.
-func (w *world) storage() metav1.Object {
-	r := w.random
-	name := fixture.Pick(r, "x", "y", "z")
-	return fixture.Pick[fixture.Object](r,
-		fixture.Class("local", fixture.Pick(r, "", fixture.Driver)), fixture.Claim(name, "local", "1Gi"), fixture.BoundClaim(name, name),
-		fixture.BoundClaim(name, name).With(func(c *v1.PersistentVolumeClaim) { c.Spec.AccessModes[0] = v1.ReadWriteOncePod }),
-		fixture.Volume(name, "local", "1Gi", r.NodeName()+" "+r.NodeName()),
-		fixture.Volume(name, "", "1Gi", "").With(func(pv *v1.PersistentVolume) {
-			pv.Labels = map[string]string{v1.LabelTopologyZone: fixture.Pick(r, "a", "b")}
-		}),
-		fixture.CSINode(r.NodeName(), fixture.Driver, r.Int32N(2)), fixture.Budget(name, "app", r.Int32N(2)),
-		fixture.GPUs(), fixture.Devices(r.NodeName(), 2), fixture.DeviceClaim(name, 1+r.Int64N(2)),
-	).Object()
-}
-
-func (w *world) set(obj metav1.Object) string {
-	w.cluster.Set(obj)
-	w.objects[keyOf(obj)] = obj
-	delete(w.assumed, keyOf(obj))
-	return "set " + keyOf(obj)
-}
-
-func (w *world) keys() []string { return slices.Sorted(maps.Keys(w.objects)) }
-
-// step makes one random change, and describes it.
-func (w *world) step() string {
-	r := w.random
-	key := fixture.Pick(r, w.keys()...)
-	existing, isPod := w.objects[key].(*v1.Pod)
-	switch action := r.IntN(20); {
-	case action < 3:
-		return w.set(r.Node(r.NodeName()).Build())
-	case action < 7:
-		return w.set(w.pod().On(r.NodeName()).Build())
-	case action < 9:
-		return w.set(fixture.Pick(r, r.Other(), w.storage(), metav1.Object(r.DaemonSet(fixture.Pick(r, "web", "db")))))
-	case action < 11:
-		pod := w.pod().On(r.NodeName()).Build()
-		if w.cluster.Assume(pod, pod.Spec.NodeName) {
-			w.objects[keyOf(pod)], w.assumed[keyOf(pod)] = pod, true
-		}
-		return "assume " + keyOf(pod)
-	case action < 14 && isPod:
-		pod := existing.DeepCopy()
-		fixture.Pick(r,
-			func() { pod.DeletionTimestamp = &metav1.Time{} },
-			func() { pod.Labels["tier"] = "front" },
-			func() { pod.Spec.Containers[0].Resources.Requests = fixture.Resources("cpu=700m") },
-			func() { pod.Status.Phase = fixture.Pick(r, v1.PodFailed, v1.PodPending, v1.PodRunning) },
-			func() { pod.OwnerReferences = nil },
-		)()
-		return w.set(pod)
-	case action < 17:
-		if w.assumed[key] {
-			w.cluster.Forget(algorithm.IDOf(existing))
-		} else {
-			w.cluster.Delete(w.objects[key])
-		}
-		delete(w.objects, key)
-		delete(w.assumed, key)
-		return "delete " + key
-	case action < 19:
-		w.clock.SetTime(w.clock.Now().Add(time.Hour))
-		return "an hour passes"
-	}
-	w.cluster.Sweep()
-	return "sweep"
-}
-
-// rebuild returns a cluster that has the same objects, in another order, and no history.
-func (w *world) rebuild() *algorithm.Cluster {
-	fresh, keys := algorithm.NewCluster(w.clock).Exhaustive(), w.keys()
-	for _, i := range w.random.Perm(len(keys)) {
-		fresh.Set(w.objects[keys[i]])
-	}
-	return fresh
-}
-
-// empty deletes everything, and returns what is left once idle things have been dropped.
-func (w *world) empty() map[string]int {
-	for _, key := range w.keys() {
-		w.cluster.Delete(w.objects[key])
-	}
-	w.cluster.Sweep()
-	w.cluster.Sweep()
-	return w.cluster.Footprint()
 }

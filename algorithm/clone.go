@@ -2,7 +2,6 @@ package algorithm
 
 import (
 	"maps"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -14,7 +13,7 @@ func (c *Cluster) Clone() *Cluster {
 	clone := NewCluster(c.clock)
 	clone.onWarning, clone.release = c.onWarning, c.release
 	clone.namespaces, clone.controllers = maps.Clone(c.namespaces), maps.Clone(c.controllers)
-	clone.disruptions, clone.unserved = maps.Clone(c.disruptions), maps.Clone(c.unserved)
+	clone.unserved, clone.jobs = maps.Clone(c.unserved), c.jobs.clone()
 
 	for _, slot := range c.live.appendSlots(nil) {
 		n := &c.nodes[slot]
@@ -37,10 +36,11 @@ func (c *Cluster) Clone() *Cluster {
 		clone.setService(&metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}, s.Selector)
 	}
 	for kind, objects := range c.shelves {
-		clone.shelves[kind] = make(shelf, len(objects))
-		for name, s := range objects {
-			clone.shelves[kind][name] = &shelved{s.stored, s.ahead, slices.Clone(s.reserved)}
-		}
+		clone.shelves[kind] = maps.Clone(objects)
+	}
+	for name, b := range c.budgets.byName {
+		clone.setBudget(b.PodDisruptionBudget)
+		clone.budgets.byName[name].spent = b.spent
 	}
 	return clone
 }

@@ -43,8 +43,8 @@ type Cluster struct {
 	onWarning    func(rule string, err error)
 
 	nominations map[PodID]*AssignedPod
-	nominees    map[string][]*AssignedPod      // the same, by node
-	disruptions map[types.NamespacedName]int64 // by budget: evictions that its status does not show yet
+	nominees    map[string][]*AssignedPod // the same, by node
+	budgets     budgets
 
 	namespaces   map[string]labels.Set
 	services     map[types.NamespacedName]*service
@@ -60,8 +60,13 @@ type Cluster struct {
 	partitions    map[Topology]*partition
 	columns       map[columnKey]*column
 	columnBytes   int
-	objectChanges changeLog // of node objects
-	anyChanges    changeLog // of node objects or their pods
+	objectChanges changeLog           // of node objects
+	anyChanges    changeLog           // of node objects or their pods
+	indexes       map[any]objectIndex // by Indexer
+	derived       map[any]idler       // derivedValues, by key
+	readers       readers
+	jobs          jobs
+	ticks         uint64
 	attempts      uint64
 	located       location // until a node comes or goes
 	scratch       scratch
@@ -92,13 +97,17 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		families:     map[family]*Count{},
 		nominations:  map[PodID]*AssignedPod{},
 		nominees:     map[string][]*AssignedPod{},
-		disruptions:  map[types.NamespacedName]int64{},
+		budgets:      newBudgets(),
 		shelves:      map[reflect.Type]shelf{},
 		unserved:     map[Kind]bool{},
 		counts:       map[string]*keptCount{},
 		countIndex:   selectorIndex[*keptCount]{},
 		partitions:   map[Topology]*partition{},
 		columns:      map[columnKey]*column{},
+		indexes:      map[any]objectIndex{},
+		derived:      map[any]idler{},
+		readers:      readers{slots: map[objectRead][]int32{}},
+		jobs:         jobs{young: map[any]*job{}},
 	}
 }
 
@@ -131,10 +140,10 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 		return c.setController(StatefulSets, obj, obj.Spec.Selector)
 	case *appsv1.DaemonSet:
 		s := c.shelved(obj) // the generation follows the spec, and the start of a deletion
-		return (s == nil || obj.ResourceVersion == "" || s.stored.GetUID() != obj.UID || s.stored.GetGeneration() != obj.Generation) && c.setObject(obj)
+		return (s.stored == nil || obj.ResourceVersion == "" || s.stored.GetUID() != obj.UID || s.stored.GetGeneration() != obj.Generation) && c.setObject(obj)
 	case *policyv1.PodDisruptionBudget:
 		if c.setObject(obj) {
-			delete(c.disruptions, nameOf(obj))
+			c.setBudget(obj)
 		}
 		return false
 	}
@@ -178,7 +187,7 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 		return c.setController(StatefulSets, obj, nil)
 	case *policyv1.PodDisruptionBudget:
 		c.deleteObject(obj)
-		delete(c.disruptions, nameOf(obj))
+		c.deleteBudget(obj)
 		return false
 	}
 	return c.deleteObject(obj)

@@ -1,5 +1,7 @@
 package algorithm
 
+import "cmp"
+
 // maxColumnBytes bounds the memory of all columns. Once it is reached, new keys
 // go without a column until idle ones have been dropped.
 const maxColumnBytes = 64 << 20
@@ -8,11 +10,34 @@ const maxColumnBytes = 64 << 20
 // It holds no logic of the rule's: an answer stands until its node changes.
 type column struct {
 	recency
-	known NodeSet // the nodes whose answer stands
-	fits  NodeSet // a filter's answers
+	known    NodeSet // the nodes whose answer stands
+	fits     NodeSet // a filter's answers
+	refusals refusalTally
 	scores
-	read  uint64 // the change log's end when known was last right
-	bytes int    // 0 until the key is seen for the second time
+	// The ends of the change logs, of nodes and of readers of objects, when known was last right.
+	read, readObjects uint64
+	bytes             int // 0 until the key is seen for the second time
+}
+
+// A refusalTally tells whether all of a filter's refusals so far have had one verdict.
+type refusalTally struct {
+	first Verdict
+	mixed bool
+}
+
+func (t *refusalTally) add(verdict Verdict) {
+	t.first = cmp.Or(t.first, verdict)
+	t.mixed = t.mixed || verdict != t.first
+}
+
+// refusesAlike reports whether one of the nodes that a stage refused can stand for them all.
+// Checks that read objects are the ones too slow to repeat on each node for the sake of a message.
+func (c *Cluster) refusesAlike(s *stage) bool {
+	if !s.Reads.objects || s.Reads.stricter != nil {
+		return false
+	}
+	col := c.columns[keyOf(s.rule, s.Reads, bitAnswers)]
+	return col != nil && !col.refusals.mixed && s.refused.Minus(col.known).isEmpty()
 }
 
 // scores are a scorer's answers by slot, in one of two widths.
@@ -22,14 +47,15 @@ type scores struct {
 }
 
 type columnKey struct {
-	rule  *string // the address of its name in its profile; nil for View.Select
-	scope scope
-	key   any
-	width width
+	rule    *string // the address of its name in its profile; nil for View.Select
+	scope   scope
+	objects bool
+	key     any
+	width   width
 }
 
 func keyOf(rule *string, reads Reads, w width) columnKey {
-	return columnKey{rule, reads.scope, reads.key, w}
+	return columnKey{rule, reads.scope, reads.objects, reads.key, w}
 }
 
 // A width is the number of bits in one node's answer.
@@ -71,8 +97,11 @@ func (c *Cluster) column(rule *string, reads Reads, w width) *column {
 	}
 	if len(col.known.words) > 0 {
 		log.strike(&col.known, col.read)
+		if reads.objects {
+			c.readers.changes.strike(&col.known, col.readObjects)
+		}
 	}
-	col.read = log.end
+	col.read, col.readObjects = log.end, c.readers.changes.end
 	return col
 }
 
@@ -110,7 +139,7 @@ func (v *View) scored(rule *string, reads Reads, w width, among candidates, fill
 		return &v.cluster.scratch.scores
 	}
 	lacking := v.candidates(among.Minus(col.known))
-	if fill(&col.scores, lacking.slots); v.err == nil {
+	if fill(&col.scores, lacking.slots); v.keepsAnswers() {
 		col.known.addAll(lacking.NodeSet)
 	}
 	return &col.scores

@@ -51,7 +51,11 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 	var out Explanation
 	err := c.attempt(ctx, profile, pod, func(v *View, a applicant) {
 		list := v.shortlist(ctx, a, v.All())
-		if out.Placement = v.settle(ctx, list, seed); out.Node != "" {
+		out = Explanation{Placement: v.settle(ctx, list, seed)}
+		if v.isVoid() {
+			return
+		}
+		if out.Node != "" {
 			v.explainScores(ctx, list, &out)
 		}
 		for n := range v.Nodes(v.All().Minus(list.feasible)) {
@@ -120,7 +124,8 @@ func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanat
 // none for a node that the cluster does not have.
 func (c *Cluster) Refusals(ctx context.Context, profile *Profile, pod *v1.Pod, node string) (refusals []Refusal, err error) {
 	p := NewPod(pod)
-	err = c.judge(func(v *View) {
+	err = c.judge(ctx, func(v *View) {
+		refusals = nil
 		if n := c.node(node); n != nil {
 			if list := v.admit(ctx, profile, p, setOf(n)); v.err == nil && !list.feasible.Has(n) {
 				refusals = v.refusals(list.stages, n)
@@ -133,6 +138,7 @@ func (c *Cluster) Refusals(ctx context.Context, profile *Profile, pod *v1.Pod, n
 // refusals asks every stage about a node that one of them refused. Placing would
 // not have asked the later ones, so their faults are shown but fail nothing.
 func (v *View) refusals(stages []stage, n *Node) []Refusal {
+	defer v.askOptionally()()
 	var out []Refusal
 	v.explaining = true
 	for i := range stages {

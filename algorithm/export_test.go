@@ -17,7 +17,9 @@ func (c *Cluster) Footprint() map[string]int {
 		"terms": len(c.terms), "term marks": len(c.termIndex), "namespaces": len(c.namespaces),
 		"services": len(c.services), "service marks": len(c.serviceIndex), "controllers": len(c.controllers),
 		"counts": len(c.counts), "count marks": len(c.countIndex), "partitions": len(c.partitions),
-		"claim users": len(c.claimUsers), "priorities": len(c.priorities), "nominations": len(c.nominations), "nominees": len(c.nominees), "disruptions": len(c.disruptions),
+		"claim users": len(c.claimUsers), "priorities": len(c.priorities), "nominations": len(c.nominations), "nominees": len(c.nominees),
+		"budgets": len(c.budgets.byName), "budget marks": len(c.budgets.index), "indexes": len(c.indexes), "derived": len(c.derived),
+		"readers": len(c.readers.slots), "jobs": len(c.jobs.young) + len(c.jobs.old),
 		"families": len(c.families), "columns": len(c.columns), "column bytes": c.columnBytes,
 	}
 	for _, shelf := range c.shelves {

@@ -72,7 +72,8 @@ func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice
 		return a, nil
 	}
 	var nodes []*v1.Node
-	err := c.judge(func(v *View) {
+	err := c.judge(ctx, func(v *View) {
+		nodes = nil
 		for n := range v.Nodes(v.admit(ctx, profile, p, v.All()).feasible) {
 			nodes = append(nodes, n.Node)
 		}

@@ -104,15 +104,21 @@ func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, amo
 	col := c.column(rule, reads, bitAnswers)
 	if col != nil {
 		fits, unjudged = col.fits, among.Minus(col.known)
+		if reads.objects {
+			check = notingReads(c, check)
+		}
 	}
 
 	fits.addAll(unjudged)
 	for _, slot := range c.scratch.list(unjudged) {
-		if check(&c.nodes[slot]) != Fits {
+		if verdict := check(&c.nodes[slot]); verdict != Fits {
 			fits.remove(slot)
+			if col != nil && v.keepsAnswers() {
+				col.refusals.add(verdict)
+			}
 		}
 	}
-	if col != nil && v.err == nil {
+	if col != nil && v.keepsAnswers() {
 		col.fits = fits
 		col.known.addAll(unjudged)
 	}
@@ -140,20 +146,11 @@ func (s *stage) reasons(n *Node, verdict Verdict) []Reason {
 }
 
 // A verdictTable numbers the reasons of a filter that cannot list them in advance.
-type verdictTable[R comparable] struct {
-	reasons  []R // from Refused on
-	verdicts map[R]Verdict
-}
+// A text has the same number for every pod.
+type verdictTable map[Verdict]string
 
-func (t *verdictTable[R]) verdictFor(reason R) Verdict {
-	if t.verdicts == nil {
-		t.verdicts = map[R]Verdict{}
-	}
-	if t.verdicts[reason] == Fits {
-		t.verdicts[reason] = Refused + Verdict(len(t.reasons))
-		t.reasons = append(t.reasons, reason)
-	}
-	return t.verdicts[reason]
+func (t verdictTable) verdictFor(text string) Verdict {
+	verdict := Verdict(hashOf(text)) | Refused
+	t[verdict] = text
+	return verdict
 }
-
-func (t *verdictTable[R]) at(verdict Verdict) R { return t.reasons[verdict-Refused] }

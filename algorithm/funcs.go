@@ -14,7 +14,7 @@ type PredicateFunc func(pod *v1.Pod, node *Node) (fits bool, reason string, err 
 
 // Filter implements [Predicate].
 func (f PredicateFunc) Filter(_ context.Context, p *Pod, v *View) (Filter, error) {
-	var texts verdictTable[string]
+	texts := verdictTable{}
 	return Filter{
 		Check: func(n *Node) Verdict {
 			fits, reason, err := f(p.Pod, n)
@@ -28,7 +28,7 @@ func (f PredicateFunc) Filter(_ context.Context, p *Pod, v *View) (Filter, error
 			return texts.verdictFor(reason)
 		},
 		Why: func(_ *Node, verdict Verdict) []Reason {
-			return []Reason{{Text: texts.at(verdict)}}
+			return []Reason{{Text: texts[verdict]}}
 		},
 	}, nil
 }

@@ -13,6 +13,9 @@ const attemptsPerSweep = 4096
 // recency notes whether something has been used since the last sweep.
 type recency struct{ used bool }
 
+// An idler is anything that has a recency.
+type idler interface{ idle() bool }
+
 func (r *recency) touch() { r.used = true }
 
 // idle reports whether there was no touch since the last call.
@@ -26,6 +29,10 @@ func (r *recency) idle() bool {
 func (c *Cluster) dropIdle() {
 	c.dropCounts((*keptCount).idle)
 	maps.DeleteFunc(c.partitions, func(_ Topology, p *partition) bool { return p.idle() })
+	c.strikeAllReaders()
+	c.jobs.age()
+	maps.DeleteFunc(c.indexes, func(_ any, index objectIndex) bool { return index.idle() })
+	maps.DeleteFunc(c.derived, func(_ any, values idler) bool { return values.idle() })
 	for key, col := range c.columns {
 		if col.idle() {
 			c.columnBytes -= col.bytes

@@ -21,6 +21,9 @@ type Node struct {
 	version string // the resource version that the object lacks
 	pods    []*AssignedPod
 	cluster *Cluster
+
+	// The cluster's ticks at the last change: to the node's object or one that was read for it, and to its pods.
+	objectsChanged, podsChanged uint64
 }
 
 // Pods returns the node's pods, in no particular order.
@@ -125,6 +128,7 @@ func (c *Cluster) indexNode(n *Node) {
 	for _, p := range c.partitions {
 		p.add(n)
 	}
+	n.objectsChanged = c.tick()
 	c.objectChanges.record(n.slot)
 	c.anyChanges.record(n.slot)
 }

@@ -11,10 +11,11 @@ import (
 )
 
 // A shelf holds the objects of one of the kinds that are kept whole.
-type shelf map[types.NamespacedName]*shelved
+type shelf map[types.NamespacedName]shelved
 
+// The zero shelved stands for an object that does not exist.
 type shelved struct {
-	stored   metav1.Object
+	stored   metav1.Object // nil while a reserved object has yet to be created
 	ahead    bool          // stored came from Refresh, and the watch has yet to reach it
 	reserved []reservation // the last one stands in for stored
 }
@@ -24,7 +25,7 @@ type reservation struct {
 	object metav1.Object
 }
 
-func (s *shelved) current() metav1.Object {
+func (s shelved) current() metav1.Object {
 	if last := len(s.reserved) - 1; last >= 0 {
 		return s.reserved[last].object
 	}
@@ -38,17 +39,22 @@ func nameOf(obj metav1.Object) types.NamespacedName {
 // Get returns an object of one of the kinds that are kept whole, or nil. While a
 // pod has reserved the object, it is as it will be once that is written. A rule
 // that calls Get must be a [Watcher] of the kind, and must not modify the result.
-func Get[T metav1.Object](v *View, namespace, name string) (obj T) {
-	if s := v.cluster.shelves[reflect.TypeFor[T]()][types.NamespacedName{Namespace: namespace, Name: name}]; s != nil {
-		return s.current().(T)
-	}
+func Get[T metav1.Object](v *View, namespace, name string) T {
+	kind := reflect.TypeFor[T]()
+	v.cluster.noteRead(objectRead{kind: kind, key: IndexKey{namespace, name}})
+	obj, _ := v.cluster.shelves[kind][types.NamespacedName{Namespace: namespace, Name: name}].current().(T)
 	return obj
 }
 
 // List is [Get] for all the objects of a kind, in no particular order.
 func List[T metav1.Object](v *View) iter.Seq[T] {
+	v.cluster.noteRead(objectRead{kind: reflect.TypeFor[T](), all: true})
+	return objectsOf[T](v.cluster)
+}
+
+func objectsOf[T metav1.Object](c *Cluster) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for _, s := range v.cluster.shelves[reflect.TypeFor[T]()] {
+		for _, s := range c.shelves[reflect.TypeFor[T]()] {
 			if !yield(s.current().(T)) {
 				return
 			}
@@ -56,49 +62,71 @@ func List[T metav1.Object](v *View) iter.Seq[T] {
 	}
 }
 
-func (c *Cluster) shelved(obj metav1.Object) *shelved {
+func (c *Cluster) shelved(obj metav1.Object) shelved {
 	return c.shelves[reflect.TypeOf(obj)][nameOf(obj)]
 }
 
-func (c *Cluster) setObject(obj metav1.Object) bool {
-	kind, s := reflect.TypeOf(obj), c.shelved(obj)
+// shelve stores s under the kind and name of obj. Every change to a shelf goes
+// through here, so that indexes and kept answers follow it.
+func (c *Cluster) shelve(obj metav1.Object, s shelved) {
+	kind, name := reflect.TypeOf(obj), nameOf(obj)
+	before, after := c.shelves[kind][name].current(), s.current()
 	switch {
-	case s == nil:
-		if c.shelves[kind] == nil {
-			c.shelves[kind] = shelf{}
-		}
-		c.shelves[kind][nameOf(obj)] = &shelved{stored: obj}
-		return true
-	case s.ahead && isOlder(obj, s.stored):
+	case after == nil:
+		delete(c.shelves[kind], name)
+	case c.shelves[kind] == nil:
+		c.shelves[kind] = shelf{name: s}
+	default:
+		c.shelves[kind][name] = s
+	}
+	if before == after {
+		return
+	}
+	c.strikeReaders(objectRead{kind: kind, key: IndexKey{name.Namespace, name.Name}})
+	c.strikeReaders(objectRead{kind: kind, all: true})
+	for _, index := range c.indexes {
+		index.replace(before, after)
+	}
+}
+
+func (c *Cluster) setObject(obj metav1.Object) bool {
+	s := c.shelved(obj)
+	if s.ahead && isOlder(obj, s.stored) {
 		return false
-	case s.stored.GetUID() != obj.GetUID():
+	}
+	if s.stored != nil && s.stored.GetUID() != obj.GetUID() {
 		s.reserved = nil
 	}
-	changed := obj.GetResourceVersion() == "" || obj.GetResourceVersion() != s.stored.GetResourceVersion()
-	s.stored, s.ahead = obj, false
+	changed := s.stored == nil || obj.GetResourceVersion() == "" || obj.GetResourceVersion() != s.stored.GetResourceVersion()
+	c.shelve(obj, shelved{stored: obj, reserved: s.reserved})
 	return changed
 }
 
 func (c *Cluster) deleteObject(obj metav1.Object) bool {
-	known := c.shelved(obj) != nil
-	delete(c.shelves[reflect.TypeOf(obj)], nameOf(obj))
+	known := c.shelved(obj).current() != nil
+	c.shelve(obj, shelved{})
 	return known
 }
 
 // isOlder reports whether a is an earlier version of b.
 func isOlder(a, b metav1.Object) bool {
-	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
-	return err == nil && order < 0 && a.GetUID() == b.GetUID()
+	return isEarlier(a.GetResourceVersion(), b.GetResourceVersion()) && a.GetUID() == b.GetUID()
+}
+
+func isEarlier(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
+	return err == nil && order < 0
 }
 
 // Reserve makes later pods see the objects of a [Placement] as that has them,
-// until [Cluster.Release].
+// until [Cluster.Release]. One without a UID may be an object that is yet to be created.
 func (c *Cluster) Reserve(holder PodID, objects []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, obj := range objects {
-		if s := c.shelved(obj); s != nil {
-			s.reserved = append(s.reserved, reservation{holder, obj})
+		if s := c.shelved(obj); s.stored != nil || obj.GetUID() == "" {
+			s.reserved = append(slices.Clip(s.reserved), reservation{holder, obj})
+			c.shelve(obj, s)
 		}
 	}
 }
@@ -108,9 +136,9 @@ func (c *Cluster) Release(holder PodID, objects []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, obj := range objects {
-		if s := c.shelved(obj); s != nil {
-			s.reserved = slices.DeleteFunc(s.reserved, func(r reservation) bool { return r.holder == holder && r.object == obj })
-		}
+		s := c.shelved(obj)
+		s.reserved = slices.DeleteFunc(slices.Clone(s.reserved), func(r reservation) bool { return r == reservation{holder, obj} })
+		c.shelve(obj, s)
 	}
 }
 
@@ -119,7 +147,23 @@ func (c *Cluster) Release(holder PodID, objects []metav1.Object) {
 func (c *Cluster) Refresh(obj metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.shelved(obj); s != nil && isOlder(s.stored, obj) {
-		s.stored, s.ahead = obj, true
+	s := c.shelved(obj)
+	justCreated := s.stored == nil && len(s.reserved) > 0
+	if justCreated || s.stored != nil && isOlder(s.stored, obj) {
+		c.shelve(obj, shelved{stored: obj, ahead: true, reserved: s.reserved})
 	}
+}
+
+// Unlisted returns the objects, of the same kind as the one given, that came from
+// [Cluster.Refresh] before a list was taken at this resource version and yet were
+// not in it. They were created and deleted while the watch was down, so it will never report them.
+func (c *Cluster) Unlisted(like metav1.Object, version string) (gone []metav1.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.shelves[reflect.TypeOf(like)] {
+		if s.ahead && isEarlier(s.stored.GetResourceVersion(), version) {
+			gone = append(gone, s.stored)
+		}
+	}
+	return gone
 }

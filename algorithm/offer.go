@@ -28,7 +28,7 @@ const NotRanked = -1
 func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]int64, error) {
 	ranks := make([]int64, len(offer.Nodes))
 	p := NewPod(offer.Pod)
-	err := c.judge(func(v *View) {
+	err := c.judge(ctx, func(v *View) {
 		defer c.suppose(offer)()
 		slots, offered := c.locate(offer.Nodes)
 		totals, _ := v.totals(ctx, profile, p, v.candidates(offered), true)

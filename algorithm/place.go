@@ -37,7 +37,7 @@ func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed
 // place tries the nominated node by itself first, which saves weighing the nominees of all the others.
 func (v *View) place(ctx context.Context, a applicant, seed uint64) Placement {
 	if n := v.cluster.nominatedNode(a.pod); n != nil {
-		if list := v.shortlist(ctx, a, setOf(n)); v.err != nil || list.feasible.Has(n) {
+		if list := v.shortlist(ctx, a, setOf(n)); v.isVoid() || list.feasible.Has(n) {
 			return v.settle(ctx, list, seed)
 		}
 	}
@@ -46,7 +46,7 @@ func (v *View) place(ctx context.Context, a applicant, seed uint64) Placement {
 
 // settle takes the best node of a shortlist, or says why it has none.
 func (v *View) settle(ctx context.Context, list *shortlist, seed uint64) Placement {
-	if v.err != nil {
+	if v.isVoid() {
 		return Placement{}
 	} else if list.feasible.Len() == 0 {
 		return Placement{Rejection: v.reject(list.stages)}

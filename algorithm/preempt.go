@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
@@ -29,7 +28,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever || rejection.Held || rejection.Resets != nil {
 		return Preemption{Wait: true}, nil
 	}
-	if profile.Preemption.Disabled || !c.mayPreempt(pod, rejection) {
+	if profile.Preemption.Disabled || rejection.Undecided || !c.mayPreempt(pod, rejection) {
 		return Preemption{}, nil
 	}
 	var candidates []Candidate
@@ -37,9 +36,10 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	p, extenders := NewPod(pod), profile.extendersFor(pod)
 	// step goes on unless there is reason to wait, as when a node has come free since.
 	step := func(next func(*View, *shortlist)) error {
-		return c.judge(func(v *View) {
+		return c.judge(ctx, func(v *View) {
+			chosen = Preemption{}
 			defer v.startTrace()()
-			if list := v.admit(ctx, profile, p, v.All()); v.err == nil {
+			if list := v.admit(ctx, profile, p, v.All()); !v.isVoid() {
 				if chosen.Wait = v.mustWait(list, rejection); !chosen.Wait {
 					next(v, list)
 				}
@@ -49,7 +49,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	err := step(func(v *View, list *shortlist) {
 		if options := v.optionsFor(ctx, list, seed); extenders == nil {
 			chosen = v.choose(ctx, list, options)
-		} else {
+		} else if !v.isVoid() {
 			candidates = c.candidatesOf(options)
 		}
 	})
@@ -139,7 +139,7 @@ func (v *View) choose(ctx context.Context, list *shortlist, options []option) Pr
 // its preemption, once the victims were gone.
 func (c *Cluster) IsEnough(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
 	p := NewPod(pod)
-	return c.judge(func(v *View) { enough = v.isEnough(ctx, profile, p, preemption) }) == nil && enough
+	return c.judge(ctx, func(v *View) { enough = v.isEnough(ctx, profile, p, preemption) }) == nil && enough
 }
 
 func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemption Preemption) bool {
@@ -160,11 +160,11 @@ func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 		return false
 	}
 	p.Preempted = marked
-	for _, b := range (&View{cluster: c}).budgets()[p.Namespace] {
-		if name := (types.NamespacedName{Namespace: p.Namespace, Name: b.Name}); marked && !p.Terminating && b.covers(p) {
-			c.disruptions[name]++
-		} else if !marked && b.covers(p) && c.disruptions[name] > 0 {
-			addTo(c.disruptions, name, -1)
+	for b := range c.budgetsOf(p) {
+		if marked && !p.Terminating {
+			b.spent++
+		} else if !marked && b.spent > 0 {
+			b.spent--
 		}
 	}
 	return marked && !p.Terminating

@@ -6,6 +6,7 @@ package algorithm
 type Reads struct {
 	scope   scope
 	key     any
+	objects bool
 	tallies []*Tally
 	// For Alike.
 	topology Topology
@@ -35,6 +36,16 @@ func NodeObject[K comparable](key K) Reads {
 // pods on the node.
 func NodeAndPods[K comparable](key K) Reads {
 	return Reads{scope: nodeAndPods, key: key}
+}
+
+// AndObjects widens [NodeObject] or [NodeAndPods] to the objects that the rule asks for
+// while it judges the node, through [Get], [List], an [Index] or [Derive]. A change to one
+// of those has just the nodes that asked for it judged again. So the rule must ask for
+// each node, and the key must still cover the objects that it got beforehand. Each
+// [Verdict] must mean the same for all the pods that share the key.
+func (r Reads) AndObjects() Reads {
+	r.objects = true
+	return r
 }
 
 // PerDomain says that the answer depends on the node only through what

@@ -25,6 +25,9 @@ type Rejection struct {
 	ByExtenders sets.Set[string]
 	// Unresolvable says that no eviction could open any node.
 	Unresolvable bool
+	// Undecided says that some rule could not tell, so that more room may not be what the
+	// pod needs. No pod is evicted for it, and a scheduler reports an error.
+	Undecided bool
 	// Held is as in [Filter].
 	Held bool
 	// Resets are changes to objects that would let the pod be judged afresh: see [Filter].
@@ -48,6 +51,7 @@ func (v *View) reject(stages []stage) *Rejection {
 		s := &stages[i]
 		r.Causes, r.Until = []Cause{{*s.rule, s.Everywhere.Text, nodes}}, s.Until
 		summary, postscript = s.Everywhere.Text, s.Postscript
+		r.Undecided = s.Everywhere.Undecided
 		r.Held = slices.ContainsFunc(stages, func(s stage) bool { return s.Held })
 	} else {
 		for i := range stages {
@@ -76,8 +80,13 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 		r.ByExtenders = sets.New[string]()
 	}
 	var last *likeNodes // neighbours are usually alike
+	alike := v.cluster.refusesAlike(s)
 	for _, slot := range v.cluster.scratch.list(s.refused) {
 		n := &v.cluster.nodes[slot]
+		if alike && last != nil {
+			last.count++
+			continue
+		}
 		if verdict := s.Check(n); last == nil || verdict != last.verdict {
 			if last = byVerdict[verdict]; last == nil {
 				last = &likeNodes{example: n, verdict: verdict}
@@ -93,6 +102,7 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 	for verdict, like := range byVerdict {
 		for _, reason := range s.reasons(like.example, verdict) {
 			byText[reason.Text] += like.count
+			r.Undecided = r.Undecided || reason.Undecided
 			r.Unresolvable = r.Unresolvable && (reason.Unresolvable || s.origin == anExtender)
 		}
 	}

@@ -50,8 +50,8 @@ type Filter struct {
 	Held bool
 
 	// Reserve, if set, is called for the node chosen. It returns changed copies of
-	// objects from [Get], to be written before the pod is bound. berth's scheduler
-	// writes PersistentVolumes, their claims and ResourceClaims.
+	// objects from [Get], or new ones, to be written before the pod is bound. berth's
+	// scheduler writes PersistentVolumes, their claims and ResourceClaims.
 	Reserve func(*Node) []metav1.Object
 
 	// Reset, if set, is called when the pod fits nowhere. It returns changed copies
@@ -87,6 +87,8 @@ type Reason struct {
 	Detail string
 	// Unresolvable says that evicting pods from the node would not help.
 	Unresolvable bool
+	// Undecided says that the rule could not tell, so that the node may well do.
+	Undecided bool
 }
 
 // A Priority ranks the nodes that passed every predicate. It runs under the

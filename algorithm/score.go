@@ -58,6 +58,9 @@ func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, f
 	v.rule = &priority.Name
 	scorer, err := priority.Scorer(ctx, p, v, feasible.NodeSet)
 	v.Fail(err)
+	if scorer.Reads.objects && scorer.Score != nil {
+		scorer.Score = notingReads(v.cluster, scorer.Score)
+	}
 	return scorer
 }
 

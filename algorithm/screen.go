@@ -37,16 +37,17 @@ type Screening struct {
 func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, earlier iter.Seq[*Unplaced]) (Screening, error) {
 	var out Screening
 	p := NewPod(offer.Pod)
-	err := c.judge(func(v *View) {
+	err := c.judge(ctx, func(v *View) {
+		out = Screening{}
 		defer c.suppose(offer)()
 		defer v.startTrace()()
 		slots, offered := c.locate(offer.Nodes)
 		list := v.admit(ctx, profile, p, offered)
 		feasible, stages := list.feasible, list.stages
-		if v.err == nil && earlier != nil {
+		if !v.isVoid() && earlier != nil {
 			out.Awaits = v.awaited(p, stages, offered, earlier, &out.Peers)
 		}
-		if v.err != nil || out.Awaits != nil {
+		if v.isVoid() || out.Awaits != nil {
 			return
 		}
 
@@ -84,6 +85,7 @@ type stageVerdict struct {
 // chiefRefusal returns the first refusal of a node that no eviction would lift,
 // or else the first of all. As in [View.refusals], a later stage's fault fails nothing.
 func (v *View) chiefRefusal(stages []stage, n *Node, known refusalMemo) (first *Refusal) {
+	defer v.askOptionally()()
 	for i := range stages {
 		s := &stages[i]
 		verdict := v.check(s, n)

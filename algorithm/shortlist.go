@@ -20,7 +20,7 @@ func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, ju
 	if err != nil {
 		return err
 	}
-	return c.judge(func(v *View) { judge(v, applicant{profile, p, advice}) })
+	return c.judge(ctx, func(v *View) { judge(v, applicant{profile, p, advice}) })
 }
 
 // A shortlist is an applicant with the nodes that nothing has refused.
@@ -56,7 +56,7 @@ func (v *View) admit(ctx context.Context, profile *Profile, p *Pod, among NodeSe
 
 // strike adds a stage, whose filter it makes from refusals that were worked out elsewhere.
 func (list *shortlist) strike(v *View, s stage, refusal func(*Node) (Reason, bool)) {
-	var texts verdictTable[string]
+	texts := verdictTable{}
 	s.Filter = Filter{
 		Check: func(n *Node) Verdict {
 			if reason, refused := refusal(n); refused {

@@ -33,6 +33,7 @@ func (c *Cluster) setStarting(p *AssignedPod, starting bool) bool {
 	if p.starting = starting; n == nil || !changed || !c.startsMatter {
 		return false
 	}
+	n.podsChanged = c.tick()
 	c.anyChanges.record(n.slot)
 	return true
 }

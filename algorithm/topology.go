@@ -115,6 +115,13 @@ func (v *View) Numbering(t Topology) func(*Node) int64 {
 	return func(n *Node) int64 { return int64(p.domainOf[n.slot]) }
 }
 
+// Naming is like [View.Numbering], but gives the name of the node's domain, or "" if it is in none.
+func (v *View) Naming(t Topology) func(*Node) string {
+	p := v.cluster.partition(t)
+	p.names = grown(p.names, outside+1)
+	return func(n *Node) string { return p.names[p.domainOf[n.slot]] }
+}
+
 // Domains returns how many domains of the topology have a node among those given.
 func (v *View) Domains(t Topology, among NodeSet) int {
 	p := v.cluster.partition(t)

@@ -20,7 +20,6 @@ func (s PreemptionSettings) enough(nodes int) int {
 // A search looks for one pod's victims on node after node, in the same memory.
 type search struct {
 	list      *shortlist
-	budgets   budgets
 	nominated NodeSet        // the nodes that have nominees, so that the others' names need not be read
 	below     []*AssignedPod // the pods of lower priority on the node being tried
 	victims   []*AssignedPod // of all the nodes so far
@@ -28,7 +27,7 @@ type search struct {
 
 // optionsFor tries the refused nodes, in an order that the seed decides.
 func (v *View) optionsFor(ctx context.Context, list *shortlist, seed uint64) []option {
-	s := search{list: list, budgets: v.budgets(), nominated: v.cluster.nominatedAmong(v.All())}
+	s := search{list: list, nominated: v.cluster.nominatedAmong(v.All())}
 	slots := v.cluster.scratch.list(v.All().Minus(list.feasible))
 	harmless, enough := false, list.profile.Preemption.enough(len(slots))
 	options := make([]option, 0, min(enough, len(slots)))
@@ -107,7 +106,7 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
 		}
 		return -1
 	})
-	o, first, protected := option{node: n.Node}, len(s.victims), s.budgets.protectedFirst(s.below)
+	o, first, protected := option{node: n.Node}, len(s.victims), v.cluster.protectedFirst(s.below)
 	for i, p := range s.below {
 		if t.move(p); fits() {
 			continue

@@ -1,6 +1,7 @@
 package algorithm
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -16,6 +17,7 @@ type View struct {
 	warning error     // the last one
 	warned  []*string // the rules that have given one
 
+	effort     effort
 	explaining bool
 }
 
@@ -49,7 +51,7 @@ func (v *View) Select(reads Reads, match func(*Node) bool) NodeSet {
 // Fail reports a fault from inside a Check or a Score. The attempt ends with
 // the first such error, and no answer given since is kept.
 func (v *View) Fail(err error) {
-	if v.err == nil && err != nil {
+	if v.err == nil && err != nil && !errors.Is(err, errDeferred) {
 		v.err = fmt.Errorf("rule %s: %w", *v.rule, err)
 	}
 }
@@ -71,34 +73,8 @@ func (c *Cluster) OnWarning(warned func(rule string, err error)) {
 	c.onWarning = warned
 }
 
-// Look lets a function that is no rule read the cluster, under its lock.
-func (c *Cluster) Look(at func(*View)) {
-	_ = c.judge(at) // only a rule can fail
-}
-
 // Node returns the node of this name, or nil.
 func (v *View) Node(name string) *Node {
 	v.cluster.trace.note(sawOtherNodes)
 	return v.cluster.node(name)
-}
-
-// judge runs one attempt under the cluster's lock. A rule's panic becomes an error.
-func (c *Cluster) judge(attempt func(*View)) (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.attempts++; c.attempts%attemptsPerSweep == 0 {
-		c.dropIdle()
-	}
-	v := &View{cluster: c, now: c.clock.Now()}
-	defer func() {
-		if v.rule != nil {
-			if cause := recover(); cause != nil {
-				v.Fail(fmt.Errorf("panic: %v", cause))
-			}
-		}
-		c.scratch.rewind(scratchMark{})
-		err = v.err
-	}()
-	attempt(v)
-	return nil
 }

@@ -71,7 +71,7 @@ func TestChartFollowsItsValues(t *testing.T) {
 		has, lacks []string
 	}{
 		"":                       {has: []string{"verbs: [delete]", "ResourceQuota"}, lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"}},
-		"--set preemption=false": {has: []string{"--disable-preemption"}, lacks: []string{"delete", "poddisruptionbudgets"}},
+		"--set preemption=false": {has: []string{"--disable-preemption"}, lacks: []string{"[pods], verbs: [delete]", "poddisruptionbudgets"}},
 		"--set 'policy.predicates[0].name=DaemonSetHeadroom'":                  {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
 		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"}},
 		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce":      {has: []string{`kube-scheduler:v1.33.5"`}},

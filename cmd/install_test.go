@@ -106,7 +106,7 @@ func (c installation) roleIsExact(t *testing.T) {
 		}
 	}
 	// Without the first it cannot start, and this server has no use for the others.
-	granted.Delete("get configmaps", "list devicetaintrules", "watch devicetaintrules", "update resourceclaims/binding")
+	granted.Delete("get configmaps", "list devicetaintrules", "watch devicetaintrules", "update resourceclaims/binding", "create resourceclaims", "delete resourceclaims")
 
 	c.sh(t, "kubectl -n "+home+" create role bare --verb=get --resource=configmaps; kubectl -n "+home+" create rolebinding bare --role=bare --user=bare")
 	p := c.startWith(t, "berth", c.KubeconfigFor(t, "bare"))

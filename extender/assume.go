@@ -20,7 +20,7 @@ import (
 func (g *gate) claim(ctx context.Context, pod *v1.Pod, node string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	screening, err := g.cluster.Screen(ctx, g.profile.Load(), algorithm.Offer{Pod: pod, Nodes: []string{node}}, nil)
+	screening, err := g.cluster.Screen(g.unlockingForSlowWork(ctx), g.profile.Load(), algorithm.Offer{Pod: pod, Nodes: []string{node}}, nil)
 	if err != nil {
 		return err
 	}

@@ -118,6 +118,7 @@ func (g *gate) screen(ctx context.Context, offer algorithm.Offer) (algorithm.Scr
 
 // await is called with mu held, and lets go of it while it waits.
 func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
+	ctx = g.unlockingForSlowWork(ctx)
 	for waited := false; ; waited = true {
 		lookAgain := g.expire()
 		screening, err := g.cluster.Screen(ctx, g.profile.Load(), offer, g.unplaced)
@@ -148,6 +149,16 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 			return algorithm.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", awaited.ID())
 		}
 	}
+}
+
+// unlockingForSlowWork returns a context under which the cluster, called with mu held,
+// lets go of that while it works a slow rule out. It judges the pod afresh afterwards.
+func (g *gate) unlockingForSlowWork(ctx context.Context) context.Context {
+	return algorithm.OnBacklog(ctx, func(backlog *algorithm.Backlog) error {
+		g.mu.Unlock()
+		defer g.mu.Lock()
+		return backlog.Finish(ctx)
+	})
 }
 
 // peerGrace is how long after it passed a pod is waited for by peers whose filter

@@ -30,7 +30,7 @@ type api struct {
 }
 
 func newAPI(client kubernetes.Interface, cluster *algorithm.Cluster, name string) *api {
-	return &api{devices.Writer{Client: client.ResourceV1(), Cluster: cluster}, events.NewWriter(client, name), client, name}
+	return &api{devices.Writer{Client: client, Cluster: cluster}, events.NewWriter(client, name), client, name}
 }
 
 // Bind leaves the pod to the extender that binds it, if there is one.
@@ -61,7 +61,7 @@ type statusPatch struct {
 		ResourceVersion string    `json:"resourceVersion,omitempty"`
 	} `json:"metadata"`
 	Status struct {
-		Conditions []v1.PodCondition `json:"conditions"`
+		Conditions []v1.PodCondition `json:"conditions,omitempty"`
 		// Null clears it: a stale nomination would stop autoscalers from adding a node.
 		NominatedNodeName json.RawMessage `json:"nominatedNodeName,omitempty"`
 	} `json:"status"`
@@ -75,9 +75,12 @@ func (a *api) patchStatus(ctx context.Context, pod algorithm.PodID, patch status
 	return err
 }
 
-func (a *api) SetStatus(ctx context.Context, pod *v1.Pod, condition v1.PodCondition, nominatedNode string) error {
+func (a *api) SetStatus(ctx context.Context, pod *v1.Pod, condition *v1.PodCondition, nominatedNode string) error {
 	var patch statusPatch
-	patch.Metadata.ResourceVersion, patch.Status.Conditions = pod.ResourceVersion, []v1.PodCondition{condition}
+	patch.Metadata.ResourceVersion = pod.ResourceVersion
+	if condition != nil {
+		patch.Status.Conditions = []v1.PodCondition{*condition}
+	}
 	if patch.Status.NominatedNodeName = json.RawMessage("null"); nominatedNode != "" {
 		patch.Status.NominatedNodeName = strconv.AppendQuote(nil, nominatedNode)
 	}

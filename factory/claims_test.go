@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -80,6 +81,7 @@ func provisionedThenRecreated(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a").Has("cpu=64"), Node("b"), Class("made", Driver), claim, pod)
 	schedule(t, c.Client, quietly(), `{}`)
 	equal(t, "first choice", awaitSelected(), "a")
+	testcluster.Eventually(t, "the nomination", func() bool { return c.Pod(t, "db").Status.NominatedNodeName == "a" })
 
 	// The provisioner asks for another try, and then makes the volume.
 	c.Delete(t, Node("a"))
@@ -146,4 +148,27 @@ func replacedClaimPlacesNobody(t *testing.T, c *testcluster.Cluster) {
 	c.Delete(t, BoundClaim("replaced", "old"))
 	c.Create(t, Pod("db").Mounts("replaced"))
 	awaitMessage(t, c, "db", "the claim was deleted")
+}
+
+func TestTheClaimForAnExtendedResourceGoesWithTheAttemptThatMadeIt(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, "--feature-gates=DRAExtendedResource=true")
+	const gpu = "example.com/gpu=1"
+	c.Create(t, GPUs().With(func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = new("example.com/gpu") }),
+		Node("dra"), Devices("dra", 1), Pod("p").Requests(gpu).Limits(gpu))
+	var allowed atomic.Bool
+	scheduleThrough(t, c, func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if strings.HasSuffix(r.URL.Path, "/binding") && (!allowed.Load() || c.Pod(t, "p").Status.ExtendedResourceClaimStatus != nil) {
+			return reply(http.StatusForbidden)
+		}
+		return send()
+	})
+	awaitMessage(t, c, "p", "binding to node dra was refused")
+
+	// The pod moves to a device plugin, where its kubelet must not look for a claim.
+	c.Delete(t, Node("dra"))
+	c.Create(t, Node("plugin").Has(gpu))
+	allowed.Store(true)
+	c.Await(t, "p", "plugin")
+	equal(t, "claims", len(Must(c.Client.ResourceV1().ResourceClaims("default").List(t.Context(), metav1.ListOptions{})).Items), 0)
 }

@@ -73,7 +73,7 @@ func TestAnExtenderThatCannotListNeverGuesses(t *testing.T) {
 	rec := record(t, alwaysFail)
 	e := extend(t, factory.NewConfigFactory(rec.client, quietly()))
 	rec.await(t, "/nodes", 1)
-	equal(t, "reply", filter(t, e), `{"Error":"berth: still listing pods, nodes"}`+"\n")
+	equal(t, "reply", filter(t, e), `{"Error":"berth: still listing pods, nodes, deviceclasses"}`+"\n")
 }
 
 func extenderCatchesUpAfterAGap(t *testing.T, c *testcluster.Cluster) {

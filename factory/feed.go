@@ -21,6 +21,8 @@ type feed struct {
 	source
 	to        sink
 	setServed func(bool)
+	// unlisted returns what the cluster has from its own writes, and a list at this version shows to be gone.
+	unlisted func(version string) []metav1.Object
 
 	known      map[cache.ObjectName]types.UID
 	listed     chan struct{} // closed once the first list has been passed on
@@ -35,7 +37,8 @@ var _ cache.TransformingStore = (*feed)(nil)
 func newFeed(from source, to sink) *feed {
 	listed := make(chan struct{})
 	return &feed{
-		source: from, to: to, setServed: func(bool) {}, known: map[cache.ObjectName]types.UID{},
+		source: from, to: to, setServed: func(bool) {}, unlisted: func(string) []metav1.Object { return nil },
+		known:  map[cache.ObjectName]types.UID{},
 		listed: listed, markListed: sync.OnceFunc(func() { close(listed) }), relists: make(chan chan struct{}),
 	}
 }
@@ -85,7 +88,7 @@ func (f *feed) Delete(item any) error {
 
 // Replace takes a fresh list, oldest first so that pods queue in that order. What
 // has gone is removed last, so that room is never overestimated on the way.
-func (f *feed) Replace(items []any, _ string) error {
+func (f *feed) Replace(items []any, version string) error {
 	gone := maps.Clone(f.known)
 	items = slices.DeleteFunc(items, func(item any) bool {
 		early, ok := item.(*passedOn)
@@ -106,6 +109,9 @@ func (f *feed) Replace(items []any, _ string) error {
 	}
 	for name := range gone {
 		f.forget(name)
+	}
+	for _, obj := range f.unlisted(version) {
+		f.to.Delete(obj)
 	}
 	f.markListed()
 	return nil

@@ -56,6 +56,7 @@ func (s *session) feedsFor(kinds []algorithm.Kind, others []*feed) (feeds []*fee
 		if ok && !slices.ContainsFunc(slices.Concat(others, feeds), func(f *feed) bool { return f.name == from.name }) {
 			f := newFeed(from, s.to)
 			f.setServed = func(served bool) { s.cluster.SetServed(kind, served) }
+			f.unlisted = func(version string) []metav1.Object { return s.cluster.Unlisted(from.blank.(metav1.Object), version) }
 			feeds = append(feeds, f)
 		}
 	}

@@ -22,7 +22,9 @@ type declaresAny struct{}
 // Filter implements [algorithm.Predicate].
 func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	if p.Spec.SchedulingGroup != nil {
-		return nowhere("berth lacks gang scheduling, which spec.schedulingGroup asks for", "give the pod another schedulerName"), nil
+		lacking := nowhere("berth lacks gang scheduling, which spec.schedulingGroup asks for", "give the pod another schedulerName")
+		lacking.Everywhere.Undecided = true
+		return lacking, nil
 	}
 	known := nodedeclaredfeatures.DefaultFramework
 	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, version.MajorMinor(1, max(v.Release(), declaringSince)))

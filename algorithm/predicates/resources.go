@@ -14,6 +14,8 @@ import (
 )
 
 // Resources refuses nodes that lack room for the pod's requests, or for another pod.
+// If a DeviceClass provides an extended resource, it passes the nodes that have none
+// of that allocatable, and leaves them to the rule that allocates devices.
 type Resources struct {
 	// Ignored are extended resources that something else accounts for.
 	Ignored []v1.ResourceName
@@ -41,6 +43,11 @@ type need struct {
 	algorithm.Request
 	resource algorithm.Resource
 	bit      algorithm.Verdict
+	hasClass bool // a DeviceClass provides it on the nodes that have none
+}
+
+func (n *need) exceeds(usage algorithm.Usage) bool {
+	return n.Amount > usage.Allocatable-usage.Requested && (usage.Allocatable > 0 || !n.hasClass)
 }
 
 type needs []need
@@ -48,7 +55,7 @@ type needs []need
 func (needs needs) check(n *algorithm.Node) (verdict algorithm.Verdict) {
 	for i := range needs {
 		need := &needs[i]
-		if usage := need.resource.On(n); need.Amount > usage.Allocatable-usage.Requested {
+		if usage := need.resource.On(n); need.exceeds(usage) {
 			verdict |= need.bit
 			if need.Amount > usage.Allocatable && need.Name != v1.ResourcePods {
 				verdict |= tooSmall
@@ -61,17 +68,24 @@ func (needs needs) check(n *algorithm.Node) (verdict algorithm.Verdict) {
 func (needs needs) reads() algorithm.Reads {
 	key := make([]byte, 0, 128)
 	for _, need := range needs {
-		key = requests.AppendKey(key, need.Name, need.Amount)
+		amount := need.Amount
+		if need.hasClass {
+			amount = -amount // which no request is
+		}
+		key = requests.AppendKey(key, need.Name, amount)
 	}
 	return algorithm.NodeAndPods(string(key))
 }
+
+// Watches implements [algorithm.Watcher].
+func (Resources) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.DeviceClasses} }
 
 // Filter implements [algorithm.Predicate].
 func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	needs, roundedUp := make(needs, 0, len(p.Requests)), make(needs, 0, len(p.Requests))
 	for i, request := range p.Requests {
 		if !r.ignores(request.Name) {
-			n := need{request, v.Resource(request.Name), 1 << min(i, lastBit)}
+			n := need{request, v.Resource(request.Name), 1 << min(i, lastBit), v.DeviceClassFor(request.Name) != nil}
 			needs = append(needs, n)
 			n.Amount = 1 << bits.Len64(uint64(n.Amount-1)) // a power of two, which many pods share
 			roundedUp = append(roundedUp, n)
@@ -82,7 +96,7 @@ func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 		Reads: needs.reads().ImpliedBy(roundedUp.check, roundedUp.reads()),
 		Why: func(n *algorithm.Node, verdict algorithm.Verdict) (reasons []algorithm.Reason) {
 			for _, need := range needs {
-				if usage := need.resource.On(n); need.Amount > usage.Allocatable-usage.Requested {
+				if usage := need.resource.On(n); need.exceeds(usage) {
 					reason := shortfall(need.Request, usage)
 					reason.Unresolvable = verdict&tooSmall != 0
 					reasons = append(reasons, reason)

@@ -274,3 +274,36 @@ func FuzzExpressionIsRefusedOrJudged(f *testing.F) {
 		}
 	})
 }
+
+// heavy returns an expression that costs about as much as is allowed, around a condition on a, b and c.
+func heavy(condition string) string {
+	const list = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]"
+	return fmt.Sprintf("%[1]s.all(a, %[1]s.all(b, %[1]s.all(c, %s)))", list, condition)
+}
+
+func TestSlowPartsAreEvaluatedOutsideTheLock(t *testing.T) {
+	for name, source := range map[string]celrule.Source{
+		"of the node": {Expression: heavy("a + b + c < 50 - size(node.metadata.name)")},
+		"of the pod":  {Expression: heavy("a + b + c < 60 + size(pod.metadata.name)") + " && node.metadata.name == 'a'"},
+		"of both":     {Expression: heavy("a + b + c < 50 + size(pod.metadata.name) - size(node.metadata.name)")},
+		"when":        {Expression: "node.metadata.name == 'a'", When: heavy("a + b + c < 60 + size(pod.metadata.name)")},
+	} {
+		c, backlogs := Cluster(Node("a"), Node("far-too-long")), 0
+		ctx := algorithm.OnBacklog(t.Context(), func(b *algorithm.Backlog) error {
+			backlogs++
+			return b.Finish(t.Context())
+		})
+		profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "Own", Predicate: predicate(t, source)}}}
+		for range 2 { // the second time, all is known
+			e := Must(c.Explain(ctx, profile, Pod("p").Build(), 0))
+			if e.Node != "a" || e.Nodes[1].Refusals == nil || backlogs != 1 {
+				t.Errorf("%s: got %+v after %d backlogs, want a alone after 1", name, e, backlogs)
+			}
+		}
+	}
+}
+
+func TestLoopsOverAMapGoInTheOrderOfItsKeys(t *testing.T) {
+	rule := predicate(t, celrule.Source{Expression: "pod.metadata.labels.map(k, k) == ['a', 'b', 'c', 'd'] && pod.metadata.labels.transformList(k, v, v) == ['1', '2', '3', '4']"})
+	equal(t, Verdicts(t, rule, Pod("p").Labels("d=4,b=2,a=1,c=3"), Node("a")), []string{"fits"})
+}

@@ -24,7 +24,7 @@ type Fault struct {
 }
 
 // maxCost is the most that an expression may cost, in CEL's units, which are about
-// one to an operation. That is estimated at load, and enforced on loops as they run.
+// one to an operation. That is estimated at load, and enforced as it runs.
 const maxCost = 100_000
 
 // The sizes that the estimate takes the objects' lists, maps and texts to have.
@@ -72,8 +72,8 @@ func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 	if gives := checked.OutputType(); gives.Kind() != types.DynKind && !slices.Contains(kinds, gives.Kind()) {
 		c.fault(common.NoLocation, "it gives a value of type "+gives.String(), "make it give "+wanted)
 	}
-	if cost, err := c.env.EstimateCost(checked, &library.CostEstimator{SizeEstimator: assumedSizes{}}); err != nil || cost.Max > maxCost {
-		c.fault(common.NoLocation, fmt.Sprintf("it could cost %d for each node, and the limit is %d", cost.Max, maxCost), "nest fewer loops")
+	if cost, err := c.estimate(checked); err != nil || cost > maxCost {
+		c.fault(common.NoLocation, fmt.Sprintf("it could cost %d for each node, and the limit is %d", cost, maxCost), "nest fewer loops")
 	}
 	if c.lint(checked.NativeRep()); c.faults != nil {
 		return nil
@@ -82,6 +82,11 @@ func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 		return p
 	}
 	return nil
+}
+
+func (c *compilation) estimate(checked *cel.Ast) (most uint64, err error) {
+	cost, err := c.env.EstimateCost(checked, &library.CostEstimator{SizeEstimator: assumedSizes{}})
+	return cost.Max, err
 }
 
 func (c *compilation) fault(at common.Location, cause, fix string) {

@@ -17,7 +17,7 @@ import (
 // A figure is a call that the engine answers.
 type figure struct {
 	name string
-	args []part // its receiver and arguments, other than node
+	args []*part // its receiver and arguments, other than node
 }
 
 func isFigure(e ast.Expr) bool {
@@ -41,11 +41,11 @@ func (g gauge) valueAt(n *algorithm.Node) ref.Val {
 }
 
 // prepareFigure returns either the figure's value, if that is the same for every node, or a gauge.
-func (r *run) prepareFigure(f *figure) (ref.Val, gauge) {
+func (r *run) prepareFigure(f *figure, args []ref.Val) (ref.Val, gauge) {
 	var set podSet
 	var text string // a resource or a label
-	for _, arg := range f.args {
-		switch value := arg.eval(r.scope).(type) {
+	for _, arg := range args {
+		switch value := arg.(type) {
 		case podSet:
 			set = value
 		case types.String:

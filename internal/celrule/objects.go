@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,7 +73,7 @@ func (s *schema) mapOf(v reflect.Value) ref.Val {
 		isPlain = isPlain && key != v1.LastAppliedConfigAnnotation && len(text) <= maxText
 	}
 	if isPlain {
-		return types.NewStringStringMap(types.DefaultTypeAdapter, texts)
+		return sortedMap{types.NewStringStringMap(types.DefaultTypeAdapter, texts)}
 	}
 	entries := make(map[ref.Val]ref.Val, v.Len())
 	for key, value := range v.Seq2() {
@@ -84,8 +85,22 @@ func (s *schema) mapOf(v reflect.Value) ref.Val {
 			entries[types.String(name)] = s.valueOf(value)
 		}
 	}
-	return types.NewRefValMap(types.DefaultTypeAdapter, entries)
+	return sortedMap{types.NewRefValMap(types.DefaultTypeAdapter, entries)}
 }
+
+// A sortedMap gives loops its keys in order, so that their cost and their result are the same each time.
+type sortedMap struct{ traits.Mapper }
+
+func (m sortedMap) Iterator() traits.Iterator {
+	var keys []string
+	for it := m.Mapper.Iterator(); it.HasNext() == types.True; {
+		keys = append(keys, string(it.Next().(types.String)))
+	}
+	slices.Sort(keys)
+	return types.NewStringList(types.DefaultTypeAdapter, keys).Iterator()
+}
+
+func (m sortedMap) IsZeroValue() bool { return m.Size() == types.IntZero }
 
 func (o object) field(name ref.Val) (reflect.Value, bool) {
 	text, _ := name.(types.String)

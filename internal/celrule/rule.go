@@ -32,15 +32,22 @@ const (
 	aScore = "a number from 0 to 100"
 )
 
-func (r rule) appliesTo(p *algorithm.Pod) (bool, error) {
-	if r.when == nil {
-		return true, nil
+// prepare returns no run if the rule does not apply to the pod. The fault is that of its when.
+func (r rule) prepare(p *algorithm.Pod, v *algorithm.View) (_ *run, fault, err error) {
+	if r.when != nil {
+		value, err := r.when.ofPod(p, v)
+		if err != nil {
+			return nil, nil, err
+		}
+		applies, fault := asBool(value)
+		if fault != nil {
+			return nil, fmt.Errorf("when: %w", fault), nil
+		} else if !applies {
+			return nil, nil, nil
+		}
 	}
-	applies, err := asBool(r.when.ofPod(p))
-	if err != nil {
-		return false, fmt.Errorf("when: %w", err)
-	}
-	return applies, nil
+	run, err := r.expression.prepare(p, v)
+	return run, nil, err
 }
 
 // A Predicate passes the nodes for which its expression is true. An error refuses the node.
@@ -56,25 +63,31 @@ const failed = algorithm.Refused + 1
 
 // Filter implements [algorithm.Predicate].
 func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	applies, err := r.appliesTo(p)
-	if err != nil {
-		v.Warn(err)
-		return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf("%s failed: %.200v", r.Name, err), Unresolvable: true}}, nil
-	} else if !applies {
-		return algorithm.Filter{}, nil
+	run, fault, err := r.prepare(p, v)
+	if fault != nil {
+		v.Warn(fault)
+		return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf("%s failed: %.200v", r.Name, fault), Unresolvable: true}}, nil
+	} else if run == nil {
+		return algorithm.Filter{}, err
 	}
-	run := r.expression.prepare(p, v)
 	return algorithm.Filter{
 		Check: func(n *algorithm.Node) algorithm.Verdict {
-			fits, err := asBool(run.at(n))
+			value, err := run.at(n)
 			if err != nil {
-				v.Warn(err)
+				v.Fail(err)
+				return algorithm.Refused
+			}
+			fits, fault := asBool(value)
+			if fault != nil {
+				v.Warn(fault)
 				return failed
 			}
 			return algorithm.FitsIf(fits)
 		},
-		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
-			if _, err := asBool(run.at(n)); err != nil {
+		Why: func(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
+			if verdict == failed {
+				value, _ := run.at(n) // which Check has worked out
+				_, err := asBool(value)
 				return []algorithm.Reason{{Text: "node(s) caused an error in " + r.Name, Detail: err.Error(), Unresolvable: true}}
 			}
 			return []algorithm.Reason{{Text: r.Message, Detail: run.describe(n), Unresolvable: !run.readsPods}}
@@ -94,17 +107,21 @@ func (c *Compiler) Priority(source Source) (Priority, []Fault) {
 
 // Scorer implements [algorithm.Priority].
 func (r Priority) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
-	applies, err := r.appliesTo(p)
-	if err != nil {
-		return failing(v, err), nil
-	} else if !applies {
-		return algorithm.Scorer{}, nil
+	run, fault, err := r.prepare(p, v)
+	if fault != nil {
+		return failing(v, fault), nil
+	} else if run == nil {
+		return algorithm.Scorer{}, err
 	}
-	run := r.expression.prepare(p, v)
 	return algorithm.Scorer{Reads: run.reads(), Score: func(n *algorithm.Node) int64 {
-		score, err := asScore(run.at(n))
+		value, err := run.at(n)
 		if err != nil {
-			v.Warn(err)
+			v.Fail(err)
+			return 0
+		}
+		score, fault := asScore(value)
+		if fault != nil {
+			v.Warn(fault)
 		}
 		return score
 	}}, nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
@@ -15,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/digest"
 )
 
 // A run is a program prepared for one pod.
@@ -24,8 +24,8 @@ type run struct {
 	view  *algorithm.View
 	scope podScope
 
-	values []ref.Val // by input; those of the node are the last node's
-	gauges []gauge   // by input
+	values inputValues // those of the node are the last node's
+	gauges []gauge     // by input
 
 	// What the answers depend on, besides the node's class.
 	key                 []byte
@@ -33,38 +33,49 @@ type run struct {
 	labels              []string           // whose domains are counted in
 	readsUse, readsPods bool
 
-	classOf func(*algorithm.Node) int64
-	loaded  int64 // the class whose inputs are among the values, or -1
-	answers map[string]ref.Val
-	buffer  []byte
-	spent   time.Duration // on evaluating
+	classOf   func(*algorithm.Node) int64
+	className func(*algorithm.Node) string // which, unlike the number, means the same in a later attempt
+	loaded    int64                        // the class whose inputs are among the values, or -1
+	answers   map[string]ref.Val
+	buffer    []byte
 }
 
-func (p *program) prepare(pod *algorithm.Pod, v *algorithm.View) *run {
+// The errors of this file's functions are those of [algorithm.Compute]. An expression's own are values.
+
+func (p *program) prepare(pod *algorithm.Pod, v *algorithm.View) (_ *run, err error) {
 	r := &run{
 		program: p, pod: pod, view: v, scope: p.schema.scopeOf(pod),
-		values: make([]ref.Val, len(p.inputs)), gauges: make([]gauge, len(p.inputs)),
-		classOf: v.Numbering(classes{program: p}), loaded: -1, answers: map[string]ref.Val{},
+		values: make(inputValues, len(p.inputs)), gauges: make([]gauge, len(p.inputs)),
+		classOf: v.Numbering(classes{program: p}), className: v.Naming(classes{program: p}), loaded: -1, answers: map[string]ref.Val{},
 	}
 	for i, in := range p.inputs {
 		if in.figure != nil {
-			r.values[i], r.gauges[i] = r.prepareFigure(in.figure)
-		} else if in.ofPod.Program != nil {
-			r.values[i] = in.ofPod.eval(r.scope)
+			args := make([]ref.Val, len(in.figure.args))
+			for j, arg := range in.figure.args {
+				if args[j], err = arg.ofPod(v, r.scope); err != nil {
+					return nil, err
+				}
+			}
+			r.values[i], r.gauges[i] = r.prepareFigure(in.figure, args)
+		} else if in.ofPod != nil {
+			if r.values[i], err = in.ofPod.ofPod(v, r.scope); err != nil {
+				return nil, err
+			}
 		}
 		if r.values[i] != nil {
 			r.key = appendValue(r.key, r.values[i])
 		}
 	}
-	return r
+	return r, nil
 }
 
 // ofPod evaluates a program that reads nothing else.
-func (p *program) ofPod(pod *algorithm.Pod) ref.Val {
-	if len(p.inputs) == 0 {
-		return p.rest.eval(cel.NoVars())
+func (p *program) ofPod(pod *algorithm.Pod, v *algorithm.View) (ref.Val, error) {
+	whole := p.rest
+	if len(p.inputs) > 0 {
+		whole = p.inputs[0].ofPod
 	}
-	return p.inputs[0].ofPod.eval(p.schema.scopeOf(pod)) // which is the whole of it
+	return whole.ofPod(v, p.schema.scopeOf(pod))
 }
 
 // reads chooses the cheapest way in which the engine can reuse the answers.
@@ -80,53 +91,70 @@ func (r *run) reads() algorithm.Reads {
 	return algorithm.Reads{} // no key would last, so each node's gauges are read
 }
 
-// maxTime bounds one rule's time over all the nodes, since [maxCost] is for each.
-const maxTime = 5 * time.Second
-
 // at evaluates the expression once for all the nodes that it cannot tell apart.
-func (r *run) at(n *algorithm.Node) ref.Val {
+func (r *run) at(n *algorithm.Node) (answer ref.Val, err error) {
 	r.buffer = r.appendReadings(binary.AppendVarint(r.buffer[:0], r.classOf(n)), n)
-	answer, known := r.answers[string(r.buffer)]
-	if known {
-		return answer
+	if answer, known := r.answers[string(r.buffer)]; known {
+		return answer, nil
 	}
-	if r.spent > maxTime {
-		err := fmt.Errorf("it has taken more than %v over this pod", maxTime)
-		r.view.Fail(err) // so that no answer depends on the time
-		return types.WrapErr(err)
+	if err := r.load(n); err != nil {
+		return nil, err
 	}
-	began := time.Now()
-	r.load(n)
-	answer = r.rest.eval(r)
-	r.answers[string(r.buffer)], r.spent = answer, r.spent+time.Since(began)
-	return answer
+	if r.rest.isTrivial() {
+		answer, _ = evaluate(r.rest.whole, &r.values)
+	} else {
+		var inputs digest.Builder
+		inputs.String(string(r.key))
+		inputs.String(r.className(n))
+		inputs.String(string(r.appendReadings(nil, n)))
+		if answer, err = r.rest.compute(r.view, new(slices.Clone(r.values)), inputs.Sum()); err != nil {
+			return nil, err
+		}
+	}
+	r.answers[string(r.buffer)] = answer
+	return answer, nil
 }
 
-func (r *run) load(n *algorithm.Node) {
+func (r *run) load(n *algorithm.Node) (err error) {
 	class := r.classOf(n)
 	for i, in := range r.inputs {
-		if r.gauges[i].read != nil {
+		switch {
+		case r.gauges[i].read != nil:
 			r.values[i] = r.gauges[i].valueAt(n)
-		} else if in.ofNode.Program != nil && class != r.loaded {
-			r.values[i] = in.ofNode.eval(r.nodeScope(n.Node))
+		case in.ofNode == nil || class == r.loaded:
+		case in.ofNode.isTrivial():
+			r.values[i], _ = evaluate(in.ofNode.whole, r.nodeScope(n.Node))
+		default:
+			var name digest.Builder
+			name.String(r.className(n))
+			if r.values[i], err = in.ofNode.compute(r.view, r.nodeScope(n.Node), name.Sum()); err != nil {
+				r.loaded = -1
+				return err
+			}
 		}
 	}
 	r.loaded = class
+	return nil
 }
 
-func (*run) Parent() cel.Activation { return nil }
+// inputValues are the scope of a program's rest.
+type inputValues []ref.Val
 
-func (r *run) ResolveName(name string) (any, bool) {
+func (*inputValues) Parent() cel.Activation { return nil }
+
+func (values *inputValues) ResolveName(name string) (any, bool) {
 	i, err := strconv.Atoi(strings.TrimPrefix(name, "@"))
 	if err != nil {
 		return nil, false
 	}
-	return r.values[i], true
+	return (*values)[i], true
 }
 
 // describe lists those inputs that are plain values: "peers.count() is 3".
 func (r *run) describe(n *algorithm.Node) string {
-	r.load(n)
+	if r.load(n) != nil {
+		return ""
+	}
 	var facts []string
 	for i, in := range r.inputs {
 		var fact string
@@ -148,7 +176,8 @@ func (p *program) nodeScope(node *v1.Node) nodeScope {
 }
 
 // classes is the topology in which nodes share a domain if they agree on the inputs
-// that a program takes from their objects, and on some labels.
+// that a program takes from their objects, and on some labels. A node for which one of
+// those is slow to work out has a domain to itself.
 type classes struct {
 	program *program
 	labels  string
@@ -160,9 +189,14 @@ const labelSeparator = "\x00"
 func (c classes) Domain(node *v1.Node) (string, bool) {
 	var name []byte
 	for _, in := range c.program.inputs {
-		if in.ofNode.Program != nil {
-			name = appendValue(name, in.ofNode.eval(c.program.nodeScope(node)))
+		if in.ofNode == nil {
+			continue
 		}
+		value, ok := in.ofNode.evalIfSmall(c.program.nodeScope(node))
+		if !ok {
+			return fmt.Sprintf("alone %x", digest.Of(node)), true
+		}
+		name = appendValue(name, value)
 	}
 	for label := range strings.SplitSeq(c.labels, labelSeparator) {
 		value, ok := node.Labels[label]

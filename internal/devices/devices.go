@@ -1,7 +1,9 @@
-// Package devices allocates the devices that a pod's ResourceClaims ask for.
+// Package devices allocates the devices that a pod asks for, by ResourceClaims or as
+// extended resources that a DeviceClass provides.
 //
 // Start at [Claims], which chooses them, and at [Write] and [Ready], which carry
-// that choice out before the pod is bound.
+// that choice out before the pod is bound. Kubernetes' own allocator makes every
+// choice; search.go has how one of its searches serves many nodes and pods.
 package devices
 
 import (
@@ -9,11 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -25,12 +25,12 @@ type Claims struct {
 	// KeepAllocations leaves a claim allocated even where that keeps its pod Pending.
 	KeepAllocations bool
 
-	selectors *cel.Cache
+	compiled *compiled
 }
 
 // NewClaims returns the rule, with an empty cache of compiled device selectors.
 func NewClaims() Claims {
-	return Claims{selectors: cel.NewCache(256, cel.Features{EnableConsumableCapacity: true})}
+	return Claims{compiled: newCompiled()}
 }
 
 // Watches implements [algorithm.Watcher].
@@ -39,15 +39,15 @@ func (Claims) Watches() []algorithm.Kind {
 }
 
 // Filter implements [algorithm.Predicate].
-func (c Claims) Filter(ctx context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	if name := servedOnlyByDevices(p, v); name != "" {
-		return nowhere("berth lacks extended resources that a DeviceClass provides, such as %s; ask for the device with a ResourceClaim", name), nil
-	}
-	if len(p.Spec.ResourceClaims) == 0 {
+func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	extended := extendedResourcesOf(p, v)
+	if len(p.Spec.ResourceClaims) == 0 && extended == nil {
 		return algorithm.Filter{}, nil
 	}
 	if !v.Served(algorithm.ResourceClaims) {
-		return nowhere("berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it"), nil
+		lacking := nowhere("berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it")
+		lacking.Everywhere.Undecided = true
+		return lacking, nil
 	}
 	claims, err := claimsOf(p.Pod, v)
 	if err != nil { // its controller has yet to catch up
@@ -56,22 +56,36 @@ func (c Claims) Filter(ctx context.Context, p *algorithm.Pod, v *algorithm.View)
 		return held, nil
 	}
 
-	plan := &plan{view: v, pod: p.Pod, selectors: c.selectors}
+	plan := &plan{view: v, pod: p.Pod, compiled: c.compiled, extended: extended, devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{}}
+	var unallocated []*resourcev1.ResourceClaim
 	for _, claim := range claims {
-		switch request, class := missingClass(v, claim); {
-		case claim.Status.Allocation == nil && class != "":
-			return nowhere("request %s: device class %s does not exist", request, class), nil
-		case claim.Status.Allocation == nil:
-			plan.unallocated = append(plan.unallocated, claim)
-		case len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(p.Pod, claim, false):
-			return nowhere("resourceclaim %q is shared by as many pods as it can be", claim.Name), nil
-		default:
-			if err := plan.addAllocated(claim); err != nil {
-				return algorithm.Filter{}, err
-			}
+		if claim.Status.Allocation == nil {
+			unallocated = append(unallocated, claim)
+			continue
 		}
+		if len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(p.Pod, claim, false) {
+			return nowhere("resourceclaim %q is shared by as many pods as it can be", claim.Name), nil
+		}
+		a, err := newAllocatedClaim(claim, v.Now())
+		if err != nil {
+			return algorithm.Filter{}, err
+		}
+		plan.allocated = append(plan.allocated, a)
 	}
-	filter := plan.filter(ctx)
+	for _, claim := range ExtendedClaimsOf(p.Pod, v) {
+		a, err := newAllocatedClaim(claim, v.Now())
+		if err != nil {
+			return algorithm.Filter{}, err
+		}
+		a.isExtended, a.resources = true, resourcesIn(p.Pod, claim)
+		plan.allocated = append(plan.allocated, a)
+	}
+	plan.own, err = plan.newSearcher(unallocated)
+	if err != nil {
+		return nowhere("%v", err), nil
+	}
+
+	filter := plan.filter()
 	if c.KeepAllocations {
 		filter.Reset = nil
 	}
@@ -106,45 +120,4 @@ func claimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.ResourceClai
 		}
 	}
 	return claims, nil
-}
-
-// missingClass returns the first request whose class does not exist, and that class.
-func missingClass(v *algorithm.View, claim *resourcev1.ResourceClaim) (request, class string) {
-	missing := func(name string) bool { return algorithm.Get[*resourcev1.DeviceClass](v, "", name) == nil }
-	for _, r := range claim.Spec.Devices.Requests {
-		if r.Exactly != nil && missing(r.Exactly.DeviceClassName) {
-			return r.Name, r.Exactly.DeviceClassName
-		}
-		for _, choice := range r.FirstAvailable {
-			if missing(choice.DeviceClassName) {
-				return r.Name + "/" + choice.Name, choice.DeviceClassName
-			}
-		}
-	}
-	return "", ""
-}
-
-// servedOnlyByDevices returns a resource of the pod's that no node has, but that
-// kube-scheduler, from 1.36 on, would turn into a claim.
-func servedOnlyByDevices(p *algorithm.Pod, v *algorithm.View) v1.ResourceName {
-	for _, r := range p.Requests {
-		if !strings.Contains(string(r.Name), "/") {
-			continue
-		}
-		for class := range algorithm.List[*resourcev1.DeviceClass](v) {
-			named := class.Spec.ExtendedResourceName != nil && *class.Spec.ExtendedResourceName == string(r.Name)
-			if (named || string(r.Name) == resourcev1.ResourceDeviceClassPrefix+class.Name) && nodesWith(v, r.Name).Len() == 0 {
-				return r.Name
-			}
-		}
-	}
-	return ""
-}
-
-func nodesWith(v *algorithm.View, name v1.ResourceName) algorithm.NodeSet {
-	type hasResource v1.ResourceName
-	return v.Select(algorithm.NodeObject(hasResource(name)), func(n *algorithm.Node) bool {
-		amount := n.Status.Allocatable[name]
-		return !amount.IsZero()
-	})
 }

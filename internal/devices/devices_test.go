@@ -104,7 +104,6 @@ func TestAPodThatCannotHaveItsDevicesIsToldWhy(t *testing.T) {
 	templated := Pod("p").With(func(p *v1.Pod) {
 		p.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "c", ResourceClaimTemplateName: new("t")}}
 	})
-	providing := GPUs().With(func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = new("example.com/gpu") })
 	for want, tc := range map[string]struct {
 		pod     PodBuilder
 		objects []Object
@@ -115,7 +114,6 @@ func TestAPodThatCannotHaveItsDevicesIsToldWhy(t *testing.T) {
 		"is being deleted":                             {p, of(DeviceClaim("c", 1).With(func(c *claim) { c.DeletionTimestamp = &metav1.Time{} })), true},
 		"request gpu: device class gpu does not exist": {p, of(DeviceClaim("c", 1)), false},
 		"1 cannot allocate all claims":                 {p, of(DeviceClaim("c", 1), GPUs()), false},
-		"berth lacks extended resources":               {Pod("p").Requests("example.com/gpu=1"), of(providing), false},
 	} {
 		if r := place(t, Cluster(append(tc.objects, Node("a"))...), tc.pod).Rejection; r == nil || !strings.Contains(r.Message, want) || r.Held != tc.held {
 			t.Errorf("got %+v, want %q with Held %t", r, want, tc.held)
@@ -123,7 +121,7 @@ func TestAPodThatCannotHaveItsDevicesIsToldWhy(t *testing.T) {
 	}
 	c := Cluster(Node("a"))
 	c.SetServed(algorithm.ResourceClaims, false)
-	if r := place(t, c, p).Rejection; r.Held || !strings.Contains(r.Message, "needs resource.k8s.io/v1") {
+	if r := place(t, c, p).Rejection; r.Held || !r.Undecided || !strings.Contains(r.Message, "needs resource.k8s.io/v1") {
 		t.Errorf("on a server without the API, got %+v", r)
 	}
 }

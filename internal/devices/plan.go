@@ -1,149 +1,166 @@
 package devices
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/google/uuid"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/berth-scheduler/berth/algorithm"
-)
-
-// The cluster is locked during the search for devices, so one pod's time is shared
-// out: each node gets half of what is left of patience, or else leastSearch, so that
-// slow nodes do not keep a quick one from being tried. At searchLimit all stop.
-const (
-	patience    = 8 * time.Second
-	leastSearch = 50 * time.Millisecond
-	searchLimit = 10 * time.Second
+	"github.com/berth-scheduler/berth/internal/digest"
 )
 
 const (
-	noDevices algorithm.Verdict = iota + 1
-	timedOut
+	noDevices algorithm.Verdict = 1 << iota
+	gaveUp
+	// This bit and each higher one stand for an allocated claim that is in the way.
 	allocatedElsewhere
 )
 
-// A plan is one pod's claims.
+// A plan is one pod's claims and extended resources.
 type plan struct {
-	view        *algorithm.View
-	pod         *v1.Pod
-	selectors   *cel.Cache
-	unallocated []*resourcev1.ResourceClaim
-	allocated   []*allocatedClaim
+	view     *algorithm.View
+	pod      *v1.Pod
+	compiled *compiled
 
-	stock *stock // taken on first use
-	began time.Time
-	found map[string]search // by node
+	own       *searcher // the unallocated claims that the pod names, of which there may be none
+	allocated []*allocatedClaim
+	extended  []extendedResource
+
+	devicesOf func(*algorithm.Node) *nodeDevices
+	searchers map[string]*searcher // with a claim for extended resources, by the names of those
 }
 
-type allocatedClaim struct {
-	*resourcev1.ResourceClaim
-	nodes    *nodeaffinity.NodeSelector // nil for all
-	failed   bool                       // its devices could not be made ready
-	inTheWay bool                       // on some node
+func (p *plan) filter() algorithm.Filter {
+	var key digest.Builder
+	key.Digest(p.own.key)
+	key.Int(int64(len(p.allocated)))
+	for _, a := range p.allocated {
+		a.addTo(&key)
+	}
+	for _, r := range p.extended {
+		key.String(string(r.name))
+		key.Digest(p.searcherWith([]extendedResource{r}).key)
+	}
+	return algorithm.Filter{
+		Check: p.check, Why: why, Reads: algorithm.NodeObject(key.Sum()).AndObjects(),
+		Reserve: p.reserve, Reset: p.deallocateOne,
+	}
 }
 
-type search struct {
-	verdict     algorithm.Verdict
-	allocations []resourcev1.AllocationResult // for each unallocated claim
-}
-
-func (p *plan) addAllocated(claim *resourcev1.ResourceClaim) (err error) {
-	a := &allocatedClaim{ResourceClaim: claim}
-	_, failure := readiness(claim, p.view.Now())
-	if a.failed = failure != nil; claim.Status.Allocation.NodeSelector != nil {
-		if a.nodes, err = nodeaffinity.NewNodeSelector(claim.Status.Allocation.NodeSelector); err != nil {
-			return fmt.Errorf("resourceclaim %s: %w", claim.Name, err)
+func (p *plan) check(n *algorithm.Node) algorithm.Verdict {
+	extended := p.extendedOn(n)
+	if s := p.searcherFor(extended); s.claims != nil {
+		found, err := s.find(p.devicesOf(n))
+		if errors.Is(err, algorithm.ErrTooManySteps) {
+			return gaveUp
+		}
+		p.view.Fail(err)
+		if err != nil || found.allocations == nil {
+			return noDevices
 		}
 	}
-	p.allocated = append(p.allocated, a)
-	return nil
+	verdict := algorithm.Fits
+	for i, a := range p.allocated {
+		if !a.serves(n, extended) {
+			a.inTheWay = true
+			verdict |= allocatedElsewhere << min(i, 60)
+		}
+	}
+	return verdict
 }
 
-func (p *plan) filter(ctx context.Context) algorithm.Filter {
-	return algorithm.Filter{
-		Check: func(n *algorithm.Node) algorithm.Verdict {
-			verdict := p.search(ctx, n).verdict
-			for i := 0; i < len(p.allocated) && (verdict == algorithm.Fits || verdict == allocatedElsewhere); i++ {
-				if a := p.allocated[i]; a.failed || a.nodes != nil && !a.nodes.Match(n.Node) {
-					a.inTheWay, verdict = true, allocatedElsewhere
-				}
-			}
-			return verdict
-		},
-		Why: func(_ *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
-			texts := [...]string{noDevices: "cannot allocate all claims", timedOut: "timed out trying to allocate devices", allocatedElsewhere: "resourceclaim not available on the node"}
-			return []algorithm.Reason{{Text: texts[verdict], Unresolvable: true}}
-		},
-		Reserve: func(n *algorithm.Node) []metav1.Object { return p.reserve(p.search(ctx, n)) },
-		Reset:   p.deallocateOne,
+func why(_ *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
+	reason := algorithm.Reason{Unresolvable: true}
+	switch verdict {
+	case noDevices:
+		reason.Text = "cannot allocate all claims"
+	case gaveUp:
+		reason.Text, reason.Undecided = "node(s) took too many steps to search for devices", true
+		reason.Detail = "ask for fewer devices, or narrow the choice with simpler selectors"
+	default:
+		reason.Text = "resourceclaim not available on the node"
 	}
+	return []algorithm.Reason{reason}
 }
 
-// search allocates all the unallocated claims together.
-func (p *plan) search(ctx context.Context, n *algorithm.Node) search {
-	if s, known := p.found[n.Name]; known || p.unallocated == nil {
-		return s
+// extendedOn returns the extended resources that the node has no device plugin for.
+func (p *plan) extendedOn(n *algorithm.Node) (resources []extendedResource) {
+	for _, r := range p.extended {
+		if r.needsClaimOn(n) {
+			resources = append(resources, r)
+		}
 	}
-	if p.stock == nil {
-		p.stock, p.found, p.began = takeStock(p.view), map[string]search{}, time.Now()
-	}
-	spent := time.Since(p.began)
-	limited, cancel := context.WithTimeout(ctx, min(max((patience-spent)/2, leastSearch), searchLimit-spent))
-	defer cancel()
-
-	s := search{verdict: noDevices}
-	allocator, err := structured.NewAllocator(limited, features(), p.stock.inUse, classes{p.view}, p.stock.near(n.Name), p.selectors)
-	if err == nil {
-		s.allocations, err = allocator.Allocate(limited, n.Node, p.unallocated)
-	}
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		s.verdict = timedOut
-	case errors.Is(err, structured.ErrFailedAllocationOnNode):
-	case err != nil:
-		p.view.Fail(err)
-	case len(s.allocations) == len(p.unallocated):
-		s.verdict = algorithm.Fits
-	}
-	p.found[n.Name] = s
-	return s
+	return resources
 }
 
-// features are those that are on by default in some release. A server that has
-// one of them off stores none of its fields.
-func features() structured.Features {
-	return structured.Features{
-		AdminAccess: true, PrioritizedList: true, DeviceTaints: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true,
+// searcherFor returns the one for what is to be allocated on a node that needs a claim for these extended resources.
+func (p *plan) searcherFor(extended []extendedResource) *searcher {
+	if extended == nil || slices.ContainsFunc(p.allocated, func(a *allocatedClaim) bool { return a.isExtended }) {
+		return p.own
 	}
+	return p.searcherWith(extended)
+}
+
+func (p *plan) searcherWith(extended []extendedResource) *searcher {
+	var names string
+	for _, r := range extended {
+		names += string(r.name) + " "
+	}
+	if p.searchers[names] == nil {
+		claims := append(slices.Clip(p.own.claims), newExtendedClaim(p.pod, extended, p.view.Now()))
+		p.searchers[names], _ = p.newSearcher(claims) // each of whose classes has been found
+	}
+	return p.searchers[names]
+}
+
+func (p *plan) newSearcher(claims []*resourcev1.ResourceClaim) (*searcher, error) {
+	d, err := newDemand(p.view, claims)
+	return &searcher{demand: d, view: p.view, compiled: p.compiled, prospects: map[*pool]*prospect{}}, err
 }
 
 // reserve returns every claim, allocated and reserved for the pod.
-func (p *plan) reserve(s search) (claims []metav1.Object) {
+func (p *plan) reserve(n *algorithm.Node) (claims []metav1.Object) {
 	add := func(claim *resourcev1.ResourceClaim, allocation *resourcev1.AllocationResult) {
 		claim = claim.DeepCopy()
 		claim.Status.Allocation = allocation
 		reserveFor(p.pod, claim)
 		claims = append(claims, claim)
 	}
-	for i, claim := range p.unallocated {
-		s.allocations[i].AllocationTimestamp = &metav1.Time{Time: p.view.Now()}
-		add(claim, &s.allocations[i])
+	if s := p.searcherFor(p.extendedOn(n)); s.claims != nil {
+		devices := p.devicesOf(n)
+		found, err := s.find(devices)
+		if err != nil {
+			p.view.Fail(err)
+			return nil
+		}
+		for i, allocation := range found.on(devices) {
+			p.stamp(allocation, s.claims[i])
+			add(s.claims[i], allocation)
+		}
 	}
 	for _, a := range p.allocated {
 		add(a.ResourceClaim, a.Status.Allocation)
 	}
 	return claims
+}
+
+// stamp gives an allocation its time, and gives each share of a device an ID of its own.
+func (p *plan) stamp(allocation *resourcev1.AllocationResult, claim *resourcev1.ResourceClaim) {
+	now := p.view.Now()
+	allocation.AllocationTimestamp = &metav1.Time{Time: now}
+	for i := range allocation.Devices.Results {
+		if r := &allocation.Devices.Results[i]; r.ShareID != nil {
+			share := fmt.Appendf(nil, "%s/%s/%s/%d/%d", claim.Namespace, claim.Name, claim.UID, i, now.UnixNano())
+			r.ShareID = new(types.UID(uuid.NewSHA1(uuid.Nil, share).String()))
+		}
+	}
 }
 
 func reserveFor(pod *v1.Pod, claim *resourcev1.ResourceClaim) {
@@ -152,12 +169,16 @@ func reserveFor(pod *v1.Pod, claim *resourcev1.ResourceClaim) {
 	}
 }
 
-// deallocateOne gives up an allocation that was in the way, and that no other pod relies on.
+// deallocateOne gives up an allocation that was in the way, and that no other pod
+// relies on. A claim that was made for extended resources is deleted.
 func (p *plan) deallocateOne() []metav1.Object {
 	for _, a := range p.allocated {
 		if a.inTheWay && !slices.ContainsFunc(a.Status.ReservedFor, func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID != p.pod.UID }) {
 			claim := a.DeepCopy()
 			claim.Status = resourcev1.ResourceClaimStatus{}
+			if a.isExtended {
+				claim.DeletionTimestamp = &metav1.Time{Time: p.view.Now()}
+			}
 			return []metav1.Object{claim}
 		}
 	}

@@ -53,6 +53,7 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 		defer cluster.Set(pod)
 		pod = workload.Unbound(pod)
 		pod.Status.ResourceClaimStatuses = c.Pod.Status.ResourceClaimStatuses
+		pod.Status.ExtendedResourceClaimStatus = c.Pod.Status.ExtendedResourceClaimStatus
 	}
 	e, err := cluster.Explain(ctx, j.ProfileOf(pod), pod, j.Seed)
 	var preemption algorithm.Preemption

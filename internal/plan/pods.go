@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/daemon"
+	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/report"
@@ -102,6 +103,11 @@ func (r *run) erase(pod *v1.Pod) {
 			}
 			r.inv.Set(claim)
 		}
+	}
+	var extended []*resourcev1.ResourceClaim
+	r.inv.Cluster.Look(func(v *algorithm.View) { extended = devices.ExtendedClaimsOf(pod, v) })
+	for _, claim := range extended {
+		r.inv.Delete(claim)
 	}
 }
 

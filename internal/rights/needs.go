@@ -41,7 +41,10 @@ func ToSchedule(profile *algorithm.Profile) []Need {
 			Need{verb: "get", group: resourcev1.GroupName, resource: "resourceclaims"},
 			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims"},
 			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/status"},
-			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/binding", since: 36})
+			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/binding", since: 36},
+			// For the extended resources that a DeviceClass provides.
+			Need{verb: "create", group: resourcev1.GroupName, resource: "resourceclaims", since: 36},
+			Need{verb: "delete", group: resourcev1.GroupName, resource: "resourceclaims", since: 36})
 	}
 	return needs
 }

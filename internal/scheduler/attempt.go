@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -16,6 +17,7 @@ type attempt struct {
 	pod     *v1.Pod
 	profile *algorithm.Profile
 	began   time.Time
+	seed    uint64
 	known   *algorithm.Rejection // that of a like pod, which saves judging this one
 }
 
@@ -51,9 +53,15 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 			s.drop(e.id)
 			continue
 		}
+		if until := s.lane.holdsBack(e, now); !until.IsZero() {
+			return attempt{}, until
+		}
 		s.move(e, judging)
-		e.edited, e.attempts, e.attempted, e.profile = false, e.attempts+1, now, s.profileOf(e.pod)
-		return attempt{entry: e, pod: e.judged(), profile: e.profile, began: now, known: s.knownRejection(e)}, wakeAt
+		e.edited, e.profile = false, s.profileOf(e.pod)
+		if e.slow.rounds == 0 {
+			e.attempts, e.attempted, e.slow.seed = e.attempts+1, now, rand.Uint64()
+		}
+		return attempt{entry: e, pod: e.judged(), profile: e.profile, began: now, seed: e.slow.seed, known: s.knownRejection(e)}, wakeAt
 	}
 	return attempt{}, wakeAt
 }
@@ -65,6 +73,7 @@ type judgement struct {
 	algorithm.Placement
 	preemption algorithm.Preemption
 	err        error
+	backlog    *algorithm.Backlog // if set, there is no answer until it has been worked off
 }
 
 func (s *Scheduler) attempt(r *run, a attempt) {
@@ -80,13 +89,23 @@ func (s *Scheduler) attempt(r *run, a attempt) {
 }
 
 func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
-	j.Placement, j.err = s.cluster.Place(ctx, a.profile, a.pod, rand.Uint64())
+	ctx = algorithm.OnBacklog(ctx, func(backlog *algorithm.Backlog) error {
+		j.backlog = backlog
+		return algorithm.ErrUnsettled
+	})
+	j.Placement, j.err = s.cluster.Place(ctx, a.profile, a.pod, a.seed)
+	if j.backlog != nil {
+		return j
+	}
 	placed := s.config.Clock.Now()
 	s.metrics.judgeSeconds.Observe(placed.Sub(a.began).Seconds())
 	s.metrics.phase(a.pod, "Filter", j.err, placed.Sub(a.began))
 
 	if j.Rejection != nil && !a.profile.Preemption.Disabled {
-		j.preemption, j.err = s.cluster.Preempt(ctx, a.profile, a.pod, j.Rejection, rand.Uint64())
+		j.preemption, j.err = s.cluster.Preempt(ctx, a.profile, a.pod, j.Rejection, a.seed)
+		if j.backlog != nil {
+			return j
+		}
 		s.metrics.preemptions.Inc()
 		s.metrics.phase(a.pod, "PostFilter", j.err, s.config.Clock.Since(placed))
 	}
@@ -101,12 +120,19 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 	if e.waived = j.Waived; e.turn.woken {
 		s.parking.charge(s.config.Clock.Since(a.began))
 	}
+	if j.backlog != nil && e.state == judging && e.slow.rounds < algorithm.MaxRounds {
+		s.sendToLane(e, j.backlog)
+		return false
+	}
+	e.slow.rounds, s.lane.lastDecision = 0, a.began
 	switch {
 	case e.state != judging: // it was dropped meanwhile, or an eviction for it failed
 	case j.err != nil:
 		s.fail(e, backingOff, j.err)
 	case j.Rejection != nil && e.edited:
 		s.enqueue(e)
+	case j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil:
+		s.fail(e, backingOff, errors.New(j.Rejection.Message)) // Unschedulable would have an autoscaler add a node
 	case j.Rejection != nil:
 		s.preempt(r, e, j.preemption)
 		s.park(e, j.Rejection)
@@ -114,7 +140,7 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 			s.startReset(r, e, j.Rejection.Resets)
 		}
 	case !s.hold(e, j.Node):
-	case j.Reserved != nil:
+	case j.Reserved != nil || e.pod.Status.ExtendedResourceClaimStatus != nil:
 		s.startPreparing(r, e, j.Reserved)
 	default:
 		s.move(e, sending)

@@ -17,6 +17,7 @@ const (
 	gated            // waits for its scheduling gates to go
 	queued           // waits for its turn
 	judging          // is being placed
+	computing        // waits for a rule's slow work, and will then be judged again
 	parked           // fits nowhere, and waits for a change
 	held             // is like parked, but has not been told so: its claims are not ready
 	backingOff       // met an error, and waits to be read again
@@ -44,11 +45,13 @@ type entry struct {
 	readAt   time.Time // when it is to be read again, if at all
 	told     status    // what its PodScheduled condition says, or is about to
 
+	slow    slowWork
 	profile *algorithm.Profile // of its last attempt
 	waived  []string           // in that attempt
 
 	nominated      string // where room is kept for it, if anywhere
 	ownsNomination bool   // the scheduler has set that, so the pod's status may be out of date
+	awaitsClaims   bool   // on its node, which its status is to say
 	preparation    *preparation
 	reserved       []metav1.Object // by its last preparation, until that is undone
 
@@ -72,6 +75,8 @@ func (s *Scheduler) move(e *entry, to state) {
 	switch e.state {
 	case queued:
 		s.queue.remove(e)
+	case computing:
+		e.slow.backlog = nil // which the lane takes as its cue
 	case parked, held:
 		delete(s.parking.entries, e)
 	case preparing:
@@ -117,5 +122,8 @@ func (s *Scheduler) release(e *entry) {
 		s.podLeft(e.id)
 		s.noteChange()
 	}
-	e.node, e.repeated = "", false
+	if e.awaitsClaims {
+		s.statuses.Add(e.id) // to take the nomination back
+	}
+	e.node, e.repeated, e.awaitsClaims = "", false, false
 }

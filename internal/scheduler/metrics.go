@@ -20,6 +20,7 @@ type instruments struct {
 	podSeconds                     *prometheus.HistogramVec
 	judgeSeconds, tries, victims   prometheus.Observer
 	preemptions                    prometheus.Counter
+	computing                      prometheus.Gauge
 }
 
 func newInstruments(r prometheus.Registerer, cluster *algorithm.Cluster) *instruments {
@@ -28,6 +29,9 @@ func newInstruments(r prometheus.Registerer, cluster *algorithm.Cluster) *instru
 		pending: metrics.Register(r, prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "scheduler_pending_pods", Help: "Pods that wait for a node, by queue: active, backoff, unschedulable or gated.",
 		}, []string{"queue"})),
+		computing: metrics.Register(r, prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "berth_slow_pods", Help: "Pods that wait for a long search for devices, or for a slow rule.",
+		})),
 		incoming:       metrics.Counter(r, "scheduler_queue_incoming_pods_total", "Pods that entered a queue, by queue and event.", "queue", "event"),
 		attempts:       metrics.Counter(r, "scheduler_schedule_attempts_total", "Attempts, by result: scheduled, unschedulable or error.", "result", "profile"),
 		rejections:     metrics.Counter(r, "berth_rejections_total", "Attempts in which a pod fitted nowhere, by each rule that refused a node.", "rule"),
@@ -54,6 +58,12 @@ func (st state) queue() string {
 }
 
 func (m *instruments) moved(from, to state) {
+	if from == computing {
+		m.computing.Dec()
+	}
+	if to == computing {
+		m.computing.Inc()
+	}
 	if queue := from.queue(); queue != "" {
 		m.pending.WithLabelValues(queue).Dec()
 	}
@@ -63,6 +73,8 @@ func (m *instruments) moved(from, to state) {
 		return
 	case from == unseen:
 		event = "UnscheduledPodAdd"
+	case from == computing:
+		event = "SlowWorkComplete"
 	case from == backingOff:
 		event = "BackoffComplete"
 	case to == queued:

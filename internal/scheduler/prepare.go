@@ -48,7 +48,7 @@ func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 			s.releaseReserved(e.id, reserved)
 		}
 		if err == nil {
-			err = s.awaitReady(wanted, p)
+			err = s.awaitReady(wanted, e, p)
 		}
 		s.metrics.phase(p.pod, "PreBind", err, s.config.Clock.Since(p.began))
 		if r.open.Err() == nil && s.afterPreparing(e, p, err) {
@@ -71,6 +71,8 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 		s.config.Log.Warn("Could not write the pod's claims", "pod", e.id.String(), "retryIn", wait, "err", err)
 		s.mu.Lock()
 		if e.preparation == p {
+			e.awaitsClaims = true
+			s.statuses.Add(e.id)
 			s.tell(e, errorStatus(err))
 		}
 		s.mu.Unlock()
@@ -99,7 +101,18 @@ func (s *Scheduler) releaseReserved(id algorithm.PodID, reserved []metav1.Object
 	s.noteChange()
 }
 
-func (s *Scheduler) awaitReady(ctx context.Context, p *preparation) error {
+// announceWait has the pod's status name its node, so that autoscalers and other
+// schedulers leave the room alone. A pod that need not wait is spared that write.
+func (s *Scheduler) announceWait(e *entry, p *preparation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.preparation == p && !e.awaitsClaims {
+		e.awaitsClaims = true
+		s.statuses.Add(e.id)
+	}
+}
+
+func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) error {
 	for wait := firstLook; ; wait = min(2*wait, lastLook) {
 		var ready bool
 		var err error
@@ -109,7 +122,9 @@ func (s *Scheduler) awaitReady(ctx context.Context, p *preparation) error {
 			return err
 		case s.config.Clock.Since(p.began) >= s.config.BindTimeout:
 			return fmt.Errorf("they were not ready within %v", s.config.BindTimeout)
-		case !s.pause(ctx, wait):
+		}
+		s.announceWait(e, p)
+		if !s.pause(ctx, wait) {
 			return ctx.Err()
 		}
 	}

@@ -157,3 +157,27 @@ func TestAVictimThatIsNotBoundYetJustStartsAgain(t *testing.T) {
 		equal(t, "evictions", api.seen().evictions, nil)
 	})
 }
+
+func TestAPodIsNominatedWhileItWaitsForItsVolume(t *testing.T) {
+	scenario(t, func(api *server) {
+		nominated := func() string { api.seen(); return api.pod("db").Status.NominatedNodeName }
+		api.startProvisioning()
+		equal(t, "nomination", nominated(), "a")
+		api.want("db", "")
+		for _, backoff := range []time.Duration{time.Second, 2 * time.Second} { // the second time, the pod's condition is no news
+			api.create(unmade)
+			api.pass(900 * time.Millisecond)
+			equal(t, "nomination after a failure", nominated(), "")
+			api.pass(backoff)
+			equal(t, "nomination at the next attempt", nominated(), "a")
+		}
+	})
+}
+
+func TestAPodThatNeedNotWaitIsNotNominated(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), Pod("p").Uses("c"))
+		api.want("p", "a")
+		equal(t, "patches", api.seen().patches, 0)
+	})
+}

@@ -50,6 +50,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&r.tasks, bindWorkers, func() { serveChannel(open, s.binds, func(e *entry) { s.bind(work, e) }) })
 	start(&r.tasks, statusWorkers, func() { serveQueue(open, s.statuses, s.writeStatus) })
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
+	start(&r.tasks, 1, func() { s.serveLane(open) })
 	start(&r.tasks, 1, func() { s.backoff.collect(open) })
 	start(&writers, eventWorkers, func() { s.events.Serve(open, work) })
 

@@ -28,8 +28,8 @@ type API interface {
 	Bind(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node string) error
 	// Pod reads the pod that now has this namespace and name, whatever its UID.
 	Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error)
-	// SetStatus fails if the pod has changed since the version given.
-	SetStatus(ctx context.Context, pod *v1.Pod, condition v1.PodCondition, nominatedNode string) error
+	// SetStatus fails if the pod has changed since the version given. The condition may be nil.
+	SetStatus(ctx context.Context, pod *v1.Pod, condition *v1.PodCondition, nominatedNode string) error
 	events.Recorder
 
 	// Evict marks a victim as preempted, and deletes it. To it, a namesake is not found.
@@ -74,6 +74,7 @@ type Scheduler struct {
 	entries         map[algorithm.PodID]*entry
 	queue           queue
 	parking         parking
+	lane            lane
 	evictions       evictions
 	unsettledWrites int           // of preparations
 	stir            chan struct{} // tells the loop to look at the queue and the parking again
@@ -95,6 +96,7 @@ func New(config Config) *Scheduler {
 		entries:   map[algorithm.PodID]*entry{},
 		parking:   parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
 		evictions: evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
+		lane:      lane{stir: make(chan struct{}, 1)},
 		stir:      make(chan struct{}, 1),
 		binds:     make(chan *entry),
 		reads:     workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),

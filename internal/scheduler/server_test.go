@@ -254,7 +254,7 @@ func (api *server) Pod(_ context.Context, id algorithm.PodID) (*v1.Pod, error) {
 	return nil, apierrors.NewNotFound(v1.Resource("pods"), id.Name)
 }
 
-func (api *server) SetStatus(_ context.Context, from *v1.Pod, condition v1.PodCondition, nominated string) error {
+func (api *server) SetStatus(_ context.Context, from *v1.Pod, condition *v1.PodCondition, nominated string) error {
 	call := api.note(func(c *calls) { c.patches++ }).patches
 	if api.onPatch != nil {
 		if err := api.onPatch(call); err != nil {
@@ -262,7 +262,10 @@ func (api *server) SetStatus(_ context.Context, from *v1.Pod, condition v1.PodCo
 		}
 	}
 	return api.write(algorithm.IDOf(from), func(pod *v1.Pod) bool {
-		pod.Status.Conditions, pod.Status.NominatedNodeName = []v1.PodCondition{condition}, nominated
+		pod.Status.NominatedNodeName = nominated
+		if condition != nil {
+			pod.Status.Conditions = []v1.PodCondition{*condition}
+		}
 		return pod.ResourceVersion == from.ResourceVersion
 	})
 }

@@ -51,27 +51,44 @@ func (s *Scheduler) tell(e *entry, st status) {
 	}
 }
 
-// writeStatus patches the condition and the nomination, and tries again until that works or the pod
-// is bound. A patch that comes too late is refused for its resource version.
-func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
-	s.mu.Lock()
-	e := s.entries[id]
-	if e == nil || e.state == bound || e.told.reason == "" {
-		s.mu.Unlock()
-		s.statuses.Forget(id)
-		return
-	}
-	pod, st, nominated := e.pod, e.told, e.nominated
-	s.mu.Unlock()
+func (e *entry) hasStatusToWrite() bool {
+	return e.state != bound && e.told.reason != "" || e.state == preparing && e.awaitsClaims
+}
 
-	marked := v1.PodCondition{
+// conditionOf returns nil if there is nothing to tell.
+func (st status) conditionOf(pod *v1.Pod) *v1.PodCondition {
+	if st.reason == "" {
+		return nil
+	}
+	marked := &v1.PodCondition{
 		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: st.reason, Message: st.message,
 		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(st.since),
 	}
 	if old := condition.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
 		marked.LastTransitionTime = old.LastTransitionTime
 	}
-	err := call(ctx, func(ctx context.Context) error { return s.config.API.SetStatus(ctx, pod, marked, nominated) })
+	return marked
+}
+
+// writeStatus patches the condition and the nomination, and tries again until that works or the pod
+// is bound. A patch that comes too late is refused for its resource version.
+func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
+	s.mu.Lock()
+	e := s.entries[id]
+	if e == nil || !e.hasStatusToWrite() {
+		s.mu.Unlock()
+		s.statuses.Forget(id)
+		return
+	}
+	pod, st, nominated := e.pod, e.told, e.nominated
+	if e.awaitsClaims {
+		nominated = e.node
+	}
+	s.mu.Unlock()
+
+	err := call(ctx, func(ctx context.Context) error {
+		return s.config.API.SetStatus(ctx, pod, st.conditionOf(pod), nominated)
+	})
 	if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
 		s.statuses.Forget(id)
 		return

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/digest"
 )
 
 // Binding refuses nodes that a pod's bound volumes cannot reach, and those on
@@ -52,8 +52,8 @@ func (Binding) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (a
 	} else if plan.bound == nil && plan.waiting == nil {
 		return algorithm.Filter{}, nil
 	}
-	slices.SortStableFunc(plan.waiting, func(a, b *waitingClaim) int { return a.size().Cmp(*b.size()) })
-	return algorithm.Filter{Check: plan.check, Why: plan.why, Reserve: plan.reserve}, nil
+	slices.SortStableFunc(plan.waiting, func(a, b *waitingClaim) int { return a.size.Cmp(b.size) })
+	return algorithm.Filter{Check: plan.check, Why: plan.why, Reads: plan.reads(), Reserve: plan.reserve}, nil
 }
 
 // unusable returns a refusal if no node could ever mount the claim as it is.
@@ -80,6 +80,19 @@ type plan struct {
 	waiting []*waitingClaim // smallest first
 }
 
+// reads gives one key to all the pods whose claims ask for the same, or have volumes in the same places.
+func (p *plan) reads() algorithm.Reads {
+	var key digest.Builder
+	key.Int(int64(len(p.bound)))
+	for _, b := range p.bound {
+		b.addTo(&key)
+	}
+	for _, w := range p.waiting {
+		w.addTo(&key)
+	}
+	return algorithm.NodeObject(key.Sum()).AndObjects()
+}
+
 func (p *plan) check(n *algorithm.Node) algorithm.Verdict {
 	ofBound, _ := p.checkBound(n)
 	ofWaiting, _, _ := p.match(n)
@@ -94,10 +107,11 @@ func (p *plan) why(n *algorithm.Node, _ algorithm.Verdict) (reasons []algorithm.
 			noVolume:   "node(s) didn't find available persistent volumes to bind",
 			noCapacity: "node(s) did not have enough free storage",
 		}[verdict]; text != "" {
-			if verdict == noCapacity && !p.view.Served(algorithm.CSIStorageCapacities) {
+			lacking := verdict == noCapacity && !p.view.Served(algorithm.CSIStorageCapacities)
+			if lacking {
 				text = "berth lacks storage capacity tracking on a server without storage.k8s.io/v1 CSIStorageCapacity"
 			}
-			reasons = append(reasons, algorithm.Reason{Text: text, Detail: "for the claim " + claim, Unresolvable: true})
+			reasons = append(reasons, algorithm.Reason{Text: text, Detail: "for the claim " + claim, Unresolvable: true, Undecided: lacking})
 		}
 	}
 	add(p.checkBound(n))
@@ -156,31 +170,4 @@ func (p *plan) reserve(n *algorithm.Node) (objects []metav1.Object) {
 		}
 	}
 	return objects
-}
-
-// A boundClaim has a volume, unless that is missing.
-type boundClaim struct {
-	*v1.PersistentVolumeClaim
-	volume *v1.PersistentVolume
-	// A built-in plugin's volume has another affinity on a node that has migrated it.
-	migrated *v1.PersistentVolume
-	plugin   string
-}
-
-func newBoundClaim(v *algorithm.View, claim *v1.PersistentVolumeClaim) boundClaim {
-	b := boundClaim{PersistentVolumeClaim: claim, volume: volumeOf(v, claim)}
-	if b.volume != nil {
-		b.migrated, b.plugin = asCSI(b.volume, nil)
-	}
-	return b
-}
-
-func (b boundClaim) reaches(v *algorithm.View, node *v1.Node) bool {
-	pv := b.volume
-	if b.migrated != nil {
-		if csi := algorithm.Get[*storagev1.CSINode](v, "", node.Name); listsAsMigrated(csi, b.plugin) && hasLimit(b.plugin, csi) {
-			pv = b.migrated
-		}
-	}
-	return volume.CheckNodeAffinity(pv, node.Labels) == nil
 }

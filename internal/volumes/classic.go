@@ -49,22 +49,34 @@ func (l ClassicLimit) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.V
 	if wanted == nil {
 		return algorithm.Filter{}, nil
 	}
-	return algorithm.Filter{
-		Check: func(n *algorithm.Node) algorithm.Verdict {
+	held := algorithm.Derive(v, algorithm.NodeAndPods(l.Cloud).AndObjects(), func(n *algorithm.Node) (disks []string) {
+		for _, other := range n.Pods() {
+			disks = l.disks(v, other.PodID, other.Volumes, disks)
+		}
+		return distinct(disks)
+	})
+	// fitsWith checks a node by the number of disks that the pod would add to those that it holds.
+	fitsWith := func(added func(held []string) int) func(*algorithm.Node) algorithm.Verdict {
+		return func(n *algorithm.Node) algorithm.Verdict {
 			if listsAsMigrated(algorithm.Get[*storagev1.CSINode](v, "", n.Name), string(l.Cloud)) {
 				return algorithm.Fits // the CSI driver's limit applies
 			}
-			all := slices.Clone(wanted)
-			for _, other := range n.Pods() {
-				all = l.disks(v, other.PodID, other.Volumes, all)
-			}
-			slices.Sort(all)
-			return algorithm.FitsIf(int64(len(slices.Compact(all))) <= l.limit(n))
-		},
+			disks := held(n)
+			return algorithm.FitsIf(int64(len(disks)+added(disks)) <= l.limit(n))
+		}
+	}
+	return algorithm.Filter{
+		Check: fitsWith(func(held []string) int { return len(distinct(slices.Concat(held, wanted))) - len(held) }),
+		Reads: algorithm.Reads{}.ImpliedBy(fitsWith(func([]string) int { return len(wanted) }), algorithm.NodeAndPods(len(wanted)).AndObjects()),
 		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
 			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", l.Cloud, l.limit(n))}}
 		},
 	}, nil
+}
+
+func distinct(disks []string) []string {
+	slices.Sort(disks)
+	return slices.Compact(disks)
 }
 
 // disks appends the identities of those of a pod's volumes that are the cloud's.

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/digest"
 )
 
 // Conflicts keeps two pods from writing to one disk on a node, and from sharing a
@@ -46,7 +47,17 @@ func (Conflicts) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) 
 		return algorithm.Filter{}, nil
 	}
 
+	var key digest.Builder
+	key.Bool(taken != "")
+	for _, disk := range disks {
+		key.Message(&disk.VolumeSource)
+	}
+	reads := algorithm.NodeAndPods(key.Sum())
+	if disks == nil {
+		reads = algorithm.PerDomain()
+	}
 	return algorithm.Filter{
+		Reads: reads,
 		Check: func(n *algorithm.Node) algorithm.Verdict {
 			if holder, _ := holderOf(disks, n); holder != nil {
 				return diskTaken

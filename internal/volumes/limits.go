@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/digest"
 )
 
 // AttachLimits refuses nodes on which a CSI driver could attach no more volumes,
@@ -37,96 +38,123 @@ func (AttachLimits) Watches() []algorithm.Kind {
 
 // Filter implements [algorithm.Predicate].
 func (AttachLimits) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	l := &ledger{view: v, wanted: attachmentsOf(v, algorithm.IDOf(p), p.Spec.Volumes, nil)}
-	if l.wanted == nil {
+	wanted := attachmentsOf(v, algorithm.IDOf(p), p.Spec.Volumes, nil)
+	if wanted == nil {
 		return algorithm.Filter{}, nil
+	}
+	l := &ledger{view: v, wanted: wanted, attachedTo: attachedVolumes(v)}
+	var drivers digest.Builder
+	for _, a := range wanted {
+		drivers.String(a.driver)
 	}
 	return algorithm.Filter{
 		Check: func(n *algorithm.Node) algorithm.Verdict {
-			verdict, _ := l.check(n)
+			verdict, _ := l.check(n, l.exceeds)
 			return verdict
 		},
 		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
-			verdict, driver := l.check(n)
+			verdict, driver := l.check(n, l.exceeds)
 			if verdict == driverMissing {
 				return []algorithm.Reason{{Text: "node(s) didn't have a CSI driver that the pod needs", Detail: "needs " + driver, Unresolvable: true}}
 			}
-			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", driver, *limitOf(l.csiNode(n), driver))}}
+			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", driver, *limitOf(l.attachedTo(n).csiNode, driver))}}
 		},
+		// No two pods have the same volumes, but which they are matters only on a node that is nearly full.
+		Reads: algorithm.Reads{}.ImpliedBy(func(n *algorithm.Node) algorithm.Verdict {
+			verdict, _ := l.check(n, l.mayExceed)
+			return verdict
+		}, algorithm.NodeAndPods(drivers.Sum()).AndObjects()),
 	}, nil
 }
 
 // A ledger counts one pod's attachments against each node's.
 type ledger struct {
-	view     *algorithm.View
-	wanted   []attachment
-	attached map[string][]string // the names of PersistentVolumes, by node; built on first use
-}
-
-func (l *ledger) csiNode(n *algorithm.Node) *storagev1.CSINode {
-	return algorithm.Get[*storagev1.CSINode](l.view, "", n.Name)
+	view       *algorithm.View
+	wanted     []attachment
+	attachedTo func(*algorithm.Node) *attached
 }
 
 // check also returns the driver that a refusal is about.
-func (l *ledger) check(n *algorithm.Node) (algorithm.Verdict, string) {
-	node := l.csiNode(n)
+func (l *ledger) check(n *algorithm.Node, exceeds func(node *attached, driver string, limit int) bool) (algorithm.Verdict, string) {
+	node := l.attachedTo(n)
 	for _, a := range l.wanted {
-		if driverOn(node, a.driver) == nil {
+		if driverOn(node.csiNode, a.driver) == nil {
 			if driver := algorithm.Get[*storagev1.CSIDriver](l.view, "", a.driver); driver != nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) {
 				return driverMissing, a.driver
 			}
-		} else if limit := limitOf(node, a.driver); limit != nil && l.exceeds(n, node, a.driver, int(*limit)) {
+		} else if limit := limitOf(node.csiNode, a.driver); limit != nil && exceeds(node, a.driver, int(*limit)) {
 			return overLimit, a.driver
 		}
 	}
 	return algorithm.Fits, ""
 }
 
-func (l *ledger) exceeds(n *algorithm.Node, node *storagev1.CSINode, driver string, limit int) bool {
-	attached := l.attachedTo(n.Name)
-	atMost := len(l.wanted) + len(attached)
-	for _, p := range n.Pods() {
-		atMost += len(p.Volumes)
-	}
-	if atMost <= limit {
-		return false
-	}
-
-	handles := func(all []attachment) (handles []string) {
-		for _, a := range all {
-			if a.driver == driver && (a.plugin == "" || hasLimit(a.plugin, node)) {
-				handles = append(handles, a.handle)
-			}
-		}
-		slices.Sort(handles)
-		return slices.Compact(handles)
-	}
-	var held []attachment
-	for _, p := range n.Pods() {
-		held = attachmentsOf(l.view, p.PodID, p.Volumes, held)
-	}
-	ofPods := handles(held)
-	added := slices.DeleteFunc(handles(l.wanted), func(handle string) bool { return slices.Contains(ofPods, handle) })
-	// A volume that is still detaching keeps its place. As in kube-scheduler, it
-	// counts twice if it is also one of those added.
-	for _, name := range attached {
-		if pv := algorithm.Get[*v1.PersistentVolume](l.view, "", name); pv != nil && pv.Spec.CSI != nil {
-			held = append(held, attachment{driver: pv.Spec.CSI.Driver, handle: pv.Spec.CSI.VolumeHandle})
-		}
-	}
-	return len(added) > 0 && len(handles(held))+len(added) > limit
+// mayExceed takes every volume of the pod's to need a place of its own.
+func (l *ledger) mayExceed(node *attached, driver string, limit int) bool {
+	return len(node.byDriver[driver])+len(l.wanted) > limit
 }
 
-func (l *ledger) attachedTo(node string) []string {
-	if l.attached == nil {
-		l.attached = map[string][]string{}
-		for a := range algorithm.List[*storagev1.VolumeAttachment](l.view) {
-			if name := a.Spec.Source.PersistentVolumeName; name != nil {
-				l.attached[a.Spec.NodeName] = append(l.attached[a.Spec.NodeName], *name)
-			}
+func (l *ledger) exceeds(node *attached, driver string, limit int) bool {
+	held := node.byDriver[driver]
+	var added []string
+	for _, a := range l.wanted {
+		// As in kube-scheduler, a volume that is still detaching counts twice if it is also one of those added.
+		if a.driver == driver && a.countsOn(node.csiNode) && held[a.handle] != inUse && !slices.Contains(added, a.handle) {
+			added = append(added, a.handle)
 		}
 	}
-	return l.attached[node]
+	return len(added) > 0 && len(held)+len(added) > limit
+}
+
+func (a attachment) countsOn(node *storagev1.CSINode) bool {
+	return a.plugin == "" || hasLimit(a.plugin, node)
+}
+
+// attached is the volumes that take up places on a node.
+type attached struct {
+	csiNode  *storagev1.CSINode
+	byDriver map[string]map[string]use // and then by handle; only of the drivers that have a limit
+}
+
+type use uint8
+
+const (
+	detaching use = iota + 1 // no pod on the node has it any more
+	inUse
+)
+
+func attachedVolumes(v *algorithm.View) func(*algorithm.Node) *attached {
+	attachments := algorithm.IndexBy(v, attachmentsByNode{})
+	return algorithm.Derive(v, algorithm.NodeAndPods(attachmentsByNode{}).AndObjects(), func(n *algorithm.Node) *attached {
+		node := &attached{csiNode: algorithm.Get[*storagev1.CSINode](v, "", n.Name)}
+		if node.csiNode == nil {
+			return node
+		}
+		for _, a := range attachments.Lookup(algorithm.NodeKey(n.Name)) {
+			if pv := algorithm.Get[*v1.PersistentVolume](v, "", *a.Spec.Source.PersistentVolumeName); pv != nil && pv.Spec.CSI != nil {
+				node.add(attachment{driver: pv.Spec.CSI.Driver, handle: pv.Spec.CSI.VolumeHandle}, detaching)
+			}
+		}
+		for _, p := range n.Pods() {
+			for _, a := range attachmentsOf(v, p.PodID, p.Volumes, nil) {
+				node.add(a, inUse)
+			}
+		}
+		return node
+	})
+}
+
+func (node *attached) add(a attachment, u use) {
+	if limitOf(node.csiNode, a.driver) == nil || !a.countsOn(node.csiNode) {
+		return
+	}
+	if node.byDriver == nil {
+		node.byDriver = map[string]map[string]use{}
+	}
+	if node.byDriver[a.driver] == nil {
+		node.byDriver[a.driver] = map[string]use{}
+	}
+	node.byDriver[a.driver][a.handle] = u
 }
 
 func driverOn(node *storagev1.CSINode, name string) *storagev1.CSINodeDriver {

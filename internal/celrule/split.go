@@ -9,7 +9,6 @@ import (
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apiserver/pkg/cel/library"
 )
 
@@ -18,26 +17,14 @@ type program struct {
 	schema *schema
 	inputs []input
 	// rest is the expression with a variable in the place of each input: @0, @1 and so on.
-	rest part
+	rest *part
 }
 
 // An input has one of its last three fields.
 type input struct {
 	text          string
-	ofPod, ofNode part
+	ofPod, ofNode *part
 	figure        *figure
-}
-
-// A part can be evaluated by itself.
-type part struct{ cel.Program }
-
-// eval returns an error as a value, which && and || may yet have no use for.
-func (p part) eval(scope cel.Activation) ref.Val {
-	value, _, err := p.Eval(scope)
-	if err != nil {
-		return types.WrapErr(err)
-	}
-	return value
 }
 
 // A splitter replaces the inputs of a checked expression by variables.
@@ -88,8 +75,9 @@ func (s splitter) figure(e ast.Expr, loopVars []string) *figure {
 			s.fault(at, "the arguments of "+f.name+" can depend only on the pod", "write them out, with no variable of a loop or of cel.bind, and node only as itself")
 		default:
 			p := s.plan(arg)
-			if f.args = append(f.args, p); reads == 0 && p.Program != nil {
-				if err, failed := p.eval(cel.NoVars()).(*types.Err); failed {
+			if f.args = append(f.args, p); reads == 0 && p.whole != nil {
+				value, _ := evaluate(p.whole, cel.NoVars())
+				if err, failed := value.(*types.Err); failed {
 					s.fault(at, err.Error(), "correct the expression")
 				}
 			}
@@ -98,17 +86,33 @@ func (s splitter) figure(e ast.Expr, loopVars []string) *figure {
 	return f
 }
 
-func (s splitter) plan(e ast.Expr) part {
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	if hasLoop(e) { // counting takes longer than most expressions do
-		options = append(options, cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(maxCost))
+func (s splitter) plan(e ast.Expr) *part {
+	alone := func() *ast.AST {
+		return ast.NewCheckedAST(ast.NewAST(ast.NewExprFactory().CopyExpr(e), s.tree.SourceInfo()), s.tree.TypeMap(), s.tree.ReferenceMap())
 	}
-	alone := ast.NewAST(ast.NewExprFactory().CopyExpr(e), s.tree.SourceInfo())
-	p, err := s.env.PlanProgram(ast.NewCheckedAST(alone, s.tree.TypeMap(), s.tree.ReferenceMap()), options...)
+	program := func(options ...cel.ProgramOption) cel.Program {
+		p, err := s.env.PlanProgram(alone(), append(options, cel.EvalOptions(cel.OptOptimize))...)
+		if err != nil && s.faults == nil {
+			s.fault(s.tree.SourceInfo().GetStartLocation(e.ID()), err.Error(), "correct the expression")
+		}
+		return p
+	}
+	if !hasLoop(e) && s.isEstimatedTrivial(alone()) { // counting the cost takes longer than most expressions do
+		return &part{whole: program()}
+	}
+	upTo := func(cost uint64) cel.Program {
+		return program(cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(cost))
+	}
+	return &part{whole: upTo(maxCost), small: upTo(smallCost), quick: upTo(quickCost)}
+}
+
+func (s splitter) isEstimatedTrivial(tree *ast.AST) bool {
+	checked, err := ast.ToProto(tree)
 	if err != nil {
-		s.fault(s.tree.SourceInfo().GetStartLocation(e.ID()), err.Error(), "correct the expression")
+		return false
 	}
-	return part{p}
+	cost, err := s.estimate(cel.CheckedExprToAst(checked))
+	return err == nil && cost <= trivialCost
 }
 
 // reads is a set of the things that part of an expression depends on.

@@ -1,0 +1,78 @@
+package algorithm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// judge runs an attempt under the cluster's lock. If that leaves slow work to do, it
+// has the work done outside the lock and runs the attempt again, on the cluster as it
+// then is. So an attempt must overwrite whatever an earlier pass of it has stored.
+func (c *Cluster) judge(ctx context.Context, attempt func(*View)) error {
+	quickOnly := false
+	for range MaxRounds {
+		v := &View{cluster: c, effort: effort{quickOnly: quickOnly}}
+		c.pass(v, attempt)
+		switch backlog := v.effort.backlog; {
+		case errors.Is(v.err, ErrTooManySteps):
+			return v.err
+		case v.effort.overdrawn:
+			quickOnly = true
+		case backlog == nil:
+			return v.err
+		default:
+			backlog.slow = v.effort.slow
+			if err := backlog.handle(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return ErrUnsettled
+}
+
+// pass runs an attempt once. A rule's panic becomes an error.
+func (c *Cluster) pass(v *View, attempt func(*View)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempts++
+	if c.attempts%attemptsPerSweep == 0 {
+		c.dropIdle()
+	}
+	defer c.endView()
+	defer func() {
+		if v.rule != nil {
+			if cause := recover(); cause != nil {
+				v.Fail(fmt.Errorf("panic: %v", cause))
+			}
+		}
+	}()
+	v.now = c.clock.Now()
+	attempt(v)
+}
+
+// Look lets a function that is no rule read the cluster, under its lock.
+func (c *Cluster) Look(at func(*View)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.endView()
+	at(&View{cluster: c, now: c.clock.Now()})
+}
+
+func (c *Cluster) endView() {
+	c.scratch.rewind(scratchMark{})
+	c.readers.current = nil
+}
+
+// isVoid reports whether the pass has failed or will be repeated, so that it need not go on.
+func (v *View) isVoid() bool { return v.err != nil || v.effort.backlog != nil || v.effort.overdrawn }
+
+// keepsAnswers reports whether what the rules have said so far can be kept for other pods.
+func (v *View) keepsAnswers() bool { return v.err == nil && !v.effort.provisional }
+
+// askOptionally is for asking more about a node that is refused already. Until done is
+// called, running out of steps gives an error to the rule, and changes no other answer.
+func (v *View) askOptionally() (done func()) {
+	v.effort.optional = true
+	return func() { v.effort.optional = false }
+}

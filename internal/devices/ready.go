@@ -1,0 +1,56 @@
+package devices
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// readyLimit is how long devices with binding conditions get to meet them.
+const readyLimit = 10 * time.Minute
+
+// Ready reports whether the devices of those claims have met their binding
+// conditions. The error says why they never will.
+func Ready(v *algorithm.View, reserved []metav1.Object) (bool, error) {
+	all := true
+	for wanted := range claimsAmong(reserved) {
+		claim := algorithm.Get[*resourcev1.ResourceClaim](v, wanted.Namespace, wanted.Name)
+		if claim == nil || !isSame(claim, wanted) || claim.Status.Allocation == nil {
+			return false, fmt.Errorf("the resourceclaim %s was deleted or deallocated", wanted.Name)
+		}
+		ready, err := readiness(claim, v.Now())
+		if err != nil {
+			return false, fmt.Errorf("resourceclaim %s: %w", claim.Name, err)
+		}
+		all = all && ready
+	}
+	return all, nil
+}
+
+// readiness is [Ready] for one allocated claim.
+func readiness(claim *resourcev1.ResourceClaim, now time.Time) (bool, error) {
+	ready, allocation := true, claim.Status.Allocation
+	for _, r := range allocation.Devices.Results {
+		isTrue := func(condition string) bool {
+			return slices.ContainsFunc(claim.Status.Devices, func(d resourcev1.AllocatedDeviceStatus) bool {
+				return d.Driver == r.Driver && d.Pool == r.Pool && d.Device == r.Device && ptr.Deref(d.ShareID, "") == string(ptr.Deref(r.ShareID, "")) &&
+					meta.IsStatusConditionTrue(d.Conditions, condition)
+			})
+		}
+		if i := slices.IndexFunc(r.BindingFailureConditions, isTrue); i >= 0 {
+			return false, fmt.Errorf("the device %s reports %s", r.Device, r.BindingFailureConditions[i])
+		}
+		ready = ready && !slices.ContainsFunc(r.BindingConditions, func(condition string) bool { return !isTrue(condition) })
+	}
+	if since := allocation.AllocationTimestamp; !ready && since != nil && now.Sub(since.Time) >= readyLimit {
+		return false, fmt.Errorf("its devices were not ready within %v", readyLimit)
+	}
+	return ready, nil
+}
