@@ -30,7 +30,7 @@ func (p plane) churn(ctx context.Context, s *scene.Scene) error {
 
 // turnOver creates pods and deletes each once it is bound, and takes the scheduler's
 // footprint after each fifth. Every 50 pods are of a new revision, with labels of its own.
-func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, changes podChanges, scheduler *process) (marks []footprint, _ error) {
+func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, podChanges changes, scheduler *process) (marks []footprint, _ error) {
 	const mostAtOnce = 200
 	group, ctx := errgroup.WithContext(ctx)
 	alive, bound := make(chan struct{}, mostAtOnce), make(chan string, mostAtOnce)
@@ -56,7 +56,7 @@ func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, changes p
 	})
 	group.Go(func() error {
 		for seen := map[string]bool{}; len(seen) < pods && ctx.Err() == nil; {
-			pod, err := changes.next(ctx)
+			pod, err := podChanges.nextPod(ctx)
 			if err != nil {
 				return fmt.Errorf("after %d pods of churn: %w", len(seen), err)
 			}

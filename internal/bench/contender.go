@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -10,6 +12,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/berth-scheduler/berth/internal/bench/scene"
 )
 
 // A contender is a scheduler, and how it is to be run.
@@ -18,9 +22,11 @@ type contender struct {
 	extender   extender // if any, behind kube-scheduler
 	wholeNodes bool     // send the extender nodes, not names
 
-	sample   int  // stop after this many bindings, if above 0
-	churn    bool // change running pods and nodes meanwhile
-	turnover int  // then pass this many more pods through
+	sample   int           // stop after this many bindings, if above 0
+	limit    time.Duration // stop at the first change to a pod after this long, if above 0 and any is bound
+	churn    bool          // change running pods and nodes meanwhile
+	slowRule bool          // give berth the Policy for scene.Slow, and scrape its metrics meanwhile
+	turnover int           // then pass this many more pods through
 }
 
 type scheduler string
@@ -52,7 +58,10 @@ leaderElection: {leaderElect: false}
 profiles: [{schedulerName: berth}]
 `
 
-type processes struct{ scheduler, extender *process }
+type processes struct {
+	scheduler, extender *process
+	metrics             string // the address to scrape, if any
+}
 
 func (p processes) stop() {
 	p.scheduler.stop()
@@ -94,12 +103,20 @@ func (b *bench) start(ctx context.Context, p plane, c contender, abort func(erro
 	if err := os.WriteFile(configFile, []byte(config), 0o600); err != nil {
 		return running, err
 	}
-	command := []string{filepath.Join(b.programs, "kube-scheduler"), "--secure-port=0", "--config", configFile}
+	command := []string{filepath.Join(b.programs, "kube-scheduler"), "--secure-port=0", "--feature-gates", sharedDevices, "--config", configFile}
 	switch c.scheduler {
 	case floor:
 		command = []string{self, floorRole, p.kubeconfig()}
 	case berth: // elected, as it is when installed
 		command = []string{b.berth, "schedule", "--kubeconfig", p.kubeconfig(), "--kube-api-qps=10000", "--kube-api-burst=10000"}
+	}
+	if c.slowRule {
+		policy := filepath.Join(p.dir, "slow.json")
+		running.metrics, err = freeAddress(ctx)
+		if err := errors.Join(err, os.WriteFile(policy, []byte(scene.SlowPolicy()), 0o600)); err != nil {
+			return running, err
+		}
+		command = append(command, "--policy-config-file", policy, "--listen", running.metrics)
 	}
 	running.scheduler, err = launch(ctx, command, abort)
 	return running, err
@@ -115,13 +132,36 @@ func freeAddress(ctx context.Context) (string, error) {
 
 func awaitReady(ctx context.Context, address string) error {
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/readyz", nil)
-		if err != nil {
-			return false, err
-		}
-		if response, err := http.DefaultClient.Do(request); err == nil {
-			return response.StatusCode == http.StatusOK, response.Body.Close()
-		}
-		return false, nil
+		return get(ctx, "http://"+address+"/readyz") == nil, nil
 	})
+}
+
+// scrape reads the metrics at an address, if there is one, five times a second until ctx ends.
+func scrape(ctx context.Context, address string, abort func(error)) (longest time.Duration) {
+	if address == "" {
+		return 0
+	}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		began := time.Now()
+		if err := get(ctx, "http://"+address+"/metrics"); err != nil && ctx.Err() == nil {
+			abort(err)
+		}
+		longest = max(longest, time.Since(began))
+	}, time.Second/5)
+	return longest
+}
+
+func get(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", url, response.Status)
+	}
+	return errors.Join(err, errorOf(io.Copy(io.Discard, response.Body)), response.Body.Close())
 }

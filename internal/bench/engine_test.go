@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 
 // BenchmarkEngine is what berth simulate times, in this process so that it can be profiled.
 func BenchmarkEngine(b *testing.B) {
-	for _, w := range scene.Workloads() {
+	for _, w := range slices.Concat(scene.Workloads(), scene.WithOthers()) {
 		b.Run(string(w), func(b *testing.B) { benchmarkEngine(b, w, scene.Size{Nodes: 5000, Running: 5000, Pending: 5000}) })
 	}
 	b.Run("crowded", func(b *testing.B) {

@@ -23,6 +23,9 @@ const usage = `Usage: bench [flags] SUITE...
 
   api       berth schedule against the API server's limit
   engine    berth simulate against kube-scheduler scoring every node
+  claims    berth schedule and kube-scheduler against the server's limit, with volumes, devices and budgets
+  overhead  berth simulate with those, against the same pods without them
+  slow      berth schedule with pods that cannot be decided at the head of its queue
   scale     berth simulate with 10 times the nodes, and with 30 times the running pods
   memory    berth schedule against kube-scheduler with 10 times the running pods, and through churn
   extender  berth extender against one with no rules
@@ -53,7 +56,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, out io.Writer) (err error) {
-	b := &bench{programs: os.Getenv(testcluster.Current), workloads: scene.Workloads(), out: out}
+	b := &bench{programs: os.Getenv(testcluster.Current), out: out}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
@@ -64,8 +67,8 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	flags.IntVar(&b.size.Nodes, "nodes", 5000, "nodes")
 	flags.IntVar(&b.size.Running, "running", 5000, "pods that have a node already")
 	flags.IntVar(&b.size.Pending, "pods", 5000, "pods to schedule")
-	flags.IntVar(&b.rounds, "rounds", 3, "how often api, engine and scale measure each figure, of which they print the median")
-	flags.Func("workloads", fmt.Sprintf("some of %v, with commas", b.workloads), func(list string) error {
+	flags.IntVar(&b.rounds, "rounds", 3, "how often each figure is measured, of which the median is printed; memory, extender and the kube of claims take one")
+	flags.Func("workloads", fmt.Sprintf("some of %v or .json files, with commas", scene.All()), func(list string) error {
 		b.workloads = nil
 		for name := range strings.SplitSeq(list, ",") {
 			b.workloads = append(b.workloads, scene.Workload(name))
@@ -91,7 +94,10 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
-	suites := map[string]func(context.Context) error{"api": b.api, "engine": b.engine, "scale": b.scale, "memory": b.memory, "extender": b.extender, "dump": b.dump}
+	suites := map[string]func(context.Context) error{
+		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow,
+		"scale": b.scale, "memory": b.memory, "extender": b.extender, "dump": b.dump,
+	}
 	for _, name := range flags.Args() {
 		if suites[name] == nil {
 			flags.Usage()

@@ -10,10 +10,11 @@ import (
 // A measure is one side of a comparison, which can be taken again and again.
 type measure func(context.Context) (result, error)
 
-// medians returns each measure's median rate and CPU time. The measures take turns,
-// so that a drift in the machine's speed meets them alike.
+// medians returns each measure's median rate and CPU time, and its longest scrape.
+// The measures take turns, so that a drift in the machine's speed meets them alike.
 func (b *bench) medians(ctx context.Context, measures ...measure) ([]result, error) {
 	rates, times := make([][]float64, len(measures)), make([][]time.Duration, len(measures))
+	results := make([]result, len(measures))
 	for range b.rounds {
 		for i, take := range measures {
 			r, err := take(ctx)
@@ -21,11 +22,11 @@ func (b *bench) medians(ctx context.Context, measures ...measure) ([]result, err
 				return nil, err
 			}
 			rates[i], times[i] = append(rates[i], r.rate), append(times[i], r.cpu)
+			results[i].scrape = max(results[i].scrape, r.scrape)
 		}
 	}
-	results := make([]result, len(measures))
 	for i := range results {
-		results[i] = result{rate: median(rates[i]), cpu: median(times[i])}
+		results[i].rate, results[i].cpu = median(rates[i]), median(times[i])
 	}
 	return results, nil
 }

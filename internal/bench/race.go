@@ -6,24 +6,23 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/internal/bench/scene"
 )
 
-// A result runs from a contender's first write to a pod.
+// A result runs from a contender's first write to a pod, a volume or a claim.
 type result struct {
 	rate             float64       // pods a second, up to the last binding
 	cpu, extenderCPU time.Duration // for each pod, up to the last event
 	peak             uint64        // bytes
 	later            []footprint
+	scrape           time.Duration // the longest that /metrics took
 }
 
 // racing returns a measure that gives the contender a copy of the same data each time.
@@ -34,7 +33,7 @@ func (b *bench) racing(w scene.Workload, size scene.Size, c contender) measure {
 		if err != nil {
 			return r, err
 		}
-		stored, err := b.stored(ctx, fmt.Sprintf("%s-%d-%d-%d", w, size.Nodes, size.Running, size.Pending), s)
+		stored, err := b.stored(ctx, fmt.Sprintf("%s-%d-%d-%d", filepath.Base(string(w)), size.Nodes, size.Running, size.Pending), s)
 		if err != nil {
 			return r, err
 		}
@@ -56,10 +55,12 @@ func (b *bench) racing(w scene.Workload, size scene.Size, c contender) measure {
 func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) (r result, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	changes, err := p.watchPods(ctx)
+	w, err := p.watch(ctx)
 	if err != nil {
 		return r, err
 	}
+	firstWrite := sync.OnceValue(time.Now)
+	go func() { abort(p.bindClaims(ctx, w, func() { firstWrite() })) }()
 	running, err := b.start(ctx, p, c, abort)
 	if err != nil {
 		return r, err
@@ -74,11 +75,17 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	if c.sample > 0 {
 		wanted = min(wanted, c.sample)
 	}
-	pod, err := changes.next(ctx)
+	pod := &v1.Pod{}
+	if slices.ContainsFunc(s.Pending, func(p *v1.Pod) bool { return p.Spec.ResourceClaims != nil }) {
+		_, err = next[*resourcev1.ResourceClaim](ctx, w.deviceClaims)
+	} else {
+		pod, err = w.pods.nextPod(ctx)
+	}
 	if err != nil {
 		return r, err
 	}
-	began, cpu, extenderCPU := time.Now(), running.scheduler.cpu(), running.extender.cpu()
+	w.deviceClaims.Stop()
+	began, cpu, extenderCPU := firstWrite(), running.scheduler.cpu(), running.extender.cpu()
 	churning, calm := context.WithCancel(ctx)
 	defer calm()
 	if c.churn {
@@ -88,20 +95,25 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 			}
 		}()
 	}
+	longestScrape := make(chan time.Duration, 1)
+	go func() { longestScrape <- scrape(churning, running.metrics, abort) }()
 	for {
 		if pod.Spec.NodeName != "" {
 			delete(waiting, pod.Name)
 		}
-		if len(s.Pending)-len(waiting) == wanted {
+		bound := len(s.Pending) - len(waiting)
+		if bound == wanted || bound > 0 && c.limit > 0 && time.Since(began) > c.limit {
+			wanted = bound
 			break
 		}
-		if pod, err = changes.next(ctx); err != nil {
+		if pod, err = w.pods.nextPod(ctx); err != nil {
 			return r, fmt.Errorf("with %d pods left: %w", len(waiting), err)
 		}
 	}
 	r.rate = float64(wanted) / time.Since(began).Seconds()
 	calm()
-	if len(waiting) == 0 {
+	r.scrape = <-longestScrape
+	if len(waiting) == 0 && !c.slowRule { // which would keep it busy
 		running.scheduler.awaitIdle()
 	}
 	r.cpu, r.extenderCPU = (running.scheduler.cpu()-cpu)/time.Duration(wanted), (running.extender.cpu()-extenderCPU)/time.Duration(wanted)
@@ -110,41 +122,15 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 		return r, nil
 	}
 	pods, err := p.listPods(ctx)
+	pods = slices.DeleteFunc(pods, scene.IsHard)
 	if err == nil {
-		err = legal(s.Nodes, pods)
+		err = firstOf(scene.Violations(s.Nodes, pods))
+	}
+	if err == nil {
+		err = p.checkClaims(ctx, s.Nodes, pods)
 	}
 	if err == nil && c.turnover > 0 {
-		r.later, err = p.turnOver(ctx, s, c.turnover, changes, running.scheduler)
+		r.later, err = p.turnOver(ctx, s, c.turnover, w.pods, running.scheduler)
 	}
 	return r, err
-}
-
-// podChanges is a watch that outlasts being cut.
-type podChanges struct{ watch.Interface }
-
-// watchPods starts from now, and ends with ctx.
-func (p plane) watchPods(ctx context.Context) (podChanges, error) {
-	head, err := p.pods().List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return podChanges{}, err
-	}
-	w, err := watchtools.NewRetryWatcherWithContext(ctx, head.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: p.pods().Watch})
-	return podChanges{w}, err
-}
-
-// patience is the longest that a contender may go without writing to a pod.
-const patience = 3 * time.Minute
-
-func (w podChanges) next(ctx context.Context) (*v1.Pod, error) {
-	select {
-	case e := <-w.ResultChan():
-		if pod, ok := e.Object.(*v1.Pod); ok {
-			return pod, nil
-		} else if e.Object != nil {
-			return nil, apierrors.FromObject(e.Object)
-		}
-		return nil, errors.Join(errors.New("the watch has ended"), context.Cause(ctx))
-	case <-time.After(patience):
-		return nil, fmt.Errorf("no pod has changed for %v", patience)
-	}
 }

@@ -7,11 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"time"
-
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/internal/bench/scene"
 )
@@ -22,7 +19,11 @@ func (b *bench) simulation(w scene.Workload, size scene.Size) (measure, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.Create(filepath.Join(b.scratch, fmt.Sprintf("dump-%d-%d.json", size.Nodes, size.Running)))
+	return b.simulationOf(w, s)
+}
+
+func (b *bench) simulationOf(w scene.Workload, s *scene.Scene) (measure, error) {
+	file, err := os.CreateTemp(b.scratch, "dump-*.json")
 	if err != nil {
 		return nil, err
 	}
@@ -59,11 +60,11 @@ func (b *bench) simulate(ctx context.Context, s *scene.Scene, dump string) (time
 		placed.Spec.NodeName = nodeOf[p.Namespace+"/"+p.Name]
 		pods = append(pods, &placed)
 	}
-	return time.Duration(outcome.Seconds.Schedule*float64(time.Second)) / time.Duration(len(s.Pending)), legal(s.Nodes, pods)
+	return time.Duration(outcome.Seconds.Schedule*float64(time.Second)) / time.Duration(len(s.Pending)), firstOf(scene.Violations(s.Nodes, pods))
 }
 
-func legal(nodes []*v1.Node, pods []*v1.Pod) error {
-	if faults := scene.Violations(nodes, pods); faults != nil {
+func firstOf(faults []string) error {
+	if faults != nil {
 		return fmt.Errorf("%d placements are wrong; the first: %s", len(faults), faults[0])
 	}
 	return nil

@@ -12,9 +12,12 @@ import (
 // kubeSample is how many pods kube-scheduler binds when it scores every node, or sends whole ones.
 const kubeSample = 300
 
+// kubeLimit is how long kube-scheduler gets with claims or budgets, where it would need hours for all the pods.
+const kubeLimit = 30 * time.Second
+
 func (b *bench) api(ctx context.Context) error {
 	b.heading("Workload", "`floor`, pods a second", "berth", "Share", "`floor`, CPU ms a pod", "berth", "Ratio")
-	for _, w := range b.workloads {
+	for _, w := range b.chosen(scene.Workloads()) {
 		r, err := b.medians(ctx, b.racing(w, b.size, contender{scheduler: floor}), b.racing(w, b.size, contender{scheduler: berth}))
 		if err != nil {
 			return err
@@ -27,8 +30,8 @@ func (b *bench) api(ctx context.Context) error {
 
 func (b *bench) engine(ctx context.Context) error {
 	b.heading("Workload", "`kube-all`, µs a pod", "berth", "Ratio")
-	for _, w := range b.workloads {
-		if w == scene.Preemption {
+	for _, w := range b.chosen(scene.Workloads()) {
+		if w.Evicts() {
 			continue // a sample of bindings would carry the cost of all the evictions before them
 		}
 		simulation, err := b.simulation(w, b.size)
@@ -45,14 +48,65 @@ func (b *bench) engine(ctx context.Context) error {
 	return nil
 }
 
+func (b *bench) claims(ctx context.Context) error {
+	b.heading("Workload", "`floor`, pods a second", "berth", "Share", "`kube`")
+	for _, w := range b.chosen(scene.WithOthers()) {
+		r, err := b.medians(ctx, b.racing(w, b.size, contender{scheduler: floor}), b.racing(w, b.size, contender{scheduler: berth}))
+		if err != nil {
+			return err
+		}
+		kube, err := b.racing(w, b.size, contender{scheduler: kube, limit: kubeLimit})(ctx)
+		if err != nil {
+			return err
+		}
+		b.row("`%s` | %.0f | %.0f | %.0f%% | %.1f", w, r[0].rate, r[1].rate, 100*r[1].rate/r[0].rate, kube.rate)
+	}
+	return nil
+}
+
+func (b *bench) overhead(ctx context.Context) error {
+	b.heading("Workload", "µs a pod, without its claims or budgets", "With them", "Ratio")
+	for _, w := range b.chosen(scene.WithOthers()) {
+		s, err := scene.New(w, b.size)
+		if err != nil {
+			return err
+		}
+		without, err := b.simulationOf(w, s.WithoutOthers())
+		if err != nil {
+			return err
+		}
+		with, err := b.simulationOf(w, s)
+		if err != nil {
+			return err
+		}
+		r, err := b.medians(ctx, without, with)
+		if err != nil {
+			return err
+		}
+		b.row("`%s` | %d | %d | %.1f", w, r[0].cpu.Microseconds(), r[1].cpu.Microseconds(), ms(r[1].cpu)/ms(r[0].cpu))
+	}
+	return nil
+}
+
+func (b *bench) slow(ctx context.Context) error {
+	c := contender{scheduler: berth, slowRule: true}
+	r, err := b.medians(ctx, b.racing(scene.Basic, b.size, c), b.racing(scene.Slow, b.size, c))
+	if err != nil {
+		return err
+	}
+	b.heading("Plain pods a second, alone", "Behind slow pods", "Share", "Longest scrape of /metrics, ms, alone", "Behind slow pods")
+	b.row("%.0f | %.0f | %.0f%% | %.0f | %.0f", r[0].rate, r[1].rate, 100*r[1].rate/r[0].rate, ms(r[0].scrape), ms(r[1].scrape))
+	return nil
+}
+
 func (b *bench) scale(ctx context.Context) error {
 	b.heading("Workload", "Against the usual size", "µs a pod, usual", "Larger", "Ratio")
 	wide, crowded := b.size, b.size
 	wide.Nodes, crowded.Running = 10*b.size.Nodes, 30*b.size.Running
-	for _, w := range b.workloads {
+	for _, w := range b.chosen(scene.Workloads()) {
 		sizes, names := []scene.Size{b.size, wide}, []string{fmt.Sprint(wide.Nodes, " nodes")}
 		switch w {
-		case scene.Preemption, scene.Tight:
+		case scene.Preemption, scene.Budgets, scene.Tight:
 			continue // their pods are sized to the cluster
 		case scene.Production:
 			sizes, names = append(sizes, crowded), append(names, fmt.Sprint(crowded.Running, " running pods"))
@@ -118,11 +172,19 @@ func (b *bench) extender(ctx context.Context) error {
 }
 
 func (b *bench) dump(context.Context) error {
-	s, err := scene.New(b.workloads[0], b.size)
+	s, err := scene.New(b.chosen(scene.Workloads())[0], b.size)
 	if err != nil {
 		return err
 	}
 	return s.Dump(b.out)
+}
+
+// chosen returns the workloads that were asked for, or else a suite's usual ones.
+func (b *bench) chosen(usual []scene.Workload) []scene.Workload {
+	if b.workloads == nil {
+		return usual
+	}
+	return b.workloads
 }
 
 func (b *bench) heading(names ...string) {

@@ -52,11 +52,16 @@ func (q *Queue) Len() int { return len(q.waiting) }
 // Serve writes one event at a time until open ends. A write under way ends with work.
 func (q *Queue) Serve(open, work context.Context) {
 	for open.Err() == nil {
-		select {
-		case event := <-q.waiting:
-			q.write(work, event)
-		case <-open.Done():
-		}
+		q.ServeOne(open, work)
+	}
+}
+
+// ServeOne is [Queue.Serve] for a single event.
+func (q *Queue) ServeOne(open, work context.Context) {
+	select {
+	case event := <-q.waiting:
+		q.write(work, event)
+	case <-open.Done():
 	}
 }
 

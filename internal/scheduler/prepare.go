@@ -19,6 +19,7 @@ import (
 const (
 	// landingLimit is how long after it failed a write may still land: an API server's own timeout.
 	landingLimit = time.Minute
+	turnLimit    = time.Second
 	// The cluster is looked at after firstLook, and then ever less often.
 	firstLook, lastLook = 5 * time.Millisecond, time.Second
 )
@@ -64,7 +65,12 @@ func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 // waiting for it. It reports whether one may still land.
 func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *preparation) (inDoubt bool, err error) {
 	for wait := s.config.InitialBackoff; ; wait = min(2*wait, s.config.MaxBackoff) {
+		done, ok := s.awaitTurnToWrite(wanted)
+		if !ok {
+			return inDoubt, wanted.Err()
+		}
 		err = call(work, func(ctx context.Context) error { return s.config.API.Write(ctx, p.pod, p.reserved) })
+		done()
 		if err == nil || binding.IsRefusal(err) {
 			return inDoubt && err != nil, err
 		}
@@ -80,6 +86,23 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 			return true, err
 		}
 	}
+}
+
+// awaitTurnToWrite keeps a burst of pods from sending all their writes at once. A write
+// that takes longer than turnLimit no longer counts, so stuck ones hold up no others.
+func (s *Scheduler) awaitTurnToWrite(ctx context.Context) (done func(), ok bool) {
+	select {
+	case s.claimWrites <- struct{}{}:
+	case <-ctx.Done():
+		return nil, false
+	}
+	end := func() { <-s.claimWrites }
+	overdue := time.AfterFunc(turnLimit, end)
+	return func() {
+		if overdue.Stop() {
+			end()
+		}
+	}, true
 }
 
 // outlastDoubt waits until no write can land any more, and has the cluster learn

@@ -17,6 +17,9 @@ const (
 	eventWorkers  = 16
 	statusWorkers = 8
 	readWorkers   = 8
+	claimWriters  = 32
+	// steadyEventWorkers are those that go on while claims are waiting to be written.
+	steadyEventWorkers = 4
 
 	callTimeout = 30 * time.Second
 	// drainLimit is how long the writes under way get when the loop is stopped.
@@ -52,7 +55,8 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
 	start(&r.tasks, 1, func() { s.serveLane(open) })
 	start(&r.tasks, 1, func() { s.backoff.collect(open) })
-	start(&writers, eventWorkers, func() { s.events.Serve(open, work) })
+	start(&writers, steadyEventWorkers, func() { s.events.Serve(open, work) })
+	start(&writers, eventWorkers-steadyEventWorkers, func() { s.serveEventsAfterClaims(r) })
 
 	for open.Err() == nil && ctx.Err() == nil {
 		if a, ok := s.next(open); ok {
@@ -67,6 +71,16 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&writers, eventWorkers, func() { s.events.Flush(work) })
 	writers.Wait()
 	return settled
+}
+
+// serveEventsAfterClaims writes each event only once the claims that were waiting have had their turns.
+func (s *Scheduler) serveEventsAfterClaims(r *run) {
+	for r.open.Err() == nil {
+		if done, ok := s.awaitTurnToWrite(r.open); ok {
+			done()
+			s.events.ServeOne(r.open, r.work)
+		}
+	}
 }
 
 // Close releases what [New] started. [Scheduler.Run] calls it.

@@ -79,27 +79,29 @@ type Scheduler struct {
 	unsettledWrites int           // of preparations
 	stir            chan struct{} // tells the loop to look at the queue and the parking again
 
-	binds    chan *entry // unbuffered, so that placing cannot run far ahead of binding
-	reads    workqueue.TypedDelayingInterface[algorithm.PodID]
-	statuses workqueue.TypedRateLimitingInterface[algorithm.PodID]
-	events   *events.Queue
+	binds       chan *entry   // unbuffered, so that placing cannot run far ahead of binding
+	claimWrites chan struct{} // has an element for each that is under way
+	reads       workqueue.TypedDelayingInterface[algorithm.PodID]
+	statuses    workqueue.TypedRateLimitingInterface[algorithm.PodID]
+	events      *events.Queue
 }
 
 // New returns a scheduler with no pods. Feed it, then call [Scheduler.Run] or
 // [Scheduler.Close].
 func New(config Config) *Scheduler {
 	s := &Scheduler{
-		config:    config,
-		cluster:   config.Cluster,
-		metrics:   newInstruments(config.Metrics, config.Cluster),
-		backoff:   newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
-		entries:   map[algorithm.PodID]*entry{},
-		parking:   parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
-		evictions: evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
-		lane:      lane{stir: make(chan struct{}, 1)},
-		stir:      make(chan struct{}, 1),
-		binds:     make(chan *entry),
-		reads:     workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
+		config:      config,
+		cluster:     config.Cluster,
+		metrics:     newInstruments(config.Metrics, config.Cluster),
+		backoff:     newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
+		entries:     map[algorithm.PodID]*entry{},
+		parking:     parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
+		evictions:   evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
+		lane:        lane{stir: make(chan struct{}, 1)},
+		stir:        make(chan struct{}, 1),
+		binds:       make(chan *entry),
+		claimWrites: make(chan struct{}, claimWriters),
+		reads:       workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),

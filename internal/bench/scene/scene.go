@@ -16,6 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	. "github.com/berth-scheduler/berth/internal/fixture"
 )
@@ -23,7 +26,7 @@ import (
 // A Workload is a kind of cluster and of pending pods.
 type Workload string
 
-// The workloads. All but the last two have like nodes, and running pods that no rule counts.
+// The workloads. One whose name ends in ".json" is read from that file.
 const (
 	Basic        Workload = "basic"        // all alike
 	AntiAffinity Workload = "antiaffinity" // one to a node
@@ -34,12 +37,30 @@ const (
 	Tight        Workload = "tight"        // two fill a node, so a stale view overcommits at once
 	Preemption   Workload = "preemption"   // each needs one victim; there are half as many
 	Production   Workload = "production"   // see production.go
+
+	// These are Basic, with a claim for each pod.
+	Bound       Workload = "bound"       // a disk in one of the zones
+	Provisioned Workload = "provisioned" // a volume to be made from a node's published capacity
+	Local       Workload = "local"       // one of a node's disks
+	GPUShares   Workload = "gpus"        // a share of a node's GPUs
+
+	Budgets Workload = "budgets" // Preemption, with each running pod under one of 2,000 PodDisruptionBudgets
+	Slow    Workload = "slow"    // Basic, behind pods that cannot be decided
 )
 
-// Workloads lists them all.
+// Workloads lists those that have only nodes, pods and their owners.
 func Workloads() []Workload {
 	return []Workload{Basic, AntiAffinity, Spread, Mixed, Deployments, Distinct, Tight, Preemption, Production}
 }
+
+// WithOthers lists those that have volumes, devices or budgets.
+func WithOthers() []Workload { return []Workload{Bound, Provisioned, Local, GPUShares, Budgets} }
+
+// All lists every workload.
+func All() []Workload { return slices.Concat(Workloads(), WithOthers(), []Workload{Slow}) }
+
+// Evicts reports whether each pending pod needs a victim.
+func (w Workload) Evicts() bool { return w == Preemption || w == Budgets }
 
 // A Size is a number of each.
 type Size struct{ Nodes, Running, Pending int }
@@ -48,6 +69,7 @@ type Size struct{ Nodes, Running, Pending int }
 type Scene struct {
 	Nodes            []*v1.Node
 	Owners           []*appsv1.ReplicaSet
+	Others           []client.Object
 	Running, Pending []*v1.Pod
 }
 
@@ -55,8 +77,11 @@ const apps = 200
 
 // New builds a scene, or says why it cannot.
 func New(w Workload, size Size) (*Scene, error) {
-	if !slices.Contains(Workloads(), w) {
-		return nil, fmt.Errorf("there is no workload %q; use one of %v", w, Workloads())
+	if strings.HasSuffix(string(w), ".json") {
+		return read(string(w), size.Pending)
+	}
+	if !slices.Contains(All(), w) {
+		return nil, fmt.Errorf("there is no workload %q; use one of %v, or a .json file", w, All())
 	}
 	if size.Nodes < 1 {
 		return nil, fmt.Errorf("%d nodes are too few", size.Nodes)
@@ -65,7 +90,7 @@ func New(w Workload, size Size) (*Scene, error) {
 	switch w {
 	case Production:
 		return s, s.production(size, rng)
-	case Preemption:
+	case Preemption, Budgets:
 		size.Running, size.Pending = size.Nodes, min(size.Pending, size.Nodes)/2
 	}
 	for i := range size.Nodes {
@@ -77,7 +102,7 @@ func New(w Workload, size Size) (*Scene, error) {
 	}
 	for i := range size.Running {
 		p := pod(fmt.Sprint("old-", i%apps), 100, 256)
-		if w == Preemption {
+		if w.Evicts() {
 			p = p.Requests("cpu=9").Priority(int32(i % 10))
 		}
 		s.Running = append(s.Running, p.Named(fmt.Sprint("running-", i)).On(s.Nodes[i%size.Nodes].Name).Build())
@@ -87,6 +112,16 @@ func New(w Workload, size Size) (*Scene, error) {
 	}
 	for app := 0; w == Deployments && app < apps; app++ {
 		s.Owners = append(s.Owners, ownerOf(deployed(app)))
+	}
+	switch w {
+	case Bound, Provisioned, Local:
+		s.addVolumes(w)
+	case GPUShares:
+		s.addGPUs(rng)
+	case Budgets:
+		s.addBudgets()
+	case Slow:
+		s.addHardPods()
 	}
 	return s, nil
 }
@@ -106,7 +141,7 @@ func (w Workload) pending(i int, rng *rand.Rand) PodBuilder {
 		return pod(fmt.Sprint("pending-", i), 50+rng.IntN(900), 128+i)
 	case Tight:
 		return pod("web", 7500, 500)
-	case Preemption:
+	case Preemption, Budgets:
 		return pod("web", 9000, 500).Priority(100)
 	}
 	return web
@@ -177,9 +212,20 @@ func pod(app string, milliCPU, mebibytes int) PodBuilder {
 		})
 }
 
+// WithoutOthers returns the same nodes and pods, with no volumes, devices or budgets.
+func (s *Scene) WithoutOthers() *Scene {
+	plain := &Scene{Nodes: s.Nodes, Owners: s.Owners, Running: s.Running}
+	for _, p := range s.Pending {
+		p = p.DeepCopy()
+		p.Spec.Volumes, p.Spec.ResourceClaims, p.Spec.Containers[0].Resources.Claims = nil, nil, nil
+		plain.Pending = append(plain.Pending, p)
+	}
+	return plain
+}
+
 // Objects returns everything, with the pods last.
 func (s *Scene) Objects() []runtime.Object {
-	return slices.Concat(objects(s.Nodes), objects(s.Owners), objects(s.Running), objects(s.Pending))
+	return slices.Concat(objects(s.Nodes), objects(s.Owners), objects(s.Others), objects(s.Running), objects(s.Pending))
 }
 
 func objects[T runtime.Object](items []T) (out []runtime.Object) {
@@ -191,6 +237,13 @@ func objects[T runtime.Object](items []T) (out []runtime.Object) {
 
 // Dump writes the scene as a List.
 func (s *Scene) Dump(w io.Writer) error {
+	for _, obj := range s.Others {
+		kind, err := apiutil.GVKForObject(obj, scheme.Scheme)
+		if err != nil {
+			return err
+		}
+		obj.GetObjectKind().SetGroupVersionKind(kind)
+	}
 	return json.MarshalWrite(w, struct {
 		metav1.TypeMeta
 		Items []runtime.Object `json:"items"`

@@ -10,7 +10,7 @@ import (
 )
 
 func TestScenesStartLegal(t *testing.T) {
-	for _, w := range scene.Workloads() {
+	for _, w := range scene.All() {
 		s, err := scene.New(w, scene.Size{Nodes: 60, Running: 1800, Pending: 10})
 		if err != nil {
 			t.Fatal(err)
