@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -12,10 +13,12 @@ import (
 type budgets struct {
 	byName map[types.NamespacedName]*budget
 	index  selectorIndex[*budget]
+	// revision goes up when one comes or goes, or its selector changes.
+	revision int
 }
 
 func newBudgets() budgets {
-	return budgets{map[types.NamespacedName]*budget{}, selectorIndex[*budget]{}}
+	return budgets{byName: map[types.NamespacedName]*budget{}, index: selectorIndex[*budget]{}}
 }
 
 type budget struct {
@@ -26,12 +29,17 @@ type budget struct {
 }
 
 func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
+	if b := c.budgets.byName[nameOf(pdb)]; b != nil && equality.Semantic.DeepEqual(b.Spec.Selector, pdb.Spec.Selector) {
+		b.PodDisruptionBudget, b.spent = pdb, 0
+		return
+	}
 	c.deleteBudget(pdb)
 	// As in kube-scheduler, an empty selector protects nothing.
 	if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && !selector.Empty() {
 		b := &budget{PodDisruptionBudget: pdb, pods: PodSelector{Namespaces: []string{pdb.Namespace}, Labels: selector}}
 		b.marks = c.budgets.index.add(b, c.groups, b.pods)
 		c.budgets.byName[nameOf(pdb)] = b
+		c.budgets.revision++
 	}
 }
 
@@ -39,19 +47,48 @@ func (c *Cluster) deleteBudget(pdb *policyv1.PodDisruptionBudget) {
 	if b := c.budgets.byName[nameOf(pdb)]; b != nil {
 		c.budgets.index.remove(b, b.marks)
 		delete(c.budgets.byName, nameOf(pdb))
+		c.budgets.revision++
 	}
 }
 
 // budgetsOf yields the budgets that evicting the pod would take from.
 func (c *Cluster) budgetsOf(p *AssignedPod) iter.Seq[*budget] {
 	return func(yield func(*budget) bool) {
-		for b := range c.budgets.index.near(p.Namespace, p.Labels) {
-			_, counted := b.Status.DisruptedPods[p.Name]
-			if !counted && len(p.Labels) > 0 && c.matches(b.pods, p.Namespace, p.Labels) && !yield(b) {
+		for _, b := range c.budgetsSelecting(p) {
+			if _, counted := b.Status.DisruptedPods[p.Name]; !counted && !yield(b) {
 				return
 			}
 		}
 	}
+}
+
+// budgetsSelecting looks them up once for all the pods with the same namespace and labels.
+func (c *Cluster) budgetsSelecting(p *AssignedPod) []*budget {
+	g := p.group
+	if g.budgetsRevision != c.budgets.revision && len(p.Labels) > 0 {
+		g.budgets, g.budgetsRevision = nil, c.budgets.revision
+		for b := range c.budgets.index.near(p.Namespace, p.Labels) {
+			if c.matches(b.pods, p.Namespace, p.Labels) {
+				g.budgets = append(g.budgets, b)
+			}
+		}
+	}
+	return g.budgets
+}
+
+// allows reports whether so many more of its pods can be evicted.
+func (b *budget) allows(evictions int64) bool {
+	return b.spent+evictions <= int64(b.Status.DisruptionsAllowed)
+}
+
+// isProtected reports whether evicting even this one pod would break a budget.
+func (c *Cluster) isProtected(p *AssignedPod) bool {
+	for b := range c.budgetsOf(p) {
+		if !b.allows(1) {
+			return !p.Preempted
+		}
+	}
+	return false
 }
 
 // protectedFirst takes one from the budgets of each pod in turn. It moves the pods
@@ -65,7 +102,7 @@ func (c *Cluster) protectedFirst(pods []*AssignedPod) (protected int) {
 		overdrawn := false
 		for b := range c.budgetsOf(p) {
 			taken[b]++
-			overdrawn = overdrawn || b.spent+taken[b] > int64(b.Status.DisruptionsAllowed)
+			overdrawn = overdrawn || !b.allows(taken[b])
 		}
 		if overdrawn {
 			copy(pods[protected+1:], pods[protected:i])

@@ -27,6 +27,7 @@ var churnSeeds = flag.Uint64("churn.seeds", 12, "how many seeds TestKeptAnswersE
 // is the subtest's name, so -run replays a failure.
 func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 	profiles := churnProfiles(t)
+	profiles[0].Preemption.MinCandidates = 1 // so that the search can stop early, even on few nodes
 	profiles[2].Extenders = []algorithm.NamedExtender{{Name: "Odd", Weight: 1, Extender: oddOnesOut{}}}
 	for seed := range *churnSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {

@@ -19,7 +19,7 @@ const (
 )
 
 // ErrTooManySteps is the error of a computation that was given up.
-var ErrTooManySteps = errors.New("it takes too many steps")
+var ErrTooManySteps = errors.New("it takes more steps than one pod is allowed; make it cheaper, or have it apply to fewer nodes")
 
 // errDeferred is the error of a computation that is to be finished outside the lock.
 var errDeferred = errors.New("it has yet to be worked out")

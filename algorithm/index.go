@@ -104,6 +104,9 @@ type podGroup struct {
 	key    string
 	labels labels.Set
 	pods   []*AssignedPod
+
+	budgets         []*budget // that selected them at budgetsRevision
+	budgetsRevision int
 }
 
 // podGroups finds the pods that a selector might pick.

@@ -240,3 +240,27 @@ func TestRuleThatReadsPodsOnSomeNodesHasItsSayOnVictims(t *testing.T) {
 		}
 	}
 }
+
+func TestPassingOverProtectedNodesChangesNoVictim(t *testing.T) {
+	profile := defaults(t)
+	profile.Preemption.MinCandidates = 2
+	for seed := range uint64(200) {
+		r := NewRandom(seed, 12)
+		var objects []Object
+		for i := range r.Nodes {
+			node := fmt.Sprint("n", i)
+			objects = append(objects, Node(node), Budget(node, "app="+node, Pick[int32](r, 0, 0, 0, 0, 0, 1)))
+			for j := range 2 {
+				pod := Pod(fmt.Sprint(node, "-", j)).Labels("app=" + r.NodeName()).Priority(r.Int32N(3)).Requests(Pick(r, "cpu=1", "cpu=2"))
+				objects = append(objects, pod.On(node).With(func(p *v1.Pod) { p.Status.StartTime = new(metav1.Unix(r.Int64N(3), 0)) }))
+			}
+		}
+		urgent := Pod("urgent").Priority(5).Requests("cpu=3").Build()
+		victims := func(c *algorithm.Cluster) string {
+			return describe(c.Preempt(t.Context(), profile, urgent, &algorithm.Rejection{}, seed))
+		}
+		if got, want := victims(Cluster(objects...)), victims(Cluster(objects...).Exhaustive()); got != want {
+			t.Errorf("seed %d: the victims are %q, want %q", seed, got, want)
+		}
+	}
+}

@@ -31,17 +31,39 @@ func (v *View) optionsFor(ctx context.Context, list *shortlist, seed uint64) []o
 	slots := v.cluster.scratch.list(v.All().Minus(list.feasible))
 	harmless, enough := false, list.profile.Preemption.enough(len(slots))
 	options := make([]option, 0, min(enough, len(slots)))
+	// Extenders and relaxed predicates may overrule the least harmful option, so they need all the others.
+	canSkip := !v.cluster.exhaustive && list.profile.Extenders == nil &&
+		!slices.ContainsFunc(list.profile.Predicates, func(p NamedPredicate) bool { return p.RelaxAfter > 0 })
+	var least harm
 	for n := range v.cluster.byLot(slots, lotsFor(list.pod, seed)) {
 		if v.err != nil || harmless && len(options) >= enough {
 			break
 		}
-		if s.below = appendPodsBelow(s.below[:0], list.pod, n); len(s.below) > 0 && v.evictionCouldHelp(list, n) {
-			if o := v.victimsOn(ctx, &s, n); len(o.victims) > 0 {
-				options, harmless = append(options, o), harmless || o.violations == 0
+		s.below = appendPodsBelow(s.below[:0], list.pod, n)
+		if len(s.below) == 0 || canSkip && len(options) >= enough && v.mustDoWorse(s.below, least) || !v.evictionCouldHelp(list, n) {
+			continue
+		}
+		if o := v.victimsOn(ctx, &s, n); len(o.victims) > 0 {
+			harmless = harmless || o.violations == 0
+			if h := o.harm(v.now); !harmless && (len(options) == 0 || h.compare(least) < 0) {
+				least = h
 			}
+			options = append(options, o)
 		}
 	}
 	return options
+}
+
+// mustDoWorse reports whether evicting any of the pods would break a budget, and do at least as much
+// harm as an option that is known. When all budgets are spent the search goes over every node, and this passes over most.
+func (v *View) mustDoWorse(pods []*AssignedPod, than harm) bool {
+	for i, p := range pods {
+		alone := option{victims: pods[i : i+1], violations: 1}
+		if !v.cluster.isProtected(p) || alone.harm(v.now).compare(than) < 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func appendPodsBelow(below []*AssignedPod, p *Pod, n *Node) []*AssignedPod {

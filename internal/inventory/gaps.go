@@ -58,6 +58,7 @@ func (inv *Inventory) Coverage() Coverage { return inv.coverage }
 func (inv *Inventory) Cover(c Coverage) {
 	c.Gaps = append(c.Gaps, inv.coverage.Gaps...)
 	inv.coverage = c
+	inv.claimless = Lacks[*resourcev1.ResourceClaim](inv)
 	inv.Cluster.SetRelease(c.Release)
 	for _, kind := range c.Unserved {
 		inv.Cluster.SetServed(algorithm.Kind(kind), false)
@@ -163,12 +164,31 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
 	}
+	if requested, provided := inv.extendedResourcesOf(pod); provided {
+		needs(kinds.Devices, "resourceclaims", inv.claimless)
+		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
+	} else if requested && !Lacks[*resourcev1.ResourceSlice](inv) {
+		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
+	}
 	if a := pod.Spec.Affinity; a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) && Lacks[*v1.Namespace](inv) {
 		needs(kinds.Tenancy, "namespaces", slices.ContainsFunc(algorithm.NewPod(pod).Terms, selectsNamespacesByLabel))
 	}
 	if owner := OwnerOf(pod); !kinds.HandWritten(pod) && slices.Contains([]string{kinds.ReplicaSet, kinds.StatefulSet, kinds.ReplicationController}, owner.Kind) {
 		needs(kinds.Spreading, strings.ToLower(owner.Kind)+"s", !inv.coverage.Listed && inv.objects[owner.Kind] == nil)
 	}
+}
+
+// extendedResourcesOf reports whether the pod requests any, and whether a DeviceClass provides one of those.
+func (inv *Inventory) extendedResourcesOf(pod *v1.Pod) (requested, provided bool) {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for name := range c.Resources.Requests {
+			if strings.Contains(string(name), "/") {
+				requested = true
+				inv.Cluster.Look(func(v *algorithm.View) { provided = provided || v.DeviceClassFor(name) != nil })
+			}
+		}
+	}
+	return requested, provided
 }
 
 // selectsNamespacesByLabel overlooks the label that has a namespace's name, which needs no object.

@@ -32,6 +32,7 @@ type Inventory struct {
 	unkept    shelf[types.UID] // of the pods that only the engine has, if they have one
 	hosts     sets.Set[string] // the nodes that pods are bound to
 	populated sets.Set[string] // the namespaces that have pods
+	claimless bool             // the source may have left out ResourceClaims, whichever have been made since
 	serial    int
 }
 

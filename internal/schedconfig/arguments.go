@@ -149,11 +149,11 @@ func (a argReader) volumes(args configv1.VolumeBindingArgs) (bindTimeout time.Du
 }
 
 func (a argReader) devices(args configv1.DynamicResourcesArgs) {
-	fixed := func(key string, given *metav1.Duration, only time.Duration) {
+	fixed := func(key string, given *metav1.Duration, only time.Duration, cause string) {
 		if given != nil && given.Duration != only {
-			a.fault(a.path.Child(key), fmt.Sprintf("in berth this is always %v", only), "remove it")
+			a.fault(a.path.Child(key), cause, "remove it")
 		}
 	}
-	fixed("filterTimeout", args.FilterTimeout, configv1.DynamicResourcesFilterTimeoutDefault)
-	fixed("bindingTimeout", args.BindingTimeout, configv1.DynamicResourcesBindingTimeoutDefault)
+	fixed("filterTimeout", args.FilterTimeout, configv1.DynamicResourcesFilterTimeoutDefault, "berth bounds the search for devices by steps, not by time")
+	fixed("bindingTimeout", args.BindingTimeout, configv1.DynamicResourcesBindingTimeoutDefault, fmt.Sprint("in berth this is always ", configv1.DynamicResourcesBindingTimeoutDefault))
 }

@@ -120,7 +120,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		args("Trimaran", ""):                                                           `pluginConfig[0].name: berth has no plugin "Trimaran"`,
 		args("NodePorts", "fast: true"):                                                `pluginConfig[0].args: the key "fast" is unknown`,
 		args("VolumeBinding", "shape: [{utilization: 0}]"):                             "args.shape: berth does not score by storage capacity",
-		args("DynamicResources", "filterTimeout: 1s"):                                  "args.filterTimeout: in berth this is always 10s",
+		args("DynamicResources", "filterTimeout: 1s"):                                  "args.filterTimeout: berth bounds the search for devices by steps",
 		args("NodeResourcesFit", "scoringStrategy: {type: Most}"):                      `there is no strategy "Most"`,
 		args("PodTopologySpread", "defaultingType: Mine"):                              `there is no type "Mine"`,
 		args("InterPodAffinity", "hardPodAffinityWeight: 101"):                         "hardPodAffinityWeight: 101 is out of range",
