@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -12,6 +11,7 @@ import (
 // A job is one call of [Compute]. Outside the cluster's lock it runs as a coroutine,
 // so that it can be left for another at any step, and pods that need it can share it.
 type job struct {
+	key     any
 	outcome atomic.Pointer[outcome] // nil until it has ended
 	slow    atomic.Bool             // it is known to take more than QuickSteps
 
@@ -59,7 +59,7 @@ func (j *job) run(yield func(struct{}) bool) {
 	}()
 	value := j.work(&steps)
 	switch {
-	case steps.limit == 0: // it was abandoned
+	case steps.abandoned:
 	case steps.exhausted():
 		j.finish(outcome{err: ErrTooManySteps, steps: computationSteps})
 	default:
@@ -80,25 +80,20 @@ func (j *job) abandon() {
 // maxBacklog bounds the memory of a pod that waits for its computations. It finds the rest when it is judged again.
 const maxBacklog = 1024
 
-// MaxRounds is how often a pod is judged again after a [Backlog] before it is given up with [ErrUnsettled].
-const MaxRounds = 256
-
-// ErrUnsettled is the error of a pod whose computations are outdated each time that they end.
-var ErrUnsettled = fmt.Errorf("slow rules were worked out %d times for this pod, and each time there was more to do", MaxRounds)
-
 // A Backlog is the slow work that has to be done, outside the cluster's lock, before
 // a pod can be judged. Only one goroutine can use it at a time.
 type Backlog struct {
 	jobs      []*job
 	quickOnly bool
 	slow      int64 // the steps that the pod has been charged, as in effort
+
+	// What the pod's next pass takes over.
+	round  int
+	pinned map[any]*job
 }
 
-func (b *Backlog) add(j *job) {
-	if len(b.jobs) < maxBacklog && !slices.Contains(b.jobs, j) {
-		b.jobs = append(b.jobs, j)
-	}
-}
+// isFull takes nil for an empty backlog.
+func (b *Backlog) isFull() bool { return b != nil && len(b.jobs) >= maxBacklog }
 
 // Advance does a few milliseconds of the work, and reports whether any is left.
 func (b *Backlog) Advance() (more bool) {
@@ -145,18 +140,25 @@ func (b *Backlog) Finish(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+// A backlogHandler is what [OnBacklog] keeps in a context.
+type backlogHandler struct {
+	last   *Backlog
+	handle func(*Backlog) error
+}
+
 type backlogHandlerKey struct{}
 
 // OnBacklog returns a context under which the cluster's methods pass each backlog to
 // a function, rather than finish it themselves. They judge the pod again if that
-// returns nil, and otherwise return its error.
-func OnBacklog(ctx context.Context, handle func(*Backlog) error) context.Context {
-	return context.WithValue(ctx, backlogHandlerKey{}, handle)
+// returns nil, and otherwise return its error. A caller that works the backlog off
+// later gives it as last for the pod's next attempt, which then has its results; otherwise last is nil.
+func OnBacklog(ctx context.Context, last *Backlog, handle func(*Backlog) error) context.Context {
+	return context.WithValue(ctx, backlogHandlerKey{}, backlogHandler{last, handle})
 }
 
-func (b *Backlog) handle(ctx context.Context) error {
-	if handle, ok := ctx.Value(backlogHandlerKey{}).(func(*Backlog) error); ok {
-		return handle(b)
+func backlogHandlerOf(ctx context.Context) backlogHandler {
+	if handler, ok := ctx.Value(backlogHandlerKey{}).(backlogHandler); ok {
+		return handler
 	}
-	return b.Finish(ctx)
+	return backlogHandler{handle: func(b *Backlog) error { return b.Finish(ctx) }}
 }

@@ -55,22 +55,22 @@ type Cluster struct {
 	release      uint
 
 	// The rest is built on first use, kept up to date, and dropped when idle.
-	counts        map[string]*keptCount
-	countIndex    selectorIndex[*keptCount]
-	partitions    map[Topology]*partition
-	columns       map[columnKey]*column
-	columnBytes   int
-	objectChanges changeLog           // of node objects
-	anyChanges    changeLog           // of node objects or their pods
-	indexes       map[any]objectIndex // by Indexer
-	derived       map[any]idler       // derivedValues, by key
-	readers       readers
-	jobs          jobs
-	ticks         uint64
-	attempts      uint64
-	located       location // until a node comes or goes
-	scratch       scratch
-	trace         *trace // of the attempt under way, if it has one
+	counts      map[string]*keptCount
+	countIndex  selectorIndex[*keptCount]
+	partitions  map[Topology]*partition
+	columns     map[columnKey]*column
+	columnBytes int
+	nodeChanges changeLog           // of node objects
+	anyChanges  changeLog           // of node objects or their pods
+	indexes     map[any]objectIndex // by Indexer
+	derived     map[any]idler       // derivedValues, by key
+	readers     readers
+	jobs        jobs
+	ticks       uint64
+	attempts    uint64
+	located     location // until a node comes or goes
+	scratch     scratch
+	trace       *trace // of the attempt under way, if it has one
 
 	// exhaustive turns off all reuse of answers, so that tests can compare.
 	exhaustive bool

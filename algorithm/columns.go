@@ -37,7 +37,16 @@ func (c *Cluster) refusesAlike(s *stage) bool {
 		return false
 	}
 	col := c.columns[keyOf(s.rule, s.Reads, bitAnswers)]
-	return col != nil && !col.refusals.mixed && s.refused.Minus(col.known).isEmpty()
+	isCurrent := col != nil && col.read == c.logFor(s.Reads).end && col.readObjects == c.readers.changes.end
+	return isCurrent && !col.refusals.mixed && s.refused.Minus(col.known).isEmpty()
+}
+
+// logFor returns the log of the changes to nodes that can affect what a rule reads.
+func (c *Cluster) logFor(reads Reads) *changeLog {
+	if reads.scope == nodeObject {
+		return &c.nodeChanges
+	}
+	return &c.anyChanges
 }
 
 // scores are a scorer's answers by slot, in one of two widths.
@@ -91,10 +100,7 @@ func (c *Cluster) column(rule *string, reads Reads, w width) *column {
 		col.bytes += growth
 		c.columnBytes += growth
 	}
-	log := &c.anyChanges
-	if reads.scope == nodeObject {
-		log = &c.objectChanges
-	}
+	log := c.logFor(reads)
 	if len(col.known.words) > 0 {
 		log.strike(&col.known, col.read)
 		if reads.objects {

@@ -1,6 +1,7 @@
 package algorithm
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 )
@@ -28,8 +29,9 @@ var errDeferred = errors.New("it has yet to be worked out")
 type Steps struct {
 	taken, limit int64
 	// Outside the lock, pause is called each time that more than QuickSteps have been taken since pausedAt.
-	pause    func() (resumed bool)
-	pausedAt int64
+	pause     func() (resumed bool)
+	pausedAt  int64
+	abandoned bool
 }
 
 // Take counts some steps, and reports whether to go on. If not, the computation
@@ -38,14 +40,12 @@ func (s *Steps) Take(steps int64) bool {
 	s.taken += steps
 	if !s.exhausted() && s.pause != nil && s.taken-s.pausedAt > QuickSteps {
 		s.pausedAt = s.taken
-		if !s.pause() {
-			s.limit = 0
-		}
+		s.abandoned = !s.pause()
 	}
 	return !s.exhausted()
 }
 
-func (s *Steps) exhausted() bool { return s.taken > s.limit }
+func (s *Steps) exhausted() bool { return s.taken > s.limit || s.abandoned }
 
 // Compute returns the result of work that may be slow, such as a search. The key must
 // cover all that the work depends on, since pods and nodes with equal keys share the
@@ -56,10 +56,16 @@ func (s *Steps) exhausted() bool { return s.taken > s.limit }
 // may change. Pass the error to [View.Fail], unless it is [ErrTooManySteps] and the
 // rule would rather refuse the node as [Reason.Undecided].
 func Compute[K comparable, R any](v *View, key K, work func(*Steps) R) (result R, err error) {
+	if v.err != nil {
+		return result, v.err
+	}
 	jobs := &v.cluster.jobs
-	j := jobs.find(key)
-	if j == nil {
-		j = &job{work: func(steps *Steps) any { return work(steps) }}
+	j := cmp.Or(v.effort.pinned[key], jobs.find(key))
+	if j == nil && v.effort.backlog.isFull() {
+		v.effort.provisional++
+		return result, errDeferred
+	} else if j == nil {
+		j = &job{key: key, work: func(steps *Steps) any { return work(steps) }}
 		jobs.add(key, j, len(v.cluster.nodes))
 		v.effort.try(j)
 	}
@@ -81,11 +87,15 @@ type effort struct {
 	// optional says that the nodes now asked about are refused already, so that the bound fails nothing.
 	optional bool
 
-	locked  int64 // steps taken under the lock
-	slow    int64 // steps of the computations in charged
-	charged map[*job]bool
+	locked int64         // steps taken under the lock
+	slow   int64         // steps of the slow computations that have ended
+	seen   map[*job]bool // those, and the ones in the backlog
 
-	provisional bool // some computation was slow or deferred, so answers are not to be kept
+	// pinned are the slow and deferred jobs of this pass and the pod's earlier ones, by key.
+	// The cluster may drop its own record of them while the pod waits.
+	pinned map[any]*job
+
+	provisional int // how many results were slow or deferred; answers that rest on those are not kept
 	overdrawn   bool
 	backlog     *Backlog
 }
@@ -110,12 +120,16 @@ func (e *effort) resultOf(j *job) (any, error) {
 	if out != nil && out.steps <= QuickSteps {
 		return out.value, out.err
 	}
-	e.provisional = true
-	if out != nil && !e.charged[j] {
-		if e.charged == nil {
-			e.charged = map[*job]bool{}
-		}
-		e.charged[j] = true
+	e.provisional++
+	if e.pinned == nil {
+		e.pinned = map[any]*job{}
+	}
+	e.pinned[j.key] = j
+	if e.seen == nil {
+		e.seen = map[*job]bool{}
+	}
+	if out != nil && !e.seen[j] {
+		e.seen[j] = true
 		e.slow += out.steps
 	}
 	switch {
@@ -129,7 +143,10 @@ func (e *effort) resultOf(j *job) (any, error) {
 	case e.backlog == nil:
 		e.backlog = &Backlog{quickOnly: e.quickOnly}
 	}
-	e.backlog.add(j)
+	if !e.backlog.isFull() && !e.seen[j] {
+		e.seen[j] = true
+		e.backlog.jobs = append(e.backlog.jobs, j)
+	}
 	return nil, errDeferred
 }
 

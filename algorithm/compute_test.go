@@ -67,13 +67,13 @@ func TestWhichNodesAreGivenUpDependsOnNeitherOrderNorHistory(t *testing.T) {
 					e = explain(t, c, profile, fixture.Pod("p").Build())
 				}
 			}
-			got := ""
+			var passing []string
 			for _, node := range e.Nodes {
 				if node.Refusals == nil {
-					got += node.Name
+					passing = append(passing, node.Name)
 				}
 			}
-			if got != want {
+			if got := strings.Join(passing, ""); got != want {
 				t.Errorf("with the costs %v and seed %d, %q pass; want %q", costs, seed, got, want)
 			}
 		}
@@ -100,7 +100,7 @@ func TestAPodWhoseWorkIsAlwaysOutdatedIsGivenUp(t *testing.T) {
 		steps += 1000
 		c.Set(costing("a", steps))
 	}}
-	if _, err := c.Place(t.Context(), rule.profile(), fixture.Pod("p").Build(), 0); !errors.Is(err, algorithm.ErrUnsettled) {
+	if _, err := c.Place(t.Context(), rule.profile(), fixture.Pod("p").Build(), 0); err == nil || !strings.Contains(err.Error(), "each time there was more to do") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -115,7 +115,7 @@ func TestAPanicOutsideTheLockFailsOnlyThatPod(t *testing.T) {
 
 func TestAbandonedWorkIsFinishedByWhoeverElseNeedsIt(t *testing.T) {
 	c, profile := fixture.Cluster(fixture.Plain(costing("a", 1_000_000))), laborious{}.profile()
-	impatient := algorithm.OnBacklog(t.Context(), func(b *algorithm.Backlog) error {
+	impatient := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
 		b.Advance()
 		b.Abandon()
 		return context.Canceled
@@ -136,5 +136,27 @@ func TestNobodyIsEvictedWhileANodeIsUndecided(t *testing.T) {
 	rejection := explain(t, c, profile, pod).Rejection
 	if p := fixture.Must(c.Preempt(t.Context(), profile, pod, rejection, 0)); !rejection.Undecided || p.Victims != nil {
 		t.Errorf("got %+v and %+v", rejection, p)
+	}
+}
+
+func TestAPodKeepsItsResultsHoweverManyOthersAreJudgedWhileItWaits(t *testing.T) {
+	c, profile := fixture.Cluster(fixture.Plain(costing("a", 1_000_000))), laborious{}.profile()
+	var last *algorithm.Backlog
+	place := func() (algorithm.Placement, error) {
+		return c.Place(algorithm.OnBacklog(t.Context(), last, func(b *algorithm.Backlog) error {
+			last = b
+			return errors.New("not yet")
+		}), profile, fixture.Pod("p").Build(), 0)
+	}
+	if _, err := place(); err == nil {
+		t.Fatal("there was no backlog")
+	}
+	c.Sweep()
+	c.Sweep()
+	if err := last.Finish(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if placement, err := place(); placement.Node != "a" {
+		t.Errorf("got %+v, %v", placement, err)
 	}
 }

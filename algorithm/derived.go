@@ -39,15 +39,16 @@ func Derive[T any](v *View, reads Reads, derive func(*Node) T) func(*Node) T {
 
 	return func(n *Node) T {
 		c.trace.noteReads(reads)
-		changed := n.objectsChanged
+		changed := n.changed
 		if reads.scope == nodeAndPods {
 			changed = max(changed, n.podsChanged)
 		}
 		if kept.bySlot[n.slot].at > changed {
 			return kept.bySlot[n.slot].value
 		}
+		provisional := v.effort.provisional
 		value := derive(n)
-		if v.keepsAnswers() {
+		if v.err == nil && v.effort.provisional == provisional {
 			kept.bySlot[n.slot] = derivedValue[T]{value, c.tick()}
 		}
 		return value

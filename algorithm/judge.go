@@ -6,29 +6,42 @@ import (
 	"fmt"
 )
 
+// maxRounds is how often a pod is judged again after a [Backlog] before it is given up.
+const maxRounds = 256
+
+var errUnsettled = fmt.Errorf("slow rules were worked out %d times for this pod, and each time there was more to do", maxRounds)
+
 // judge runs an attempt under the cluster's lock. If that leaves slow work to do, it
 // has the work done outside the lock and runs the attempt again, on the cluster as it
 // then is. So an attempt must overwrite whatever an earlier pass of it has stored.
 func (c *Cluster) judge(ctx context.Context, attempt func(*View)) error {
-	quickOnly := false
-	for range MaxRounds {
-		v := &View{cluster: c, effort: effort{quickOnly: quickOnly}}
+	handler := backlogHandlerOf(ctx)
+	var round int
+	var next effort
+	if last := handler.last; last != nil {
+		round, next.pinned = last.round, last.pinned
+	}
+	for {
+		v := &View{cluster: c, effort: next}
 		c.pass(v, attempt)
+		next.pinned = v.effort.pinned
 		switch backlog := v.effort.backlog; {
 		case errors.Is(v.err, ErrTooManySteps):
 			return v.err
 		case v.effort.overdrawn:
-			quickOnly = true
+			next.quickOnly = true
 		case backlog == nil:
 			return v.err
+		case round == maxRounds:
+			return errUnsettled
 		default:
-			backlog.slow = v.effort.slow
-			if err := backlog.handle(ctx); err != nil {
+			round++
+			backlog.slow, backlog.round, backlog.pinned = v.effort.slow, round, next.pinned
+			if err := handler.handle(backlog); err != nil {
 				return err
 			}
 		}
 	}
-	return ErrUnsettled
 }
 
 // pass runs an attempt once. A rule's panic becomes an error.
@@ -68,7 +81,7 @@ func (c *Cluster) endView() {
 func (v *View) isVoid() bool { return v.err != nil || v.effort.backlog != nil || v.effort.overdrawn }
 
 // keepsAnswers reports whether what the rules have said so far can be kept for other pods.
-func (v *View) keepsAnswers() bool { return v.err == nil && !v.effort.provisional }
+func (v *View) keepsAnswers() bool { return v.err == nil && v.effort.provisional == 0 }
 
 // askOptionally is for asking more about a node that is refused already. Until done is
 // called, running out of steps gives an error to the rule, and changes no other answer.

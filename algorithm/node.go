@@ -23,7 +23,7 @@ type Node struct {
 	cluster *Cluster
 
 	// The cluster's ticks at the last change: to the node's object or one that was read for it, and to its pods.
-	objectsChanged, podsChanged uint64
+	changed, podsChanged uint64
 }
 
 // Pods returns the node's pods, in no particular order.
@@ -128,8 +128,8 @@ func (c *Cluster) indexNode(n *Node) {
 	for _, p := range c.partitions {
 		p.add(n)
 	}
-	n.objectsChanged = c.tick()
-	c.objectChanges.record(n.slot)
+	n.changed = c.tick()
+	c.nodeChanges.record(n.slot)
 	c.anyChanges.record(n.slot)
 }
 

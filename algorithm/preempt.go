@@ -28,7 +28,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever || rejection.Held || rejection.Resets != nil {
 		return Preemption{Wait: true}, nil
 	}
-	if profile.Preemption.Disabled || rejection.Undecided || !c.mayPreempt(pod, rejection) {
+	if profile.Preemption.Disabled || !c.mayPreempt(pod, rejection) {
 		return Preemption{}, nil
 	}
 	var candidates []Candidate
@@ -40,7 +40,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 			chosen = Preemption{}
 			defer v.startTrace()()
 			if list := v.admit(ctx, profile, p, v.All()); !v.isVoid() {
-				if chosen.Wait = v.mustWait(list, rejection); !chosen.Wait {
+				if chosen.Wait = v.mustWait(list, rejection); !chosen.Wait && !rejection.Undecided {
 					next(v, list)
 				}
 			}

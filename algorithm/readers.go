@@ -51,7 +51,7 @@ func (c *Cluster) noteRead(read objectRead) {
 func (c *Cluster) strikeReaders(read objectRead) {
 	for _, slot := range c.readers.slots[read] {
 		c.readers.changes.record(slot)
-		c.nodes[slot].objectsChanged = c.tick()
+		c.nodes[slot].changed = c.tick()
 	}
 	delete(c.readers.slots, read)
 }

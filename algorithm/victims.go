@@ -54,8 +54,9 @@ func (v *View) optionsFor(ctx context.Context, list *shortlist, seed uint64) []o
 	return options
 }
 
-// mustDoWorse reports whether evicting any of the pods would break a budget, and do at least as much
-// harm as an option that is known. When all budgets are spent the search goes over every node, and this passes over most.
+// mustDoWorse reports whether each of the pods is protected by a budget, and evicting it
+// would do at least the given harm. The search goes over every node once all budgets
+// are spent, and this lets it skip most of them.
 func (v *View) mustDoWorse(pods []*AssignedPod, than harm) bool {
 	for i, p := range pods {
 		alone := option{victims: pods[i : i+1], violations: 1}

@@ -154,7 +154,7 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 // unlockingForSlowWork returns a context under which the cluster, called with mu held,
 // lets go of that while it works a slow rule out. It judges the pod afresh afterwards.
 func (g *gate) unlockingForSlowWork(ctx context.Context) context.Context {
-	return algorithm.OnBacklog(ctx, func(backlog *algorithm.Backlog) error {
+	return algorithm.OnBacklog(ctx, nil, func(backlog *algorithm.Backlog) error {
 		g.mu.Unlock()
 		defer g.mu.Lock()
 		return backlog.Finish(ctx)

@@ -21,6 +21,8 @@ type Resources struct {
 	Ignored []v1.ResourceName
 	// IgnoredGroups are like Ignored, but give only the part before the slash.
 	IgnoredGroups []string
+	// PluginsOnly is for a profile in which no rule allocates devices. Only what a node has allocatable then counts.
+	PluginsOnly bool
 }
 
 func (r Resources) ignores(name v1.ResourceName) bool {
@@ -85,7 +87,7 @@ func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	needs, roundedUp := make(needs, 0, len(p.Requests)), make(needs, 0, len(p.Requests))
 	for i, request := range p.Requests {
 		if !r.ignores(request.Name) {
-			n := need{request, v.Resource(request.Name), 1 << min(i, lastBit), v.DeviceClassFor(request.Name) != nil}
+			n := need{request, v.Resource(request.Name), 1 << min(i, lastBit), !r.PluginsOnly && v.DeviceClassFor(request.Name) != nil}
 			needs = append(needs, n)
 			n.Amount = 1 << bits.Len64(uint64(n.Amount-1)) // a power of two, which many pods share
 			roundedUp = append(roundedUp, n)

@@ -289,7 +289,7 @@ func TestSlowPartsAreEvaluatedOutsideTheLock(t *testing.T) {
 		"when":        {Expression: "node.metadata.name == 'a'", When: heavy("a + b + c < 60 + size(pod.metadata.name)")},
 	} {
 		c, backlogs := Cluster(Node("a"), Node("far-too-long")), 0
-		ctx := algorithm.OnBacklog(t.Context(), func(b *algorithm.Backlog) error {
+		ctx := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
 			backlogs++
 			return b.Finish(t.Context())
 		})

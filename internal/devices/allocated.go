@@ -20,13 +20,15 @@ type allocatedClaim struct {
 	unusable bool                       // on any node
 
 	isExtended bool
-	resources  []v1.ResourceName // that it provides, if it is
+	resources  []v1.ResourceName // the extended ones that the pod's status says it provides
 
-	inTheWay bool // on some node
+	// inTheWay is set by a check. Before a reset the engine checks a refused node of each verdict
+	// again, even if its answer was kept, and a verdict has a bit for each claim.
+	inTheWay bool
 }
 
-func newAllocatedClaim(claim *resourcev1.ResourceClaim, now time.Time) (_ *allocatedClaim, err error) {
-	a := &allocatedClaim{ResourceClaim: claim, unusable: true}
+func newAllocatedClaim(pod *v1.Pod, claim *resourcev1.ResourceClaim, now time.Time) (_ *allocatedClaim, err error) {
+	a := &allocatedClaim{ResourceClaim: claim, unusable: true, isExtended: isExtended(claim), resources: resourcesIn(pod, claim)}
 	if claim.Status.Allocation == nil || claim.DeletionTimestamp != nil {
 		return a, nil
 	}

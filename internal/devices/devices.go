@@ -14,6 +14,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -25,12 +26,12 @@ type Claims struct {
 	// KeepAllocations leaves a claim allocated even where that keeps its pod Pending.
 	KeepAllocations bool
 
-	compiled *compiled
+	selectors *cel.Cache
 }
 
 // NewClaims returns the rule, with an empty cache of compiled device selectors.
 func NewClaims() Claims {
-	return Claims{compiled: newCompiled()}
+	return Claims{selectors: cel.NewCache(256, celFeatures())}
 }
 
 // Watches implements [algorithm.Watcher].
@@ -40,8 +41,11 @@ func (Claims) Watches() []algorithm.Kind {
 
 // Filter implements [algorithm.Predicate].
 func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	extended := extendedResourcesOf(p, v)
-	if len(p.Spec.ResourceClaims) == 0 && extended == nil {
+	if len(p.Spec.ResourceClaims) == 0 && !RequestsExtended(p.Pod) {
+		return algorithm.Filter{}, nil
+	}
+	extended, leftOver := extendedResourcesOf(p, v), ExtendedClaimsOf(p.Pod, v)
+	if len(p.Spec.ResourceClaims) == 0 && extended == nil && leftOver == nil {
 		return algorithm.Filter{}, nil
 	}
 	if !v.Served(algorithm.ResourceClaims) {
@@ -56,28 +60,20 @@ func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (
 		return held, nil
 	}
 
-	plan := &plan{view: v, pod: p.Pod, compiled: c.compiled, extended: extended, devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{}}
+	plan := &plan{view: v, pod: p.Pod, selectors: c.selectors, extended: extended, devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{}}
 	var unallocated []*resourcev1.ResourceClaim
-	for _, claim := range claims {
-		if claim.Status.Allocation == nil {
+	for _, claim := range slices.Concat(claims, leftOver) {
+		if claim.Status.Allocation == nil && !isExtended(claim) {
 			unallocated = append(unallocated, claim)
 			continue
 		}
 		if len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(p.Pod, claim, false) {
 			return nowhere("resourceclaim %q is shared by as many pods as it can be", claim.Name), nil
 		}
-		a, err := newAllocatedClaim(claim, v.Now())
+		a, err := newAllocatedClaim(p.Pod, claim, v.Now())
 		if err != nil {
 			return algorithm.Filter{}, err
 		}
-		plan.allocated = append(plan.allocated, a)
-	}
-	for _, claim := range ExtendedClaimsOf(p.Pod, v) {
-		a, err := newAllocatedClaim(claim, v.Now())
-		if err != nil {
-			return algorithm.Filter{}, err
-		}
-		a.isExtended, a.resources = true, resourcesIn(p.Pod, claim)
 		plan.allocated = append(plan.allocated, a)
 	}
 	plan.own, err = plan.newSearcher(unallocated)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,6 +30,20 @@ type extendedResource struct {
 func (r extendedResource) needsClaimOn(n *algorithm.Node) bool {
 	amount := n.Status.Allocatable[r.name]
 	return amount.IsZero()
+}
+
+// RequestsExtended reports whether the pod requests any resource that a DeviceClass could provide.
+func RequestsExtended(pod *v1.Pod) bool {
+	for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			for name := range containers[i].Resources.Requests {
+				if strings.Contains(string(name), "/") {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 func extendedResourcesOf(p *algorithm.Pod, v *algorithm.View) (resources []extendedResource) {

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -25,16 +27,16 @@ const (
 
 // A plan is one pod's claims and extended resources.
 type plan struct {
-	view     *algorithm.View
-	pod      *v1.Pod
-	compiled *compiled
+	view      *algorithm.View
+	pod       *v1.Pod
+	selectors *cel.Cache
 
 	own       *searcher // the unallocated claims that the pod names, of which there may be none
 	allocated []*allocatedClaim
 	extended  []extendedResource
 
 	devicesOf func(*algorithm.Node) *nodeDevices
-	searchers map[string]*searcher // with a claim for extended resources, by the names of those
+	searchers map[string]*searcher // for own together with a new claim, by the extended resources in that
 }
 
 func (p *plan) filter() algorithm.Filter {
@@ -109,10 +111,11 @@ func (p *plan) searcherFor(extended []extendedResource) *searcher {
 }
 
 func (p *plan) searcherWith(extended []extendedResource) *searcher {
-	var names string
+	var list []string
 	for _, r := range extended {
-		names += string(r.name) + " "
+		list = append(list, string(r.name))
 	}
+	names := strings.Join(list, " ")
 	if p.searchers[names] == nil {
 		claims := append(slices.Clip(p.own.claims), newExtendedClaim(p.pod, extended, p.view.Now()))
 		p.searchers[names], _ = p.newSearcher(claims) // each of whose classes has been found
@@ -122,7 +125,7 @@ func (p *plan) searcherWith(extended []extendedResource) *searcher {
 
 func (p *plan) newSearcher(claims []*resourcev1.ResourceClaim) (*searcher, error) {
 	d, err := newDemand(p.view, claims)
-	return &searcher{demand: d, view: p.view, compiled: p.compiled, prospects: map[*pool]*prospect{}}, err
+	return &searcher{demand: d, view: p.view, cache: p.selectors, prospects: map[*pool]*prospect{}}, err
 }
 
 // reserve returns every claim, allocated and reserved for the pod.

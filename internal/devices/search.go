@@ -11,6 +11,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 
@@ -22,7 +23,7 @@ import (
 type searcher struct {
 	*demand
 	view      *algorithm.View
-	compiled  *compiled
+	cache     *cel.Cache
 	prospects map[*pool]*prospect // so that a pool which many nodes share is weighed once
 }
 
@@ -32,15 +33,18 @@ type prospect struct {
 	// key has all that the allocator's choice depends on besides the pool's layout.
 	key digest.Sum
 	err error
+	// selectorSteps is what the allocator may spend on selectors, beyond the usual.
+	selectorSteps int64
 }
 
 // A search asks Kubernetes' allocator for a demand's devices on one node. It is run
 // once for all the demands and nodes that the allocator could not tell apart.
 type search struct {
-	demand     *demand
-	devices    *nodeDevices
-	compiled   *compiled
-	selections []*selection // those of the prospects of all the node's pools
+	demand        *demand
+	devices       *nodeDevices
+	cache         *cel.Cache
+	selections    []*selection // those of the prospects of all the node's pools
+	selectorSteps int64
 }
 
 // A finding is the outcome of a search, on the node where it was first run.
@@ -56,7 +60,7 @@ type searchKey digest.Sum
 
 // find returns an error if the allocator does, or if the search has yet to end or has been given up.
 func (s *searcher) find(devices *nodeDevices) (*finding, error) {
-	one := &search{demand: s.demand, devices: devices, compiled: s.compiled}
+	one := &search{demand: s.demand, devices: devices, cache: s.cache}
 	key := digest.NewBuilder(128)
 	key.Digest(s.shape)
 	key.Digest(devices.layout)
@@ -65,6 +69,7 @@ func (s *searcher) find(devices *nodeDevices) (*finding, error) {
 		p := s.prospectOf(pool)
 		key.Digest(p.key)
 		one.selections = append(one.selections, p.selections...)
+		one.selectorSteps += p.selectorSteps
 		failure = errors.Join(failure, p.err)
 	}
 	if failure != nil {
@@ -95,11 +100,15 @@ func (s *searcher) prospectOf(pool *pool) *prospect {
 	for i := range pool.slices {
 		slice := &pool.slices[i]
 		for _, r := range s.requests {
-			selection, err := s.compiled.selectionOf(s.view, r.selectors, slice)
+			selection, err := selectionOf(s.view, s.cache, r.selectors, slice)
 			p.err = errors.Join(p.err, err) // and go on, so that all that is to be worked out is found at once
 			p.selections = append(p.selections, selection)
 			selection.addTo(&key)
+			if selection != nil {
+				p.selectorSteps += selection.steps
+			}
 		}
+		p.selectorSteps -= usualSelectorSteps * int64(len(slice.devices))
 		for j := range slice.devices {
 			slice.devices[j].addUse(&key, s.requests)
 			for _, name := range s.compared {
@@ -109,22 +118,24 @@ func (s *searcher) prospectOf(pool *pool) *prospect {
 			}
 		}
 	}
+	p.selectorSteps = max(0, p.selectorSteps) / usualCost * usualCost // rounded, so that it seldom keeps nodes apart
+	key.Int(p.selectorSteps)
 	p.key = key.Sum()
 	s.prospects[pool] = p
 	return p
 }
 
-// The allocator takes setUpSteps to read a node's slices, and then trySteps for each device
-// that it tries, besides a step for each two that it looks over on the way.
-const setUpSteps, trySteps = 200, 12
+const (
+	// setUpSteps is what the allocator takes to read a node's slices.
+	setUpSteps = 200
+	// trySteps is what it takes to try one device. Looking over the others adds half a step for each.
+	trySteps = 12
+	// usualSelectorSteps, for each device, are not charged: the allocator mostly stops long before the last device.
+	usualSelectorSteps = 150
+)
 
 func (s *search) run(steps *algorithm.Steps) *finding {
-	for _, selection := range s.selections {
-		if selection != nil && !steps.Take(selection.steps) {
-			return nil
-		}
-	}
-	if !steps.Take(setUpSteps) {
+	if !steps.Take(setUpSteps + s.selectorSteps) {
 		return nil
 	}
 	ids := s.devices.ids()
@@ -162,7 +173,7 @@ func (s *search) allocate(ctx context.Context) ([]resourcev1.AllocationResult, e
 	for slice := range s.devices.slices() {
 		published = append(published, slice.forAllocator())
 	}
-	allocator, err := structured.NewAllocator(ctx, features(), inUse, s.demand.classes, published, s.compiled.whole)
+	allocator, err := structured.NewAllocator(ctx, features(), inUse, s.demand.classes, published, s.cache)
 	if err != nil {
 		return nil, err
 	}

@@ -143,7 +143,7 @@ func onlyOn(pod PodBuilder, node string) PodBuilder {
 // backlogs places a pod, and counts how often slow work was left to do outside the lock.
 func backlogs(t *testing.T, c *algorithm.Cluster, pod PodBuilder) (placement algorithm.Placement, advances int) {
 	t.Helper()
-	ctx := algorithm.OnBacklog(t.Context(), func(b *algorithm.Backlog) error {
+	ctx := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
 		for more := true; more; advances++ {
 			c.Size() // which takes the lock
 			more = b.Advance()
@@ -219,5 +219,19 @@ func TestASlowSelectorIsEvaluatedOutsideTheLock(t *testing.T) {
 	placement, advances := backlogs(t, Cluster(Node("a"), GPUs(), Devices("a", 1), slow), Pod("p").Uses("c"))
 	if placement.Node != "a" || advances == 0 {
 		t.Errorf("got %+v after %d turns outside the lock", placement, advances)
+	}
+}
+
+func TestASearchIsChargedForSelectorsThatAreSlowOnlyTogether(t *testing.T) {
+	many := DeviceClaim("c", 1).With(func(c *claim) {
+		c.Spec.Devices.Requests[0].Exactly.Selectors = slices.Repeat(DeviceSelector("size(%s) == 0"), 32)
+	})
+	c, rounds := Cluster(Node("a"), GPUs(), Devices("a", 128), many), 0
+	ctx := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
+		rounds++
+		return b.Finish(t.Context())
+	})
+	if placement := Must(c.Place(ctx, profile(), Pod("p").Uses("c").Build(), 0)); placement.Node != "a" || rounds != 2 {
+		t.Errorf("got %+v after %d backlogs; want one for the selectors, and one for the search", placement, rounds)
 	}
 }

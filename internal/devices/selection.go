@@ -5,7 +5,6 @@ import (
 
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/digest"
@@ -17,8 +16,7 @@ import (
 // A selection is what one request's selectors make of a slice's devices. Nil selects them all.
 type selection struct {
 	matches []match // by device
-	// steps are those of the evaluations that were slow, which the allocator will take again.
-	steps int64
+	steps   int64   // which the allocator may take again
 }
 
 func (s *selection) of(device int) match {
@@ -31,7 +29,6 @@ func (s *selection) of(device int) match {
 func (s *selection) addTo(key *digest.Builder) {
 	key.Bool(s != nil)
 	if s != nil {
-		key.Int(s.steps)
 		key.String(string(s.matches))
 	}
 }
@@ -45,32 +42,29 @@ const (
 )
 
 const (
-	// evaluationSteps is what it takes to evaluate any selector, and quickCost is the most that a usual one adds.
-	evaluationSteps, quickCost = 30, 1000
+	// evaluationSteps is what it takes to evaluate any selector, and usualCost is the most that a usual one adds.
+	evaluationSteps, usualCost = 30, 1000
+	// Compiling a selector takes compileSteps, and characterSteps for each of its characters.
+	compileSteps, characterSteps = 2000, 4
 )
-
-// compiled keeps device selectors. It is safe for concurrent use.
-type compiled struct {
-	// whole is what the allocator uses. An evaluation cannot be paused, so each is first
-	// tried with a program from quick, which gives up at quickCost.
-	whole *cel.Cache
-	quick *lru.Cache
-}
 
 func celFeatures() cel.Features { return cel.Features{EnableConsumableCapacity: true} }
 
-func newCompiled() *compiled {
-	const size = 256
-	return &compiled{cel.NewCache(size, celFeatures()), lru.New(size)}
-}
+// A selector is a compiled expression. An evaluation cannot be paused, so each is first
+// tried with the program capped, which gives up at usualCost.
+type selector struct{ capped, whole cel.CompilationResult }
 
-func (c *compiled) quickProgram(expression string) cel.CompilationResult {
-	if program, ok := c.quick.Get(expression); ok {
-		return program.(cel.CompilationResult)
-	}
-	program := cel.GetCompiler(celFeatures()).CompileCELExpression(expression, cel.Options{CostLimit: new(uint64(quickCost)), DisableCostEstimation: true})
-	c.quick.Add(expression, program)
-	return program
+type selectorKey string
+
+// compile also leaves the expression in the cache that the allocator uses.
+func compile(v *algorithm.View, cache *cel.Cache, expression string) (*selector, error) {
+	return algorithm.Compute(v, selectorKey(expression), func(steps *algorithm.Steps) *selector {
+		if !steps.Take(compileSteps + characterSteps*int64(len(expression))) {
+			return nil
+		}
+		options := cel.Options{CostLimit: new(uint64(usualCost)), DisableCostEstimation: true}
+		return &selector{cel.GetCompiler(celFeatures()).CompileCELExpression(expression, options), cache.GetOrCompile(expression)}
+	})
 }
 
 // selectors are those of one request, after those of its class.
@@ -98,39 +92,43 @@ func newSelectors(lists ...[]resourcev1.DeviceSelector) (s selectors) {
 type selectionKey struct{ selectors, devices digest.Sum }
 
 // selectionOf returns nil if there are no selectors, so that every device is selected.
-func (c *compiled) selectionOf(v *algorithm.View, by selectors, s *slice) (*selection, error) {
+func selectionOf(v *algorithm.View, cache *cel.Cache, by selectors, s *slice) (_ *selection, err error) {
 	if by.expressions == nil {
 		return nil, nil
 	}
+	chain := make([]*selector, len(by.expressions))
+	for i, expression := range by.expressions {
+		if chain[i], err = compile(v, cache, expression); err != nil {
+			return nil, err
+		}
+	}
 	return algorithm.Compute(v, selectionKey{by.digest, s.selectable}, func(steps *algorithm.Steps) *selection {
 		out := &selection{matches: make([]match, len(s.Spec.Devices))}
+		take := func(n int64) bool {
+			out.steps += n
+			return steps.Take(n)
+		}
 		for i, d := range s.Spec.Devices {
 			device := cel.Device{Driver: s.Spec.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity}
 			out.matches[i] = selected
-			for j := 0; j < len(by.expressions) && out.matches[i] == selected; j++ {
-				if !steps.Take(evaluationSteps) {
+			for j := 0; j < len(chain) && out.matches[i] == selected; j++ {
+				if !take(evaluationSteps) {
 					return nil
 				}
-				m, slowSteps := c.evaluate(by.expressions[j], device, steps)
-				out.matches[i] = m
-				out.steps += slowSteps
+				out.matches[i] = chain[j].match(device, take)
 			}
 		}
 		return out
 	})
 }
 
-func (c *compiled) evaluate(expression string, device cel.Device, steps *algorithm.Steps) (_ match, slowSteps int64) {
-	m, cost := evaluate(c.quickProgram(expression), device)
-	if cost > quickCost {
-		if !steps.Take(algorithm.QuickSteps) { // so that what follows is never under the lock
-			return faulty, 0
-		}
-		m, cost = evaluate(c.whole.GetOrCompile(expression), device)
-		slowSteps = algorithm.QuickSteps + cost
+func (s *selector) match(device cel.Device, take func(steps int64) bool) match {
+	m, cost := evaluate(s.capped, device)
+	if cost > usualCost && take(algorithm.QuickSteps) { // which is refused under the lock
+		m, cost = evaluate(s.whole, device)
 	}
-	steps.Take(cost)
-	return m, slowSteps
+	take(cost)
+	return m
 }
 
 func evaluate(program cel.CompilationResult, device cel.Device) (m match, cost int64) {

@@ -35,9 +35,9 @@ type Writer struct {
 func (w Writer) Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error {
 	var extended *resourcev1.ResourceClaim
 	for wanted := range claimsAmong(reserved) {
-		latest, err := w.addFinalizer(ctx, wanted)
+		latest, err := w.createOrProtect(ctx, wanted)
 		if err == nil {
-			err = w.change(ctx, wanted, latest, allocateFor(ctx, pod))
+			err = w.apply(ctx, wanted, latest, allocateFor(pod))
 		}
 		if err != nil {
 			return fmt.Errorf("cannot write the resourceclaim %s: %w", wanted.Name, err)
@@ -59,9 +59,9 @@ func isSame(claim, wanted *resourcev1.ResourceClaim) bool {
 	return claim.UID == wanted.UID
 }
 
-// addFinalizer is the first write to a claim, and creates one that is new. Its reply saves
+// createOrProtect creates a claim that is new, and adds the finalizer to any other. Its reply saves
 // reading the claim. It returns nil if there was nothing to write, or another write came first.
-func (w Writer) addFinalizer(ctx context.Context, wanted *resourcev1.ResourceClaim) (latest *resourcev1.ResourceClaim, err error) {
+func (w Writer) createOrProtect(ctx context.Context, wanted *resourcev1.ResourceClaim) (latest *resourcev1.ResourceClaim, err error) {
 	if slices.Contains(wanted.Finalizers, resourcev1.Finalizer) {
 		return nil, nil
 	}
@@ -78,8 +78,8 @@ func (w Writer) addFinalizer(ctx context.Context, wanted *resourcev1.ResourceCla
 	return latest, err
 }
 
-func allocateFor(ctx context.Context, pod *v1.Pod) change {
-	return func(client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (_ *resourcev1.ResourceClaim, err error) {
+func allocateFor(pod *v1.Pod) change {
+	return func(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (_ *resourcev1.ResourceClaim, err error) {
 		switch allocation := claim.Status.Allocation; {
 		case !isSame(claim, wanted) || claim.DeletionTimestamp != nil:
 			return nil, binding.Refusal(errors.New("it was deleted"))
@@ -135,14 +135,14 @@ func (w Writer) tellKubelet(ctx context.Context, pod *v1.Pod, claim *resourcev1.
 
 // Reread only tells the cluster what the server has.
 func (w Writer) Reread(ctx context.Context, reserved []metav1.Object) error {
-	return w.eachThere(ctx, reserved, func(_ resourceclient.ResourceClaimInterface, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+	return w.eachThere(ctx, reserved, func(_ context.Context, _ resourceclient.ResourceClaimInterface, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
 		return claim, nil
 	})
 }
 
 // Unreserve takes the pod off those claims. Their allocations stay, but a claim that was made for extended resources is deleted.
 func (w Writer) Unreserve(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error {
-	return w.eachThere(ctx, reserved, func(client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+	return w.eachThere(ctx, reserved, func(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
 		if isExtended(wanted) {
 			return remove(ctx, client, wanted, claim)
 		}
@@ -164,16 +164,15 @@ func remove(ctx context.Context, client resourceclient.ResourceClaimInterface, w
 	if err != nil {
 		return nil, err
 	}
-	return claim, client.Delete(ctx, claim.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &claim.UID}})
+	return claim, client.Delete(ctx, claim.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &claim.UID, ResourceVersion: &claim.ResourceVersion}})
 }
 
 // Reset stores the claims among a rejection's resets, unless they have changed since.
+// One that was made for extended resources is deleted.
 func (w Writer) Reset(ctx context.Context, resets []metav1.Object) (err error) {
 	for claim := range claimsAmong(resets) {
 		if isExtended(claim) {
-			err = w.eachThere(ctx, []metav1.Object{claim}, func(client resourceclient.ResourceClaimInterface, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
-				return remove(ctx, client, wanted, latest)
-			})
+			err = w.eachThere(ctx, []metav1.Object{claim}, remove)
 		} else {
 			_, err = w.Client.ResourceV1().ResourceClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
 		}
@@ -195,20 +194,20 @@ func claimsAmong(objects []metav1.Object) iter.Seq[*resourcev1.ResourceClaim] {
 }
 
 // A change writes the latest version of a claim, and returns what the server then has.
-type change func(client resourceclient.ResourceClaimInterface, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error)
+type change func(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error)
 
 // eachThere changes each claim among the objects that still exists.
 func (w Writer) eachThere(ctx context.Context, objects []metav1.Object, change change) error {
 	for wanted := range claimsAmong(objects) {
-		if err := w.change(ctx, wanted, nil, change); err != nil && !apierrors.IsNotFound(err) {
+		if err := w.apply(ctx, wanted, nil, change); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot write the resourceclaim %s: %w", wanted.Name, err)
 		}
 	}
 	return nil
 }
 
-// change reads the claim first, unless it is given the latest version, and again after a conflict.
-func (w Writer) change(ctx context.Context, wanted, latest *resourcev1.ResourceClaim, change change) error {
+// apply reads the claim first, unless it is given the latest version, and again after a conflict.
+func (w Writer) apply(ctx context.Context, wanted, latest *resourcev1.ResourceClaim, change change) error {
 	client := w.Client.ResourceV1().ResourceClaims(wanted.Namespace)
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		claim := latest
@@ -219,7 +218,7 @@ func (w Writer) change(ctx context.Context, wanted, latest *resourcev1.ResourceC
 			}
 		}
 		w.Cluster.Refresh(claim)
-		if claim, err = change(client, wanted, claim.DeepCopy()); err == nil {
+		if claim, err = change(ctx, client, wanted, claim.DeepCopy()); err == nil {
 			w.Cluster.Refresh(claim)
 		}
 		return err

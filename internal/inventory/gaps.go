@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/kinds"
 )
 
@@ -164,7 +165,7 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
 	}
-	if requested, provided := inv.extendedResourcesOf(pod); provided {
+	if requested := devices.RequestsExtended(pod); requested && inv.needsDeviceClass(pod) {
 		needs(kinds.Devices, "resourceclaims", inv.claimless)
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 	} else if requested && !Lacks[*resourcev1.ResourceSlice](inv) {
@@ -178,17 +179,12 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 	}
 }
 
-// extendedResourcesOf reports whether the pod requests any, and whether a DeviceClass provides one of those.
-func (inv *Inventory) extendedResourcesOf(pod *v1.Pod) (requested, provided bool) {
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for name := range c.Resources.Requests {
-			if strings.Contains(string(name), "/") {
-				requested = true
-				inv.Cluster.Look(func(v *algorithm.View) { provided = provided || v.DeviceClassFor(name) != nil })
-			}
-		}
-	}
-	return requested, provided
+// needsDeviceClass reports whether a DeviceClass provides some extended resource that the pod requests.
+func (inv *Inventory) needsDeviceClass(pod *v1.Pod) (needs bool) {
+	inv.Cluster.Look(func(v *algorithm.View) {
+		needs = slices.ContainsFunc(algorithm.NewPod(pod).Requests, func(r algorithm.Request) bool { return v.DeviceClassFor(r.Name) != nil })
+	})
+	return needs
 }
 
 // selectsNamespacesByLabel overlooks the label that has a namespace's name, which needs no object.

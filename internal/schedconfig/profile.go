@@ -63,6 +63,11 @@ func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfi
 		claims.KeepAllocations = true
 		r.filters[dynamicResources] = []algorithm.Predicate{claims}
 	}
+	if !running[filter].has(dynamicResources) {
+		resources := r.filters[nodeResourcesFit][0].(predicates.Resources)
+		resources.PluginsOnly = true
+		r.filters[nodeResourcesFit][0] = resources
+	}
 	profile := &algorithm.Profile{ReplicasAlike: true, Preemption: r.preemption}
 	profile.Preemption.Disabled = !running[postFilter].has(defaultPreemption)
 	add := func(name string, rules ...algorithm.Predicate) {

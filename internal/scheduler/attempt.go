@@ -18,6 +18,7 @@ type attempt struct {
 	profile *algorithm.Profile
 	began   time.Time
 	seed    uint64
+	last    *algorithm.Backlog   // whose results it can use
 	known   *algorithm.Rejection // that of a like pod, which saves judging this one
 }
 
@@ -58,10 +59,10 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 		}
 		s.move(e, judging)
 		e.edited, e.profile = false, s.profileOf(e.pod)
-		if e.slow.rounds == 0 {
+		if e.slow.last == nil {
 			e.attempts, e.attempted, e.slow.seed = e.attempts+1, now, rand.Uint64()
 		}
-		return attempt{entry: e, pod: e.judged(), profile: e.profile, began: now, seed: e.slow.seed, known: s.knownRejection(e)}, wakeAt
+		return attempt{entry: e, pod: e.judged(), profile: e.profile, began: now, seed: e.slow.seed, last: e.slow.last, known: s.knownRejection(e)}, wakeAt
 	}
 	return attempt{}, wakeAt
 }
@@ -74,6 +75,12 @@ type judgement struct {
 	preemption algorithm.Preemption
 	err        error
 	backlog    *algorithm.Backlog // if set, there is no answer until it has been worked off
+}
+
+// isUndecided reports whether the pod was rejected for want of an answer, and has nothing else to wait for.
+func (j judgement) isUndecided(e *entry) bool {
+	awaitsVictims := j.preemption.Wait && e.nominated != ""
+	return j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil && !awaitsVictims
 }
 
 func (s *Scheduler) attempt(r *run, a attempt) {
@@ -89,9 +96,9 @@ func (s *Scheduler) attempt(r *run, a attempt) {
 }
 
 func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
-	ctx = algorithm.OnBacklog(ctx, func(backlog *algorithm.Backlog) error {
+	ctx = algorithm.OnBacklog(ctx, a.last, func(backlog *algorithm.Backlog) error {
 		j.backlog = backlog
-		return algorithm.ErrUnsettled
+		return errSentToLane
 	})
 	j.Placement, j.err = s.cluster.Place(ctx, a.profile, a.pod, a.seed)
 	if j.backlog != nil {
@@ -120,18 +127,18 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 	if e.waived = j.Waived; e.turn.woken {
 		s.parking.charge(s.config.Clock.Since(a.began))
 	}
-	if j.backlog != nil && e.state == judging && e.slow.rounds < algorithm.MaxRounds {
+	if j.backlog != nil && e.state == judging {
 		s.sendToLane(e, j.backlog)
 		return false
 	}
-	e.slow.rounds, s.lane.lastDecision = 0, a.began
+	e.slow.last, s.lane.lastDecision = nil, a.began
 	switch {
 	case e.state != judging: // it was dropped meanwhile, or an eviction for it failed
 	case j.err != nil:
 		s.fail(e, backingOff, j.err)
 	case j.Rejection != nil && e.edited:
 		s.enqueue(e)
-	case j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil:
+	case j.isUndecided(e):
 		s.fail(e, backingOff, errors.New(j.Rejection.Message)) // Unschedulable would have an autoscaler add a node
 	case j.Rejection != nil:
 		s.preempt(r, e, j.preemption)

@@ -20,6 +20,7 @@ const (
 	computing        // waits for a rule's slow work, and will then be judged again
 	parked           // fits nowhere, and waits for a change
 	held             // is like parked, but has not been told so: its claims are not ready
+	resetting        // is like parked, but must not be judged until its claims have been reset
 	backingOff       // met an error, and waits to be read again
 
 	// In these states the pod holds room on a node.
@@ -51,7 +52,7 @@ type entry struct {
 
 	nominated      string // where room is kept for it, if anywhere
 	ownsNomination bool   // the scheduler has set that, so the pod's status may be out of date
-	awaitsClaims   bool   // on its node, which its status is to say
+	awaitsClaims   bool   // it is waiting for its volumes or devices, so its status names its node
 	preparation    *preparation
 	reserved       []metav1.Object // by its last preparation, until that is undone
 

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/bits"
 	"slices"
 	"time"
@@ -22,6 +23,8 @@ const (
 	// firstShare is how often a backlog is advanced before newer ones go ahead of it.
 	firstShare = 8
 )
+
+var errSentToLane = errors.New("the pod has slow work to wait for")
 
 // The lane works off the backlogs of the pods for which some rule is slow, such as a
 // long search for devices. It has one goroutine, and the loop goes on without those pods.
@@ -43,8 +46,8 @@ func (w waitingWork) isWanted() bool { return w.entry.slow.backlog == w.backlog 
 // slowWork is a pod's record in the lane.
 type slowWork struct {
 	backlog  *algorithm.Backlog // while it is computing
-	rounds   int                // backlogs in this attempt
-	seed     uint64             // of this attempt, which each round must keep to or it would try other nodes
+	last     *algorithm.Backlog // the latest, until the attempt is decided
+	seed     uint64             // of this attempt, so that it tries the same nodes after each backlog
 	advances uint               // in all its attempts
 }
 
@@ -54,8 +57,7 @@ func (w waitingWork) level() int { return bits.Len(w.entry.slow.advances / first
 
 func (s *Scheduler) sendToLane(e *entry, backlog *algorithm.Backlog) {
 	s.move(e, computing)
-	e.slow.backlog = backlog
-	e.slow.rounds++
+	e.slow.backlog, e.slow.last = backlog, backlog
 	s.lane.waiting = append(s.lane.waiting, waitingWork{e, backlog})
 	if now := s.config.Clock.Now(); e.slow.advances == 0 && now.Sub(s.lane.holdBegan) >= holdEvery {
 		s.lane.holdBegan = now

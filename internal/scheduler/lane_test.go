@@ -93,3 +93,21 @@ func TestAPodThatNeedsWhatBerthLacksIsNotCalledUnschedulable(t *testing.T) {
 		api.want("p", v1.PodReasonSchedulerError+": 0/1 nodes are available: berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it.")
 	})
 }
+
+func TestAPodThatAwaitsItsVictimsKeepsItsNominationWhenAnotherNodeIsUndecided(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onJudge = func(int) (algorithm.Filter, error) {
+			return algorithm.Filter{
+				Check: func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(n.Name == "a") },
+				Why: func(*algorithm.Node, algorithm.Verdict) []algorithm.Reason {
+					return []algorithm.Reason{{Undecided: true}}
+				},
+			}, nil
+		}
+		api.start(Node("a"), whole("victim").On("a"), whole("urgent").Priority(1))
+		api.pass(time.Second)
+		api.create(Node("undecided"))
+		api.pass(5 * time.Second)
+		equal(t, "nomination", api.pod("urgent").Status.NominatedNodeName, "a")
+	})
+}

@@ -48,7 +48,7 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 	if !r.Until.IsZero() && r.Until.Before(p.deadline) {
 		p.deadline = r.Until
 	}
-	if e.profile.ReplicasAlike && len(e.profile.Extenders) == 0 && e.nominated == "" && r.Resets == nil {
+	if e.profile.ReplicasAlike && len(e.profile.Extenders) == 0 && e.nominated == "" && r.Resets == nil && !hasOwnClaim(s.cluster, e.pod) {
 		p.rejections[e.like()] = r
 	}
 	s.queue.sendToBack(e)
@@ -100,7 +100,7 @@ func (s *Scheduler) wake(e *entry) {
 // knownRejection returns a like pod's rejection, if that can stand for this pod.
 // After a change it still can for a woken pod, which the next batch will judge again.
 func (s *Scheduler) knownRejection(e *entry) *algorithm.Rejection {
-	if p := &s.parking; len(p.rejections) > 0 && e.nominated == "" && (e.turn.woken || !p.changed) {
+	if p := &s.parking; len(p.rejections) > 0 && e.nominated == "" && (e.turn.woken || !p.changed) && !hasOwnClaim(s.cluster, e.pod) {
 		return p.rejections[e.like()]
 	}
 	return nil

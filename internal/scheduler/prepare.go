@@ -19,7 +19,8 @@ import (
 const (
 	// landingLimit is how long after it failed a write may still land: an API server's own timeout.
 	landingLimit = time.Minute
-	turnLimit    = time.Second
+	// slotLimit is how long a write of claims counts against claimWriters.
+	slotLimit = time.Second
 	// The cluster is looked at after firstLook, and then ever less often.
 	firstLook, lastLook = 5 * time.Millisecond, time.Second
 )
@@ -65,7 +66,7 @@ func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 // waiting for it. It reports whether one may still land.
 func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *preparation) (inDoubt bool, err error) {
 	for wait := s.config.InitialBackoff; ; wait = min(2*wait, s.config.MaxBackoff) {
-		done, ok := s.awaitTurnToWrite(wanted)
+		done, ok := s.awaitWriteSlot(wanted)
 		if !ok {
 			return inDoubt, wanted.Err()
 		}
@@ -75,10 +76,9 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 			return inDoubt && err != nil, err
 		}
 		s.config.Log.Warn("Could not write the pod's claims", "pod", e.id.String(), "retryIn", wait, "err", err)
+		s.announceWait(e, p)
 		s.mu.Lock()
 		if e.preparation == p {
-			e.awaitsClaims = true
-			s.statuses.Add(e.id)
 			s.tell(e, errorStatus(err))
 		}
 		s.mu.Unlock()
@@ -88,16 +88,16 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 	}
 }
 
-// awaitTurnToWrite keeps a burst of pods from sending all their writes at once. A write
-// that takes longer than turnLimit no longer counts, so stuck ones hold up no others.
-func (s *Scheduler) awaitTurnToWrite(ctx context.Context) (done func(), ok bool) {
+// awaitWriteSlot keeps a burst of pods from sending all their writes at once. A write
+// that takes longer than slotLimit no longer counts, so stuck ones hold up no others.
+func (s *Scheduler) awaitWriteSlot(ctx context.Context) (done func(), ok bool) {
 	select {
 	case s.claimWrites <- struct{}{}:
 	case <-ctx.Done():
 		return nil, false
 	}
 	end := func() { <-s.claimWrites }
-	overdue := time.AfterFunc(turnLimit, end)
+	overdue := time.AfterFunc(slotLimit, end)
 	return func() {
 		if overdue.Stop() {
 			end()
@@ -180,13 +180,20 @@ func (s *Scheduler) afterPreparing(e *entry, p *preparation, err error) bool {
 }
 
 // startReset writes the objects of a rejection. The watch will report that, and so wake the pod.
+// Were it judged meanwhile, it could be bound with the very claim that is being taken from it.
 func (s *Scheduler) startReset(r *run, e *entry, resets []metav1.Object) {
+	s.move(e, resetting)
 	r.tasks.Go(func() {
 		err := call(r.open, func(ctx context.Context) error { return s.config.API.Reset(ctx, resets) })
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if err != nil && !apierrors.IsConflict(err) && r.open.Err() == nil && e.state == parked {
+		switch {
+		case e.state != resetting || r.open.Err() != nil:
+		case err != nil && !apierrors.IsConflict(err):
 			s.fail(e, backingOff, err)
+		default:
+			s.move(e, parked)
+			s.noteChange() // in case the watch was first
 		}
 	})
 }

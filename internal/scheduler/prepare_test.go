@@ -181,3 +181,16 @@ func TestAPodThatNeedNotWaitIsNotNominated(t *testing.T) {
 		equal(t, "patches", api.seen().patches, 0)
 	})
 }
+
+func TestAPodWithAClaimLeftFromAnEarlierAttemptDoesNotShareAReplicasRejection(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.profile().ReplicasAlike = true
+		replica := Pod("").Requests("example.com/gpu=1")
+		api.create(Node("a"), Devices("a", 1), GPUs().With(func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = new("example.com/gpu") }),
+			replica.Named("first"), replica.Named("second"))
+		left := Must(api.s.cluster.Place(t.Context(), api.profile(), api.pod("second"), 0)).Reserved[0]
+		api.start(Plain(left))
+		api.pass(time.Second)
+		equal(t, "bindings", len(api.seen().binds), 1)
+	})
+}

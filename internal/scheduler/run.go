@@ -73,10 +73,10 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	return settled
 }
 
-// serveEventsAfterClaims writes each event only once the claims that were waiting have had their turns.
+// serveEventsAfterClaims writes each event only once the claims that were waiting have been sent.
 func (s *Scheduler) serveEventsAfterClaims(r *run) {
 	for r.open.Err() == nil {
-		if done, ok := s.awaitTurnToWrite(r.open); ok {
+		if done, ok := s.awaitWriteSlot(r.open); ok {
 			done()
 			s.events.ServeOne(r.open, r.work)
 		}

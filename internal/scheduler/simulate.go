@@ -74,7 +74,7 @@ func (s Simulation) Run(ctx context.Context, pods []*v1.Pod) (placed, pending []
 // attemptOnce lets one refusal stand for all like pods, until something changes.
 func (s Simulation) attemptOnce(ctx context.Context, e *entry, refused map[Likeness]string) Outcome {
 	profile := s.ProfileOf(e.pod)
-	isPlain := profile.ReplicasAlike && profile.Extenders == nil && e.nominated == "" && e.pod.DeletionTimestamp == nil
+	isPlain := profile.ReplicasAlike && profile.Extenders == nil && e.nominated == "" && e.pod.DeletionTimestamp == nil && !hasOwnClaim(s.Cluster, e.pod)
 	if isPlain && len(refused) > 0 && refused[e.like()] != "" {
 		return Outcome{Pod: e.id, Message: refused[e.like()]}
 	}
