@@ -30,9 +30,13 @@ func TestExtendedResourcesAreAllocatedAsByKubeScheduler(t *testing.T) {
 		p.Spec.Containers = append(p.Spec.Containers, p.Spec.Containers[0])
 		p.Spec.Containers[1].Name = "second"
 	})
+	largerInit := wanting(1, "").Init("example.com/gpu=2").With(func(p *v1.Pod) {
+		init := &p.Spec.InitContainers[0].Resources
+		init.Limits = init.Requests
+	})
 	pods := []PodBuilder{
 		wanting(1, "kind=plugin"), wanting(1, "kind=plugin"), wanting(1, "kind=none"),
-		wanting(2, "").Priority(1), twoContainers, wanting(1, "").Uses("own"), wanting(2, ""), wanting(1, ""),
+		wanting(2, "").Priority(1), twoContainers, wanting(1, "").Uses("own"), largerInit, wanting(2, ""), wanting(1, ""),
 	}
 
 	run := func(name string, start func(*testing.T)) (fates []string) {
@@ -40,7 +44,7 @@ func TestExtendedResourcesAreAllocatedAsByKubeScheduler(t *testing.T) {
 			server.Create(t, Namespace(name, ""))
 			server.Create(t,
 				GPUs().With(func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = new("example.com/gpu") }),
-				Node("plugin").Labels("kind=plugin").Has("example.com/gpu=1"), Node("none").Labels("kind=none"), Node("dra"), Devices("dra", 7),
+				Node("plugin").Labels("kind=plugin").Has("example.com/gpu=1"), Node("none").Labels("kind=none"), Node("dra"), Devices("dra", 10),
 				DeviceClaim("own", 1).With(func(c *resourcev1.ResourceClaim) { c.Namespace = name }))
 			start(t)
 			for i, pod := range pods {

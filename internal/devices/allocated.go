@@ -48,7 +48,7 @@ func (a *allocatedClaim) serves(n *algorithm.Node, extended []extendedResource) 
 	if a.unusable || a.nodes != nil && !a.nodes.Match(n.Node) {
 		return false
 	}
-	return !a.isExtended || a.resources != nil && slices.EqualFunc(a.resources, extended, func(name v1.ResourceName, r extendedResource) bool { return name == r.name })
+	return !a.isExtended || a.resources != nil && slices.EqualFunc(a.resources, extended, func(name v1.ResourceName, r extendedResource) bool { return name == r.Name })
 }
 
 // addTo adds all that serves depends on.

@@ -23,12 +23,13 @@ import (
 
 // An extendedResource is one that a pod requests and a DeviceClass provides.
 type extendedResource struct {
-	name     v1.ResourceName
+	algorithm.Request
+	class    string
 	requests []resourcev1.DeviceRequest
 }
 
 func (r extendedResource) needsClaimOn(n *algorithm.Node) bool {
-	amount := n.Status.Allocatable[r.name]
+	amount := n.Status.Allocatable[r.Name]
 	return amount.IsZero()
 }
 
@@ -49,8 +50,8 @@ func RequestsExtended(pod *v1.Pod) bool {
 func extendedResourcesOf(p *algorithm.Pod, v *algorithm.View) (resources []extendedResource) {
 	for _, r := range p.Requests {
 		if class := v.DeviceClassFor(r.Name); class != nil {
-			requests, _ := requestsFor(p.Pod, r.Name, class.Name)
-			resources = append(resources, extendedResource{r.Name, requests})
+			requests, _ := requestsFor(p.Pod, r.Name, class.Name, v.Release() == 0 || v.Release() >= borrowingSince)
+			resources = append(resources, extendedResource{r, class.Name, requests})
 		}
 	}
 	return resources
@@ -75,10 +76,13 @@ func needsFor(pod *v1.Pod, resource v1.ResourceName) (needs []containerNeed) {
 	return needs
 }
 
-// requestsFor gives each long-running container a request of its own. An init container
-// borrows the devices of those that start after it has ended. Where that is not enough,
+// borrowingSince is the release from which a pod's status can give a container several requests for one resource.
+const borrowingSince = 35
+
+// requestsFor gives each container a request of its own. With borrowing, an init container instead
+// uses the devices of the long-running ones that start after it has ended. Where that is not enough,
 // all the init containers share one more request, which is for the most that any of them lacks.
-func requestsFor(pod *v1.Pod, resource v1.ResourceName, class string) (requests []resourcev1.DeviceRequest, uses []v1.ContainerExtendedResourceRequest) {
+func requestsFor(pod *v1.Pod, resource v1.ResourceName, class string, borrowing bool) (requests []resourcev1.DeviceRequest, uses []v1.ContainerExtendedResourceRequest) {
 	addRequest := func(need containerNeed) {
 		requests = append(requests, resourcev1.DeviceRequest{Name: need.request, Exactly: &resourcev1.ExactDeviceRequest{
 			DeviceClassName: class, AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: need.count,
@@ -91,7 +95,7 @@ func requestsFor(pod *v1.Pod, resource v1.ResourceName, class string) (requests 
 	needs := needsFor(pod, resource)
 	var lacking []containerNeed // with what they lack as their counts
 	for i, need := range needs {
-		if !need.runsToEnd {
+		if !need.runsToEnd || !borrowing {
 			addRequest(need)
 			addUse(need, need)
 			continue
@@ -154,10 +158,17 @@ func ExtendedClaimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.Reso
 // extendedStatus returns what the kubelet must be told of a claim from [newExtendedClaim].
 func extendedStatus(pod *v1.Pod, claim *resourcev1.ResourceClaim) *v1.PodExtendedResourceClaimStatus {
 	status := &v1.PodExtendedResourceClaimStatus{ResourceClaimName: claim.Name}
+	isMissing := func(wanted resourcev1.DeviceRequest) bool {
+		return !slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourcev1.DeviceRequest) bool {
+			return r.Name == wanted.Name && r.Exactly.Count == wanted.Exactly.Count
+		})
+	}
 	for _, r := range algorithm.NewPod(pod).Requests {
-		requests, uses := requestsFor(pod, r.Name, "")
-		if requests != nil && slices.ContainsFunc(claim.Spec.Devices.Requests, func(has resourcev1.DeviceRequest) bool { return has.Name == requests[0].Name }) {
-			status.RequestMappings = append(status.RequestMappings, uses...)
+		for _, borrowing := range [...]bool{false, true} { // the claim shows which way it was made, if it has the resource at all
+			if requests, uses := requestsFor(pod, r.Name, "", borrowing); !slices.ContainsFunc(requests, isMissing) {
+				status.RequestMappings = append(status.RequestMappings, uses...)
+				break
+			}
 		}
 	}
 	return status

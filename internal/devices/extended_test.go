@@ -45,7 +45,7 @@ func TestInitContainersBorrowTheDevicesOfLaterContainers(t *testing.T) {
 			pod.Spec.InitContainers[i].Name = fmt.Sprint(i)
 		}
 		pod.Spec.Containers[0].Name = fmt.Sprint(len(pod.Spec.InitContainers))
-		requests, uses := requestsFor(pod, gpu, "gpu")
+		requests, uses := requestsFor(pod, gpu, "gpu", true)
 		var got []string
 		var total int64
 		for _, r := range requests {
@@ -53,6 +53,10 @@ func TestInitContainersBorrowTheDevicesOfLaterContainers(t *testing.T) {
 		}
 		for _, use := range uses {
 			got = append(got, use.ContainerName+" "+use.RequestName)
+		}
+		status := extendedStatus(pod, &resourcev1.ResourceClaim{Spec: resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: requests}}})
+		if diff := cmp.Diff(uses, status.RequestMappings); diff != "" {
+			t.Errorf("%s: the kubelet is told otherwise:\n%s", name, diff)
 		}
 		if diff := cmp.Diff(tc.want, got); diff != "" || total != algorithm.NewPod(pod).Request(gpu) {
 			t.Errorf("%s: %d devices in all (-want +got):\n%s", name, total, diff)

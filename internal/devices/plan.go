@@ -47,11 +47,11 @@ func (p *plan) filter() algorithm.Filter {
 		a.addTo(&key)
 	}
 	for _, r := range p.extended {
-		key.String(string(r.name))
+		key.String(string(r.Name))
 		key.Digest(p.searcherWith([]extendedResource{r}).key)
 	}
 	return algorithm.Filter{
-		Check: p.check, Why: why, Reads: algorithm.NodeObject(key.Sum()).AndObjects(),
+		Check: p.check, Why: p.why, Reads: algorithm.NodeObject(key.Sum()).AndObjects(),
 		Reserve: p.reserve, Reset: p.deallocateOne,
 	}
 }
@@ -78,11 +78,16 @@ func (p *plan) check(n *algorithm.Node) algorithm.Verdict {
 	return verdict
 }
 
-func why(_ *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
+func (p *plan) why(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
 	reason := algorithm.Reason{Unresolvable: true}
 	switch verdict {
 	case noDevices:
 		reason.Text = "cannot allocate all claims"
+		var needs []string
+		for _, r := range p.extendedOn(n) {
+			needs = append(needs, fmt.Sprintf("needs %d %s, as free devices of the class %s", r.Amount, r.Name, r.class))
+		}
+		reason.Detail = strings.Join(needs, "; ")
 	case gaveUp:
 		reason.Text, reason.Undecided = "node(s) took too many steps to search for devices", true
 		reason.Detail = "ask for fewer devices, or narrow the choice with simpler selectors"
@@ -113,7 +118,7 @@ func (p *plan) searcherFor(extended []extendedResource) *searcher {
 func (p *plan) searcherWith(extended []extendedResource) *searcher {
 	var list []string
 	for _, r := range extended {
-		list = append(list, string(r.name))
+		list = append(list, string(r.Name))
 	}
 	names := strings.Join(list, " ")
 	if p.searchers[names] == nil {

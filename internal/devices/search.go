@@ -128,8 +128,9 @@ func (s *searcher) prospectOf(pool *pool) *prospect {
 const (
 	// setUpSteps is what the allocator takes to read a node's slices.
 	setUpSteps = 200
-	// trySteps is what it takes to try one device. Looking over the others adds half a step for each.
-	trySteps = 12
+	// trySteps is what it takes to try one device. It looks over the others on the way,
+	// which adds lookSteps for each, up to a slice's worth.
+	trySteps, lookSteps = 12, 2
 	// usualSelectorSteps, for each device, are not charged: the allocator mostly stops long before the last device.
 	usualSelectorSteps = 150
 )
@@ -141,7 +142,7 @@ func (s *search) run(steps *algorithm.Steps) *finding {
 	ids := s.devices.ids()
 	hopeless := !s.demand.wantsAll && s.hasTooFewDevices() // a request for all can end in an error part way
 	ctx := &countingContext{Context: logr.NewContext(context.Background(), logr.Discard()), goOn: func() bool {
-		return !hopeless && steps.Take(trySteps+int64(len(ids)/2))
+		return !hopeless && steps.Take(trySteps+lookSteps*int64(min(len(ids), resourcev1.ResourceSliceMaxDevices)))
 	}}
 
 	// Even a hopeless search is started, for the allocator's checks of the claims.

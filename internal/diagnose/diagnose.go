@@ -8,9 +8,11 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/daemon"
+	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/report"
 	"github.com/berth-scheduler/berth/internal/workload"
@@ -53,7 +55,12 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 		defer cluster.Set(pod)
 		pod = workload.Unbound(pod)
 		pod.Status.ResourceClaimStatuses = c.Pod.Status.ResourceClaimStatuses
-		pod.Status.ExtendedResourceClaimStatus = c.Pod.Status.ExtendedResourceClaimStatus
+		var claims []*resourcev1.ResourceClaim
+		cluster.Look(func(v *algorithm.View) { claims = devices.ExtendedClaimsOf(pod, v) })
+		for _, claim := range claims {
+			cluster.Delete(claim)
+			defer cluster.Set(claim)
+		}
 	}
 	e, err := cluster.Explain(ctx, j.ProfileOf(pod), pod, j.Seed)
 	var preemption algorithm.Preemption

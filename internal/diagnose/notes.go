@@ -45,7 +45,9 @@ func (j Judge) circumstances(pod *v1.Pod) (notes []string) {
 	for _, gate := range pod.Spec.SchedulingGates {
 		notes = append(notes, fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", gate.Name))
 	}
-	if node := pod.Status.NominatedNodeName; node != "" {
+	if node := pod.Status.NominatedNodeName; node != "" && condition.Unscheduled(pod) == nil {
+		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for its volumes or devices there.", node))
+	} else if node != "" {
 		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for pods there to end.", node))
 	}
 	for i, vol := range pod.Spec.Volumes {
@@ -99,18 +101,20 @@ func (j Judge) unboundClaim(namespace, name string) string {
 		why = "its StorageClass is " + className
 	case class == nil:
 		why = "its StorageClass " + className + " was not found"
+	case claim.Annotations[volume.AnnSelectedNode] != "":
+		why = fmt.Sprintf("it is waiting for %s to make a volume for %s", class.Provisioner, claim.Annotations[volume.AnnSelectedNode])
 	case ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer:
 		why = "it will be once the pod has been given a node"
 	}
 	return fmt.Sprintf("Its claim %s is not bound: %s.", name, why)
 }
 
-// unserved goes by the traces that a scheduler leaves: a condition on this pod, or other pods bound.
+// unserved goes by the traces that a scheduler leaves: a condition or a nomination on this pod, or other pods bound.
 func (j Judge) unserved(pod *v1.Pod) string {
 	const promptly = time.Minute
 	name, known := pod.Spec.SchedulerName, j.Inventory.Schedulers
 	switch {
-	case condition.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil:
+	case condition.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil, pod.Status.NominatedNodeName != "":
 	case name != v1.DefaultSchedulerName && name != "" && !known.Has(name) && (name != "berth" || !kinds.HandWritten(pod)):
 		return fmt.Sprintf("Nothing seems to serve its schedulerName, %s: no scheduler has marked it, and no bound pod has that name.", name)
 	case !kinds.HandWritten(pod) && pod.Spec.SchedulingGates == nil && j.Now.Sub(pod.CreationTimestamp.Time) > promptly:
