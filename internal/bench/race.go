@@ -102,7 +102,7 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 			delete(waiting, pod.Name)
 		}
 		bound := len(s.Pending) - len(waiting)
-		if bound == wanted || bound > 0 && c.limit > 0 && time.Since(began) > c.limit {
+		if bound == wanted || c.limit > 0 && time.Since(began) > c.limit {
 			wanted = bound
 			break
 		}
@@ -116,7 +116,8 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	if len(waiting) == 0 && !c.slowRule { // which would keep it busy
 		running.scheduler.awaitIdle()
 	}
-	r.cpu, r.extenderCPU = (running.scheduler.cpu()-cpu)/time.Duration(wanted), (running.extender.cpu()-extenderCPU)/time.Duration(wanted)
+	each := time.Duration(max(1, wanted))
+	r.cpu, r.extenderCPU = (running.scheduler.cpu()-cpu)/each, (running.extender.cpu()-extenderCPU)/each
 	r.peak = running.scheduler.footprint().peak
 	if len(waiting) > 0 || c.scheduler == floor {
 		return r, nil
