@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/internal/bench/scene"
+	"github.com/berth-scheduler/berth/internal/testcluster"
 )
 
 // A result runs from a contender's first write to a pod, a volume or a claim.
@@ -52,6 +54,10 @@ func (b *bench) racing(w scene.Workload, size scene.Size, c contender) measure {
 	}
 }
 
+func isUnschedulable(pod *v1.Pod) bool {
+	return strings.HasPrefix(testcluster.Fate(pod), v1.PodReasonUnschedulable)
+}
+
 func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) (r result, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -71,10 +77,7 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	for _, pod := range s.Pending {
 		waiting[pod.Name] = true
 	}
-	wanted := len(waiting)
-	if c.sample > 0 {
-		wanted = min(wanted, c.sample)
-	}
+	bound := 0
 	pod := &v1.Pod{}
 	if slices.ContainsFunc(s.Pending, func(p *v1.Pod) bool { return p.Spec.ResourceClaims != nil }) {
 		_, err = next[*resourcev1.ResourceClaim](ctx, w.deviceClaims)
@@ -98,32 +101,34 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	longestScrape := make(chan time.Duration, 1)
 	go func() { longestScrape <- scrape(churning, running.metrics, abort) }()
 	for {
-		if pod.Spec.NodeName != "" {
+		switch {
+		case pod.Spec.NodeName != "" && waiting[pod.Name]:
+			delete(waiting, pod.Name)
+			bound++
+		case s.MayNotFit && isUnschedulable(pod):
 			delete(waiting, pod.Name)
 		}
-		bound := len(s.Pending) - len(waiting)
-		if bound == wanted || c.limit > 0 && time.Since(began) > c.limit {
-			wanted = bound
+		if len(waiting) == 0 || c.sample > 0 && bound == c.sample || c.limit > 0 && time.Since(began) > c.limit {
 			break
 		}
 		if pod, err = w.pods.nextPod(ctx); err != nil {
 			return r, fmt.Errorf("with %d pods left: %w", len(waiting), err)
 		}
 	}
-	r.rate = float64(wanted) / time.Since(began).Seconds()
+	r.rate = float64(bound) / time.Since(began).Seconds()
 	calm()
 	r.scrape = <-longestScrape
 	if len(waiting) == 0 && !c.slowRule { // which would keep it busy
 		running.scheduler.awaitIdle()
 	}
-	each := time.Duration(max(1, wanted))
+	each := time.Duration(max(1, bound))
 	r.cpu, r.extenderCPU = (running.scheduler.cpu()-cpu)/each, (running.extender.cpu()-extenderCPU)/each
 	r.peak = running.scheduler.footprint().peak
 	if len(waiting) > 0 || c.scheduler == floor {
 		return r, nil
 	}
 	pods, err := p.listPods(ctx)
-	pods = slices.DeleteFunc(pods, scene.IsHard)
+	pods = slices.DeleteFunc(pods, func(p *v1.Pod) bool { return scene.IsHard(p) || s.MayNotFit && isUnschedulable(p) })
 	if err == nil {
 		err = firstOf(scene.Violations(s.Nodes, pods))
 	}

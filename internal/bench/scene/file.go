@@ -15,7 +15,7 @@ func read(path string, pending int) (*Scene, error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder, list, s := scheme.Codecs.UniversalDeserializer(), &v1.List{}, &Scene{}
+	decoder, list, s := scheme.Codecs.UniversalDeserializer(), &v1.List{}, &Scene{MayNotFit: true}
 	if _, _, err := decoder.Decode(text, nil, list); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -71,6 +71,8 @@ type Scene struct {
 	Owners           []*appsv1.ReplicaSet
 	Others           []client.Object
 	Running, Pending []*v1.Pod
+	// MayNotFit is for a scene from a file, in which a pod can rightly be left without a node.
+	MayNotFit bool
 }
 
 const apps = 200
