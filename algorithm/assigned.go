@@ -5,11 +5,10 @@ import (
 	"reflect"
 	"slices"
 	"time"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-
-	"github.com/berth-scheduler/berth/algorithm/internal/requests"
 )
 
 // An AssignedPod is all that a cluster remembers of a pod that is bound, or
@@ -37,6 +36,8 @@ type AssignedPod struct {
 	slot        int32 // of its node, while that is charged with it; or else -1
 
 	nonZeroCPU, nonZeroMemory int64
+	resize                    *resize
+	scheduler                 unique.Handle[string]
 	lineage                   lineage
 	terms                     []*heldTerm
 	group                     *podGroup
@@ -45,21 +46,19 @@ type AssignedPod struct {
 
 // newAssignedPod returns a record that shares nothing with other pods yet.
 func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
-	held, nonZero := requests.Held(pod)
 	p := &AssignedPod{
-		PodID:         IDOf(pod),
-		NodeName:      nodeName,
-		Labels:        pod.Labels,
-		Priority:      corev1helpers.PodPriority(pod),
-		Terminating:   pod.DeletionTimestamp != nil,
-		Requests:      requestsIn(held),
-		HostPorts:     hostPortsOf(pod),
-		Volumes:       volumesOf(pod),
-		nonZeroCPU:    requests.Amount(v1.ResourceCPU, nonZero[v1.ResourceCPU]),
-		nonZeroMemory: requests.Amount(v1.ResourceMemory, nonZero[v1.ResourceMemory]),
-		starting:      isStarting(pod),
-		lineage:       lineageOf(pod),
+		PodID:       IDOf(pod),
+		NodeName:    nodeName,
+		Labels:      pod.Labels,
+		Priority:    corev1helpers.PodPriority(pod),
+		Terminating: pod.DeletionTimestamp != nil,
+		HostPorts:   hostPortsOf(pod),
+		Volumes:     volumesOf(pod),
+		scheduler:   unique.Make(pod.Spec.SchedulerName),
+		starting:    isStarting(pod),
+		lineage:     lineageOf(pod),
 	}
+	p.measure(pod)
 	if pod.Status.StartTime != nil {
 		p.Started = pod.Status.StartTime.Time
 	}
@@ -117,9 +116,10 @@ func (c *Cluster) Has(id PodID) bool {
 }
 
 func (c *Cluster) setPod(p *AssignedPod) bool {
+	p.follow(&c.behaviour)
 	if old := c.pods[p.PodID]; old != nil {
 		if p.Preempted = p.Preempted || old.Preempted; old.sameAs(p) {
-			old.assumed, old.Started, old.Preempted = p.assumed, p.Started, p.Preempted
+			old.assumed, old.Started, old.Preempted, old.resize = p.assumed, p.Started, p.Preempted, p.resize
 			return c.setStarting(old, p.starting)
 		}
 	}

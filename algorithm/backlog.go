@@ -2,7 +2,6 @@ package algorithm
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"sync"
 	"sync/atomic"
@@ -54,7 +53,7 @@ func (j *job) run(yield func(struct{}) bool) {
 	steps := Steps{limit: computationSteps, pause: func() bool { return yield(struct{}{}) }}
 	defer func() {
 		if cause := recover(); cause != nil {
-			j.finish(outcome{err: fmt.Errorf("panic: %v", cause), steps: steps.taken})
+			j.finish(outcome{err: newPanicError(cause), steps: steps.taken})
 		}
 	}()
 	value := j.work(&steps)

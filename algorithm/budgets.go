@@ -34,8 +34,8 @@ func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
 		return
 	}
 	c.deleteBudget(pdb)
-	// As in kube-scheduler, an empty selector protects nothing.
-	if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && !selector.Empty() {
+	// Unlike kube-scheduler, but like the Eviction API, this takes {} to select every pod of the namespace.
+	if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
 		b := &budget{PodDisruptionBudget: pdb, pods: PodSelector{Namespaces: []string{pdb.Namespace}, Labels: selector}}
 		b.marks = c.budgets.index.add(b, c.groups, b.pods)
 		c.budgets.byName[nameOf(pdb)] = b
@@ -65,7 +65,7 @@ func (c *Cluster) budgetsOf(p *AssignedPod) iter.Seq[*budget] {
 // budgetsSelecting looks them up once for all the pods with the same namespace and labels.
 func (c *Cluster) budgetsSelecting(p *AssignedPod) []*budget {
 	g := p.group
-	if g.budgetsRevision != c.budgets.revision && len(p.Labels) > 0 {
+	if g.budgetsRevision != c.budgets.revision {
 		g.budgets, g.budgetsRevision = nil, c.budgets.revision
 		for b := range c.budgets.index.near(p.Namespace, p.Labels) {
 			if c.matches(b.pods, p.Namespace, p.Labels) {

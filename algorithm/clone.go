@@ -11,7 +11,7 @@ func (c *Cluster) Clone() *Cluster {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clone := NewCluster(c.clock)
-	clone.onWarning, clone.release = c.onWarning, c.release
+	clone.onWarning, clone.behaviour = c.onWarning, c.behaviour
 	clone.namespaces, clone.controllers = maps.Clone(c.namespaces), maps.Clone(c.controllers)
 	clone.unserved, clone.jobs = maps.Clone(c.unserved), c.jobs.clone()
 

@@ -52,7 +52,7 @@ type Cluster struct {
 	controllers  map[controllerKey]labels.Selector
 	shelves      map[reflect.Type]shelf
 	unserved     map[Kind]bool
-	release      uint
+	behaviour    Behaviour
 
 	// The rest is built on first use, kept up to date, and dropped when idle.
 	counts      map[string]*keptCount
@@ -80,6 +80,7 @@ type Cluster struct {
 func NewCluster(clock clock.PassiveClock) *Cluster {
 	return &Cluster{
 		clock:        clock,
+		behaviour:    BehaviourOf(0),
 		slots:        map[string]int32{},
 		resources:    resources{others: map[v1.ResourceName]*Resource{}},
 		images:       imageIndex{},

@@ -114,3 +114,16 @@ func TestForgetFreesTheRoom(t *testing.T) {
 	}
 	wantPlacement(t, c, pod.Named("next"), "a")
 }
+
+func TestHostPortsClashByAddressNotBySpelling(t *testing.T) {
+	for addresses, want := range map[[2]string]bool{
+		{"::", "fd00::1"}: true, {"fd00:0::1", "fd00::1"}: true, {"::", ""}: true, {"::", "10.0.0.1"}: false, {"fd00::2", "fd00::1"}: false,
+	} {
+		port := func(ip string) algorithm.HostPort {
+			return algorithm.NewPod(Pod("p").HostPort(ip, 80).Build()).HostPorts[0]
+		}
+		if a, b := port(addresses[0]), port(addresses[1]); a.Clashes(b) != want || b.Clashes(a) != want {
+			t.Errorf("%q: want %t", addresses, want)
+		}
+	}
+}

@@ -7,9 +7,6 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 )
 
-// implicitNamesSince is the release from which every DeviceClass provides an extended resource by default.
-const implicitNamesSince = 36
-
 // DeviceClassFor returns the DeviceClass that provides an extended resource on the
 // nodes that have none of it allocatable, or nil. Of several, the newest does.
 // A rule that calls it must be a [Watcher] of [DeviceClasses].
@@ -20,7 +17,7 @@ func (v *View) DeviceClassFor(name v1.ResourceName) (provider *resourcev1.Device
 	index := IndexBy(v, byExtendedResource{})
 	if class, implicit := strings.CutPrefix(string(name), resourcev1.ResourceDeviceClassPrefix); implicit {
 		// An older server stores extendedResourceName only if the feature has been turned on.
-		if v.Release() == 0 || v.Release() >= implicitNamesSince || index.Lookup(IndexKey{}) != nil {
+		if v.Behaviour().ClassesProvideResources || index.Lookup(IndexKey{}) != nil {
 			return Get[*resourcev1.DeviceClass](v, "", class)
 		}
 		return nil

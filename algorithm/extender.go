@@ -2,10 +2,11 @@ package algorithm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
+	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 )
 
@@ -31,6 +32,8 @@ type NamedExtender struct {
 	Weight int64
 	// Ignorable lets an attempt go on when its Filter or Preempt fails.
 	Ignorable bool
+	// Binds says that it binds the pods that it wants, in the scheduler's place.
+	Binds bool
 	Extender
 }
 
@@ -86,11 +89,19 @@ func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice
 		a.offered[node.Name] = true
 	}
 
+	var failures error
+	resume := pauseFor(ctx)
+	defer func() { resume(failures) }()
 	for i := 0; i < len(a.opinions) && len(nodes) > 0; i++ {
 		o := &a.opinions[i]
-		if refusals, err := o.Filter(ctx, p.Pod, nodes); err == nil {
-			o.refusals = refusals
-		} else if !o.Ignorable || ctx.Err() != nil {
+		err := catch(func() (err error) {
+			o.refusals, err = o.Filter(ctx, p.Pod, nodes)
+			return err
+		})
+		if err != nil {
+			o.refusals, failures = nil, err
+		}
+		if err != nil && (!o.Ignorable || ctx.Err() != nil) {
 			return advice{}, fmt.Errorf("extender %s: %w", o.Name, err)
 		}
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool {
@@ -99,18 +110,47 @@ func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice
 		})
 	}
 
-	var calls sync.WaitGroup
+	if len(nodes) > 1 {
+		failures = errors.Join(failures, a.prioritize(ctx, p.Pod, nodes))
+	}
+	return a, nil
+}
+
+// prioritize asks all the extenders at once. One that fails gives no scores.
+func (a advice) prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) error {
+	var calls errgroup.Group
 	for i := range a.opinions {
-		if o := &a.opinions[i]; o.Weight != 0 && len(nodes) > 1 {
-			calls.Go(func() {
-				if scores, err := o.Prioritize(ctx, p.Pod, nodes); err == nil {
+		o := &a.opinions[i]
+		if o.Weight == 0 {
+			continue
+		}
+		calls.Go(func() error {
+			return catch(func() error {
+				scores, err := o.Prioritize(ctx, pod, nodes)
+				if err == nil {
 					o.scores = scores
 				}
+				return err
 			})
-		}
+		})
 	}
-	calls.Wait()
-	return a, nil
+	return calls.Wait()
+}
+
+type pauseKey struct{}
+
+// OnExtenderCalls returns a context under which the cluster's methods call pause before
+// they ask extenders about a pod. Afterwards they call its result, with the error of any
+// call that failed. That lets a caller give up its own locks meanwhile.
+func OnExtenderCalls(ctx context.Context, pause func() (resume func(error))) context.Context {
+	return context.WithValue(ctx, pauseKey{}, pause)
+}
+
+func pauseFor(ctx context.Context) (resume func(error)) {
+	if pause, ok := ctx.Value(pauseKey{}).(func() func(error)); ok {
+		return pause()
+	}
+	return func(error) {}
 }
 
 // follow strikes off the nodes that came to pass the predicates too late to be

@@ -2,6 +2,7 @@ package algorithm
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 )
@@ -35,8 +36,7 @@ func (v *View) prepare(ctx context.Context, profile *Profile, p *Pod, wanted fun
 		if v.rule = &predicate.Name; !wanted(v.rule) || v.hasCome(relaxesAt) {
 			continue
 		}
-		f, err := predicate.Filter(ctx, p, v)
-		if v.Fail(err); f.Everywhere != nil || f.Check != nil {
+		if f := v.filterOf(ctx, predicate, p); f.Everywhere != nil || f.Check != nil {
 			stages = append(stages, stage{Filter: f, rule: v.rule, relaxesAt: relaxesAt})
 		}
 	}
@@ -44,6 +44,18 @@ func (v *View) prepare(ctx context.Context, profile *Profile, p *Pod, wanted fun
 		return nil
 	}
 	return relaxableLast(stages)
+}
+
+var errCannotWrite = errors.New("its Filter has Reserve or Reset, but only the objects of built-in rules can be written; remove those fields")
+
+// filterOf prepares the predicate that is running.
+func (v *View) filterOf(ctx context.Context, predicate *NamedPredicate, p *Pod) Filter {
+	f, err := predicate.Filter(ctx, p, v)
+	v.Fail(err)
+	if predicate.Custom && (f.Reserve != nil || f.Reset != nil) {
+		v.Fail(errCannotWrite)
+	}
+	return f
 }
 
 // check asks one stage about one node.

@@ -44,7 +44,7 @@ func (c *Cluster) judge(ctx context.Context, attempt func(*View)) error {
 	}
 }
 
-// pass runs an attempt once. A rule's panic becomes an error.
+// pass runs an attempt once. A panic becomes an error.
 func (c *Cluster) pass(v *View, attempt func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -54,10 +54,15 @@ func (c *Cluster) pass(v *View, attempt func(*View)) {
 	}
 	defer c.endView()
 	defer func() {
-		if v.rule != nil {
-			if cause := recover(); cause != nil {
-				v.Fail(fmt.Errorf("panic: %v", cause))
-			}
+		cause := recover()
+		if cause == nil {
+			return
+		}
+		fault := newPanicError(cause)
+		if v.rule != nil && !fault.inEngine {
+			v.Fail(fault)
+		} else if v.err == nil {
+			v.err = fmt.Errorf("berth's engine: %w", fault)
 		}
 	}()
 	v.now = c.clock.Now()

@@ -65,13 +65,3 @@ func (c *Cluster) SetServed(kind Kind, served bool) {
 
 // Served reports whether the API server has the kind.
 func (v *View) Served(kind Kind) bool { return !v.cluster.unserved[kind] }
-
-// SetRelease records the API server's minor version, such as 34 for 1.34.
-func (c *Cluster) SetRelease(minor uint) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.release = minor
-}
-
-// Release returns the API server's minor version, or 0 if it is not known.
-func (v *View) Release() uint { return v.cluster.release }

@@ -125,8 +125,10 @@ func (c *Cluster) addSlot(name string) *Node {
 func (c *Cluster) indexNode(n *Node) {
 	c.addAllocatable(n, +1)
 	c.images.add(n)
-	for _, p := range c.partitions {
-		p.add(n)
+	for topology, p := range c.partitions {
+		if !survives(func() { p.add(n) }) {
+			delete(c.partitions, topology)
+		}
 	}
 	n.changed = c.tick()
 	c.nodeChanges.record(n.slot)

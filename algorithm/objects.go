@@ -84,8 +84,11 @@ func (c *Cluster) shelve(obj metav1.Object, s shelved) {
 	}
 	c.strikeReaders(objectRead{kind: kind, key: IndexKey{name.Namespace, name.Name}})
 	c.strikeReaders(objectRead{kind: kind, all: true})
-	for _, index := range c.indexes {
-		index.replace(before, after)
+	for indexer, index := range c.indexes {
+		if !survives(func() { index.replace(before, after) }) {
+			c.strikeAllReaders()
+			delete(c.indexes, indexer)
+		}
 	}
 }
 

@@ -76,6 +76,7 @@ func (v *View) highestScoring(ctx context.Context, list *shortlist, seed uint64)
 		}
 	}
 	for i, r := range left {
+		v.rule = &r.Name
 		// Before the first there is seldom a lead to go by, and reading a column is cheaper than this.
 		if i > 0 && v.err == nil && c.columns[keyOf(&r.Name, r.scorer.Reads, pointAnswers)] == nil {
 			feasible = v.contenders(feasible, totals, left[i:])

@@ -2,7 +2,9 @@ package algorithm
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -93,10 +95,22 @@ type HostPort struct {
 	Port     int32
 }
 
-// Clashes reports whether two ports cannot both be open. Addresses are compared
-// as text, as kube-scheduler does, so "::" is no wildcard.
+// Clashes reports whether two ports cannot both be open. Unlike kube-scheduler,
+// it knows that a port on "::" is open on every IPv6 address.
 func (a HostPort) Clashes(b HostPort) bool {
-	return a.Port == b.Port && a.Protocol == b.Protocol && (a.IP == b.IP || a.IP == AnyIP || b.IP == AnyIP)
+	return a.Port == b.Port && a.Protocol == b.Protocol && (a.covers(b.IP) || b.covers(a.IP))
+}
+
+func (a HostPort) covers(ip string) bool {
+	return a.IP == ip || a.IP == AnyIP || a.IP == "::" && strings.Contains(ip, ":")
+}
+
+// canonicalIP gives each address one spelling.
+func canonicalIP(text string) string {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Unmap().String()
+	}
+	return text
 }
 
 func hostPortsOf(pod *v1.Pod) []HostPort {
@@ -104,7 +118,7 @@ func hostPortsOf(pod *v1.Pod) []HostPort {
 	for c := range requests.LongRunning(pod) {
 		for _, p := range c.Ports {
 			if p.HostPort > 0 {
-				out = append(out, HostPort{cmp.Or(p.HostIP, AnyIP), cmp.Or(p.Protocol, v1.ProtocolTCP), p.HostPort})
+				out = append(out, HostPort{canonicalIP(cmp.Or(p.HostIP, AnyIP)), cmp.Or(p.Protocol, v1.ProtocolTCP), p.HostPort})
 			}
 		}
 	}

@@ -54,11 +54,7 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 		}
 	})
 	for i := 0; i < len(extenders) && len(candidates) > 0 && err == nil; i++ {
-		if kept, failure := extenders[i].Preempt(ctx, pod, candidates); failure == nil {
-			candidates = kept
-		} else if !extenders[i].Ignorable || ctx.Err() != nil {
-			err = fmt.Errorf("extender %s: %w", extenders[i].Name, failure)
-		}
+		candidates, err = extenders[i].narrow(ctx, pod, candidates)
 	}
 	if len(candidates) > 0 && err == nil {
 		err = step(func(v *View, list *shortlist) { chosen = v.choose(ctx, list, optionsOf(candidates)) })
@@ -67,6 +63,24 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 		return Preemption{}, err
 	}
 	return chosen, nil
+}
+
+// narrow returns the candidates that the extender accepts.
+func (e *NamedExtender) narrow(ctx context.Context, pod *v1.Pod, candidates []Candidate) ([]Candidate, error) {
+	var kept []Candidate
+	resume := pauseFor(ctx)
+	err := catch(func() (err error) {
+		kept, err = e.Preempt(ctx, pod, candidates)
+		return err
+	})
+	resume(err)
+	switch {
+	case err == nil:
+		return kept, nil
+	case e.Ignorable && ctx.Err() == nil:
+		return candidates, nil
+	}
+	return nil, fmt.Errorf("extender %s: %w", e.Name, err)
 }
 
 // mayPreempt spares most pods that fit nowhere a second judgement.

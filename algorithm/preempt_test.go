@@ -80,6 +80,8 @@ func TestVictimsAreTheLeastThatWillDo(t *testing.T) {
 		"a budget counts each victim": {urgent(4), of(Budget("db", "app=db", 1), running("a1", 1, 2).Labels("app=db"), running("a2", 1, 2).Labels("app=db"), running("b1", 9, 4)), "b: b1"},
 		"a budget spares first":       {urgent(2), of(Budget("db", "app=db", 0), running("a1", 1, 2).Labels("app=db"), running("a2", 2, 2), running("b1", 10, 4)), "a: a2"},
 		"a budget is no guarantee":    {urgent(4), of(Budget("db", "app=db", 0), running("a1", 1, 4).Labels("app=db"), running("b1", 10, 4)), "a: a1"},
+		"a budget can cover all pods": {urgent(4), of(Budget("all", "", 0), running("a1", 1, 4), running("b1", 2, 4).In("other")), "b: b1"},
+		"and those without labels":    {urgent(4), of(Budget("rest", "!spare", 0), running("a1", 1, 4), running("b1", 2, 4).Labels("spare=yes")), "b: b1"},
 		"not where it cannot go":      {urgent(4), of(Node("a").Cordoned(), running("a1", 1, 4), running("b1", 2, 4)), "b: b1"},
 		"a pod that it avoids":        {urgent(1).Avoids(Required, Term(v1.LabelHostname, "app=db")), of(running("a1", 1, 1), running("a2", 2, 1).Labels("app=db"), running("b1", 10, 4)), "a: a2"},
 		"never its own company":       {urgent(4).Near(Required, Term(v1.LabelHostname, "app=db")), of(running("a1", 1, 4).Labels("app=db")), "nobody"},

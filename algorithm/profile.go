@@ -38,6 +38,8 @@ type NamedPredicate struct {
 	Name string
 	Predicate
 
+	// Custom says that it is not a built-in rule, but one in CEL or a registered one.
+	Custom bool
 	// RelaxAfter, if positive, makes it a preference for a pod that has had
 	// PodScheduled=False for this long. No pod is ever evicted for its sake.
 	RelaxAfter time.Duration
@@ -48,6 +50,9 @@ type WeightedPriority struct {
 	Name   string
 	Weight int64
 	Priority
+
+	// Custom is as in [NamedPredicate].
+	Custom bool
 }
 
 // Kinds returns, sorted, what the profile's rules need besides nodes and pods.

@@ -46,11 +46,11 @@ func (v *View) reject(stages []stage) *Rejection {
 		return &Rejection{Message: "no nodes available to schedule pods"}
 	}
 	r := &Rejection{Unresolvable: true}
-	var summary, postscript string
+	var summary string
 	if i := slices.IndexFunc(stages, refusesEverywhere); i >= 0 {
 		s := &stages[i]
 		r.Causes, r.Until = []Cause{{*s.rule, s.Everywhere.Text, nodes}}, s.Until
-		summary, postscript = s.Everywhere.Text, s.Postscript
+		summary = s.Everywhere.Text
 		r.Undecided = s.Everywhere.Undecided
 		r.Held = slices.ContainsFunc(stages, func(s stage) bool { return s.Held })
 	} else {
@@ -63,7 +63,7 @@ func (v *View) reject(stages []stage) *Rejection {
 	for _, s := range stages {
 		r.reconsiderAt(s.relaxesAt) // even if it was never asked, it may be what rules out an eviction
 	}
-	r.Message = strings.TrimSpace(fmt.Sprintf("0/%d nodes are available: %s. %s", nodes, summary, postscript))
+	r.Message = fmt.Sprintf("0/%d nodes are available: %s.", nodes, summary)
 	return r
 }
 

@@ -38,9 +38,8 @@ func (v *View) preferences(ctx context.Context, profile *Profile, p *Pod, among 
 		if v.rule = &predicate.Name; !v.hasCome(v.relaxesAt(predicate, p)) {
 			continue
 		}
-		switch f, err := predicate.Filter(ctx, p, v); {
-		case err != nil:
-			v.Fail(err)
+		switch f := v.filterOf(ctx, predicate, p); {
+		case v.err != nil:
 		case f.Everywhere != nil:
 			out = append(out, preference{rule: v.rule})
 		case f.Check != nil:

@@ -42,16 +42,14 @@ type Filter struct {
 	// Until, if set, is when the passing of time alone may lift a refusal.
 	Until time.Time
 
-	// Postscript, with Everywhere, follows the message of the rejection.
-	Postscript string
-
 	// Held, with Everywhere, says that the pod is not ready to be scheduled, so
 	// that the refusal is no news for its status.
 	Held bool
 
 	// Reserve, if set, is called for the node chosen. It returns changed copies of
-	// objects from [Get], or new ones, to be written before the pod is bound. berth's
-	// scheduler writes PersistentVolumes, their claims and ResourceClaims.
+	// objects from [Get], or new ones, to be written before the pod is bound.
+	// berth's scheduler can write only what its built-in rules return, so setting
+	// this or Reset in a custom rule fails the attempt.
 	Reserve func(*Node) []metav1.Object
 
 	// Reset, if set, is called when the pod fits nowhere. It returns changed copies

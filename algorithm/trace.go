@@ -13,13 +13,19 @@ type trace struct {
 	view    *View
 	sights  []ruleSight // few, and read for each node that is tried
 	queries []tracedQuery
-	terms   []func(Term) bool // the kinds of other pods' terms that were asked for
+	terms   []tracedTerms
 	claims  []types.NamespacedName
 }
 
 type tracedQuery struct {
 	PodQuery
 	rule *string
+}
+
+// tracedTerms are the kinds of other pods' terms that a rule asked for.
+type tracedTerms struct {
+	wanted func(Term) bool
+	rule   *string
 }
 
 type ruleSight struct {
@@ -69,7 +75,7 @@ func (t *trace) noteQuery(q PodQuery) {
 
 func (t *trace) noteTerms(wanted func(Term) bool) {
 	if t.note(sawCounts); t != nil {
-		t.terms = append(t.terms, wanted)
+		t.terms = append(t.terms, tracedTerms{wanted, t.view.rule})
 	}
 }
 

@@ -80,8 +80,11 @@ func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq
 func (v *View) wouldCount(other *AssignedPod, p *Pod, matters func(rule *string) bool) bool {
 	t := v.cluster.trace
 	for _, term := range other.terms {
-		if slices.ContainsFunc(t.terms, func(wanted func(Term) bool) bool { return wanted(term.Term) }) && v.Matches(term.Pods, p) {
-			return true
+		for _, asked := range t.terms {
+			v.rule = asked.rule
+			if asked.wanted(term.Term) && v.Matches(term.Pods, p) {
+				return true
+			}
 		}
 	}
 	for claim := range other.claims() {

@@ -19,6 +19,7 @@ type View struct {
 
 	effort     effort
 	explaining bool
+	quiet      bool // warnings go no further than the view
 }
 
 // Now returns the time at which the attempt began.
@@ -59,7 +60,7 @@ func (v *View) Fail(err error) {
 // Warn reports a fault from inside a Check or a Score that answers all the same. It
 // goes to [Cluster.OnWarning]. If a Score then returns 0, [Cluster.Explain] shows it too.
 func (v *View) Warn(err error) {
-	if v.warning = err; v.cluster.onWarning != nil && !slices.Contains(v.warned, v.rule) {
+	if v.warning = err; v.cluster.onWarning != nil && !v.quiet && !slices.Contains(v.warned, v.rule) {
 		v.warned = append(v.warned, v.rule)
 		v.cluster.onWarning(*v.rule, err)
 	}

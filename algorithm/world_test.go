@@ -22,6 +22,7 @@ type world struct {
 	cluster *algorithm.Cluster
 	objects map[string]metav1.Object
 	assumed map[string]bool
+	release uint
 
 	nominated    map[algorithm.PodID]*v1.Pod // with their nodes in their status
 	reservations []reservation
@@ -38,10 +39,12 @@ func newWorld(seed uint64, nodes int) *world {
 		clock:   clocktesting.NewFakePassiveClock(time.Unix(0, 0).UTC()),
 		objects: map[string]metav1.Object{},
 		assumed: map[string]bool{},
+		release: []uint{0, algorithm.NewestRelease}[seed%2],
 
 		nominated: map[algorithm.PodID]*v1.Pod{},
 	}
 	w.cluster = algorithm.NewCluster(w.clock)
+	w.cluster.SetRelease(w.release)
 	for i := range nodes {
 		w.set(w.random.Node(fmt.Sprint("n", i)).Build())
 		w.set(w.pod().On(w.random.NodeName()).Build())
@@ -194,6 +197,7 @@ func (w *world) step() string {
 // rebuild returns a cluster that has the same objects, in another order, and no history.
 func (w *world) rebuild() *algorithm.Cluster {
 	fresh, keys := algorithm.NewCluster(w.clock).Exhaustive(), w.keys()
+	fresh.SetRelease(w.release)
 	for _, i := range w.random.Perm(len(keys)) {
 		fresh.Set(w.objects[keys[i]])
 	}

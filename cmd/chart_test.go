@@ -82,9 +82,12 @@ func TestChartFollowsItsValues(t *testing.T) {
 		`--set-json 'route.namespaceSelector={"matchLabels": {}}'`:             {refused: true, has: []string{"/route/namespaceSelector/matchLabels"}},
 		"--set route=null":                                                     {refused: true, has: []string{"missing property 'route'"}},
 		"--set nodeSelector=null,priorityClassName=high":                       {has: []string{"kubernetes.io/os: linux"}, lacks: []string{"ResourceQuota"}},
-		"-n kube-system":  {lacks: []string{"ResourceQuota"}},
-		"--set replica=3": {refused: true, has: []string{"replica"}},
-		"--set 'route.namespaces={shop}' --kube-version 1.33.0": {refused: true, has: []string{"needs Kubernetes 1.34"}},
+		"--set bindingWebhook=false,flowSchemas=false":                         {lacks: []string{"webhook", "FlowSchema", "[pods], verbs: [patch]"}},
+		"--set bindingWebhook=null,flowSchemas=null":                           {has: []string{"--webhook-listen", "FlowSchema"}}, // as after --reuse-values
+		"--kube-version 1.25.0":                                                {has: []string{"k8s.io/v1beta2\n", `values: [kube-system, "berth-system"]`}, lacks: []string{"matchConditions"}},
+		"-n kube-system":                                                       {lacks: []string{"ResourceQuota"}},
+		"--set replica=3":                                                      {refused: true, has: []string{"replica"}},
+		"--set 'route.namespaces={shop}' --kube-version 1.33.0":                {refused: true, has: []string{"needs Kubernetes 1.34"}},
 	} {
 		text, err := render(t, flags)
 		has := func(part string) bool { return strings.Contains(text, part) }

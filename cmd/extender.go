@@ -79,8 +79,8 @@ func (f *extenderFlags) check() error {
 	return f.daemonFlags.check()
 }
 
-// A webhook is the verbs, and what keeps their cluster up to date.
-type webhook struct {
+// A verbServer is the verbs, and what keeps their cluster up to date.
+type verbServer struct {
 	http.Handler
 	reloadable
 	ready func() error
@@ -101,7 +101,7 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 			return err
 		}
 	}
-	var hook webhook
+	var hook verbServer
 	if len(f.files) > 0 {
 		hook, err = f.onFiles(c, d, book)
 	} else {
@@ -131,35 +131,35 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	return d.run(c.Context(), d.following(book, f.kube, hook.reloadable), main, port{what: "health checks", address: f.healthListen, handler: health.Routes()})
 }
 
-func (f *extenderFlags) onCluster(d daemon, book *rulebook) (webhook, error) {
+func (f *extenderFlags) onCluster(d daemon, book *rulebook) (verbServer, error) {
 	server, err := f.server()
 	if err != nil {
-		return webhook{}, err
+		return verbServer{}, err
 	}
 	client, err := d.connect(server)
 	if err != nil {
-		return webhook{}, err
+		return verbServer{}, err
 	}
 	e, err := factory.NewConfigFactory(client, factory.Options{Registry: f.policy.rules, Logger: d.log, Metrics: d.metrics}).CreateExtender(book.policy, f.options)
 	if err != nil {
-		return webhook{}, err
+		return verbServer{}, err
 	}
 	review := &rights.Review{Client: client, Needs: f.policy.needs(), Log: d.log}
 	if f.options.EnableBind {
 		review.Needs = append(review.Needs, rights.ToBind()...)
 	}
 	work := reloadable{beside(review.Run, e.Run), e.Reload, events.NewWriter(client, factory.DefaultSchedulerName)}
-	return webhook{e, work, func() error { return errors.Join(e.Ready(), review.Ready()) }}, nil
+	return verbServer{e, work, func() error { return errors.Join(e.Ready(), review.Ready()) }}, nil
 }
 
-func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (webhook, error) {
+func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (verbServer, error) {
 	files := inventory.New(clock.RealClock{}, nil)
 	if err := loadFiles(c, f.files, files, nil); err != nil {
-		return webhook{}, err
+		return verbServer{}, err
 	}
 	warnOfGaps(c, files.Coverage().Gaps)
 	handler := extender.NewHandler(files.Cluster, book.profiles[0].Profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})
-	return webhook{Handler: handler, ready: func() error { return nil }, reloadable: reloadable{
+	return verbServer{Handler: handler, ready: func() error { return nil }, reloadable: reloadable{
 		run: func(ctx context.Context) error {
 			<-ctx.Done()
 			return nil

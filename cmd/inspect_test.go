@@ -124,14 +124,15 @@ func TestInspectingARealServer(t *testing.T) {
 
 func sourcesAgree(t *testing.T, c *testcluster.Cluster) {
 	zipped := filepath.Join(t.TempDir(), "cluster.json.gz")
-	berth(t, "snapshot", zipped, "--kubeconfig", c.Kubeconfig).ok(t)
-	snapshot := berth(t, "snapshot", "--kubeconfig", c.Kubeconfig).ok(t)
-	if strings.Contains(snapshot, "hunter2") {
-		t.Error("the snapshot has an environment value")
+	policy := testcluster.File(t, `{"predicates": [{"argument": {"cel": {"expression": "!('closed' in node.metadata.annotations) && pod.spec.dnsPolicy != ''"}}}]}`)
+	c.Create(t, Node("closed").Has("cpu=99").With(func(n *v1.Node) { n.Annotations = map[string]string{"closed": "yes", "password": "hunter2"} }))
+	berth(t, "snapshot", zipped, "--kubeconfig", c.Kubeconfig, "--policy-config-file", policy).ok(t)
+	if strings.Contains(berth(t, "snapshot", "--kubeconfig", c.Kubeconfig, "--policy-config-file", policy).ok(t), "hunter2") {
+		t.Error("the snapshot has a secret")
 	}
 	listing := finish(t, c.Kubectl(t, "get", "nodes,ns,pods,svc,deploy,ds,pvc,pv,sc", "-A", "-o", "yaml")).ok(t)
 
-	for _, question := range []string{"explain", "explain deploy/front ds/agent old-1", "simulate --drain n1 --scale deploy/front=5"} {
+	for _, question := range []string{"explain", "explain --policy-config-file " + policy, "explain deploy/front ds/agent old-1", "simulate --drain n1 --scale deploy/front=5"} {
 		ask := func(source ...string) string {
 			out := berth(t, slices.Concat(strings.Fields(question), source, []string{"-o", "json", "--now", "2100-01-01T00:00:00Z"})...).ok(t)
 			out, _, _ = strings.Cut(out, `"policy"`) // kubectl's output may be incomplete, and timings differ

@@ -1,6 +1,7 @@
 package cmd_test
 
 import (
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -10,8 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	. "github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/testcluster"
@@ -44,6 +48,9 @@ func TestInstalling(t *testing.T) {
 	c.asInTheManual(t, "helm install")
 	c.awaitQuota(t, "berth")
 	t.Run("its role has just what it asks for", c.roleIsExact)
+	t.Run("its webhook refuses only what it may", c.refusesOnlyWhatItMay)
+	t.Run("it overfills no node beside kube-scheduler", c.sharesNodes)
+	t.Run("its requests have kube-scheduler's priority", c.isNotThrottled)
 	t.Run("it binds volumes, preempts, reloads and fails over", c.schedules)
 	t.Run("its own pods are never routed to it", c.neverRoutesItself)
 	t.Run("the extender mode", c.extends)
@@ -53,7 +60,7 @@ func TestInstalling(t *testing.T) {
 	})
 }
 
-func (c installation) sh(t *testing.T, script string) {
+func (c installation) sh(t testing.TB, script string) {
 	t.Helper()
 	command := testcluster.Shell(t, c.Kubeconfig, script)
 	command.Dir = ".."
@@ -63,7 +70,7 @@ func (c installation) sh(t *testing.T, script string) {
 }
 
 // asInTheManual runs the first command of the install page that has the given text.
-func (c installation) asInTheManual(t *testing.T, text string) {
+func (c installation) asInTheManual(t testing.TB, text string) {
 	t.Helper()
 	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(Must(os.ReadFile("../docs/install.md")))
 	if line == nil {
@@ -72,25 +79,38 @@ func (c installation) asInTheManual(t *testing.T, text string) {
 	c.sh(t, string(line[1]))
 }
 
-func (c installation) template(t *testing.T, name string) v1.PodTemplateSpec {
+func (c installation) template(t testing.TB, name string) v1.PodTemplateSpec {
 	return Must(c.Client.AppsV1().Deployments(home).Get(t.Context(), name, metav1.GetOptions{})).Spec.Template
 }
 
 // awaitQuota waits as a ReplicaSet would, until a release's pods are admitted.
-func (c installation) awaitQuota(t *testing.T, name string) {
+func (c installation) awaitQuota(t testing.TB, name string) {
 	t.Helper()
 	testcluster.Eventually(t, "the pod to be admitted", func() bool { _, err := c.admit(t, home, c.template(t, name)); return err == nil })
 }
 
+// A replica is a process, and the pod that it takes itself to run in.
+type replica struct {
+	process
+	pod string
+}
+
 // start runs berth's container, on ports that are free.
-func (c installation) start(t *testing.T, name string) process {
+func (c installation) start(t testing.TB, name string) replica {
 	return c.startWith(t, name, c.KubeconfigAs(t, home, c.template(t, name).Spec.ServiceAccountName))
 }
 
-func (c installation) startWith(t *testing.T, name, kubeconfig string) process {
-	args := c.template(t, name).Spec.Containers[0].Args
-	args = append(args, "--kubeconfig="+kubeconfig, "--listen=127.0.0.1:0", "--health-listen=127.0.0.1:0")
-	return process{testcluster.Run(t, "berth", args...)}
+func (c installation) startWith(t testing.TB, name, kubeconfig string) replica {
+	template := c.template(t, name)
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: home, GenerateName: name + "-", Labels: template.Labels}, Spec: template.Spec}
+	pod.Spec.NodeName, pod.Spec.Affinity = "elsewhere", nil
+	c.Create(t, Plain(pod))
+	args := slices.Concat([]string{"POD_NAMESPACE=" + home, "POD_NAME=" + pod.Name, "berth"}, template.Spec.Containers[0].Args,
+		[]string{"--kubeconfig=" + kubeconfig, "--listen=127.0.0.1:0", "--health-listen=127.0.0.1:0"})
+	if i := slices.Index(args, "--webhook-listen=:10250"); i >= 0 {
+		args[i] = "--webhook-listen=127.0.0.1:0"
+	}
+	return replica{process{testcluster.Run(t, "env", args...)}, pod.Name}
 }
 
 // With all its rights gone, berth must name each: so the role has none too many.
@@ -132,8 +152,21 @@ func (c installation) roleIsExact(t *testing.T) {
 	p.Stop(t)
 }
 
+func (c installation) isNotThrottled(t *testing.T) {
+	config := Must(clientcmd.BuildConfigFromFlags("", c.KubeconfigAs(t, home, "berth")))
+	for path, level := range map[string]string{"/apis/coordination.k8s.io/v1/namespaces/" + home + "/leases/berth": "leader-election", "/api/v1/nodes": "workload-high"} {
+		want := Must(c.Client.FlowcontrolV1().PriorityLevelConfigurations().Get(t.Context(), level, metav1.GetOptions{})).UID
+		response := Must(Must(rest.HTTPClientFor(config)).Do(Must(http.NewRequestWithContext(t.Context(), http.MethodGet, strings.TrimSuffix(config.Host, "/")+path, nil))))
+		_ = response.Body.Close()
+		if got := response.Header.Get(flowcontrolv1.ResponseHeaderMatchedPriorityLevelConfigurationUID); got != string(want) {
+			t.Errorf("%s is not served at the level %s", path, level)
+		}
+	}
+}
+
 func (c installation) schedules(t *testing.T) {
 	leader := c.start(t, "berth")
+	c.route(t, leader)
 	leader.awaitLog(t, "Scheduling pods")
 	standby := c.start(t, "berth")
 	standby.awaitText(t, "/readyz", "ok\n")
@@ -149,20 +182,21 @@ func (c installation) schedules(t *testing.T) {
 
 	c.sh(t, `echo '{"extends": "DefaultProvider", "predicates": [{"name": "HasRack", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}]}' |
 		helm upgrade berth deploy/berth --reuse-values --set-file policy=- -n `+home)
-	for _, p := range []process{leader, standby} {
+	for _, p := range []replica{leader, standby} {
 		p.awaitText(t, "/metrics", `berth_policy_reloads_total{result="applied"} 1`)
 	}
 	leader.Stop(t)
+	c.route(t, standby)
 	c.Create(t, Pod("racked").Requests("cpu=1"))
 	c.Await(t, "racked", "Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't have the requested labels.")
 	c.Delete(t, Pod("urgent"))
 	c.Await(t, "racked", "b")
 	standby.Stop(t)
-	wantQuiet(t, leader)
-	wantQuiet(t, standby)
+	wantQuiet(t, leader.process)
+	wantQuiet(t, standby.process)
 }
 
-func (c installation) admit(t *testing.T, namespace string, template v1.PodTemplateSpec) (*v1.Pod, error) {
+func (c installation) admit(t testing.TB, namespace string, template v1.PodTemplateSpec) (*v1.Pod, error) {
 	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Labels: template.Labels}, Spec: template.Spec}
 	return c.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
@@ -210,7 +244,7 @@ func (c installation) extends(t *testing.T) {
 	c.Create(t, Node("roomy").Has("cpu=64"), Node("racked").Labels("rack=1"), podFor("stock", "web").Requests("cpu=1"))
 	c.Await(t, "web", "racked")
 	e.Stop(t)
-	wantQuiet(t, e)
+	wantQuiet(t, e.process)
 	c.sh(t, "helm uninstall stock -n "+home)
 }
 
@@ -233,5 +267,5 @@ func (c installation) wayBack(t *testing.T) {
 	if c.Pod(t, "running").DeletionTimestamp != nil {
 		t.Error("a running pod was deleted")
 	}
-	c.sh(t, `test -z "$(kubectl get clusterroles,clusterrolebindings,mutatingadmissionpolicies,deployments -A -l app.kubernetes.io/name=berth -o name)"`)
+	c.sh(t, `test -z "$(kubectl get clusterroles,clusterrolebindings,flowschemas,validatingwebhookconfigurations,mutatingadmissionpolicies,deployments -A -l app.kubernetes.io/name=berth -o name)"`)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/report"
 )
@@ -52,7 +53,7 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newPolicy(rules, kube), newVersion(),
-		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newSnapshot(kube), newStatus(kube), newGC(kube))
+		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newSnapshot(rules, kube), newStatus(kube), newGC(kube))
 	return root
 }
 
@@ -77,6 +78,7 @@ func execute(root *cobra.Command) int {
 		return exitGate
 	}
 	note(c.ErrOrStderr(), "error: ", err.Error()) // a line for each fault
+	note(c.ErrOrStderr(), "  ", algorithm.StackOf(err))
 	return exitFailure
 }
 

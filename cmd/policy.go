@@ -63,11 +63,11 @@ and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard 
 			}
 			if !f.forExtender {
 				note(c.ErrOrStderr(), "warning: ", extender.CheckAddresses(book.policy).Error())
-				book.warnIfUnsafe(c)
 			}
 			return report.WriteProfile(c.OutOrStdout(), book.profiles[0].Profile, len(book.policy.Extenders))
 		},
 	}
+	f.addAsWrittenFlag(c)
 	c.Flags().BoolVar(&f.forExtender, "extender", false, "check it for berth extender, which runs only the rules that it lists")
 	return c
 }
@@ -92,6 +92,7 @@ func newPolicyRules(rules *factory.Registry) *cobra.Command {
 
 func newPolicyConvert(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
 	var schedulerName string
+	f := &policyFlags{rules: rules}
 	c := &cobra.Command{
 		Use:   "convert FILE",
 		Short: "Print the KubeSchedulerConfiguration that comes nearest to a Policy",
@@ -103,11 +104,10 @@ named in a warning, and in a comment. --kubeconfig is for kube-scheduler to read
 			if err := checkSchedulerName(schedulerName); err != nil {
 				return err
 			}
-			book, err := (&policyFlags{rules: rules}).readArgument(c, args[0])
+			book, err := f.readArgument(c, args[0])
 			if err != nil {
 				return err
 			}
-			book.warnIfUnsafe(c)
 			conversion := schedconfig.Convert(book.policy, book.profiles[0].Profile)
 			for _, loss := range conversion.Losses {
 				note(c.ErrOrStderr(), "warning: ", loss)
@@ -115,6 +115,7 @@ named in a warning, and in a comment. --kubeconfig is for kube-scheduler to read
 			return conversion.Write(c.OutOrStdout(), schedulerName, *kube.KubeConfig)
 		},
 	}
+	f.addAsWrittenFlag(c)
 	c.Flags().StringVar(&schedulerName, "scheduler-name", v1.DefaultSchedulerName, "the spec.schedulerName that the scheduler is to serve")
 	return c
 }

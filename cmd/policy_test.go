@@ -108,7 +108,7 @@ func fileIsEdited(t *testing.T, c *testcluster.Cluster) {
 
 	for i, bad := range []struct{ text, report string }{
 		{strings.Replace(onlyOn("b"), "metadata", "metdata", 1), "undefined field 'metdata'"},
-		{strings.Replace(onlyOn("b"), "extends: DefaultProvider", "", 1), "the new Policy drops PodFitsResources"},
+		{strings.Replace(onlyOn("b"), "metadata.name", "metadata.labels['rakc']", 1), "rule Only: no such key: rakc"},
 	} {
 		edit(bad.text)
 		p.awaitLog(t, bad.report)

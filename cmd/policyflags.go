@@ -16,7 +16,6 @@ import (
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/reload"
 	"github.com/berth-scheduler/berth/internal/rights"
-	"github.com/berth-scheduler/berth/internal/safety"
 	"github.com/berth-scheduler/berth/internal/schedconfig"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -26,6 +25,7 @@ type policyFlags struct {
 	rules       *factory.Registry
 	kube        *genericclioptions.ConfigFlags
 	forExtender bool
+	asWritten   bool
 
 	file, provider, config        string
 	configMap, configMapNamespace string
@@ -39,9 +39,16 @@ func (f *policyFlags) addTo(c *cobra.Command) {
 	flags.StringVar(&f.provider, "algorithm-provider", factory.DefaultProvider,
 		fmt.Sprintf("the rules to use without a Policy: %s or %s", factory.DefaultProvider, factory.ClusterAutoscalerProvider))
 	flags.StringVar(&f.config, "config", "", "KubeSchedulerConfiguration `file` to use in place of a Policy")
+	f.addAsWrittenFlag(c)
 	completeWith(c, "algorithm-provider", factory.DefaultProvider, factory.ClusterAutoscalerProvider)
 	flags.Lookup("config").Hidden = f.forExtender
 	c.MarkFlagsMutuallyExclusive("policy-config-file", "policy-configmap", "algorithm-provider", "config")
+}
+
+func (f *policyFlags) addAsWrittenFlag(c *cobra.Command) {
+	if !f.forExtender { // which never adds any
+		c.Flags().BoolVar(&f.asWritten, "policy-as-written", false, "add no safety predicates to a Policy, as in kube-scheduler 1.22; that can overfill nodes")
+	}
 }
 
 // needs returns the rights that it takes to follow the Policy.
@@ -111,6 +118,8 @@ func (f *policyFlags) build(c *cobra.Command, p *policy.Policy) (*rulebook, erro
 	build := f.rules.Build
 	if f.forExtender {
 		build = f.rules.BuildExtender
+	} else if f.asWritten {
+		build = f.rules.BuildAsWritten
 	}
 	profile, err := build(p)
 	switch {
@@ -165,13 +174,17 @@ func (b *rulebook) addExtenders(options extender.ClientOptions) (err error) {
 	return err
 }
 
-func (b *rulebook) warnIfUnsafe(c *cobra.Command) {
+// customRules yields those of all the profiles, as [algorithm.Profile.CustomRules] does.
+func (b *rulebook) customRules(yield func(string, algorithm.PartsReader) bool) {
 	for _, p := range b.profiles {
-		for _, guard := range safety.Missing(p.Profile) {
-			if b.config != nil {
-				note(c.ErrOrStderr(), "warning: ", fmt.Sprintf("the profile %s does not filter by %s, so %s", p.SchedulerName, guard.Plugin, guard.Risk))
-			} else {
-				note(c.ErrOrStderr(), "warning: ", fmt.Sprintf(`the Policy lacks %s, so %s; add it, or "extends": %q`, guard.Predicate, guard.Risk, factory.DefaultProvider))
+		for name, reader := range p.CustomRules() {
+			if !yield(name, reader) {
+				return
+			}
+		}
+		for _, e := range p.Extenders { // which are sent whole pods and nodes
+			if !yield(e.Name, nil) {
+				return
 			}
 		}
 	}

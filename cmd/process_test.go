@@ -13,15 +13,15 @@ import (
 // A process is a running berth schedule or berth extender.
 type process struct{ testcluster.Process }
 
-func startBerth(t *testing.T, command string, args ...string) process {
+func startBerth(t testing.TB, command string, args ...string) process {
 	t.Helper()
 	return process{testcluster.Run(t, "berth", append([]string{command, "--listen", "127.0.0.1:0"}, args...)...)}
 }
 
 // address returns that of --listen.
-func (p process) address(t *testing.T) string { return p.addressAfter(t, "") }
+func (p process) address(t testing.TB) string { return p.addressAfter(t, "") }
 
-func (p process) addressAfter(t *testing.T, prefix string) string {
+func (p process) addressAfter(t testing.TB, prefix string) string {
 	t.Helper()
 	var match []string
 	testcluster.Eventually(t, "an open port", func() bool {
@@ -32,7 +32,7 @@ func (p process) addressAfter(t *testing.T, prefix string) string {
 }
 
 // fetch gets a path over plain HTTP or, with a body, posts to it. It returns the reply.
-func (p process) fetch(t *testing.T, path, body string) string {
+func (p process) fetch(t testing.TB, path, body string) string {
 	t.Helper()
 	method := http.MethodPost
 	if body == "" {
@@ -48,12 +48,12 @@ func (p process) fetch(t *testing.T, path, body string) string {
 	return string(reply)
 }
 
-func (p process) awaitOK(t *testing.T, path string) {
+func (p process) awaitOK(t testing.TB, path string) {
 	t.Helper()
 	testcluster.Eventually(t, path, func() bool { return strings.HasPrefix(p.fetch(t, path, ""), "ok\n") })
 }
 
-func wantQuiet(t *testing.T, p process) {
+func wantQuiet(t testing.TB, p process) {
 	t.Helper()
 	if log := p.Log(); strings.Contains(log, "level=WARN") || strings.Contains(log, "level=ERROR") {
 		t.Error("the log is not quiet")
@@ -61,19 +61,19 @@ func wantQuiet(t *testing.T, p process) {
 }
 
 // metric returns the value of a series, or "".
-func (p process) metric(t *testing.T, series string) string {
+func (p process) metric(t testing.TB, series string) string {
 	t.Helper()
 	_, rest, _ := strings.Cut(p.fetch(t, "/metrics", ""), "\n"+series+" ")
 	value, _, _ := strings.Cut(rest, "\n")
 	return value
 }
 
-func (p process) awaitText(t *testing.T, path, text string) {
+func (p process) awaitText(t testing.TB, path, text string) {
 	t.Helper()
 	testcluster.Eventually(t, path+" to say "+text, func() bool { return strings.Contains(p.fetch(t, path, ""), text) })
 }
 
-func (p process) awaitLog(t *testing.T, text string) {
+func (p process) awaitLog(t testing.TB, text string) {
 	t.Helper()
 	testcluster.Eventually(t, "the log to say "+text, func() bool { return strings.Contains(p.Log(), text) })
 }

@@ -123,12 +123,23 @@ func (q *question) read(keep func(*v1.Pod) bool) (err error) {
 		return err
 	}
 	if q.source == nil {
-		return loadFiles(q.c, q.files, q.inv, q.meter)
+		err := loadFiles(q.c, q.files, q.inv, q.meter)
+		q.noteOmissions(q.book)
+		return err
 	}
 	intake := admission.NewIntake(q.inv)
 	coverage, err := q.source.Read(q.c.Context(), counting(q.meter, intake.Add))
 	intake.Close(coverage)
 	return err
+}
+
+// noteOmissions records what a snapshot has left out and the rules would read.
+func (q *question) noteOmissions(book *rulebook) {
+	for name, reader := range book.customRules {
+		if lack := q.inv.Coverage().Omitted.Affecting(name, reader); lack != "" {
+			q.inv.Miss("%s", lack)
+		}
+	}
 }
 
 func (q *question) readManifests() error {

@@ -29,6 +29,7 @@ type scheduleFlags struct {
 	listen   string
 	shadow   bool
 	election electionFlags
+	webhook  webhookFlags
 	content  rest.ContentConfig // which only --config sets
 }
 
@@ -52,6 +53,7 @@ func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *
 	addPreemptionFlag(c, &f.options.DisablePreemption)
 	flags.BoolVar(&f.shadow, "shadow", false, "write nothing; log and count other schedulers' bindings that the Policy would have refused")
 	f.election.addTo(c)
+	f.webhook.addTo(c)
 	c.MarkFlagsMutuallyExclusive("scheduler-name", "config")
 	return c
 }
@@ -87,7 +89,6 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 			return fmt.Errorf("with the settings in %s: %s", f.policy.config, err.Error())
 		}
 	}
-	book.warnIfUnsafe(c)
 	d := f.newDaemon(c)
 	server, err := f.server()
 	if err != nil {
@@ -111,30 +112,39 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	if err != nil {
 		return err
 	}
-	f.options.Logger, f.options.Metrics = d.log, d.metrics
+	f.options.Logger, f.options.Metrics, f.options.PolicyAsWritten = d.log, d.metrics, f.policy.asWritten
 	s, err := f.create(client, book)
 	if err != nil {
 		return err
 	}
 
+	var elect factory.Elector
+	if lease != nil {
+		elect = lease.Lead
+	}
+	var webhookPort port
+	if f.webhook.listen != "" && !f.shadow {
+		elect, webhookPort = f.webhook.serve(d, standby, s, elect)
+	}
 	work := reloadable{s.Run, s.Reload, events.NewWriter(standby, f.options.SchedulerName)}
 	if f.shadow {
 		work.run, work.events = s.RunShadow, nil
-	} else if lease != nil {
-		work.run = func(ctx context.Context) error { return s.RunElected(ctx, lease.Lead) }
+	} else if elect != nil {
+		work.run = func(ctx context.Context) error { return s.RunElected(ctx, elect) }
 	}
 	review := &rights.Review{Client: standby, Needs: f.needs(book), Log: d.log}
 	health.Ready = func() error { return errors.Join(s.Ready(), review.Ready()) }
 	return d.run(c.Context(), beside(review.Run, d.following(book, f.kube, work)),
 		port{what: "health checks", address: f.listen, handler: health.Routes()},
-		port{what: "health checks", address: f.healthListen, handler: health.Routes()})
+		port{what: "health checks", address: f.healthListen, handler: health.Routes()},
+		webhookPort)
 }
 
 func (f *scheduleFlags) needs(book *rulebook) []rights.Need {
 	if f.shadow {
 		return nil
 	}
-	needs := f.policy.needs()
+	needs := append(f.policy.needs(), f.webhook.needs()...)
 	for _, p := range book.profiles {
 		profile := *p.Profile
 		profile.Preemption.Disabled = profile.Preemption.Disabled || f.options.DisablePreemption

@@ -63,6 +63,9 @@ func (f *simulateFlags) simulate(q *question, changes plan.Changes) error {
 	if err := q.readForPlanning(); err != nil {
 		return err
 	}
+	if rival != nil {
+		q.noteOmissions(rival)
+	}
 	loading, ctx := time.Since(began), q.c.Context()
 	changes.Apply, changes.Survive = q.applied, f.survive
 	var faults []error
@@ -96,7 +99,7 @@ func (f *simulateFlags) simulate(q *question, changes plan.Changes) error {
 }
 
 func (f *simulateFlags) loadRival(q *question) (*rulebook, error) {
-	flags := policyFlags{rules: q.policy.rules, file: f.compare}
+	flags := policyFlags{rules: q.policy.rules, asWritten: q.policy.asWritten, file: f.compare}
 	switch f.compare {
 	case "":
 		return nil, nil

@@ -13,37 +13,61 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/dump"
 	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/progress"
+	"github.com/berth-scheduler/berth/internal/redact"
 )
 
-func newSnapshot(kube *genericclioptions.ConfigFlags) *cobra.Command {
-	return &cobra.Command{
+func newSnapshot(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
+	policy := &policyFlags{rules: rules, kube: kube}
+	c := &cobra.Command{
 		Use:   "snapshot [FILE]",
 		Short: "Write all that scheduling reads to one file, for -f",
 		Long: `Snapshot writes the cluster as JSON, to FILE or else to standard output. A FILE
-that ends in .gz is compressed. Environment values, commands and last-applied
-annotations are left out. It only reads.`,
-		Example: "  berth snapshot cluster.json.gz\n  berth snapshot > cluster.json",
+that ends in .gz is compressed. It has only the fields and annotations that berth
+reads, with those that the rules of a given Policy read. It only reads.`,
+		Example: "  berth snapshot cluster.json.gz\n  berth snapshot --policy-config-file policy.yaml > cluster.json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
+			book, err := policy.load(c)
+			if err != nil {
+				return err
+			}
+			filter := filterFor(c, book)
 			meter := startMeter(c)
 			defer meter.Stop()
 			if len(args) == 0 || args[0] == "-" {
-				return snapshot(c, kube, meter, c.OutOrStdout())
+				return snapshot(c, kube, meter, filter, c.OutOrStdout())
 			}
-			return replaceFile(args[0], func(w io.Writer) error { return snapshot(c, kube, meter, w) })
+			return replaceFile(args[0], func(w io.Writer) error { return snapshot(c, kube, meter, filter, w) })
 		},
 	}
+	policy.addTo(c)
+	return c
 }
 
-func snapshot(c *cobra.Command, kube *genericclioptions.ConfigFlags, meter *progress.Meter, out io.Writer) error {
+// filterFor returns one that also keeps what the custom rules read.
+func filterFor(c *cobra.Command, book *rulebook) *redact.Filter {
+	filter := redact.NewFilter()
+	for name, reader := range book.customRules {
+		if reader == nil || reader.PartsRead().AnyAnnotation {
+			note(c.ErrOrStderr(), "warning: ", fmt.Sprintf("berth cannot tell all that the rule %s reads, so answers by it may be incomplete", name))
+		}
+		if reader != nil {
+			filter.Keep(reader.PartsRead())
+		}
+	}
+	return filter
+}
+
+func snapshot(c *cobra.Command, kube *genericclioptions.ConfigFlags, meter *progress.Meter, filter *redact.Filter, out io.Writer) error {
 	source, _, err := openCluster(kube)
 	if err != nil {
 		return err
 	}
-	w, began := dump.NewWriter(out), time.Now()
+	w, began := dump.NewWriter(out, filter), time.Now()
 	coverage, err := source.Read(c.Context(), counting(meter, w.Add))
 	if err != nil {
 		return err

@@ -63,7 +63,7 @@ func (c *Client) Filter(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map
 		return nil, nil
 	}
 	refusals := make(map[string]algorithm.Reason, len(nodes))
-	err := call(ctx, c.endpoint, "filter", c.config.FilterVerb, c.offer(pod, nodes), func(result filterResult) error {
+	err := offer(ctx, c, "filter", c.config.FilterVerb, pod, nodes, func(result filterResult) error {
 		if result.Error != "" {
 			return result.Error
 		}
@@ -103,7 +103,7 @@ func (c *Client) Prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) 
 	}
 	const farOut = 1 << 32 // beyond what the engine counts, yet safe to add up
 	scores := make(map[string]int64, len(nodes))
-	err := call(ctx, c.endpoint, "prioritize", c.config.PrioritizeVerb, c.offer(pod, nodes), func(result extenderv1.HostPriorityList) error {
+	err := offer(ctx, c, "prioritize", c.config.PrioritizeVerb, pod, nodes, func(result extenderv1.HostPriorityList) error {
 		for _, host := range result {
 			scores[host.Host] += min(max(host.Score, -farOut), farOut) * (algorithm.MaxScore / topScore)
 		}
@@ -123,17 +123,23 @@ func (c *Client) Bind(ctx context.Context, pod algorithm.PodID, node string) err
 	})
 }
 
-func (c *Client) offer(pod *v1.Pod, nodes []*v1.Node) extenderv1.ExtenderArgs {
+// offer is [call] with a pod and some nodes.
+func offer[Reply any](ctx context.Context, c *Client, verb, path string, pod *v1.Pod, nodes []*v1.Node, use func(Reply) error) error {
 	if c.config.NodeCacheCapable {
 		names := make([]string, len(nodes))
 		for i, node := range nodes {
 			names[i] = node.Name
 		}
-		return extenderv1.ExtenderArgs{Pod: pod, NodeNames: &names}
+		return call(ctx, c.endpoint, verb, path, extenderv1.ExtenderArgs{Pod: pod, NodeNames: &names}, use)
 	}
+	weight := int64(min(len(nodes), maxNodesUnderWay))
+	if err := c.endpoint.nodesUnderWay.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	defer c.endpoint.nodesUnderWay.Release(weight)
 	list := &v1.NodeList{Items: make([]v1.Node, len(nodes))}
 	for i, node := range nodes {
 		list.Items[i] = *node
 	}
-	return extenderv1.ExtenderArgs{Pod: pod, Nodes: list}
+	return call(ctx, c.endpoint, verb, path, extenderv1.ExtenderArgs{Pod: pod, Nodes: list}, use)
 }

@@ -140,15 +140,22 @@ func TestClientSpeaksTLS(t *testing.T) {
 	ca := `"caData": "` + data(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))) + `"`
 
 	for keys, want := range map[string]string{
-		``:                          "unknown authority",
-		`"enableHttps": true`:       "shown a certificate: false",
-		`"tlsConfig": {` + ca + `}`: "shown a certificate: false",
+		``:                                "unknown authority",
+		`"enableHttps": true`:             "or set tlsConfig.insecure",
+		`"tlsConfig": {"insecure": true}`: "shown a certificate: false",
+		`"tlsConfig": {` + ca + `}`:       "shown a certificate: false",
 		`"tlsConfig": {` + ca + `, "serverName": "other.test"}`:                                       "not other.test",
 		`"enableHttps": true, "tlsConfig": {"caData": "` + data(cert) + `"}`:                          "unknown authority",
 		`"tlsConfig": {` + ca + `, "certData": "` + data(cert) + `", "keyData": "` + data(key) + `"}`: "shown a certificate: true",
 	} {
 		contains(t, filterAB(t, clientOf(t, server.URL, keys, extender.ClientOptions{})), want)
 	}
+}
+
+func TestAPodIsNotRedirectedFromHTTPSToPlainHTTP(t *testing.T) {
+	server := httptest.NewTLSServer(http.RedirectHandler(serving(t, replying(200, `{"Error": "it was sent"}`)), http.StatusTemporaryRedirect))
+	defer server.Close()
+	contains(t, filterAB(t, clientOf(t, server.URL, `"tlsConfig": {"insecure": true}`, extender.ClientOptions{})), "redirects from HTTPS to plain HTTP")
 }
 
 func TestManagedResourcesChooseThePods(t *testing.T) {

@@ -61,7 +61,7 @@ func isCalled(e policy.Extender) bool {
 func (clients Clients) Named() []algorithm.NamedExtender {
 	named := make([]algorithm.NamedExtender, len(clients))
 	for i, c := range clients {
-		named[i] = algorithm.NamedExtender{Name: c.endpoint.name, Ignorable: c.config.Ignorable, Extender: c}
+		named[i] = algorithm.NamedExtender{Name: c.endpoint.name, Ignorable: c.config.Ignorable, Binds: c.config.BindVerb != "", Extender: c}
 		if c.config.PrioritizeVerb != "" {
 			named[i].Weight = c.config.Weight
 		}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/transport"
@@ -27,6 +28,8 @@ const (
 	defaultTimeout = 5 * time.Second
 	// idleConnections is enough for all the binds that a scheduler sends at once.
 	idleConnections = 64
+	// maxNodesUnderWay bounds the memory of the requests that send whole nodes, when many of them hang.
+	maxNodesUnderWay = 50_000
 )
 
 // ClientOptions say where a [Client] reports its calls. Every field is optional.
@@ -43,12 +46,13 @@ type ClientOptions struct {
 
 // An endpoint is the way to one extender.
 type endpoint struct {
-	prefix, name string // with and without any password
-	dryRun       bool
-	http         *http.Client
-	log          *slog.Logger
-	metrics      clientMetrics
-	warnings     rate.Sometimes
+	prefix, name  string // with and without any password
+	dryRun        bool
+	http          *http.Client
+	log           *slog.Logger
+	metrics       clientMetrics
+	warnings      rate.Sometimes
+	nodesUnderWay *semaphore.Weighted
 }
 
 func newEndpoint(address url.URL, timeout time.Duration, tlsConfig *tls.Config, options ClientOptions) *endpoint {
@@ -57,13 +61,26 @@ func newEndpoint(address url.URL, timeout time.Duration, tlsConfig *tls.Config, 
 	return &endpoint{
 		prefix: prefix, name: address.String(), dryRun: options.DryRun,
 		http: &http.Client{
-			Timeout: cmp.Or(timeout, defaultTimeout),
+			Timeout:       cmp.Or(timeout, defaultTimeout),
+			CheckRedirect: refuseDowngrade,
 			Transport: transport.Wrappers(options.WrapTransport)(
 				utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, MaxIdleConnsPerHost: idleConnections})),
 		},
 		log: cmp.Or(options.Logger, slog.Default()), metrics: newClientMetrics(options.Metrics),
-		warnings: rate.Sometimes{Interval: warningInterval},
+		warnings: rate.Sometimes{Interval: warningInterval}, nodesUnderWay: semaphore.NewWeighted(maxNodesUnderWay),
 	}
+}
+
+// refuseDowngrade keeps a pod that was sent over HTTPS from being sent again in the clear.
+func refuseDowngrade(next *http.Request, earlier []*http.Request) error {
+	const maxRedirects = 10 // as without this function
+	switch {
+	case earlier[0].URL.Scheme == "https" && next.URL.Scheme != "https":
+		return errors.New("it redirects from HTTPS to plain HTTP")
+	case len(earlier) >= maxRedirects:
+		return errors.New("it redirects too often")
+	}
+	return nil
 }
 
 func parsePrefix(prefix string) (url.URL, bool) {
@@ -80,7 +97,7 @@ func tlsConfigFor(config policy.Extender) (*tls.Config, error) {
 		return nil, errors.New("it has only one of a certificate and its key")
 	}
 	return transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
-		Insecure: t.Insecure || config.EnableHTTPS && t.CAFile == "" && len(t.CAData) == 0, ServerName: t.ServerName,
+		Insecure: t.Insecure, ServerName: t.ServerName,
 		CAFile: t.CAFile, CertFile: t.CertFile, KeyFile: t.KeyFile, CAData: t.CAData, CertData: t.CertData, KeyData: t.KeyData,
 	}})
 }
@@ -120,7 +137,9 @@ func post[Request, Reply any](ctx context.Context, e *endpoint, path string, req
 		r.Header.Set(dryRunHeader, "true")
 	}
 	response, err := e.http.Do(r)
-	if err != nil {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("%s: %w; name its authority in tlsConfig.caFile or caData, or set tlsConfig.insecure to do without the check", path, errors.Unwrap(err))
+	} else if err != nil {
 		// The outer error quotes the URL's user, and this one can end up in a pod's status.
 		return fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	}

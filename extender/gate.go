@@ -43,7 +43,8 @@ const remembered = 10_000
 // A hold stands for a pod that has passed filter.
 type hold struct {
 	*algorithm.Unplaced
-	until   time.Time
+	passed  time.Time
+	until   time.Time        // when it ends
 	matters bool             // some rule counts it, or is likely to
 	starved *algorithm.PodID // a pod that has waited for it in vain
 	boundTo string           // a node that is not known yet, so that the pod is in no count
@@ -53,6 +54,10 @@ type hold struct {
 	condition *v1.PodCondition
 	// markDue says that the scheduler's mark for the attempt before has yet to be seen.
 	markDue bool
+}
+
+func (h *hold) waitsForClaims(limit time.Duration) bool {
+	return time.Since(h.passed) > limit && time.Until(h.until) > limit
 }
 
 // A turn is given by a pod that keeps passing and is never bound, to one that it starved.
@@ -90,12 +95,36 @@ func (g *gate) admit(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 		g.refused.Add(id, version)
 	} else if !g.isSettled(id) {
 		refusedAt, refused := g.refused.Get(id)
+		now := time.Now()
 		g.holds[id] = &hold{
-			Unplaced: screening.Passed, until: time.Now().Add(g.options.HoldLimit), matters: screening.ReadsPods,
+			Unplaced: screening.Passed, passed: now, until: now.Add(g.limitFor(offer.Pod)), matters: screening.ReadsPods,
 			version: version, condition: condition.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
 		}
 	}
 	return screening, err
+}
+
+// claimsWait is how long kube-scheduler waits for a pod's volumes or devices by default.
+const claimsWait = 10 * time.Minute
+
+// limitFor returns how long a pod that has passed can take to be bound.
+func (g *gate) limitFor(pod *v1.Pod) time.Duration {
+	isClaim := func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }
+	if len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, isClaim) {
+		return claimsWait + g.options.HoldLimit
+	}
+	return g.options.HoldLimit
+}
+
+// noteBound starts the limit afresh for the pods that passed after this one. A
+// scheduler sends its Bindings in order, at a limited rate, so theirs are still to come.
+func (g *gate) noteBound(bound *hold) {
+	until := time.Now().Add(g.options.HoldLimit)
+	for _, h := range g.holds {
+		if h.passed.After(bound.passed) && h.until.Before(until) {
+			h.until = until
+		}
+	}
 }
 
 // giveWay fails a pod that is back for a new hold although its last one starved another.
@@ -128,6 +157,9 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 			awaited.matters = true
 		} else if lookAgain = g.graceFor(screening.Peers); err != nil || time.Until(lookAgain) <= 0 || ctx.Err() != nil {
 			return screening, err
+		}
+		if awaited != nil && awaited.waitsForClaims(g.options.HoldLimit) { // which no request should hold up the scheduler for
+			return algorithm.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is waiting for its claims", awaited.ID())
 		}
 		if !waited {
 			g.metrics.waits.Inc()
@@ -171,7 +203,7 @@ func (g *gate) graceFor(peers []*algorithm.Unplaced) (end time.Time) {
 	profile := g.profile.Load()
 	ranks := len(profile.Priorities) > 0 || slices.ContainsFunc(profile.Predicates, func(p algorithm.NamedPredicate) bool { return p.RelaxAfter > 0 })
 	for i := 0; i < len(peers) && ranks; i++ {
-		if at := g.holds[peers[i].ID()].until.Add(peerGrace - g.options.HoldLimit); at.After(end) {
+		if at := g.holds[peers[i].ID()].passed.Add(peerGrace); at.After(end) {
 			end = at
 		}
 	}
@@ -198,7 +230,7 @@ func (g *gate) expire() (next time.Time) {
 		}
 		if g.release(id); h.matters {
 			g.metrics.expiries.Inc()
-			g.options.Logger.Warn("A pod that passed filter is still not bound, and no longer counts", "pod", id.String(), "after", g.options.HoldLimit)
+			g.options.Logger.Warn("A pod that passed filter is still not bound, and no longer counts", "pod", id.String(), "after", now.Sub(h.passed).Round(time.Second))
 		}
 	}
 	return next

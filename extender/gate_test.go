@@ -248,3 +248,26 @@ func TestADryRunMakesNobodyWait(t *testing.T) {
 	equal(t, "a pod that needs the whole node", r.filter(pod("q").Requests("cpu=4"), "a b"), "a b")
 	equal(t, "waits", count(t, r.metrics, "berth_extender_waits_total"), 0)
 }
+
+func TestAPodThatWaitsForItsVolumeStillCountsButHoldsUpNoRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{})
+		r.filter(web("db").Mounts("data"), "a b")
+		<-time.After(5 * time.Minute)
+		began := time.Now()
+		contains(t, r.filter(web("next"), "a b"), "that pod is waiting for its claims")
+		equal(t, "the wait", time.Since(began), 0)
+	})
+}
+
+func TestAPodStillCountsWhileEarlierBindingsAreArriving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, extender.Options{})
+		r.filter(pod("earlier"), "a b")
+		<-time.After(time.Millisecond)
+		r.filter(web("queued"), "a b")
+		<-time.After(9 * time.Second)
+		r.set(pod("earlier").On("a"))
+		contains(t, r.filter(web("next"), "a b"), "the answer depends on where default/queued goes")
+	})
+}

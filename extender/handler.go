@@ -156,6 +156,9 @@ func (h *Handler) route(name string, onFault int, answer verb) {
 			status, count, result = onFault, metrics.failed, errorReply{"berth: " + err.Error()}
 			h.faultWarnings.Do(func() { h.options.Logger.Warn("Could not answer a request", "verb", name, "err", err) })
 		}
+		if stack := algorithm.StackOf(err); stack != "" {
+			h.options.Logger.Error("Recovered from a panic", "verb", name, "stack", stack)
+		}
 		if bad, ok := errors.AsType[badRequest](err); ok {
 			status, count = bad.status, metrics.bad
 		}

@@ -132,6 +132,9 @@ func TestBadRequestsGetAClearErrorAndTheHandlerCarriesOn(t *testing.T) {
 		{"bind", `{"PodName": "p", "PodNamespace": "n", "Node": "a"}`, "needs all of"},
 		{"filter", `{` + p + `, "NodeNames": [""` + strings.Repeat(`,""`, 100_000) + `]}`, "100,000 items at most"},
 		{"filter", `{"Pod": {"kind": "` + strings.Repeat("x", 4<<20) + `"}}`, "4 MiB at most"},
+		{"filter", `{"Pod": {"spec": {"containers": [{}` + strings.Repeat(",{}", 300_000) + `]}}}`, "250,000 objects"},
+		{"filter", `{"Pod": {"metadata": {"name": "p"}}, "Nodes": {"items": [` +
+			strings.Repeat(`{"metadata": {"name": "n"}, "spec": {"taints": [{}`+strings.Repeat(",{}", 200_000)+`]}},`, 5) + `{}]}}`, "1,000,000 JSON objects"},
 	} {
 		status, body := r.post(t.Context(), tc[0], tc[1])
 		equal(t, "status for "+tc[2], status, http.StatusBadRequest)

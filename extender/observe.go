@@ -22,6 +22,9 @@ func (g *gate) observe(pod *v1.Pod) {
 	h := g.holds[id]
 	if bound {
 		g.cluster.Set(pod)
+		if h != nil {
+			g.noteBound(h)
+		}
 		if delete(g.assumed, id); h != nil && !g.cluster.HasNode(pod.Spec.NodeName) {
 			h.boundTo = pod.Spec.NodeName
 		} else {

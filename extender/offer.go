@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/limits"
 )
 
 // A wireOffer is a request to filter or to prioritize. It is not modified once read.
@@ -73,17 +74,30 @@ func (h *Handler) offerOfWholeNodes(pod *v1.Pod, nodes []wireNode) (*wireOffer, 
 		h.options.Logger.Warn("A scheduler is sending whole nodes. That is slow, and from 1.33 on it makes kube-scheduler score every node as idle; set nodeCacheCapable: true")
 	})
 	offer := algorithm.Offer{Pod: pod, Nodes: make([]string, len(nodes))}
+	var unknown []int
+	var objects int
 	for i, sent := range nodes {
 		if offer.Nodes[i] = sent.name; sent.name == "" {
 			return nil, malformed("Nodes.items[%d] has no metadata.name", i)
 		}
 		if !h.cluster.HasNodeAt(sent.name, sent.version) {
-			node := &v1.Node{}
-			if err := json.Unmarshal(sent.text, node, h.decoding); err != nil {
-				return nil, malformed("Nodes.items[%d] is not a node: %.500v", i, err)
+			size, err := limits.Measure(sent.text)
+			if err != nil {
+				return nil, malformed("Nodes.items[%d]: %v", i, err)
 			}
-			offer.Objects = append(offer.Objects, node)
+			objects += size.Objects
+			unknown = append(unknown, i)
 		}
+		if objects > maxNodeObjects {
+			return nil, malformed("the nodes can hold 1,000,000 JSON objects at most; set nodeCacheCapable to send names in place of nodes")
+		}
+	}
+	for _, i := range unknown {
+		node := &v1.Node{}
+		if err := json.Unmarshal(nodes[i].text, node, h.decoding); err != nil {
+			return nil, malformed("Nodes.items[%d] is not a node: %.500v", i, err)
+		}
+		offer.Objects = append(offer.Objects, node)
 	}
 	return &wireOffer{Offer: offer, whole: nodes}, nil
 }

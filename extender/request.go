@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
@@ -12,7 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-scheduler/berth/internal/quantity"
+	"github.com/berth-scheduler/berth/internal/limits"
 )
 
 // The limits of a request.
@@ -23,6 +24,8 @@ const (
 	// Decoded, JSON can take a hundred times its size, so its parts have limits too.
 	maxObjectSize = 4 << 20 // the API server takes 3 MiB
 	maxListLength = 100_000
+	// maxNodeObjects is for the JSON objects in all the nodes that have to be decoded: 200 for each of 5,000.
+	maxNodeObjects = 1_000_000
 )
 
 var (
@@ -44,13 +47,13 @@ func malformed(format string, args ...any) error {
 
 // lenient reads as the scheduler's own encoding/json does. Keys have changed case over the releases.
 func lenient() json.Options {
-	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), quantity.Bounded())
+	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), limits.Amounts())
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error {
 	err := error(&http.MaxBytesError{})
 	if into.Reset(); r.ContentLength <= MaxBodySize {
-		_, err = into.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBodySize))
+		err = readAll(http.MaxBytesReader(w, r.Body, MaxBodySize), into)
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return badRequest{http.StatusRequestEntityTooLarge, "the request is over 256 MiB; set nodeCacheCapable to send names in place of nodes"}
@@ -58,6 +61,20 @@ func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error 
 		return malformed("cannot read the request: %v", err)
 	}
 	return nil
+}
+
+// readAll gives a large body all its room in one step. Doubling the buffer would take
+// three times the body's size, whereas room that is never written to takes no memory.
+func readAll(body io.Reader, into *bytes.Buffer) error {
+	const large = 32 << 20
+	if n, err := into.ReadFrom(io.LimitReader(body, large)); n < large {
+		return err
+	}
+	if into.Cap() <= MaxBodySize {
+		*into = *bytes.NewBuffer(append(make([]byte, 0, MaxBodySize+2*bytes.MinRead), into.Bytes()...))
+	}
+	_, err := into.ReadFrom(body)
+	return err
 }
 
 // dryRunHeader marks a request about a pod that will not be bound.
@@ -92,6 +109,9 @@ type wirePod struct{ pod *v1.Pod }
 func (p *wirePod) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	text, err := readObject(dec)
 	if err != nil {
+		return err
+	}
+	if err := limits.Check(text); err != nil {
 		return err
 	}
 	return json.Unmarshal(text, &p.pod, dec.Options())

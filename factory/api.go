@@ -111,3 +111,7 @@ func (a *api) Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) 
 	}
 	return a.Writer.Write(ctx, pod, reserved)
 }
+
+func (a *api) Reread(ctx context.Context, reserved []metav1.Object) error {
+	return errors.Join(volumes.Reread(ctx, a.client.CoreV1(), a.Cluster, reserved), a.Writer.Reread(ctx, reserved))
+}

@@ -19,9 +19,16 @@ import (
 )
 
 // Build turns a Policy into the rules that an [algorithm.Cluster] judges by,
-// leaving out its extenders. A nil Policy is the same as an empty one. The error
+// leaving out its extenders. It adds the safety predicates, such as PodFitsResources,
+// if the Policy lacks them. A nil Policy is the same as an empty one. The error
 // is [policy.Faults], and lists every fault that the Policy has.
 func (r *Registry) Build(p *policy.Policy) (*algorithm.Profile, error) {
+	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{}), implied: safetyPredicates()}).build()
+}
+
+// BuildAsWritten is [Registry.Build] without adding the safety predicates. That is how
+// kube-scheduler 1.22 took a Policy, and it can put pods where they cannot run.
+func (r *Registry) BuildAsWritten(p *policy.Policy) (*algorithm.Profile, error) {
 	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{})}).build()
 }
 
@@ -50,6 +57,7 @@ type builder struct {
 	registry   *Registry
 	policy     *policy.Policy
 	listedOnly bool
+	implied    []policy.Predicate // which run whether or not the Policy lists them
 	faults     policy.Faults
 
 	hasOwnPredicate bool              // which may read anything of a pod
@@ -98,7 +106,7 @@ func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPred
 		if b.listedOnly {
 			builtin.always = ""
 		}
-		rules = append(rules, builtin.rulesFor(slices.Concat(inherited, b.policy.Predicates))...)
+		rules = append(rules, builtin.rulesFor(slices.Concat(inherited, b.policy.Predicates, b.implied))...)
 	}
 	for i, entry := range b.policy.Predicates {
 		path := field.NewPath("predicates").Index(i)
@@ -111,7 +119,7 @@ func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPred
 		}
 		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil })
 		if rule != nil && !repeated {
-			rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: rule, RelaxAfter: relaxAfter(entry)})
+			rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: rule, Custom: true, RelaxAfter: relaxAfter(entry)})
 		}
 		b.hasOwnPredicate = b.hasOwnPredicate || rule != nil || entry.RelaxAfter != nil
 	}
@@ -128,6 +136,7 @@ func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPr
 	for i, entry := range slices.Concat(inherited, b.policy.Priorities) {
 		path := field.NewPath("priorities").Index(i - len(inherited)) // a provider's entries have no faults
 		rule, name := lookUp(b, b.registry.priorities, path, entry.Name, entry.Argument)
+		custom := rule != nil || entry.Argument != nil && entry.Argument.CEL != nil
 		switch place, repeated := places[entry.Name]; {
 		case entry.Argument != nil && entry.Argument.CEL != nil:
 			rule, name = compiled(b, (*celrule.Compiler).Priority, path, entry.Name, entry.Argument.CEL)
@@ -143,7 +152,7 @@ func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPr
 				rule, name = builtins[entry.Name], entry.Name
 			}
 		}
-		rules = append(rules, algorithm.WeightedPriority{Name: name, Weight: entry.Weight, Priority: rule})
+		rules = append(rules, algorithm.WeightedPriority{Name: name, Weight: entry.Weight, Priority: rule, Custom: custom})
 	}
 	return merged(rules)
 }

@@ -99,15 +99,25 @@ func TestPredicatesRunInAFixedOrderUnderThePolicysNames(t *testing.T) {
 			"CheckNodeUnschedulable PodToleratesNodeTaints labelsPresence Zone ResourceClaims RequiredFeatures",
 	} {
 		var names []string
-		for _, rule := range build(t, ownRules(t), text).Predicates {
+		for _, rule := range Must(ownRules(t).BuildAsWritten(parse(t, text))).Predicates {
 			names = append(names, rule.Name)
 		}
 		equal(t, text, strings.Join(slices.Compact(names), " "), want)
 	}
 }
 
+func TestEveryPolicyGetsTheSafetyPredicatesUnderItsOwnNamesForThem(t *testing.T) {
+	var names []string
+	for _, rule := range build(t, ownRules(t), `{"predicates": [{"name": "PodFitsPorts"}, {"name": "Licensed"}]}`).Predicates {
+		names = append(names, rule.Name)
+	}
+	equal(t, "predicates", strings.Join(names, " "), "SchedulingGates MatchNodeSelector CheckNodeUnschedulable PodToleratesNodeTaints MatchNodeSelector PodFitsPorts PodFitsResources "+
+		"NoDiskConflict MaxCSIVolumeCountPred CheckVolumeBinding NoVolumeZoneConflict EvenPodsSpread MatchInterPodAffinity ResourceClaims RequiredFeatures Licensed")
+}
+
 func TestPrioritiesAreWeightedAndMergedAsInKubernetes(t *testing.T) {
-	const rest = " EvenPodsSpreadPriority*2 InterPodAffinityPriority*2 BalancedResourceAllocation*1 ImageLocalityPriority*1"
+	const rest = " EvenPodsSpreadPriority*2 InterPodAffinityPriority*2 BalancedResourceAllocation*1 ImageLocalityPriority*1" +
+		" DeviceChoicePriority*2 StorageCapacityPriority*1"
 	entry := func(name string, weight int, argument string) string {
 		return fmt.Sprintf(`{"name": %q, "weight": %d, "argument": %s}`, name, weight, argument)
 	}
@@ -165,8 +175,8 @@ func TestArgumentsAreDecodedIntoACopyOfTheDefaults(t *testing.T) {
 		{"name": "Tiered", "argument": {"hasLabel": {"key": "tier", "except": {"b": true}, "values": ["z"]}}},
 		{"name": "HasLabel"}]}`)
 	equal(t, "rules", profile.Predicates[len(profile.Predicates)-2:], []algorithm.NamedPredicate{
-		{Name: "Tiered", Predicate: hasLabel{Key: "tier", Except: map[string]bool{"a": true, "b": true}, Values: []string{"z"}}},
-		{Name: "HasLabel", Predicate: hasLabel{Key: "team", Except: map[string]bool{"a": true}, Values: []string{"x", "y"}}},
+		{Name: "Tiered", Custom: true, Predicate: hasLabel{Key: "tier", Except: map[string]bool{"a": true, "b": true}, Values: []string{"z"}}},
+		{Name: "HasLabel", Custom: true, Predicate: hasLabel{Key: "team", Except: map[string]bool{"a": true}, Values: []string{"x", "y"}}},
 	})
 }
 

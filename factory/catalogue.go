@@ -93,6 +93,8 @@ func builtinPriorityRules() []Rule {
 		{Name: "InterPodAffinityPriority", Summary: "preferred pod affinity and anti-affinity, the pod's and others'"},
 		{Name: "BalancedResourceAllocation", Summary: "nodes where cpu and memory would be equally used"},
 		{Name: "ImageLocalityPriority", Summary: "nodes that hold the pod's images"},
+		{Name: "DeviceChoicePriority", Summary: "from 1.35, nodes that have the devices which a claim lists first under firstAvailable"},
+		{Name: "StorageCapacityPriority", Summary: "from 1.37, nodes with much storage left for the pod's unbound claims"},
 		{Name: "MostRequestedPriority", Summary: "nodes with little cpu and memory left"},
 		{Name: selectorSpread, Aliases: []string{serviceSpreading}, Summary: "nodes and zones with few pods of the same Services and controller"},
 		{Name: "NodePreferAvoidPodsPriority", Summary: "nodes whose preferAvoidPods annotation does not name the pod's controller"},

@@ -40,6 +40,10 @@ func TestOnARealServer(t *testing.T) {
 		"a gated pod is left alone":                         gatedPodIsLeftAlone,
 		"a pod whose claim is missing stays pending":        claimStaysPending,
 		"a reload waits for the watches that it needs":      reloadWaitsForItsWatches,
+		"a reload is refused if a rule fails everywhere":    reloadTriesTheRulesFirst,
+		"a reload does not turn preemption on":              reloadKeepsPreemptionOff,
+		"a rule whose reservation nobody would write fails": foreignReservationIsRefused,
+		"a long scheduler name keeps its events":            longNameKeepsItsEvents,
 		"a change to a Service wakes a pod":                 changedServiceWakesAPod,
 
 		"a burst of pods gets each device once":                   eachDeviceOnce,
@@ -300,5 +304,5 @@ func claimStaysPending(t *testing.T, c *testcluster.Cluster) {
 		p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}}}}
 	}))
 	schedule(t, c.Client, factory.Options{}, `{}`)
-	c.Await(t, "db", "Unschedulable: 0/1 nodes are available: persistentvolumeclaim \"absent\" not found. not found")
+	c.Await(t, "db", "Unschedulable: 0/1 nodes are available: persistentvolumeclaim \"absent\" not found.")
 }

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -53,6 +54,8 @@ type Options struct {
 	BindTimeout time.Duration
 	// DisablePreemption keeps a scheduler from evicting pods for those of higher priority.
 	DisablePreemption bool
+	// PolicyAsWritten has a scheduler add no safety predicates to a Policy: see [Registry.BuildAsWritten].
+	PolicyAsWritten bool
 	// WrapExtenderTransport sees every call to a Policy's extenders, as a client's WrapTransport sees those to the API server.
 	WrapExtenderTransport func(http.RoundTripper) http.RoundTripper
 	// Clock times backoffs and waking, and is what rules read. The default is the real one.
@@ -121,7 +124,11 @@ func (f *ConfigFactory) CreateFromConfig(p *policy.Policy) (*Scheduler, error) {
 func (f *ConfigFactory) build(p *policy.Policy) (*algorithm.Profile, error) {
 	o := f.options
 	p = cmp.Or(p, &policy.Policy{})
-	profile, err := o.Registry.Build(p)
+	build := o.Registry.Build
+	if o.PolicyAsWritten {
+		build = o.Registry.BuildAsWritten
+	}
+	profile, err := build(p)
 	if err != nil {
 		return nil, err
 	}
@@ -155,6 +162,7 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 		MaxBackoff:     o.MaxBackoff,
 		BindTimeout:    o.BindTimeout,
 	}}
+	s.session.sample.schedulerName = o.SchedulerName
 	for name, profile := range profiles {
 		s.config.Profiles[name] = f.withOptions(*profile)
 	}
@@ -163,6 +171,11 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 
 func (f *ConfigFactory) withOptions(profile algorithm.Profile) *algorithm.Profile {
 	profile.Preemption.Disabled = profile.Preemption.Disabled || f.options.DisablePreemption
+	profile.Predicates = slices.Clone(profile.Predicates)
+	for i := range profile.Predicates { // of which those that were put together by hand may not say so
+		p := &profile.Predicates[i]
+		p.Custom = p.Custom || !isBuiltin(p.Predicate)
+	}
 	return &profile
 }
 

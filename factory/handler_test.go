@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -246,7 +247,7 @@ func TestStreamedListIsTakenInWhole(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})
-	schedule(t, rec.client, factory.Options{}, `{"predicates": [{"name": "GeneralPredicates"}], "priorities": [], "alwaysCheckAllPredicates": true}`)
+	schedule(t, rec.client, factory.Options{PolicyAsWritten: true}, `{"predicates": [{"name": "GeneralPredicates"}], "priorities": [], "alwaysCheckAllPredicates": true}`)
 	if got, want := rec.await(t, "/status", 1).Body, "1 Insufficient cpu, 1 node(s) didn't have free ports"; !strings.Contains(got, want) {
 		t.Errorf("patch = %s, want one with %q", got, want)
 	}
@@ -261,12 +262,13 @@ func TestOnlyTheKindsThatRulesNeedAreListed(t *testing.T) {
 			" persistentvolumeclaims persistentvolumes storageclasses csinodes csidrivers csistoragecapacities volumeattachments",
 	} {
 		rec := record(t, serving(Node("a").Build(), Pod("p").Gated("wait").Build(), http.StatusCreated))
-		s := schedule(t, rec.client, factory.Options{}, text)
+		s := schedule(t, rec.client, factory.Options{PolicyAsWritten: true}, text)
 		testcluster.Eventually(t, "readiness", func() bool { return s.Ready() == nil })
 		var listed []string
 		for _, r := range rec.to("") {
-			if !r.Query.Has("watch") {
-				listed = append(listed, r.Path[strings.LastIndex(r.Path, "/")+1:])
+			isDiscovery := strings.HasPrefix(path.Base(r.Path), "v1")
+			if !r.Query.Has("watch") && !isDiscovery {
+				listed = append(listed, path.Base(r.Path))
 				equal(t, "resourceVersion of a first list", r.Query.Get("resourceVersion"), "")
 			}
 		}
@@ -320,7 +322,7 @@ func TestCreatingRefusesWhatCouldNotBeHonoured(t *testing.T) {
 
 func TestSchedulerOutlastsAFailingServerAndSaysWhatItWaitsFor(t *testing.T) {
 	rec := record(t, alwaysFail)
-	s := schedule(t, rec.client, factory.Options{}, `{"predicates": [], "priorities": []}`)
+	s := schedule(t, rec.client, factory.Options{PolicyAsWritten: true}, `{"predicates": [], "priorities": []}`)
 	rec.await(t, "/nodes", 3)
 	equal(t, "Ready()", s.Ready().Error(), "still listing assigned pods, unassigned pods, nodes, deviceclasses, devicetaintrules, resourceclaims, resourceslices, poddisruptionbudgets")
 	if err := s.Run(t.Context()); err == nil {

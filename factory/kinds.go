@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/kinds"
 	"github.com/berth-scheduler/berth/internal/listwatch"
 )
 
@@ -19,10 +20,10 @@ type source struct {
 	name      string
 	listWatch *cache.ListWatch
 	blank     runtime.Object
-	// optionalIn is the group and version of a resource that some servers lack.
-	optionalIn string
-	// grantedSince is the release before which kube-scheduler neither read the kind nor had the right to.
-	grantedSince uint
+	// optionalIn has the group and versions of a resource that some servers lack.
+	optionalIn []string
+	// readIn, if set, tells the releases whose kube-scheduler reads the kind. The others have no right to.
+	readIn func(algorithm.Behaviour) bool
 	// written says that a scheduler writes these, so that a new leader must catch up with them.
 	written bool
 	// judged says that rules are run on these pods although they have nodes.
@@ -34,7 +35,7 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 	const all = metav1.NamespaceAll
 	storage, devices := f.client.StorageV1(), f.client.ResourceV1()
 	device := func(s source) source {
-		s.optionalIn = resourcev1.SchemeGroupVersion.String()
+		s.optionalIn = []string{resourcev1.SchemeGroupVersion.String()}
 		return s
 	}
 	s, ok := map[algorithm.Kind]source{
@@ -51,16 +52,22 @@ func (f *ConfigFactory) sourceOf(kind algorithm.Kind) (source, bool) {
 		algorithm.StorageClasses:         {name: "storageclasses", listWatch: listwatch.New(storage.StorageClasses(), ""), blank: &storagev1.StorageClass{}},
 		algorithm.CSINodes:               {name: "csinodes", listWatch: listwatch.New(storage.CSINodes(), ""), blank: &storagev1.CSINode{}},
 		algorithm.CSIDrivers:             {name: "csidrivers", listWatch: listwatch.New(storage.CSIDrivers(), ""), blank: &storagev1.CSIDriver{}},
-		algorithm.VolumeAttachments:      {name: "volumeattachments", listWatch: listwatch.New(storage.VolumeAttachments(), ""), blank: &storagev1.VolumeAttachment{}, grantedSince: 32},
+		algorithm.VolumeAttachments: {
+			name: "volumeattachments", listWatch: listwatch.New(storage.VolumeAttachments(), ""), blank: &storagev1.VolumeAttachment{},
+			readIn: func(b algorithm.Behaviour) bool { return b.ReadsVolumeAttachments },
+		},
 		algorithm.CSIStorageCapacities: {
 			name: "csistoragecapacities", listWatch: listwatch.New(storage.CSIStorageCapacities(all), ""), blank: &storagev1.CSIStorageCapacity{},
-			optionalIn: storagev1.SchemeGroupVersion.String(),
+			optionalIn: []string{storagev1.SchemeGroupVersion.String()},
 		},
 
-		algorithm.ResourceClaims:   device(source{name: "resourceclaims", listWatch: listwatch.New(devices.ResourceClaims(all), ""), blank: &resourcev1.ResourceClaim{}, written: true}),
-		algorithm.ResourceSlices:   device(source{name: "resourceslices", listWatch: listwatch.New(devices.ResourceSlices(), ""), blank: &resourcev1.ResourceSlice{}}),
-		algorithm.DeviceClasses:    device(source{name: "deviceclasses", listWatch: listwatch.New(devices.DeviceClasses(), ""), blank: &resourcev1.DeviceClass{}}),
-		algorithm.DeviceTaintRules: device(source{name: "devicetaintrules", listWatch: listwatch.New(devices.DeviceTaintRules(), ""), blank: &resourcev1.DeviceTaintRule{}}),
+		algorithm.ResourceClaims: device(source{name: "resourceclaims", listWatch: listwatch.New(devices.ResourceClaims(all), ""), blank: &resourcev1.ResourceClaim{}, written: true}),
+		algorithm.ResourceSlices: device(source{name: "resourceslices", listWatch: listwatch.New(devices.ResourceSlices(), ""), blank: &resourcev1.ResourceSlice{}}),
+		algorithm.DeviceClasses:  device(source{name: "deviceclasses", listWatch: listwatch.New(devices.DeviceClasses(), ""), blank: &resourcev1.DeviceClass{}}),
+		algorithm.DeviceTaintRules: {
+			name: "devicetaintrules", listWatch: listwatch.DeviceTaintRules(f.client), blank: &resourcev1.DeviceTaintRule{},
+			optionalIn: kinds.DeviceTaintRuleVersions(),
+		},
 	}[kind]
 	return s, ok
 }

@@ -35,7 +35,7 @@ func TestAListKeepsNoRunningPod(t *testing.T) {
 		return page, nil
 	}}
 	seen := onlooker{}
-	f := podFeed("pods", pods, seen)
+	f := new(session).podFeed("pods", pods, seen)
 	if err := f.Add(fixture.Pod("gone").On("a").Build()); err != nil {
 		t.Fatal(err)
 	}

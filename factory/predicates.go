@@ -2,6 +2,7 @@ package factory
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -79,6 +80,14 @@ func builtinPredicateNames() (names []string) {
 		names = append(names, b.names...)
 	}
 	return names
+}
+
+func isBuiltin(rule algorithm.Predicate) bool {
+	switch rule.(type) {
+	case predicates.LabelsPresence, predicates.ServiceAffinity:
+		return true
+	}
+	return slices.ContainsFunc(builtinPredicates(nil), func(b builtinPredicate) bool { return reflect.TypeOf(b.rule) == reflect.TypeOf(rule) })
 }
 
 // rulesFor returns the rules with which the entries fill this place.

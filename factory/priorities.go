@@ -9,6 +9,8 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/devices"
+	"github.com/berth-scheduler/berth/internal/volumes"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -29,6 +31,8 @@ func builtinPriorities(p *policy.Policy) map[string]algorithm.Priority {
 		"TaintTolerationPriority":     priorities.SoftTaints{},
 		"ImageLocalityPriority":       priorities.ImageLocality{},
 		"NodePreferAvoidPodsPriority": priorities.AvoidPods{},
+		"DeviceChoicePriority":        devices.NewChoices(),
+		"StorageCapacityPriority":     volumes.SpareCapacity{},
 		"EqualPriority":               priorities.Equal{},
 		evenPodsSpread:                priorities.TopologySpread{},
 		selectorSpread:                priorities.SelectorSpread{},

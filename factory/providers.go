@@ -4,7 +4,7 @@ import "github.com/berth-scheduler/berth/policy"
 
 // A provider is a ready-made set of rules.
 const (
-	// DefaultProvider judges as the default profile of kube-scheduler 1.34 does.
+	// DefaultProvider judges as the default profile of the cluster's kube-scheduler does.
 	DefaultProvider = "DefaultProvider"
 	// ClusterAutoscalerProvider is the same, but packs nodes so that others can be removed.
 	ClusterAutoscalerProvider = "ClusterAutoscalerProvider"
@@ -22,8 +22,7 @@ func provider(name string) *policy.Policy {
 		return nil
 	}
 	return &policy.Policy{
-		Predicates: named("HostName", "MatchNodeSelector", "PodFitsHostPorts", "PodFitsResources",
-			"NoDiskConflict", "MaxCSIVolumeCountPred", "CheckVolumeBinding", "NoVolumeZoneConflict", "EvenPodsSpread", "MatchInterPodAffinity"),
+		Predicates: append(named("HostName"), safetyPredicates()...),
 		Priorities: []policy.Priority{
 			{Name: "TaintTolerationPriority", Weight: 3},
 			{Name: "NodeAffinityPriority", Weight: 2},
@@ -32,8 +31,16 @@ func provider(name string) *policy.Policy {
 			{Name: "InterPodAffinityPriority", Weight: 2},
 			{Name: "BalancedResourceAllocation", Weight: 1},
 			{Name: "ImageLocalityPriority", Weight: 1},
+			{Name: "DeviceChoicePriority", Weight: 2},
+			{Name: "StorageCapacityPriority", Weight: 1},
 		},
 	}
+}
+
+// safetyPredicates keep pods off the nodes where they could not run, or that their own specs forbid.
+func safetyPredicates() []policy.Predicate {
+	return named("MatchNodeSelector", "PodFitsHostPorts", "PodFitsResources",
+		"NoDiskConflict", "MaxCSIVolumeCountPred", "CheckVolumeBinding", "NoVolumeZoneConflict", "EvenPodsSpread", "MatchInterPodAffinity")
 }
 
 // named never returns nil, which in a Policy would mean the defaults.

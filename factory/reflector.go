@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/listwatch"
 	"github.com/berth-scheduler/berth/internal/served"
 )
@@ -110,11 +111,10 @@ func (f *feed) listOnceServed(ctx context.Context, client kubernetes.Interface) 
 }
 
 func (f *feed) isAbsent(ctx context.Context, client kubernetes.Interface) bool {
-	if f.grantedSince > 0 {
-		release := served.Release(ctx, client)
-		return release > 0 && release < f.grantedSince
+	if f.readIn != nil {
+		return !f.readIn(algorithm.BehaviourOf(served.Release(ctx, client)))
 	}
-	return f.optionalIn != "" && served.Lacks(ctx, client, f.optionalIn, f.name)
+	return f.optionalIn != nil && served.Lacks(ctx, client, f.name, f.optionalIn...)
 }
 
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

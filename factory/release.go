@@ -7,11 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/served"
 )
-
-// newestRelease is the last minor version of Kubernetes whose changes to scheduling berth knows of.
-const newestRelease = 37
 
 // followRelease keeps the cluster told of the server's version. Not knowing it stops nothing.
 func (s *session) followRelease(ctx context.Context, asked func()) {
@@ -20,9 +18,9 @@ func (s *session) followRelease(ctx context.Context, asked func()) {
 		defer asked()
 		if release := served.Release(ctx, s.factory.client); release > 0 && release != known {
 			known = release
-			if s.cluster.SetRelease(known); known > newestRelease {
+			if s.cluster.SetRelease(known); known > algorithm.NewestRelease {
 				s.factory.options.Logger.Warn("The server is newer than berth, which may overlook what has been added since",
-					"server", fmt.Sprint("1.", known), "newestKnown", fmt.Sprint("1.", newestRelease))
+					"server", fmt.Sprint("1.", known), "newestKnown", fmt.Sprint("1.", algorithm.NewestRelease))
 			}
 		}
 	}, time.Minute)

@@ -5,21 +5,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/safety"
 	"github.com/berth-scheduler/berth/policy"
 )
 
 // Reload changes the rules and extenders of [Options.SchedulerName] in one step, and has
 // the parked pods judged again. It first lists whatever more the new rules read, for which
-// ctx sets the limit. It refuses a Policy that drops a predicate without which pods
-// would land where they cannot run. After an error nothing has changed.
+// ctx sets the limit. It then tries them on some of the cluster's pods, and refuses a
+// Policy with a rule that fails for all of those on every node. After an error the rules
+// are as they were. The settings for preemption never change.
 func (s *Scheduler) Reload(ctx context.Context, p *policy.Policy) error {
 	f := s.session.factory
 	profile, err := f.build(p)
@@ -28,21 +27,19 @@ func (s *Scheduler) Reload(ctx context.Context, p *policy.Policy) error {
 	}
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	if dropped := safety.Dropped(s.config.Profiles[f.options.SchedulerName], profile); dropped != nil {
-		return fmt.Errorf("the new Policy drops %s, which could put pods where they cannot run; put that back, or restart to do without", strings.Join(dropped, ", "))
-	}
-	if err := s.session.watchAlso(ctx, profile.Kinds()); err != nil {
+	profile.Preemption = s.config.Profiles[f.options.SchedulerName].Preemption
+	if err := s.session.prepareFor(ctx, profile); err != nil {
 		return err
 	}
 	s.config.Profiles = maps.Clone(s.config.Profiles)
-	if s.config.Profiles[f.options.SchedulerName] = f.withOptions(*profile); s.follow != nil {
+	s.config.Profiles[f.options.SchedulerName] = profile
+	if s.follow != nil {
 		s.follow(s.config.Profiles)
 	}
 	return nil
 }
 
-// Reload is like [Scheduler.Reload], but any rule can be dropped. A pod that was refused
-// is judged again only when its scheduler next asks.
+// Reload is like [Scheduler.Reload]. A pod that was refused is judged again only when its scheduler next asks.
 func (e *Extender) Reload(ctx context.Context, p *policy.Policy) error {
 	profile, err := e.session.factory.options.Registry.BuildExtender(p)
 	if err != nil {
@@ -50,12 +47,20 @@ func (e *Extender) Reload(ctx context.Context, p *policy.Policy) error {
 	}
 	e.session.mu.Lock()
 	defer e.session.mu.Unlock()
-	if err := e.session.watchAlso(ctx, profile.Kinds()); err != nil {
+	if err := e.session.prepareFor(ctx, profile); err != nil {
 		return err
 	}
 	e.profile = profile
 	e.handler.SetProfile(profile)
 	return nil
+}
+
+// prepareFor returns nil once the session can judge by the profile. It is called with mu held.
+func (s *session) prepareFor(ctx context.Context, profile *algorithm.Profile) error {
+	if err := s.watchAlso(ctx, profile.Kinds()); err != nil {
+		return err
+	}
+	return s.cluster.TryOut(ctx, profile, s.sample.pods())
 }
 
 // forbiddenGrace lets a feed find out that a kind which it may not read is not served at all.

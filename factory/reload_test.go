@@ -1,11 +1,17 @@
 package factory_test
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+	resourcev1alpha3 "k8s.io/api/resource/v1alpha3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	. "github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/testcluster"
@@ -40,5 +46,78 @@ func changedServiceWakesAPod(t *testing.T, c *testcluster.Cluster) {
 	schedule(t, c.Client, factory.Options{}, `{"extends": "DefaultProvider", "predicates": [{"argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}}]}`)
 	awaitMessage(t, c, "p", "didn't match service affinity")
 	c.Delete(t, Service("web", ""))
+	c.Await(t, "p", "a")
+}
+
+func reloadTriesTheRulesFirst(t *testing.T, c *testcluster.Cluster) {
+	c.Create(t, Node("a").Labels("rack=1"), Node("bare"), Pod("web").Labels("app=web").NodeSelector("rack=1"), Pod("plain").NodeSelector("rack=1"))
+	s := schedule(t, c.Client, factory.Options{}, `{}`)
+	c.Await(t, "web", "a")
+	c.Await(t, "plain", "a")
+	for rule, want := range map[string]string{
+		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rakc'] == '1'"}}}]`:                                         "rule R: no such key: rakc",
+		`"predicates": [{"name": "R", "argument": {"cel": {"when": "has(pod.metadata.labels.app)", "expression": "node.metadata.labels['rakc'] == '1'"}}}]`: "for the pod default/web",
+		`"predicates": [{"name": "R", "argument": {"cel": {"when": "pod.metadata.labels['ap'] == 'web'", "expression": "true"}}}]`:                          "rule R: when: no such key: ap",
+		`"priorities": [{"name": "R", "weight": 1, "argument": {"cel": {"expression": "int(node.metadata.labels['rakc'])"}}}]`:                              "rule R: no such key: rakc",
+		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rack'] == pod.metadata.labels['app']"}}}]`:                  "",
+	} {
+		if err := s.Reload(t.Context(), parse(t, "{"+rule+"}")); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: Reload() = %v, want %q", rule, err, want)
+		}
+	}
+}
+
+func reloadKeepsPreemptionOff(t *testing.T, c *testcluster.Cluster) {
+	profile := build(t, factory.NewRegistry(), `{}`)
+	profile.Preemption.Disabled = true
+	s, err := factory.NewConfigFactory(c.Client, quietly()).CreateFromProfiles(map[string]*algorithm.Profile{"berth": profile})
+	run(t, s, err)
+	equal(t, "Reload", s.Reload(t.Context(), parse(t, `{}`)), nil)
+	c.Create(t, Node("a"), whole("cheap").On("a"))
+	c.Create(t, whole("probe"))
+	c.Await(t, "probe", noCPU)
+	c.Create(t, whole("urgent").Priority(1))
+	c.Await(t, "urgent", noCPU)
+	equal(t, "the nomination", c.Pod(t, "urgent").Status.NominatedNodeName, "")
+}
+
+type reserving struct{}
+
+func (reserving) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {
+	return algorithm.Filter{
+		Check:   func(*algorithm.Node) algorithm.Verdict { return algorithm.Fits },
+		Reserve: func(*algorithm.Node) []metav1.Object { return []metav1.Object{&v1.ConfigMap{}} },
+	}, nil
+}
+
+func foreignReservationIsRefused(t *testing.T, c *testcluster.Cluster) {
+	profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "Seat", Predicate: reserving{}}}}
+	s, err := factory.NewConfigFactory(c.Client, quietly()).CreateFromProfiles(map[string]*algorithm.Profile{"berth": profile})
+	run(t, s, err)
+	c.Create(t, Node("a"), Pod("p"))
+	awaitMessage(t, c, "p", "rule Seat: its Filter has Reserve or Reset")
+}
+
+func longNameKeepsItsEvents(t *testing.T, c *testcluster.Cluster) {
+	name := strings.Repeat("long-name", 7)[:62] + ".example.com"
+	schedule(t, c.Client, factory.Options{SchedulerName: name}, `{}`)
+	c.Create(t, Node("a"), Pod("named-at-length").With(func(p *v1.Pod) { p.Spec.SchedulerName = name }))
+	testcluster.Eventually(t, "an event", func() bool {
+		return len(Must(c.Client.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=named-at-length"})).Items) > 0
+	})
+}
+
+// 1.34 has them in v1alpha3 alone.
+func TestDeviceTaintRulesOfAnOlderVersionAreWatched(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, "--feature-gates=DRADeviceTaints=true", "--runtime-config=resource.k8s.io/v1alpha3=true")
+	rule := Plain(&resourcev1alpha3.DeviceTaintRule{ObjectMeta: metav1.ObjectMeta{Name: "broken"}, Spec: resourcev1alpha3.DeviceTaintRuleSpec{
+		DeviceSelector: &resourcev1alpha3.DeviceTaintSelector{Pool: new("a")},
+		Taint:          resourcev1alpha3.DeviceTaint{Key: "broken", Effect: resourcev1alpha3.DeviceTaintEffectNoSchedule},
+	}})
+	c.Create(t, Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), rule, Pod("p").Uses("c"))
+	schedule(t, c.Client, factory.Options{}, `{}`)
+	awaitMessage(t, c, "p", "cannot allocate all claims")
+	c.Delete(t, rule)
 	c.Await(t, "p", "a")
 }

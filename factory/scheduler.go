@@ -3,10 +3,13 @@ package factory
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -18,6 +21,7 @@ import (
 // Only one of its Run methods can be called, once.
 type Scheduler struct {
 	session session
+	synced  atomic.Pointer[scheduler.Scheduler] // the loop, while it knows the cluster
 
 	// The profiles in config, and follow, are guarded by the session's lock.
 	config scheduler.Config
@@ -69,9 +73,16 @@ func (s *Scheduler) run(ctx context.Context, work func(*scheduler.Scheduler) err
 		loop = scheduler.New(s.config)
 		s.follow = loop.SetProfiles
 		f := s.session.factory
-		pods := []*feed{podFeed("assigned pods", f.AssignedPodListWatch(), loop), podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop})}
+		pods := []*feed{
+			s.session.podFeed("assigned pods", f.AssignedPodListWatch(), loop),
+			s.session.podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop}),
+		}
 		return wiring{pods, s.kinds(kindsToSchedule), loop}
-	}, func() { err = work(loop) })
+	}, func() {
+		s.synced.Store(loop)
+		defer s.synced.Store(nil)
+		err = work(loop)
+	})
 	loop.Close()
 	return err
 }
@@ -112,12 +123,34 @@ func (s *Scheduler) RunShadow(ctx context.Context) error {
 			})
 		}
 		s.follow(s.config.Profiles)
-		pods := podFeed("assigned pods", f.AssignedPodListWatch(), auditor)
+		pods := s.session.podFeed("assigned pods", f.AssignedPodListWatch(), auditor)
 		pods.judged = true
 		return wiring{[]*feed{pods}, s.kinds((*algorithm.Profile).Kinds), auditor}
 	}, func() { auditor.Run(ctx) })
 	return nil
 }
+
+// AdmitBinding returns why another scheduler must not bind a pod to the node, or "". It refuses
+// only if this scheduler has promised the room, and otherwise counts the pod there at once.
+// It is for an admission webhook, which should allow the Binding after an error.
+func (s *Scheduler) AdmitBinding(ctx context.Context, pod algorithm.PodID, node string) (refusal string, err error) {
+	loop := s.synced.Load()
+	if loop == nil {
+		return "", errNotSynced
+	}
+	return loop.AdmitBinding(ctx, pod, node)
+}
+
+// AdmitAllocation is [Scheduler.AdmitBinding] for a claim that is being given its devices. It takes the claim over.
+func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal string, err error) {
+	loop := s.synced.Load()
+	if loop == nil {
+		return "", errNotSynced
+	}
+	return loop.AdmitAllocation(claim), nil
+}
+
+var errNotSynced = errors.New("the scheduler does not know the cluster")
 
 // Ready returns nil while the scheduler knows the cluster. Otherwise it names the
 // kinds that it is still listing, and those that it is forbidden to read.

@@ -30,6 +30,7 @@ type session struct {
 	started atomic.Bool
 	feeds   atomic.Pointer[[]*feed]
 	ended   atomic.Bool
+	sample  podSample
 
 	// mu is held while the run starts or ends, and throughout a reload.
 	mu       sync.Mutex
@@ -45,8 +46,8 @@ func (s *session) begin() error {
 	return nil
 }
 
-func podFeed(name string, pods *cache.ListWatch, to sink) *feed {
-	return newFeed(source{name: name, listWatch: pods, blank: &v1.Pod{}, written: true}, to)
+func (s *session) podFeed(name string, pods *cache.ListWatch, to sink) *feed {
+	return newFeed(source{name: name, listWatch: pods, blank: &v1.Pod{}, written: true}, sampling{to, &s.sample})
 }
 
 // feedsFor returns one for each of the kinds that none of the others has.

@@ -146,8 +146,8 @@ type Extender struct {
 	// Weight is needed with a PrioritizeVerb.
 	Weight int64 `json:"weight,omitempty"`
 
-	// EnableHTTPS does not choose the scheme; the URL does. With no CA in
-	// TLSConfig, it turns off the check of the server's certificate.
+	// EnableHTTPS has no effect. The URL chooses the scheme, and only
+	// [TLSConfig.Insecure] turns off the check of the certificate.
 	EnableHTTPS bool       `json:"enableHttps,omitempty"`
 	TLSConfig   *TLSConfig `json:"tlsConfig,omitempty"`
 

@@ -14,8 +14,8 @@ import (
 // every node for a pod that needs a feature of the scheduler that berth lacks.
 type Features struct{}
 
-// declaringSince is the release from which nodes declare their features by default.
-const declaringSince = 36
+// firstFeatures is the release whose features are looked for on an older or unknown server.
+const firstFeatures = 36
 
 type declaresAny struct{}
 
@@ -27,13 +27,13 @@ func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (
 		return lacking, nil
 	}
 	known := nodedeclaredfeatures.DefaultFramework
-	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, version.MajorMinor(1, max(v.Release(), declaringSince)))
+	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, version.MajorMinor(1, max(v.Behaviour().Release, firstFeatures)))
 	if err != nil || needed.IsEmpty() {
 		return algorithm.Filter{}, err
 	}
 	// On an older or unknown server, silence says nothing unless some node speaks.
 	declaring := v.Select(algorithm.NodeObject(declaresAny{}), func(n *algorithm.Node) bool { return len(n.Status.DeclaredFeatures) > 0 })
-	if v.Release() < declaringSince && declaring.Len() == 0 {
+	if !v.Behaviour().NodesDeclareFeatures && declaring.Len() == 0 {
 		return algorithm.Filter{}, nil
 	}
 	names, err := known.Unmap(needed)

@@ -33,7 +33,7 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	var avoided, avoiding foes
 	for _, term := range p.Terms {
 		if forbids(term) {
-			avoided.add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)))
+			avoided.add(v, term.TopologyKey, affinity.Count(v, affinity.Own(v, term)))
 		}
 	}
 	for term, holders := range v.TermsAbout(p, forbids) {
@@ -83,7 +83,7 @@ func companyFor(p *algorithm.Pod, v *algorithm.View) company {
 	c := company{isFirst: true}
 	for _, term := range p.Terms {
 		if term.Required && !term.Repels {
-			selector := affinity.Own(term)
+			selector := affinity.Own(v, term)
 			keys, selectors = append(keys, term.TopologyKey), append(selectors, selector)
 			c.isFirst = c.isFirst && v.Matches(selector, p)
 		}

@@ -27,17 +27,38 @@ func (b Balanced) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View,
 		return algorithm.Scorer{}, nil // or all such pods would be drawn to one node
 	}
 	return algorithm.Scorer{
-		Score: func(n *algorithm.Node) int64 {
-			cpuUsed, cpuAll := cpu.use(n)
-			memoryUsed, memoryAll := memory.use(n)
-			if cpuAll == 0 || memoryAll == 0 {
-				return algorithm.MaxScore
-			}
-			deviation := math.Abs((float64(cpuUsed)/float64(cpuAll) - float64(memoryUsed)/float64(memoryAll)) / 2)
-			return int64((1 - deviation) * algorithm.MaxScore)
-		},
+		Score: balanceScore(v, []demand{cpu, memory}, balanceOfTwo),
 		Reads: algorithm.NodeAndPods([2]int64{cpu.amount, memory.amount}),
 	}, nil
+}
+
+// balanceScore scores the balance that a node would have or, in later releases, how much the pod would improve that.
+func balanceScore(v *algorithm.View, demands []demand, balance func([]demand) func(*algorithm.Node) int64) func(*algorithm.Node) int64 {
+	with := balance(demands)
+	if !v.Behaviour().ScoresChangeInBalance {
+		return with
+	}
+	nothing := make([]demand, len(demands))
+	for i, d := range demands {
+		nothing[i].resource = d.resource
+	}
+	without := balance(nothing)
+	const half = algorithm.MaxScore / 2
+	return func(n *algorithm.Node) int64 { return half + (half+with(n)-without(n))/2 }
+}
+
+// balanceOfTwo is a faster [balanceOfAny].
+func balanceOfTwo(demands []demand) func(*algorithm.Node) int64 {
+	cpu, memory := demands[0], demands[1]
+	return func(n *algorithm.Node) int64 {
+		cpuUsed, cpuAll := cpu.use(n)
+		memoryUsed, memoryAll := memory.use(n)
+		if cpuAll == 0 || memoryAll == 0 {
+			return algorithm.MaxScore
+		}
+		deviation := math.Abs((float64(cpuUsed)/float64(cpuAll) - float64(memoryUsed)/float64(memoryAll)) / 2)
+		return int64((1 - deviation) * algorithm.MaxScore)
+	}
 }
 
 func (b Balanced) ofAny(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
@@ -53,8 +74,12 @@ func (b Balanced) ofAny(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
 	if requested == 0 {
 		return algorithm.Scorer{}
 	}
+	return algorithm.Scorer{Score: balanceScore(v, demands, balanceOfAny), Reads: algorithm.NodeAndPods(string(key))}
+}
+
+func balanceOfAny(demands []demand) func(*algorithm.Node) int64 {
 	fractions := make([]float64, 0, len(demands))
-	return algorithm.Scorer{Reads: algorithm.NodeAndPods(string(key)), Score: func(n *algorithm.Node) int64 {
+	return func(n *algorithm.Node) int64 {
 		fractions = fractions[:0]
 		for i := range demands {
 			if used, allocatable := demands[i].use(n); allocatable > 0 {
@@ -62,7 +87,7 @@ func (b Balanced) ofAny(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
 			}
 		}
 		return int64((1 - standardDeviation(fractions)) * algorithm.MaxScore)
-	}}
+	}
 }
 
 // standardDeviation rounds as kube-scheduler does, which has a formula of its own for two values.

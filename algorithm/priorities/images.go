@@ -29,16 +29,14 @@ func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 	}
 	var images []heldImage
 	holdingNone := feasible
-	ample := int64(len(p.Spec.InitContainers)+len(p.Spec.Containers)) * ampleBytes
+	names, containers := imagesOf(p, v.Behaviour())
+	ample := int64(containers) * ampleBytes
 	key := binary.AppendVarint(nil, ample)
-	for _, containers := range [...][]v1.Container{p.Spec.InitContainers, p.Spec.Containers} {
-		for i := range containers {
-			name := withTag(containers[i].Image)
-			if size, holders := v.Image(name); holders.Len() > 0 {
-				bytes := int64(float64(size) * (float64(holders.Len()) / float64(v.All().Len())))
-				images, holdingNone = append(images, heldImage{holders, bytes}), holdingNone.Minus(holders)
-				key = append(binary.AppendVarint(binary.AppendVarint(key, bytes), int64(len(name))), name...)
-			}
+	for _, name := range names {
+		if size, holders := v.Image(name); holders.Len() > 0 {
+			bytes := int64(float64(size) * (float64(holders.Len()) / float64(v.All().Len())))
+			images, holdingNone = append(images, heldImage{holders, bytes}), holdingNone.Minus(holders)
+			key = append(binary.AppendVarint(binary.AppendVarint(key, bytes), int64(len(name))), name...)
 		}
 	}
 	if len(images) == 0 {
@@ -57,6 +55,25 @@ func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 		Reads: algorithm.NodeObject(string(key)),
 		Skip:  holdingNone,
 	}, nil
+}
+
+// imagesOf returns the images that count, and the number of containers that they count as.
+func imagesOf(p *algorithm.Pod, b algorithm.Behaviour) (names []string, containers int) {
+	for _, list := range [...][]v1.Container{p.Spec.InitContainers, p.Spec.Containers} {
+		for i := range list {
+			names = append(names, withTag(list[i].Image))
+		}
+	}
+	containers = len(names)
+	for i := range p.Spec.Volumes {
+		if image := p.Spec.Volumes[i].Image; image != nil && b.ScoresImageVolumes {
+			names = append(names, withTag(image.Reference))
+		}
+	}
+	if b.ImageVolumesCountAsContainers {
+		containers = len(names)
+	}
+	return names, containers
 }
 
 func withTag(image string) string {

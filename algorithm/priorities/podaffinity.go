@@ -30,7 +30,7 @@ func (a PodAffinity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 	var pull affinity.Tallies
 	for _, term := range p.Terms {
 		if !term.Required {
-			pull.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(term)), signedWeight(term))
+			pull.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(v, term)), signedWeight(term))
 		}
 	}
 	for term, holders := range v.TermsAbout(p, func(t algorithm.Term) bool { return !t.Required || !t.Repels }) {

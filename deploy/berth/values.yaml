@@ -20,6 +20,13 @@ policy: null
 # Whether pods may be evicted for one of higher priority. Without it, the scheduler mode has no right to delete pods.
 preemption: true
 
+# In the scheduler mode, a webhook keeps the cluster's other schedulers from taking room that berth has promised.
+# The API server must be able to reach port 10250 of berth's pods. Without it, two schedulers can overfill a node.
+bindingWebhook: true
+
+# Gives berth's requests the priority that kube-scheduler's have when the API server is busy.
+flowSchemas: true
+
 # Sends new pods to berth with no edit to workloads, by a MutatingAdmissionPolicy. That needs Kubernetes 1.36, or
 # 1.34 with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true.
 # It leaves alone berth's own pods, those of kube-system, and those that name a scheduler other than the default.

@@ -242,3 +242,43 @@ spec:
         - {name: config, mountPath: /etc/berth, readOnly: true}
       volumes:
       - {name: config, configMap: {name: berth}}
+
+---
+# Source: berth/templates/flowschemas.yaml
+# These match the cluster's own system-leader-election and kube-scheduler.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth.berth-system.leader-election
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 100
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - {kind: ServiceAccount, serviceAccount: {name: berth, namespace: "berth-system"}}
+    resourceRules:
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update], namespaces: ["berth-system"]}
+---
+# Source: berth/templates/flowschemas.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth.berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 800
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+  - subjects:
+    - {kind: ServiceAccount, serviceAccount: {name: berth, namespace: "berth-system"}}
+    resourceRules:
+    - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+    nonResourceRules:
+    - {nonResourceURLs: ["*"], verbs: ["*"]}

@@ -75,6 +75,8 @@ rules:
 # Preemption
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+# The leader has the API server trust its certificate.
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [berth.berth-system], verbs: [get, patch]}
 # Volumes
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
@@ -109,6 +111,7 @@ rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: [berth], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]} # which no name can narrow
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth], verbs: [get, update]}
+- {apiGroups: [""], resources: [pods], verbs: [patch]} # the leader labels its own
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -122,6 +125,24 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth}
 subjects:
 - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
+---
+# Source: berth/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-webhook
+  namespace: "berth-system"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+spec:
+  publishNotReadyAddresses: true # a leader that is not ready still schedules
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    berth-leader: "true"
+  ports:
+  - {name: webhook, port: 443, targetPort: 10250}
 ---
 # Source: berth/templates/deployment.yaml
 apiVersion: apps/v1
@@ -175,6 +196,8 @@ spec:
         - --scheduler-name=berth
         - --leader-elect-resource-name=berth
         - --leader-elect-resource-namespace=berth-system
+        - --webhook-listen=:10250
+        - --webhook-configuration=berth.berth-system
         - --policy-configmap=berth
         - --policy-configmap-namespace=berth-system
         - --health-listen=:10251
@@ -184,6 +207,7 @@ spec:
         - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
         ports:
         - {name: metrics, containerPort: 10251}
+        - {name: webhook, containerPort: 10250}
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 5
@@ -200,3 +224,90 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+
+---
+# Source: berth/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: berth.berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+webhooks:
+- name: bindings.berth-webhook.berth-system.svc
+  admissionReviewVersions: [v1]
+  clientConfig: # the leader sets caBundle
+    service: {name: berth-webhook, namespace: "berth-system"}
+  failurePolicy: Ignore
+  timeoutSeconds: 1
+  sideEffects: NoneOnDryRun
+  # The pods of kube-system, and berth's own, must never wait for berth.
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  matchConditions:
+  - name: by-another-scheduler-or-a-probe
+    expression: request.userInfo.username != 'system:serviceaccount:berth-system:berth' || request.dryRun
+  - name: not-one-of-berths-pods
+    expression: request.namespace != 'berth-system' || !object.metadata.name.startsWith('berth-')
+- name: devices.berth-webhook.berth-system.svc
+  admissionReviewVersions: [v1]
+  clientConfig: # the leader sets caBundle
+    service: {name: berth-webhook, namespace: "berth-system"}
+  failurePolicy: Ignore
+  timeoutSeconds: 1
+  sideEffects: NoneOnDryRun
+  # The pods of kube-system, and berth's own, must never wait for berth.
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+  rules:
+  - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
+  matchConditions:
+  - name: by-another-scheduler
+    expression: request.userInfo.username != 'system:serviceaccount:berth-system:berth'
+  - name: allocates
+    expression: has(object.status.allocation) && !(has(oldObject.status) && has(oldObject.status.allocation))
+
+---
+# Source: berth/templates/flowschemas.yaml
+# These match the cluster's own system-leader-election and kube-scheduler.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth.berth-system.leader-election
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 100
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - {kind: ServiceAccount, serviceAccount: {name: berth, namespace: "berth-system"}}
+    resourceRules:
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update], namespaces: ["berth-system"]}
+---
+# Source: berth/templates/flowschemas.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth.berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 800
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+  - subjects:
+    - {kind: ServiceAccount, serviceAccount: {name: berth, namespace: "berth-system"}}
+    resourceRules:
+    - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+    nonResourceRules:
+    - {nonResourceURLs: ["*"], verbs: ["*"]}

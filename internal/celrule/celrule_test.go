@@ -307,3 +307,29 @@ func TestLoopsOverAMapGoInTheOrderOfItsKeys(t *testing.T) {
 	rule := predicate(t, celrule.Source{Expression: "pod.metadata.labels.map(k, k) == ['a', 'b', 'c', 'd'] && pod.metadata.labels.transformList(k, v, v) == ['1', '2', '3', '4']"})
 	equal(t, Verdicts(t, rule, Pod("p").Labels("d=4,b=2,a=1,c=3"), Node("a")), []string{"fits"})
 }
+
+func TestARuleSaysWhichAnnotationsAndFieldsItReads(t *testing.T) {
+	compiler := Must(celrule.NewCompiler())
+	for expression, want := range map[string]string{
+		"pod.metadata.annotations['a'] == node.metadata.annotations.b":                        "[a b] false",
+		"'a' in pod.metadata.annotations && has(pod.metadata.annotations)":                    "[a] false",
+		"pod.metadata.?annotations[?'a'].hasValue() || has(dyn(node).metadata.annotations.b)": "[a b] false",
+		"pod.metadata.annotations.exists(key, key == 'a')":                                    "[] true",
+		"node.metadata.name in pod.metadata.annotations":                                      "[] true",
+		"pod.metadata.labels['annotations'] == ''":                                            "[] false",
+		"pod.spec.containers.all(c, c.?securityContext.privileged.orValue(false))":            "[] false SecurityContext.privileged",
+	} {
+		rule, faults := compiler.Predicate(celrule.Source{Expression: expression})
+		if faults != nil {
+			t.Fatal(expression, faults)
+		}
+		parts := rule.PartsRead()
+		got := fmt.Sprint(slices.Sorted(slices.Values(parts.Annotations)), parts.AnyAnnotation)
+		if slices.Contains(parts.Fields, "SecurityContext.privileged") {
+			got += " SecurityContext.privileged"
+		}
+		if got != want {
+			t.Errorf("%s reads %s, want %s", expression, got, want)
+		}
+	}
+}

@@ -10,6 +10,8 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apiserver/pkg/cel/library"
+
+	"github.com/berth-scheduler/berth/algorithm"
 )
 
 // A program is an expression taken apart.
@@ -17,7 +19,8 @@ type program struct {
 	schema *schema
 	inputs []input
 	// rest is the expression with a variable in the place of each input: @0, @1 and so on.
-	rest *part
+	rest  *part
+	parts algorithm.Parts
 }
 
 // An input has one of its last three fields.
@@ -35,7 +38,7 @@ type splitter struct {
 }
 
 func (c *compilation) takeApart(tree *ast.AST) *program {
-	s := splitter{c, tree, &program{schema: c.schema}}
+	s := splitter{c, tree, &program{schema: c.schema, parts: partsOf(tree)}}
 	s.split(tree.Expr(), nil)
 	s.program.rest = s.plan(tree.Expr())
 	return s.program

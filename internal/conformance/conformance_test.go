@@ -90,6 +90,9 @@ func compare(t *testing.T, want decision, e algorithm.Explanation, sameWords boo
 	// What follows is about preemption and devices.
 	want.Message, _, _ = strings.Cut(want.Message, " preemption:")
 	want.Message = strings.TrimSuffix(want.Message, " no new claims to deallocate,")
+	if strings.HasSuffix(want.Message, ". not found") { // which kube-scheduler puts after a sentence about a claim
+		want.Message = strings.TrimSuffix(want.Message, " not found")
+	}
 	if !sameWords {
 		want.Message = ""
 	} else if e.Rejection != nil {
@@ -139,7 +142,7 @@ func (r recording) load(t *testing.T) (*inventory.Inventory, *algorithm.Profile)
 	if err != nil {
 		t.Fatal(err)
 	}
-	profile, err := factory.NewRegistry().Build(p)
+	profile, err := factory.NewRegistry().BuildAsWritten(p)
 	if err != nil {
 		t.Fatal(err)
 	}

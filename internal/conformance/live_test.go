@@ -173,8 +173,8 @@ func (w *twin) startKubeScheduler(t *testing.T) {
 	w.runKubeScheduler(t, "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: berth}]\n")
 }
 
-func (w *twin) runKubeScheduler(t *testing.T, config string) {
+func (w *twin) runKubeScheduler(t *testing.T, config string, flags ...string) {
 	t.Helper()
 	config += fmt.Sprintf("clientConnection: {kubeconfig: %q}", w.server.Kubeconfig)
-	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")
+	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, append(flags, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")...)
 }

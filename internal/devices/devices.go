@@ -41,23 +41,36 @@ func (Claims) Watches() []algorithm.Kind {
 
 // Filter implements [algorithm.Predicate].
 func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	plan, refusal, err := c.newPlan(p, v)
+	if plan == nil {
+		return refusal, err
+	}
+	filter := plan.filter()
+	if c.KeepAllocations {
+		filter.Reset = nil
+	}
+	return filter, nil
+}
+
+// newPlan returns nil if the node makes no difference, and then the filter that says so.
+func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.Filter, error) {
 	if len(p.Spec.ResourceClaims) == 0 && !RequestsExtended(p.Pod) {
-		return algorithm.Filter{}, nil
+		return nil, algorithm.Filter{}, nil
 	}
 	extended, leftOver := extendedResourcesOf(p, v), ExtendedClaimsOf(p.Pod, v)
 	if len(p.Spec.ResourceClaims) == 0 && extended == nil && leftOver == nil {
-		return algorithm.Filter{}, nil
+		return nil, algorithm.Filter{}, nil
 	}
 	if !v.Served(algorithm.ResourceClaims) {
 		lacking := nowhere("berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it")
 		lacking.Everywhere.Undecided = true
-		return lacking, nil
+		return nil, lacking, nil
 	}
 	claims, err := claimsOf(p.Pod, v)
 	if err != nil { // its controller has yet to catch up
 		held := nowhere("%v", err)
 		held.Held = true
-		return held, nil
+		return nil, held, nil
 	}
 
 	plan := &plan{view: v, pod: p.Pod, selectors: c.selectors, extended: extended, devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{}}
@@ -68,24 +81,20 @@ func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (
 			continue
 		}
 		if len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(p.Pod, claim, false) {
-			return nowhere("resourceclaim %q is shared by as many pods as it can be", claim.Name), nil
+			return nil, nowhere("resourceclaim %q is shared by as many pods as it can be", claim.Name), nil
 		}
 		a, err := newAllocatedClaim(p.Pod, claim, v.Now())
 		if err != nil {
-			return algorithm.Filter{}, err
+			return nil, algorithm.Filter{}, err
 		}
 		plan.allocated = append(plan.allocated, a)
 	}
 	plan.own, err = plan.newSearcher(unallocated)
 	if err != nil {
-		return nowhere("%v", err), nil
+		return nil, nowhere("%v", err), nil
 	}
 
-	filter := plan.filter()
-	if c.KeepAllocations {
-		filter.Reset = nil
-	}
-	return filter, nil
+	return plan, algorithm.Filter{}, nil
 }
 
 func nowhere(format string, args ...any) algorithm.Filter {

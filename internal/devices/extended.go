@@ -50,7 +50,7 @@ func RequestsExtended(pod *v1.Pod) bool {
 func extendedResourcesOf(p *algorithm.Pod, v *algorithm.View) (resources []extendedResource) {
 	for _, r := range p.Requests {
 		if class := v.DeviceClassFor(r.Name); class != nil {
-			requests, _ := requestsFor(p.Pod, r.Name, class.Name, v.Release() == 0 || v.Release() >= borrowingSince)
+			requests, _ := requestsFor(p.Pod, r.Name, class.Name, v.Behaviour().InitContainersShareDevices)
 			resources = append(resources, extendedResource{r, class.Name, requests})
 		}
 	}
@@ -75,9 +75,6 @@ func needsFor(pod *v1.Pod, resource v1.ResourceName) (needs []containerNeed) {
 	}
 	return needs
 }
-
-// borrowingSince is the release from which a pod's status can give a container several requests for one resource.
-const borrowingSince = 35
 
 // requestsFor gives each container a request of its own. With borrowing, an init container instead
 // uses the devices of the long-running ones that start after it has ended. Where that is not enough,

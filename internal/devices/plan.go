@@ -39,7 +39,10 @@ type plan struct {
 	searchers map[string]*searcher // for own together with a new claim, by the extended resources in that
 }
 
-func (p *plan) filter() algorithm.Filter {
+// A planKey is equal for pods that ask for the same devices.
+type planKey digest.Sum
+
+func (p *plan) key() planKey {
 	var key digest.Builder
 	key.Digest(p.own.key)
 	key.Int(int64(len(p.allocated)))
@@ -50,8 +53,12 @@ func (p *plan) filter() algorithm.Filter {
 		key.String(string(r.Name))
 		key.Digest(p.searcherWith([]extendedResource{r}).key)
 	}
+	return planKey(key.Sum())
+}
+
+func (p *plan) filter() algorithm.Filter {
 	return algorithm.Filter{
-		Check: p.check, Why: p.why, Reads: algorithm.NodeObject(key.Sum()).AndObjects(),
+		Check: p.check, Why: p.why, Reads: algorithm.NodeObject(p.key()).AndObjects(),
 		Reserve: p.reserve, Reset: p.deallocateOne,
 	}
 }

@@ -186,6 +186,7 @@ func (s *search) allocate(ctx context.Context) ([]resourcev1.AllocationResult, e
 func features() structured.Features {
 	return structured.Features{
 		AdminAccess: true, PrioritizedList: true, DeviceTaints: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true,
+		FractionalCapacityRange: true,
 	}
 }
 

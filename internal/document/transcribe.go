@@ -1,28 +1,20 @@
 package document
 
-import (
-	"strings"
-)
+import "io"
 
 // Transcribe turns YAML documents into a stream of JSON values, in which each key is on
-// the line that it was on. The text starts on the line after origin's.
+// the line that it was on. The text starts on the line after origin's. It holds only one
+// item of a List at a time. An error in the text comes from reading, and is of type [Faults].
 //
 // A key that a document repeats at its top level is repeated in the JSON. Further down the last stands.
-func Transcribe(origin Place, text string) ([]byte, error) {
-	t := transcript{line: origin.Line + 1}
-	for v, faults := range eachYAML(origin, withLineFeeds(text), new(allowance(maxImplied))) {
-		if faults != nil {
-			if strings.Contains(text, "{{") && faults[0].Fix == fixForYAML("") {
-				faults[0].Fix += "; if this is a template, render it first"
-			}
-			return nil, faults
-		}
-		t.write(v, true)
-		t.text = append(t.text, ' ')
-	}
-	return t.text, nil
+func Transcribe(origin Place, text io.Reader) io.ReadCloser {
+	r, w := io.Pipe()
+	s := &splitter{transcript: transcript{line: origin.Line + 1}, origin: origin, out: w, allowance: allowance(maxImplied)}
+	go func() { w.CloseWithError(s.run(text)) }()
+	return r
 }
 
+// A transcript is JSON that is being written.
 type transcript struct {
 	text []byte
 	line int
@@ -51,9 +43,7 @@ func (t *transcript) write(v *Value, isRoot bool) {
 		for i, m := range v.Members {
 			if isRoot || last[m.Key] == i {
 				separate()
-				t.reach(m.Place)
-				t.text = append(append(t.text, quoted(m.Key)...), ':')
-				t.write(m.Value, false)
+				t.writeMember(m)
 			}
 		}
 		t.text = append(t.text, '}')
@@ -67,4 +57,10 @@ func (t *transcript) write(v *Value, isRoot bool) {
 	default:
 		t.text = v.appendJSON(t.text)
 	}
+}
+
+func (t *transcript) writeMember(m Member) {
+	t.reach(m.Place)
+	t.text = append(append(t.text, quoted(m.Key)...), ':')
+	t.write(m.Value, false)
 }

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Value is an object, a list or a scalar. The nil Value is an absent one.
@@ -110,7 +112,7 @@ func (v *Value) appendJSON(text []byte) []byte {
 }
 
 func quoted(text string) []byte {
-	literal, _ := json.Marshal(text) // which fails for no string
+	literal, _ := jsontext.AppendQuote(nil, text) // which replaces whatever is not UTF-8
 	return literal
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
 	"strings"
 
@@ -16,35 +15,29 @@ type yamlText struct {
 	origin    Place
 	lines     []string
 	allowance *allowance
+	// anchors, if set, are those of the document so far, of which the text is one part.
+	anchors map[string]*yaml.Node
 }
 
 func parseYAML(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
-	for v, faults := range eachYAML(origin, text, left) {
-		if faults != nil {
-			return nil, faults
-		}
-		documents = append(documents, v)
-	}
-	return documents, nil
+	return (&yamlText{origin: origin, allowance: left}).parse(text)
 }
 
-// eachYAML yields documents until there is a fault.
-func eachYAML(origin Place, text string, left *allowance) iter.Seq2[*Value, Faults] {
-	return func(yield func(*Value, Faults) bool) {
-		y := &yamlText{origin: origin, lines: strings.Split(text, "\n"), allowance: left}
-		for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-			var node yaml.Node
-			if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-				return
-			} else if err != nil {
-				yield(nil, Faults{y.syntaxFault(err)})
-				return
+func (y *yamlText) parse(text string) (documents []*Value, _ Faults) {
+	y.lines = strings.Split(text, "\n")
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var node yaml.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, Faults{y.syntaxFault(err)}
+		}
+		for _, root := range node.Content {
+			v, faults := y.value(root, 0, false)
+			if faults != nil {
+				return nil, faults
 			}
-			for _, root := range node.Content {
-				if v, faults := y.value(root, 0, false); !yield(v, faults) || faults != nil {
-					return
-				}
-			}
+			documents = append(documents, v)
 		}
 	}
 }
@@ -84,10 +77,20 @@ func fixForYAML(line string) string {
 
 func (y *yamlText) value(n *yaml.Node, depth int, aliased bool) (*Value, Faults) {
 	v := &Value{Place: y.origin.plus(n.Line, n.Column), allowance: y.allowance}
+	if aliased && y.anchors != nil {
+		v.Place = y.origin.plus(1, 0) // the node's own line may be of another part
+	}
 	if aliased {
 		if faults := y.allowance.spend(v.Place, valueSize+len(n.Value)); faults != nil {
 			return nil, faults
 		}
+	}
+	if y.anchors != nil && n.Anchor != "" && !aliased {
+		if n.Tag == standInTag && y.anchors[n.Anchor] != nil {
+			*n = *y.anchors[n.Anchor] // for the aliases that point to it
+			return v, nil
+		}
+		y.anchors[n.Anchor] = n
 	}
 	switch {
 	case depth > maxDepth:
@@ -146,14 +149,22 @@ func (y *yamlText) scalar(n *yaml.Node, v *Value) {
 		v.Kind, v.Text = Null, ""
 	case tag == "!!int" || tag == "!!float":
 		_ = n.Decode(&decoded) // a number that cannot be had stays text
-	case (v.bare || tag == "!!bool") && n.Decode(&truth) == nil: // as in Kubernetes, yes and no are among these
+	case (v.bare || tag == "!!bool") && mayBeBoolean(n.Value) && n.Decode(&truth) == nil:
 		decoded = truth
 	case n.Style&yaml.LiteralStyle != 0:
 		v.block = y.originOfBlock(n)
 	}
-	if literal, err := json.Marshal(decoded); decoded != nil && err == nil {
+	if decoded == nil {
+		return
+	}
+	if literal, err := json.Marshal(decoded); err == nil {
 		v.Kind, v.literal = Scalar, literal
 	}
+}
+
+// mayBeBoolean spares most text the slow way of finding out. As in Kubernetes, yes and no count.
+func mayBeBoolean(text string) bool {
+	return len(text) <= len("false") && slices.Contains([]string{"true", "false", "yes", "no", "y", "n", "on", "off"}, strings.ToLower(text))
 }
 
 func (y *yamlText) originOfBlock(n *yaml.Node) *Place {

@@ -10,9 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/limits"
 )
 
-const batchSize = 128
+// A batch is full at so many items, or so many bytes.
+const batchSize, batchBytes = 128, 1 << 20
 
 // A lookahead decodes the items of a list on other cores, and takes them in their order.
 type lookahead struct {
@@ -37,7 +39,7 @@ func (l *lookahead) add(it item, t metav1.TypeMeta) error {
 	b := &l.filling
 	b.text = append(b.text, it.text...)
 	it.text = b.text[len(b.text)-len(it.text):]
-	if b.items = append(b.items, early{item: it, meta: t}); len(b.items) < batchSize {
+	if b.items = append(b.items, early{item: it, meta: t}); len(b.items) < batchSize && len(b.text) < batchBytes {
 		return nil
 	}
 	return l.advance(min(runtime.GOMAXPROCS(0), 8)) // more would only wait for the sink
@@ -69,7 +71,7 @@ func (l *lookahead) advance(left int) error {
 // decode returns nil for an item that needs more care.
 func (r *reader) decode(e early) kinds.Object {
 	kind, known := r.kindOf(e.meta)
-	if !known {
+	if !known || limits.Check(e.text) != nil {
 		return nil
 	}
 	if kind.Kind == kinds.Pod && bytes.Contains(e.text, []byte(`"nodeName"`)) {

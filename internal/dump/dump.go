@@ -18,7 +18,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
-	"github.com/berth-scheduler/berth/internal/quantity"
+	"github.com/berth-scheduler/berth/internal/limits"
 	"github.com/berth-scheduler/berth/internal/textfile"
 )
 
@@ -49,9 +49,9 @@ type reader struct {
 	generated             int // names
 }
 
-// Read takes files, folders and "-". It holds only a few hundred items of a JSON list at a time.
+// Read takes files, folders and "-". It holds only a few hundred items of a list at a time.
 func Read(paths []string, options Options) (Summary, error) {
-	r := &reader{Options: options, kinds: map[string]kinds.Kind{}, remarked: map[string]bool{}, lenient: quantity.Bounded()}
+	r := &reader{Options: options, kinds: map[string]kinds.Kind{}, remarked: map[string]bool{}, lenient: limits.Amounts()}
 	r.Skipped, r.strict = map[string]int{}, json.JoinOptions(r.lenient, json.RejectUnknownMembers(true))
 	r.lean = withoutEnvironment(r.strict)
 	for _, k := range kinds.All() {

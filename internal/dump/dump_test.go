@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,10 +18,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/dump"
 	"github.com/berth-scheduler/berth/internal/fixture"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/redact"
 )
 
 const (
@@ -53,17 +57,23 @@ func TestClusterReadsTheSameHoweverItWasSaved(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"list":                  list,
-		"byte order mark":       "\ufeff" + list,
-		"UTF-16":                utf16,
-		"gzip":                  zipped(list),
-		"JSON stream":           node + "\n" + pod,
-		"array":                 "[" + node + "," + pod + "]",
-		"list in a list":        `{"apiVersion": "v1", "kind": "List", "items": [` + list + "]}",
-		"typed list":            `{"apiVersion": "v1", "kind": "NodeList", "items": [` + bare + "]}" + pod,
-		"typed list, kind last": `{"items": [` + bare + `], "apiVersion": "v1", "kind": "NodeList"}` + pod,
-		"YAML documents":        "# a comment\r\n---\r\n" + node + "\r\n---\r\n---\r\n" + pod + "\r\n---\r\n",
-		"JSON, then YAML":       node + "\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: p\n",
+		"list":                          list,
+		"byte order mark":               "\ufeff" + list,
+		"UTF-16":                        utf16,
+		"gzip":                          zipped(list),
+		"JSON stream":                   node + "\n" + pod,
+		"array":                         "[" + node + "," + pod + "]",
+		"list in a list":                `{"apiVersion": "v1", "kind": "List", "items": [` + list + "]}",
+		"typed list":                    `{"apiVersion": "v1", "kind": "NodeList", "items": [` + bare + "]}" + pod,
+		"typed list, kind last":         `{"items": [` + bare + `], "apiVersion": "v1", "kind": "NodeList"}` + pod,
+		"YAML documents":                "# a comment\r\n---\r\n" + node + "\r\n---\r\n---\r\n" + pod + "\r\n---\r\n",
+		"kubectl's YAML":                "apiVersion: v1\nitems:\n- " + node + "\n# a comment\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: p\n    annotations:\n      a: |\n        - x\nkind: List\n",
+		"indented items, old line ends": "%YAML 1.1\r---\rkind: List\rapiVersion: v1\ritems: # all\r\r  - " + node + "\r  -\r    " + pod + "\r...\r",
+		"YAML sequence":                 "- " + node + "\n- " + pod,
+		"flow items":                    "kind: List\napiVersion: v1\nitems:\n  [" + node + ",\n  " + pod + "]",
+		"kubectl's KYAML":               "---\n{\n  apiVersion: \"v1\",\n  items: [{\n    " + node[1:len(node)-1] + ",\n  }, {\n    " + pod[1:len(pod)-1] + ",\n  }],\n  kind: \"List\",\n}\n",
+		"aliases across items":          "x: &v v1\nitems:\n- {apiVersion: *v, kind: Node, metadata: {name: a}, spec: &none {}}\n- {apiVersion: *v, kind: Pod, metadata: {name: p}, spec: *none}\nkind: List\napiVersion: *v",
+		"JSON, then YAML":               node + "\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: p\n",
 	} {
 		if got, summary, err := read("-", text); got != both || err != nil || summary.Gaps != nil {
 			t.Errorf("%s gives %q, the gaps %v and the error %v", name, got, summary.Gaps, err)
@@ -118,6 +128,8 @@ func TestBrokenInputIsRefusedWithItsPlace(t *testing.T) {
 		zipped(node)[:60]:                                     "the file is cut short",
 		node + "\n==== START logs for container c\na: b: c\n": "--output-directory",
 		"{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {taints: [{effect: Noschedule}]}}": "use NoSchedule",
+		"kind: List\napiVersion: v1\nitems:\n- " + node + "\n- a: b\n   c: d":                       "line 6",
+		"kind: List\napiVersion: v1\nitems:\n- " + node + "\n\n- {apiVersion: v1, kind: Pod}":       "line 6 (items[1]): the Pod needs a metadata.name",
 		"a: b\n c: d":                       "line 2",
 		"NAME   READY\nweb 1/1":             "line 1: this is not a Kubernetes object",
 		`{"kind": "Pod"}`:                   "line 1: the object needs both an apiVersion and a kind",
@@ -132,6 +144,53 @@ func TestBrokenInputIsRefusedWithItsPlace(t *testing.T) {
 		if _, _, err := read("-", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want one with %q", err, want)
 		}
+	}
+}
+
+func TestAnObjectLargerThanAServerStoresIsRefused(t *testing.T) {
+	const start = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{}`
+	objects, nulls := start+strings.Repeat(",{}", 260_000)+"]}}", start+strings.Repeat(",null", 260_000)+"]}}"
+	long := `{"kind": "` + strings.Repeat("x", 17<<20) + `"}`
+	for name, tc := range map[string]struct{ text, want string }{
+		"objects":           {zipped(objects), "line 1: an object can hold"},
+		"nulls in a list":   {`{"kind": "List", "apiVersion": "v1", "items": [` + node + ",\n" + nulls + "]}", "line 2 (items[1]): an object can hold"},
+		"items of no type":  {"[{}" + strings.Repeat(",{}", 810_000) + "]", "an object can hold"},
+		"YAML":              {"kind: Pod\nspec:\n  containers:\n" + strings.Repeat("  - {}\n", 410_000), "line 1, column 1: an object can hold"},
+		"a long value":      {"[" + long + long + "]", "16 MiB at most"},
+		"a long YAML line":  {"kind: " + long, "16 MiB at most"},
+		"a long YAML value": {"kind: |\n" + strings.Repeat("  "+long[:1000]+"\n", 17_000), "16 MiB at most"},
+	} {
+		if _, _, err := read("-", tc.text); err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s: error = %.200v, want one with %q", name, err, tc.want)
+		}
+	}
+	table := "apiVersion: v1\nkind: ConfigMap\ndata:\n  table.csv: |\n" + strings.Repeat("    "+strings.Repeat(",", 1000)+"\n", 1000)
+	if _, _, err := read("-", table); err != nil {
+		t.Errorf("the commas of a text count as values: %v", err)
+	}
+}
+
+func TestAYAMLListIsPassedOnBeforeItHasBeenReadToItsEnd(t *testing.T) {
+	items := strings.NewReader("apiVersion: v1\nkind: List\nitems:\n" + strings.Repeat("- "+node+"\n", 20_000))
+	var unread atomic.Int64
+	counted := readerFunc(func(p []byte) (int, error) {
+		defer func() { unread.Store(int64(items.Len())) }()
+		return items.Read(p)
+	})
+	atFirst := sync.OnceValue(unread.Load)
+	if _, err := dump.Read([]string{"-"}, dump.Options{Stdin: counted, Sink: func(kinds.Object) { atFirst() }}); err != nil || atFirst() < items.Size()/2 {
+		t.Errorf("%d of %d bytes were unread at the first object (%v)", atFirst(), items.Size(), err)
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestDeviceTaintRulesAreReadInEveryVersion(t *testing.T) {
+	got, summary, err := read("-", `{"apiVersion": "resource.k8s.io/v1beta2", "kind": "DeviceTaintRule", "metadata": {"name": "r"}, "spec": {"deviceSelector": {}}}`)
+	if got != "DeviceTaintRule /r" || summary.Gaps != nil || err != nil {
+		t.Errorf("read %q, with %v and %v", got, summary.Gaps, err)
 	}
 }
 
@@ -150,7 +209,9 @@ func TestSnapshotKeepsWhatSchedulingReadsAndNoSecrets(t *testing.T) {
 	d.Spec.Template.Spec = *p.Spec.DeepCopy()
 
 	var file strings.Builder
-	w, coverage := dump.NewWriter(&file), inventory.Coverage{Listed: true, Release: 34, Forbidden: []string{"StorageClass"}, Unserved: []string{"DeviceTaintRule"}}
+	filter := redact.NewFilter()
+	filter.Keep(algorithm.Parts{Annotations: []string{"team"}})
+	w, coverage := dump.NewWriter(&file, filter), inventory.Coverage{Listed: true, Release: 34, Forbidden: []string{"StorageClass"}, Unserved: []string{"DeviceTaintRule"}}
 	w.Add(d)
 	w.Add(p)
 	if objects, err := w.Close(coverage, time.Time{}); objects != 2 || err != nil {
@@ -160,6 +221,7 @@ func TestSnapshotKeepsWhatSchedulingReadsAndNoSecrets(t *testing.T) {
 		t.Errorf("the snapshot is %s", text)
 	}
 	got, summary, err := read("-", file.String())
+	coverage.Omitted = filter.Omitted()
 	if diff := cmp.Diff(coverage, summary.Coverage); diff != "" || err != nil || got != "Deployment default/p, Pod default/p" {
 		t.Errorf("read %q, with %v and the coverage\n%s", got, err, diff)
 	}

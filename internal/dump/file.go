@@ -11,13 +11,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/limits"
 )
 
-const (
-	bufferSize = 64 << 10
-	// maxYAML is far lower than what JSON can be, since a YAML document is parsed whole, into 40 times its size.
-	maxYAML = 256 << 20
-)
+const bufferSize = 64 << 10
 
 // A file is a stream of documents: JSON ones, YAML ones, or the first and then the second.
 type file struct {
@@ -40,23 +37,18 @@ func (f *file) read(text io.Reader) error {
 			}
 		}
 	}
-	line := s.line()
-	rest, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(s.UnreadBuffer()), s.source), maxYAML+1))
-	switch {
-	case err != nil:
-		return s.describe(err)
-	case bytes.Contains(rest, []byte("\n==== START logs for ")):
-		return fmt.Errorf("%s has logs among its objects; run kubectl cluster-info dump with --output-directory, and name that folder", f.name)
-	case len(rest) > maxYAML:
-		return fmt.Errorf("%s: YAML can be 256 MiB at most; use kubectl get -o json, or berth snapshot", f.name)
-	}
-	if rest, err = document.Transcribe(document.Place{File: f.name, Line: line - 1}, string(rest)); err != nil {
+	if err := s.failure(); err != nil {
 		return err
 	}
-	for s = newScanner(f.name, bytes.NewReader(rest), line); err == nil && s.PeekKind() != 0; {
-		err = f.readDocument(s)
+	line := s.line()
+	rest := document.Transcribe(document.Place{File: f.name, Line: line - 1}, io.MultiReader(bytes.NewReader(s.UnreadBuffer()), s.source.rest()))
+	defer rest.Close()
+	for s = newScanner(f.name, rest, line); s.PeekKind() != 0; {
+		if err := f.readDocument(s); err != nil {
+			return err
+		}
 	}
-	return err
+	return s.failure()
 }
 
 // A scanner is a JSON decoder that knows its line.
@@ -70,14 +62,28 @@ type lineCounter struct {
 	io.Reader
 	line int
 	err  error // stays, so that a peek cannot swallow it
+	// The decoder holds a value whole, so it gets no more than the largest beyond the end of the last one.
+	read, consumed int64
 }
 
 func (c *lineCounter) Read(p []byte) (n int, _ error) {
+	if c.err == nil && c.read-c.consumed > limits.MaxBytes {
+		c.err = limits.ErrTooLarge
+	}
 	if c.err == nil {
 		n, c.err = c.Reader.Read(p)
 		c.line += linesIn(p[:n])
+		c.read += int64(n)
 	}
 	return n, c.err
+}
+
+// rest returns what has not been read yet.
+func (c *lineCounter) rest() io.Reader {
+	if c.err != nil {
+		return bytes.NewReader(nil)
+	}
+	return c.Reader
 }
 
 func linesIn(text []byte) int { return bytes.Count(text, []byte{'\n'}) }
@@ -96,6 +102,7 @@ func (s *scanner) item(index int) (item, error) {
 	if err != nil {
 		return item{}, s.describe(err)
 	}
+	s.source.consumed = s.InputOffset()
 	return item{text, s.name, s.line() - linesIn(text), index}, nil
 }
 
@@ -104,12 +111,26 @@ func (s *scanner) token() (jsontext.Token, error) {
 	if err != nil {
 		return token, s.describe(err)
 	}
+	s.source.consumed = s.InputOffset()
 	return token, nil
+}
+
+// failure returns any error that a peek has met in the source.
+func (s *scanner) failure() error {
+	if err := s.source.err; err != nil && !errors.Is(err, io.EOF) {
+		return s.describe(err)
+	}
+	return nil
 }
 
 func (s *scanner) describe(err error) error {
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	faults, isYAML := errors.AsType[document.Faults](err)
 	switch {
+	case isYAML:
+		return faults
+	case errors.Is(err, limits.ErrTooLarge):
+		return item{file: s.name, line: s.line(), index: noIndex}.oversize(limits.ErrTooLarge)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("%s, line %d: the file is cut short; write it again", s.name, s.source.line)
 	case !isSyntax:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/limits"
 )
 
 // An item is the text of one object, and its place.
@@ -34,6 +36,10 @@ func (it item) String() string {
 
 func (it item) fault(format string, args ...any) error {
 	return fmt.Errorf("%s: %s", it, fmt.Sprintf(format, args...))
+}
+
+func (it item) oversize(cause error) error {
+	return it.fault("%v; check that this is the right file", cause)
 }
 
 // at moves the place on to a byte of the text.
@@ -103,7 +109,7 @@ func (f *file) take(it item, implied metav1.TypeMeta) error {
 
 func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
 	kind, known := r.kinds[t.Kind]
-	return kind, known && kind.GroupVersionKind == t.GroupVersionKind()
+	return kind, known && (kind.GroupVersionKind == t.GroupVersionKind() || slices.Contains(kind.APIVersions(), t.APIVersion))
 }
 
 // takeAs decodes the item, unless it is given the object.
@@ -112,6 +118,9 @@ func (f *file) takeAs(it item, t metav1.TypeMeta, obj kinds.Object) (err error) 
 	if !known {
 		return f.skip(it, t)
 	} else if obj == nil {
+		if err := limits.Check(it.text); err != nil {
+			return it.oversize(err)
+		}
 		obj = kind.New()
 		err = json.Unmarshal(it.text, obj, f.strict)
 	}
@@ -158,9 +167,13 @@ func isIdleHook(obj metav1.Object) bool {
 // skip counts an object of another kind or version, and remarks on one that would have mattered.
 func (f *file) skip(it item, t metav1.TypeMeta) error {
 	var other struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Items    jsontext.Value    `json:"items"`
-		Status   struct {
+		Metadata struct {
+			Name              string      `json:"name"`
+			ResourceVersion   string      `json:"resourceVersion"`
+			CreationTimestamp metav1.Time `json:"creationTimestamp"`
+		} `json:"metadata"`
+		Items  jsontext.Value `json:"items"`
+		Status struct {
 			Allocatable jsontext.Value `json:"allocatable"`
 		} `json:"status"`
 		Spec struct {
@@ -181,11 +194,12 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 	}
 	f.Skipped[t.Kind]++
 	kind, known := kinds.Named(t.Kind)
+	handWritten := kinds.HandWritten(&metav1.ObjectMeta{ResourceVersion: other.Metadata.ResourceVersion, CreationTimestamp: other.Metadata.CreationTimestamp})
 	if group := t.GroupVersionKind().Group; known && (group == kind.Group || !strings.Contains(group, ".")) {
 		f.remark(t.APIVersion+t.Kind, true, "%s: %s %s was left out; berth reads %s %s", it, t.APIVersion, t.Kind, kind.GroupVersion(), kind.Kind)
 	} else if group == "" && (other.Spec.Containers != nil || other.Status.Allocatable != nil) {
 		f.remark(t.Kind, true, "%s: there is no kind %.63q, so what looks like a pod or a node was left out", it, t.Kind)
-	} else if other.Spec.Template.Spec.Containers != nil && kinds.HandWritten(&other.Metadata) {
+	} else if other.Spec.Template.Spec.Containers != nil && handWritten {
 		f.remark(t.Kind, true, "%s: berth does not know the kind %.63s, so its pods were left out", it, t.Kind)
 	}
 	return nil

@@ -8,6 +8,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/internal/limits"
+	"github.com/berth-scheduler/berth/internal/redact"
 )
 
 // A list is a document, which is known to be a list only once its kind has been read.
@@ -19,6 +22,7 @@ type list struct {
 	keys     map[string]bool
 	implied  metav1.TypeMeta // for items that do not state their type
 	waiting  []item          // for that to be known
+	nameless int             // of those
 	streamed bool
 }
 
@@ -81,6 +85,11 @@ func (l *list) readMember(s *scanner) error {
 	}
 	l.rest.text, _ = jsontext.AppendQuote(append(l.rest.text, strings.Repeat("\n", value.line-l.restLine)...), key) // it was read as valid
 	l.rest.text, l.restLine = append(append(append(l.rest.text, ':'), value.text...), ','), s.line()
+	if len(l.rest.text) > limits.MaxBytes {
+		return l.rest.oversize(limits.ErrTooLarge)
+	} else if len(l.keys) > limits.MaxValues {
+		return l.rest.oversize(limits.ErrTooManyValues)
+	}
 	switch key {
 	case "kind":
 		l.implied.Kind = unquoted(value.text)
@@ -107,14 +116,26 @@ func (l *list) readItems(s *scanner) error {
 		if t := orElse(l.typeOf(it.text), l.itemType()); t.Kind != "" && t.APIVersion != "" && it.text.Kind() == '{' {
 			err = ahead.add(it, t)
 		} else {
-			it.text = bytes.Clone(it.text)
-			l.waiting = append(l.waiting, it)
+			err = l.putOff(it)
 		}
 	}
 	if err = cmp.Or(ahead.advance(0), err); err == nil { // the earlier fault first
 		_, err = s.token()
 	}
 	return err
+}
+
+// putOff keeps an item until its type is known. Those without metadata can only be part of some other object, and so count against its limits.
+func (l *list) putOff(it item) error {
+	if !bytes.Contains(it.text, []byte(`"metadata"`)) {
+		l.nameless++
+	}
+	if l.nameless > limits.MaxValues {
+		return it.oversize(limits.ErrTooManyValues)
+	}
+	it.text = bytes.Clone(it.text)
+	l.waiting = append(l.waiting, it)
+	return nil
 }
 
 func (l *list) takeWaiting() error {
@@ -142,10 +163,11 @@ func (l *list) end() error {
 	if rest.Metadata.Continue != "" {
 		l.remark(l.name, true, "%s has only the first page of a list", l.name)
 	}
-	if h := rest.Snapshot; h != nil && h.Version != formatVersion {
-		return l.rest.fault("the snapshot has the format %d, and this berth reads %d; upgrade berth", h.Version, formatVersion)
+	if h := rest.Snapshot; h != nil && (h.Version < 1 || h.Version > formatVersion) {
+		return l.rest.fault("the snapshot has the format %d, and this berth reads up to %d; upgrade berth", h.Version, formatVersion)
 	} else if h != nil {
 		l.Listed, l.Release, l.Forbidden, l.Unserved = true, h.Release, h.Forbidden, h.Unserved
+		l.Omitted = redact.Omitted{Fields: append(l.Omitted.Fields, h.Omitted.Fields...), Annotations: append(l.Omitted.Annotations, h.Omitted.Annotations...)}
 	}
 	return l.takeWaiting()
 }

@@ -8,10 +8,11 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/redact"
 )
 
 // formatVersion is that of the snapshots written. [Read] must open every version up to it.
-const formatVersion = 1
+const formatVersion = 2
 
 // A header follows the items of a snapshot, which is otherwise a List like kubectl's.
 type header struct {
@@ -23,19 +24,20 @@ type header struct {
 // A Writer writes a snapshot, an object to a line.
 type Writer struct {
 	out     *bufio.Writer // which keeps its first error for Close
+	filter  *redact.Filter
 	objects int
 }
 
 // NewWriter returns one that must be closed.
-func NewWriter(w io.Writer) *Writer {
+func NewWriter(w io.Writer, filter *redact.Filter) *Writer {
 	out := bufio.NewWriterSize(w, bufferSize)
 	_, _ = out.WriteString(`{"apiVersion":"v1","kind":"List","items":[`)
-	return &Writer{out: out}
+	return &Writer{out: out, filter: filter}
 }
 
-// Add takes over an object that states its type, and writes it without what may be secret.
+// Add takes over an object that states its type, and writes what the filter keeps of it.
 func (w *Writer) Add(obj kinds.Object) {
-	scrub(obj)
+	w.filter.Apply(obj)
 	if w.objects++; w.objects > 1 {
 		_ = w.out.WriteByte(',')
 	}
@@ -50,6 +52,7 @@ func (w *Writer) write(prefix string, value any) {
 
 // Close ends the snapshot, and returns how many objects it has.
 func (w *Writer) Close(coverage inventory.Coverage, taken time.Time) (objects int, err error) {
+	coverage.Omitted = w.filter.Omitted()
 	w.write("\n],\"snapshot\":", header{formatVersion, taken.UTC().Truncate(time.Second), coverage})
 	_, _ = w.out.WriteString("}\n")
 	return w.objects, w.out.Flush()

@@ -53,7 +53,9 @@ type Writer struct {
 // NewWriter returns a writer whose events come from the controller named.
 func NewWriter(client kubernetes.Interface, controller string) *Writer {
 	host, _ := os.Hostname() // without one, the controller's name will do
-	return &Writer{client: client, controller: controller, sender: fmt.Sprintf("%.128s", controller+"-"+host)}
+	// The server takes 63 characters, which must end in a letter or a digit. A scheduler's name can have 253.
+	short := strings.TrimRight(fmt.Sprintf("%.63s", controller), "-.")
+	return &Writer{client: client, controller: short, sender: fmt.Sprintf("%.128s", controller+"-"+host)}
 }
 
 // Record makes one request.

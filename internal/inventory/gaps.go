@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,11 +12,13 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/redact"
 )
 
 // Coverage is how much of a cluster a source has given.
@@ -27,7 +30,9 @@ type Coverage struct {
 	// Forbidden and Unserved are kinds that the server would not list across namespaces, and does not have.
 	Forbidden []string `json:"forbidden,omitzero"`
 	Unserved  []string `json:"unserved,omitzero"`
-	Gaps      []Gap    `json:"-"`
+	// Omitted is what a snapshot has left out of its objects.
+	Omitted redact.Omitted `json:"omitted,omitzero"`
+	Gaps    []Gap          `json:"-"`
 }
 
 // A Gap is something that an answer leaves out.
@@ -60,13 +65,23 @@ func (inv *Inventory) Cover(c Coverage) {
 	c.Gaps = append(c.Gaps, inv.coverage.Gaps...)
 	inv.coverage = c
 	inv.claimless = Lacks[*resourcev1.ResourceClaim](inv)
-	inv.Cluster.SetRelease(c.Release)
+	inv.Cluster.SetRelease(cmp.Or(c.Release, inv.newestKubelet()))
 	for _, kind := range c.Unserved {
 		inv.Cluster.SetServed(algorithm.Kind(kind), false)
 	}
 	if !c.Listed {
 		inv.checkPodsAgainstNodes()
 	}
+}
+
+// newestKubelet returns the highest minor version on any node, or 0. No server is older than that.
+func (inv *Inventory) newestKubelet() (minor uint) {
+	for _, node := range List[*v1.Node](inv, "") {
+		if v, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err == nil {
+			minor = max(minor, v.Minor())
+		}
+	}
+	return minor
 }
 
 func (inv *Inventory) checkPodsAgainstNodes() {

@@ -25,7 +25,7 @@ type Object interface {
 	runtime.Object
 }
 
-// A Kind is in the one version that berth reads.
+// A Kind is in the version that berth holds it in.
 type Kind struct {
 	schema.GroupVersionKind
 	Plural, Short string
@@ -105,6 +105,19 @@ func All() []Kind {
 func kind[T any](version schema.GroupVersion, plural, short string, namespaced bool, topic Topic) Kind {
 	goType := reflect.TypeFor[T]()
 	return Kind{version.WithKind(goType.Name()), plural, short, namespaced, topic, goType}
+}
+
+// DeviceTaintRuleVersions returns the versions that servers have had that kind in, newest first. Their JSON is the same.
+func DeviceTaintRuleVersions() []string {
+	return []string{resourcev1.SchemeGroupVersion.String(), resourcev1.GroupName + "/v1beta2", resourcev1.GroupName + "/v1alpha3"}
+}
+
+// APIVersions returns those that berth reads the kind in, its own first.
+func (k Kind) APIVersions() []string {
+	if k.goType == reflect.TypeFor[resourcev1.DeviceTaintRule]() {
+		return DeviceTaintRuleVersions()
+	}
+	return []string{k.GroupVersion().String()}
 }
 
 // New returns an empty object.

@@ -11,14 +11,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/served"
 )
 
 // A Source is an API server, as one user sees it.
@@ -44,13 +48,15 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 	coverage := inventory.Coverage{Listed: true}
 	for _, kind := range kinds.All() {
 		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
-		if apierrors.IsForbidden(err) {
+		// Rights are checked first, so a kind that is not there can be forbidden too.
+		unserved := kind.Group != "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && served.Lacks(ctx, s.client, kind.Plural, kind.APIVersions()...))
+		if apierrors.IsForbidden(err) && !unserved {
 			if coverage.Forbidden = append(coverage.Forbidden, kind.Kind); kind.Namespaced {
 				err = s.list(ctx, kind, s.home, sink)
 			}
 		}
 		switch {
-		case apierrors.IsNotFound(err) && kind.Group != "":
+		case unserved:
 			coverage.Unserved = append(coverage.Unserved, kind.Kind)
 		case apierrors.IsForbidden(err) && kind.Kind != kinds.Pod:
 		case apierrors.IsForbidden(err):
@@ -59,29 +65,46 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 			return coverage, fmt.Errorf("cannot list %s: %w", kind.Resource(), err)
 		}
 	}
-	if info, err := s.client.Discovery().ServerVersion(); err == nil { // the engine can do without
-		if release, err := version.ParseGeneric(info.GitVersion); err == nil {
-			coverage.Release = release.Minor()
-		}
-	}
+	coverage.Release = served.Release(ctx, s.client)
 	return coverage, nil
 }
 
+// maxRestarts is how often a list is started again after its continue token has expired.
+const maxRestarts = 3
+
+// list passes on each object once, even if it has to start again.
 func (s *Source) list(ctx context.Context, kind kinds.Kind, namespace string, sink func(kinds.Object)) error {
+	pages := pager.New(s.pagesOf(kind, namespace))
+	pages.PageBufferSize = 1
+	seen := sets.New[cache.ObjectName]()
+	for restarts := 0; ; restarts++ {
+		err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+			obj := item.(kinds.Object)
+			if name := cache.MetaObjectToName(obj); !seen.Has(name) {
+				seen.Insert(name)
+				obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+				sink(obj)
+			}
+			return nil
+		})
+		if !apierrors.IsResourceExpired(err) || restarts == maxRestarts {
+			return err
+		}
+	}
+}
+
+func (s *Source) pagesOf(kind kinds.Kind, namespace string) pager.ListPageFunc {
+	if kind.Kind == string(algorithm.DeviceTaintRules) {
+		return listwatch.DeviceTaintRules(s.client).ListWithContext
+	}
 	prefix := path.Join("/apis", kind.Group, kind.Version)
 	if kind.Group == "" {
 		prefix = path.Join("/api", kind.Version)
 	}
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return s.client.CoreV1().RESTClient().Get().AbsPath(prefix).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Plural).
 			VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Get()
-	})
-	pages.PageBufferSize = 1
-	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
-		obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
-		sink(obj.(kinds.Object))
-		return nil
-	})
+	}
 }
 
 // Events returns a pod's.

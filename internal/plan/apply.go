@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/daemon"
 	"github.com/berth-scheduler/berth/internal/inventory"
 	"github.com/berth-scheduler/berth/internal/kinds"
+	"github.com/berth-scheduler/berth/internal/redact"
 	"github.com/berth-scheduler/berth/internal/workload"
 )
 
@@ -46,6 +47,7 @@ func (r *run) store(objects []kinds.Object, scalings []Scaling) (edits []*edit, 
 		} else if len(template.Spec.Containers) == 0 {
 			return nil, fmt.Errorf("%s has no containers; --apply takes whole manifests, so check its indentation, and build any patches first", workload.Name(obj))
 		}
+		r.noteIfUndecidable(obj, before)
 		r.storeWorkload(obj, before)
 		record(obj, before)
 	}
@@ -63,6 +65,18 @@ func (r *run) store(objects []kinds.Object, scalings []Scaling) (edits []*edit, 
 		record(after, before)
 	}
 	return edits, checkSize(edits)
+}
+
+// noteIfUndecidable is for a template that differs from a snapshot's only in what that has left out.
+func (r *run) noteIfUndecidable(obj, before kinds.Object) {
+	if r.inv.Coverage().Omitted.IsZero() || before == nil || !workload.Changed(before, obj) {
+		return
+	}
+	redacted := obj.DeepCopyObject().(kinds.Object)
+	redact.NewFilter().Apply(redacted)
+	if !workload.Changed(before, redacted) {
+		r.inv.Doubt("the snapshot leaves out too much of %s to tell whether its template changes, so it is taken to roll out", workload.Name(obj))
+	}
 }
 
 func checkSize(edits []*edit) error {

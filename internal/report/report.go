@@ -3,12 +3,15 @@
 package report
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -73,18 +76,45 @@ func writeData[T any](w io.Writer, format Format, value T) error {
 	if format == YAML {
 		return writeYAML(w, value)
 	}
-	return json.MarshalEncode(jsontext.NewEncoder(w, jsonOptions()), value)
+	return json.MarshalEncode(jsontext.NewEncoder(escapingWriter{w}, jsonOptions()), value)
 }
 
 func writeYAML[T any](w io.Writer, value T) error {
 	text, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
-		text, err = yaml.JSONToYAML(text)
+		text, err = yaml.JSONToYAML(escapeControls(text))
 	}
 	if err == nil {
 		_, err = w.Write(text)
 	}
 	return err
+}
+
+// escapeControls escapes, in JSON, the characters that JSON allows but that YAML does not, or that a terminal would act on.
+func escapeControls(text []byte) []byte {
+	isControl := func(r rune) bool {
+		return r >= 0x7f && (r <= 0x9f || r == '\u2028' || r == '\u2029' || r == '\ufeff' || r == '\ufffe' || r == '\uffff')
+	}
+	var escaped []byte
+	for i := bytes.IndexFunc(text, isControl); i >= 0; i = bytes.IndexFunc(text, isControl) {
+		r, size := utf8.DecodeRune(text[i:])
+		escaped = fmt.Appendf(append(escaped, text[:i]...), `\u%04x`, r)
+		text = text[i+size:]
+	}
+	if escaped == nil {
+		return text
+	}
+	return append(escaped, text...)
+}
+
+// An escapingWriter is for a JSON encoder, which never splits a token between two writes.
+type escapingWriter struct{ io.Writer }
+
+func (w escapingWriter) Write(text []byte) (int, error) {
+	if _, err := w.Writer.Write(escapeControls(text)); err != nil {
+		return 0, err
+	}
+	return len(text), nil
 }
 
 // Printable escapes the characters that a terminal would act on.

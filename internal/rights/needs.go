@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -15,8 +16,17 @@ import (
 type Need struct {
 	verb, group, resource string // which may end in a subresource
 	namespace, name       string
-	since                 uint // the first release that asks for it
+	when                  condition
 }
+
+// A condition names the switch of an [algorithm.Behaviour] under which a right is needed.
+type condition int
+
+const (
+	always condition = iota
+	ifClaimBindingIsAuthorized
+	ifClassesProvideResources
+)
 
 func (n Need) String() string { return strings.TrimSpace(n.verb + " " + n.resource + " " + n.name) }
 
@@ -41,10 +51,9 @@ func ToSchedule(profile *algorithm.Profile) []Need {
 			Need{verb: "get", group: resourcev1.GroupName, resource: "resourceclaims"},
 			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims"},
 			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/status"},
-			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/binding", since: 36},
-			// For the extended resources that a DeviceClass provides.
-			Need{verb: "create", group: resourcev1.GroupName, resource: "resourceclaims", since: 36},
-			Need{verb: "delete", group: resourcev1.GroupName, resource: "resourceclaims", since: 36})
+			Need{verb: "update", group: resourcev1.GroupName, resource: "resourceclaims/binding", when: ifClaimBindingIsAuthorized},
+			Need{verb: "create", group: resourcev1.GroupName, resource: "resourceclaims", when: ifClassesProvideResources},
+			Need{verb: "delete", group: resourcev1.GroupName, resource: "resourceclaims", when: ifClassesProvideResources})
 	}
 	return needs
 }
@@ -56,6 +65,19 @@ func ToLead(namespace, name string) []Need {
 		{verb: "get", group: coordinationv1.GroupName, resource: "leases", namespace: namespace, name: name},
 		{verb: "update", group: coordinationv1.GroupName, resource: "leases", namespace: namespace, name: name},
 	}
+}
+
+// ToRegister returns what it takes to point a ValidatingWebhookConfiguration at the leader. The namespace is that of its pod, or "" if it has none.
+func ToRegister(configuration, namespace string) []Need {
+	const resource = "validatingwebhookconfigurations"
+	needs := []Need{
+		{verb: "get", group: admissionregistrationv1.GroupName, resource: resource, name: configuration},
+		{verb: "patch", group: admissionregistrationv1.GroupName, resource: resource, name: configuration},
+	}
+	if namespace != "" {
+		needs = append(needs, Need{verb: "patch", resource: "pods", namespace: namespace})
+	}
+	return needs
 }
 
 // ToFollow returns what it takes to see the edits of a ConfigMap.

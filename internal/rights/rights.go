@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/served"
 )
 
@@ -88,8 +89,12 @@ func (r *Review) isDenied(ctx context.Context, n Need) bool {
 }
 
 func (r *Review) applies(ctx context.Context, n Need) bool {
-	if n.group == resourcev1.GroupName && served.Lacks(ctx, r.Client, resourcev1.SchemeGroupVersion.String(), "resourceclaims") {
+	if n.group == resourcev1.GroupName && served.Lacks(ctx, r.Client, "resourceclaims", resourcev1.SchemeGroupVersion.String()) {
 		return false
 	}
-	return n.since == 0 || served.Release(ctx, r.Client) >= n.since
+	if n.when == always {
+		return true
+	}
+	b := algorithm.BehaviourOf(served.Release(ctx, r.Client))
+	return n.when == ifClaimBindingIsAuthorized && b.AuthorizesClaimBinding || n.when == ifClassesProvideResources && b.ClassesProvideResources && b.Release > 0
 }

@@ -141,7 +141,7 @@ const defaultBindTimeout = 10 * time.Minute
 
 func (a argReader) volumes(args configv1.VolumeBindingArgs) (bindTimeout time.Duration) {
 	if args.Shape != nil {
-		a.fault(a.path.Child("shape"), "berth does not score by storage capacity", "remove it")
+		a.fault(a.path.Child("shape"), "berth scores storage capacity by the default shape alone", "remove it")
 	}
 	seconds := ptr.Deref(args.BindTimeoutSeconds, int64(defaultBindTimeout.Seconds()))
 	a.inRange(a.path.Child("bindTimeoutSeconds"), seconds, 1, longestWait)

@@ -49,9 +49,10 @@ func Convert(p *policy.Policy, profile *algorithm.Profile) *Conversion {
 		c.lose("alwaysCheckAllPredicates has no counterpart; it changes only the messages")
 	}
 	for _, e := range p.Extenders {
+		// enableHTTPS is left out: all that it does in kube-scheduler is to turn off the check of a certificate.
 		converted := configv1.Extender{
 			URLPrefix: e.URLPrefix, FilterVerb: e.FilterVerb, PrioritizeVerb: e.PrioritizeVerb, PreemptVerb: e.PreemptVerb, BindVerb: e.BindVerb,
-			Weight: e.Weight, EnableHTTPS: e.EnableHTTPS, TLSConfig: (*configv1.ExtenderTLSConfig)(e.TLSConfig), HTTPTimeout: metav1.Duration{Duration: e.HTTPTimeout},
+			Weight: e.Weight, TLSConfig: (*configv1.ExtenderTLSConfig)(e.TLSConfig), HTTPTimeout: metav1.Duration{Duration: e.HTTPTimeout},
 			NodeCacheCapable: e.NodeCacheCapable, Ignorable: e.Ignorable,
 		}
 		for _, resource := range e.ManagedResources {

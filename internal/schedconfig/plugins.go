@@ -74,6 +74,8 @@ type plugin struct {
 	jobs [][]point
 	// essential ones cannot be disabled, and optional ones are not among the defaults.
 	essential, optional bool
+	// risk is what can happen if it does not filter.
+	risk string
 }
 
 // plugins returns those that berth can stand in for, in the order of kube-scheduler 1.34's default profile.
@@ -82,23 +84,29 @@ func plugins() []plugin {
 	return []plugin{
 		{name: schedulingGates, jobs: [][]point{{preEnqueue}}}, // whose rule runs in any case, since no gated pod can be bound
 		{name: prioritySort, jobs: [][]point{{queueSort}}, essential: true},
-		{name: nodeUnschedulable, jobs: [][]point{simple}},
+		{name: nodeUnschedulable, jobs: [][]point{simple}, risk: "pods can land on cordoned nodes"},
 		{name: nodeName, jobs: [][]point{simple}},
-		{name: taintToleration, weight: 3, jobs: [][]point{simple, scores}},
-		{name: nodeAffinity, weight: 2, jobs: [][]point{filters, {score}, {preScore}}},
-		{name: nodePorts, jobs: [][]point{filters}},
-		{name: nodeResourcesFit, weight: 1, jobs: [][]point{filters, {score}, {preScore}}},
-		{name: volumeRestrictions, jobs: [][]point{filters}},
+		{name: taintToleration, weight: 3, jobs: [][]point{simple, scores}, risk: "pods can land on nodes whose taints they do not tolerate"},
+		{name: nodeAffinity, weight: 2, jobs: [][]point{filters, {score}, {preScore}}, risk: "pods can land on nodes that their selectors forbid"},
+		{name: nodePorts, jobs: [][]point{filters}, risk: "pods can land where their host ports are taken"},
+		{name: nodeResourcesFit, weight: 1, jobs: [][]point{filters, {score}, {preScore}}, risk: "pods can land on nodes that have no room for them"},
+		{name: volumeRestrictions, jobs: [][]point{filters}, risk: "pods can be given a disk that another holds alone"},
 		{name: ebsLimits, jobs: [][]point{filters}, optional: true},
 		{name: gcePDLimits, jobs: [][]point{filters}, optional: true},
-		{name: nodeVolumeLimits, jobs: [][]point{filters}},
+		{name: nodeVolumeLimits, jobs: [][]point{filters}, risk: "pods can land on nodes that can attach no more volumes"},
 		{name: azureDiskLimits, jobs: [][]point{filters}, optional: true},
 		{name: cinderLimits, jobs: [][]point{filters}, optional: true},
-		{name: volumeBinding, jobs: [][]point{{filter, preFilter, reserve, preBind}, {score}, {preScore}}}, // every node scores 0
-		{name: volumeZone, jobs: [][]point{filters}},
-		{name: podTopologySpread, weight: 2, jobs: [][]point{filters, scores}},
-		{name: interPodAffinity, weight: 2, jobs: [][]point{filters, scores}},
-		{name: dynamicResources, jobs: [][]point{{filter, preFilter, reserve, preBind}, {postFilter}, {preEnqueue}}},
+		{
+			name: volumeBinding, weight: 1, jobs: [][]point{{filter, preFilter, reserve, preBind}, {score}, {preScore}},
+			risk: "pods can land away from their volumes, and claims that wait for a consumer are never bound",
+		},
+		{name: volumeZone, jobs: [][]point{filters}, risk: "pods can land outside the zone of their volumes"},
+		{name: podTopologySpread, weight: 2, jobs: [][]point{filters, scores}, risk: "DoNotSchedule spread constraints are not kept"},
+		{name: interPodAffinity, weight: 2, jobs: [][]point{filters, scores}, risk: "required pod affinity and anti-affinity are not kept"},
+		{
+			name: dynamicResources, weight: 2, jobs: [][]point{{filter, preFilter, reserve, preBind}, {postFilter}, {preEnqueue}, {score}},
+			risk: "pods are bound without their devices",
+		},
 		{name: declaredFeatures, jobs: [][]point{filters}, optional: true}, // whose rule runs in any case
 		{name: defaultPreemption, jobs: [][]point{{postFilter}, {preEnqueue}}},
 		{name: balancedAllocation, weight: 1, jobs: [][]point{{score}, {preScore}}},
@@ -172,6 +180,10 @@ func (c *Config) readPlugins(path *field.Path, given *configv1.Plugins) map[poin
 	}
 	running := lineups(sets)
 	for _, p := range plugins() {
+		if p.risk != "" && !running[filter].has(p.name) {
+			warning := c.source.FaultAt(path, fmt.Sprintf("the profile does not filter by %s, so %s", p.name, p.risk), "enable it")
+			c.source.Warnings = append(c.source.Warnings, warning)
+		}
 		for _, job := range p.jobs {
 			done := running[job[0]].has(p.name)
 			if p.essential && !done {

@@ -50,6 +50,8 @@ func defaultRules() rules {
 			interPodAffinity:   priorities.PodAffinity{HardWeight: 1},
 			balancedAllocation: priorities.Balanced{},
 			imageLocality:      priorities.ImageLocality{},
+			dynamicResources:   devices.NewChoices(),
+			volumeBinding:      volumes.SpareCapacity{},
 		},
 	}
 }

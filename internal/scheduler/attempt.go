@@ -20,6 +20,16 @@ type attempt struct {
 	seed    uint64
 	last    *algorithm.Backlog   // whose results it can use
 	known   *algorithm.Rejection // that of a like pod, which saves judging this one
+	changes uint64               // the parking's, when it began
+
+	consultation *consultation // if it runs off the loop
+}
+
+func (a attempt) timeInCalls() time.Duration {
+	if a.consultation == nil {
+		return 0
+	}
+	return a.consultation.calling
 }
 
 // next takes the first pod from the queue. If there is none, it waits for a
@@ -48,23 +58,52 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 	defer s.mu.Unlock()
 	now := s.config.Clock.Now()
 	wakeAt = s.wakeIfDue(now)
+	first := s.firstForLoop()
+	consulting, lookAt := s.nextInLines(now)
+	wakeAt = earliest(wakeAt, lookAt)
+	if consulting != nil && (first == nil || consulting.turn.before(&first.turn)) {
+		first = consulting
+	}
+	if first == nil || first != consulting && s.linesHoldBack(first, now) {
+		return attempt{}, wakeAt
+	}
+	if until := s.lane.holdsBack(first, now); !until.IsZero() {
+		return attempt{}, until
+	}
+	return s.begin(first, now), wakeAt
+}
+
+// firstForLoop returns the first pod of the queue that no extender wants, or nil. Those ahead of it join their lines.
+func (s *Scheduler) firstForLoop() *entry {
 	for e := s.queue.first(); e != nil; e = s.queue.first() {
 		if e.pod.DeletionTimestamp != nil {
 			s.recordFailure(e.id, beingDeleted(e.id))
 			s.drop(e.id)
 			continue
 		}
-		if until := s.lane.holdsBack(e, now); !until.IsZero() {
-			return attempt{}, until
+		e.line = s.lineFor(e.pod)
+		if e.line == nil {
+			return e
 		}
-		s.move(e, judging)
-		e.edited, e.profile = false, s.profileOf(e.pod)
-		if e.slow.last == nil {
-			e.attempts, e.attempted, e.slow.seed = e.attempts+1, now, rand.Uint64()
-		}
-		return attempt{entry: e, pod: e.judged(), profile: e.profile, began: now, seed: e.slow.seed, last: e.slow.last, known: s.knownRejection(e)}, wakeAt
+		s.move(e, inLine)
 	}
-	return attempt{}, wakeAt
+	return nil
+}
+
+func (s *Scheduler) begin(e *entry, now time.Time) attempt {
+	s.move(e, judging)
+	e.edited, e.profile = false, s.profileOf(e.pod)
+	if e.slow.last == nil {
+		e.attempts, e.attempted, e.slow.seed = e.attempts+1, now, rand.Uint64()
+	}
+	a := attempt{
+		entry: e, pod: e.judged(), profile: e.profile, began: now, seed: e.slow.seed, last: e.slow.last,
+		known: s.knownRejection(e), changes: s.parking.changes,
+	}
+	if e.line != nil {
+		a.consultation = e.line.begin(e, now)
+	}
+	return a
 }
 
 func beingDeleted(id algorithm.PodID) string { return "skip schedule deleting pod: " + id.String() }
@@ -83,16 +122,20 @@ func (j judgement) isUndecided(e *entry) bool {
 	return j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil && !awaitsVictims
 }
 
-func (s *Scheduler) attempt(r *run, a attempt) {
+// decide judges the pod and takes its room. It returns what is left to do, which may have to wait.
+func (s *Scheduler) decide(r *run, a attempt) (next func()) {
+	s.placing.Lock()
+	defer s.placing.Unlock()
 	j := judgement{Placement: algorithm.Placement{Rejection: a.known}}
 	if a.known == nil {
 		j = s.judge(r.open, a)
 	}
 	if r.open.Err() == nil && s.conclude(r, a, j) {
-		s.sendToBind(r.open, a.entry)
+		return func() { s.sendToBind(r.open, a.entry) }
 	} else if j.preemption.Node != "" {
-		s.paceEvictions(r.open)
+		return func() { s.paceEvictions(r.open) }
 	}
+	return func() {}
 }
 
 func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
@@ -100,6 +143,9 @@ func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
 		j.backlog = backlog
 		return errSentToLane
 	})
+	if a.consultation != nil {
+		ctx = algorithm.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.consultation) })
+	}
 	j.Placement, j.err = s.cluster.Place(ctx, a.profile, a.pod, a.seed)
 	if j.backlog != nil {
 		return j
@@ -124,8 +170,9 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := a.entry
+	missedChange := a.changes != s.parking.changes // the batch that it woke may have gone without this pod
 	if e.waived = j.Waived; e.turn.woken {
-		s.parking.charge(s.config.Clock.Since(a.began))
+		s.parking.charge(s.config.Clock.Since(a.began) - a.timeInCalls())
 	}
 	if j.backlog != nil && e.state == judging {
 		s.sendToLane(e, j.backlog)
@@ -143,6 +190,10 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 	case j.Rejection != nil:
 		s.preempt(r, e, j.preemption)
 		s.park(e, j.Rejection)
+		if missedChange {
+			s.parking.changed = true
+			s.stirLoop()
+		}
 		if j.Rejection.Resets != nil {
 			s.startReset(r, e, j.Rejection.Resets)
 		}
@@ -161,6 +212,9 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 func (s *Scheduler) fail(e *entry, to state, err error) {
 	wait := s.backoff.next(e.id)
 	s.config.Log.Warn("Could not schedule the pod", "pod", e.id.String(), "retryIn", wait, "err", err)
+	if stack := algorithm.StackOf(err); stack != "" {
+		s.config.Log.Error("Recovered from a panic", "pod", e.id.String(), "stack", stack)
+	}
 	s.metrics.attempted(e.pod, "error", s.config.Clock.Since(e.attempted))
 	s.nominate(e, "")
 	s.tell(e, errorStatus(err))

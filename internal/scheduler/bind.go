@@ -10,8 +10,14 @@ import (
 )
 
 func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
+	s.mu.Lock()
+	binds := s.binds
+	if isBoundByExtender(e.profile, e.pod) {
+		binds = s.extenderBinds
+	}
+	s.mu.Unlock()
 	select {
-	case s.binds <- e:
+	case binds <- e:
 	case <-ctx.Done():
 	}
 }
@@ -54,7 +60,7 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 		s.release(e)
 		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, err))
 	default:
-		e.repeated = true
+		e.repeated, e.sentAt = true, began
 		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, err))
 	}
 }

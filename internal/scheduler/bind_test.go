@@ -24,6 +24,7 @@ func TestBoundPodGetsOneBindingAndOneEvent(t *testing.T) {
 		equal(t, "binds", got.binds, []string{"p>a"})
 		equal(t, "events", got.events, []string{"p Scheduled"})
 		equal(t, "reads and patches", len(got.readAt)+got.patches, 0)
+		api.remove("theirs")
 		api.wantTracked(0)
 	})
 }

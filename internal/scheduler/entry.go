@@ -16,6 +16,7 @@ const (
 	unseen     state = iota
 	gated            // waits for its scheduling gates to go
 	queued           // waits for its turn
+	inLine           // waits for its turn with its extenders
 	judging          // is being placed
 	computing        // waits for a rule's slow work, and will then be judged again
 	parked           // fits nowhere, and waits for a change
@@ -29,8 +30,14 @@ const (
 	doubtful  // its Binding may or may not have landed; it waits to be read again
 	bound     // is bound, and waits for the watch of assigned pods to say so
 
+	// These are for the pods of other schedulers, to which nothing is ever written.
+	foreign  // may be nominated to a node
+	admitted // holds room, since the webhook has let its Binding through
+
 	dropped // is no longer the scheduler's concern
 )
+
+func (st state) isForeign() bool { return st == foreign || st == admitted }
 
 // An entry is the scheduler's record of one unassigned pod.
 type entry struct {
@@ -43,10 +50,12 @@ type entry struct {
 	likeness *Likeness // worked out when first needed
 	node     string    // where it holds room, if it does
 	repeated bool      // its Binding has been sent before
+	sentAt   time.Time // when its Binding was last sent
 	readAt   time.Time // when it is to be read again, if at all
 	told     status    // what its PodScheduled condition says, or is about to
 
 	slow    slowWork
+	line    *line              // while it is in one
 	profile *algorithm.Profile // of its last attempt
 	waived  []string           // in that attempt
 
@@ -76,6 +85,8 @@ func (s *Scheduler) move(e *entry, to state) {
 	switch e.state {
 	case queued:
 		s.queue.remove(e)
+	case inLine:
+		e.line.waiting.remove(e)
 	case computing:
 		e.slow.backlog = nil // which the lane takes as its cue
 	case parked, held:
@@ -89,6 +100,8 @@ func (s *Scheduler) move(e *entry, to state) {
 	case queued:
 		s.queue.add(e)
 		s.stirLoop()
+	case inLine:
+		e.line.waiting.add(e)
 	case parked, held:
 		s.parking.entries[e] = struct{}{}
 	}

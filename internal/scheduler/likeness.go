@@ -3,6 +3,7 @@ package scheduler
 import (
 	"crypto/sha256"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,14 +42,23 @@ func LikenessOf(pod *v1.Pod) Likeness {
 		like.Name = pod.Name // its claims are named after it
 	}
 	like.Spec.Hostname = ""
-	// Each pod's service account token comes in a volume with a random name.
-	like.Spec.Volumes = slices.DeleteFunc(like.Spec.Volumes, func(v v1.Volume) bool { return v.Projected != nil })
-	for _, containers := range [...][]v1.Container{like.Spec.InitContainers, like.Spec.Containers} {
-		for i := range containers {
-			c := &containers[i]
-			c.VolumeMounts, c.Env, c.Command, c.Args = nil, nil, nil, nil
+	for i := range like.Spec.Volumes {
+		like.Spec.Volumes[i].Name = withoutRandomPart(like.Spec.Volumes[i].Name)
+	}
+	for _, c := range slices.Concat(like.Spec.InitContainers, like.Spec.Containers) {
+		for i := range c.VolumeMounts {
+			c.VolumeMounts[i].Name = withoutRandomPart(c.VolumeMounts[i].Name)
 		}
 	}
 	data, _ := like.Marshal() // generated code, which fails for no value
 	return sha256.Sum256(data)
+}
+
+// withoutRandomPart is for the name of the volume that has a pod's service account token.
+func withoutRandomPart(name string) string {
+	const token = "kube-api-access-"
+	if strings.HasPrefix(name, token) {
+		return token
+	}
+	return name
 }

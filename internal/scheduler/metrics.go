@@ -54,7 +54,7 @@ func newInstruments(r prometheus.Registerer, cluster *algorithm.Cluster) *instru
 
 // queue returns kube-scheduler's name for the state, or "" if a pod in it is in no queue.
 func (st state) queue() string {
-	return [dropped + 1]string{gated: "gated", held: "gated", queued: "active", parked: "unschedulable", backingOff: "backoff"}[st]
+	return [dropped + 1]string{gated: "gated", held: "gated", queued: "active", inLine: "active", parked: "unschedulable", backingOff: "backoff"}[st]
 }
 
 func (m *instruments) moved(from, to state) {
@@ -73,6 +73,9 @@ func (m *instruments) moved(from, to state) {
 		return
 	case from == unseen:
 		event = "UnscheduledPodAdd"
+	case to == inLine: // which it has entered already
+		m.pending.WithLabelValues(queue).Inc()
+		return
 	case from == computing:
 		event = "SlowWorkComplete"
 	case from == backingOff:

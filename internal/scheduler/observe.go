@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,6 +23,9 @@ func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 			s.podLeft(algorithm.IDOf(pod))
 		}
 	}
+	if claim, ok := obj.(*resourcev1.ResourceClaim); ok {
+		s.observeClaim(claim, gone)
+	}
 	if changed {
 		s.noteChange()
 	}
@@ -31,7 +35,7 @@ func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 // pods. That watch and the other have no order between them, so the pod may be
 // known as bound already.
 func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
-	if s.profileOf(pod) == nil || pod.Spec.NodeName != "" || algorithm.Finished(pod) {
+	if pod.Spec.NodeName != "" || algorithm.Finished(pod) {
 		return
 	}
 	id := algorithm.IDOf(pod)
@@ -46,13 +50,17 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		s.entries[id] = e
 	}
 	switch s.update(e, pod); {
+	case e.state == unseen && s.profileOf(pod) == nil:
+		s.move(e, foreign)
+	case e.state == inLine && pod.DeletionTimestamp != nil:
+		s.move(e, queued)
 	case e.state == unseen && len(pod.Spec.SchedulingGates) > 0:
 		s.move(e, gated)
 	case e.state <= gated && len(pod.Spec.SchedulingGates) == 0:
-		// What an earlier process found no room for must not hold up new pods after a restart.
+		// What an earlier process could not place must not hold up new pods after a restart.
 		e.entered = s.config.Clock.Now()
 		s.queue.sendToBack(e)
-		e.turn.woken = e.told.reason == v1.PodReasonUnschedulable
+		e.turn.woken = e.told.reason == v1.PodReasonUnschedulable || e.told.reason == v1.PodReasonSchedulerError
 		s.move(e, queued)
 	case (e.state == parked || e.state == held) && e.edited:
 		s.enqueue(e)
@@ -92,10 +100,13 @@ func (s *Scheduler) update(e *entry, pod *v1.Pod) {
 		e.edited, e.likeness = true, nil
 	}
 
-	// Until the scheduler has a say, the nomination is the last leader's, or an autoscaler's.
+	// Until the scheduler has a say, the nomination is the last leader's, another scheduler's or an autoscaler's.
 	was := e.nominated
 	if !e.ownsNomination {
 		e.nominated = pod.Status.NominatedNodeName
+	}
+	if pod.DeletionTimestamp != nil && s.profileOf(pod) == nil { // and so will never be bound
+		e.nominated = ""
 	}
 	if e.nominated != was || edited && was != "" {
 		s.cluster.Nominate(pod, e.nominated)

@@ -17,11 +17,12 @@ const (
 )
 
 // parking holds the pods that fit nowhere. Any change to the cluster wakes them
-// all, in one batch. Only the loop starts a batch, and only between attempts, so
-// no change can fall between a pod's being judged and its being parked.
+// all, in one batch. A change that falls between a pod's being judged and its being
+// parked is followed by another batch.
 type parking struct {
 	entries   map[*entry]struct{}
 	changed   bool      // since the last batch
+	changes   uint64    // ever
 	notBefore time.Time // of the next batch
 	deadline  time.Time // of the next batch, should nothing change
 
@@ -30,6 +31,7 @@ type parking struct {
 }
 
 func (s *Scheduler) noteChange() {
+	s.parking.changes++
 	if !s.parking.changed {
 		s.parking.changed = true
 		s.stirLoop()
@@ -45,6 +47,7 @@ func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
 	if len(p.entries) == 0 {
 		p.deadline = s.config.Clock.Now().Add(maxParkedTime)
 	}
+	s.stirLoop() // which may be asleep, with no deadline
 	if !r.Until.IsZero() && r.Until.Before(p.deadline) {
 		p.deadline = r.Until
 	}

@@ -112,7 +112,7 @@ func TestHeartbeatsAndOwnPatchesWakeNothing(t *testing.T) {
 			api.pass(10 * time.Second)
 		}
 		equal(t, "attempts", len(api.seen().judged), 1)
-		api.pass(time.Hour)
+		api.pass(25 * time.Minute) // after which the event would be repeated
 		equal(t, "patches", api.seen().patches, 1)
 		equal(t, "events", api.seen().events, []string{"p FailedScheduling"})
 	})
@@ -148,8 +148,8 @@ func TestBurstOfChangesIsOneBatchAndLikePodsAreJudgedOnce(t *testing.T) {
 		api.profile().ReplicasAlike = true
 		replica := func(i int) PodBuilder {
 			return whole(fmt.Sprint("web-", i)).With(func(p *v1.Pod) {
-				p.Spec.Volumes = []v1.Volume{{Name: fmt.Sprint("token-", i), VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}}}
-				p.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: fmt.Sprint("token-", i)}}
+				p.Spec.Volumes = []v1.Volume{{Name: fmt.Sprint("kube-api-access-", i), VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}}}
+				p.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: fmt.Sprint("kube-api-access-", i)}}
 			})
 		}
 		api.start(Node("a").Has("cpu=1"), replica(0), replica(1), replica(2), Pod("other").Requests("cpu=5"))
@@ -202,9 +202,10 @@ func TestStatusLeftByAnEarlierProcessIsNotWrittenAgain(t *testing.T) {
 		api.start(Node("a").Has("cpu=1"), whole("p").With(func(p *v1.Pod) {
 			p.Status.Conditions = []v1.PodCondition{{
 				Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable, Message: "0/1 nodes are available: 1 Insufficient cpu.",
+				LastTransitionTime: metav1.Now(),
 			}}
 		}))
-		api.pass(time.Hour)
+		api.pass(29 * time.Minute)
 		equal(t, "writes", api.seen().patches+len(api.seen().events), 0)
 	})
 }
@@ -248,4 +249,36 @@ func TestAfterARestartNewPodsGoBeforeThoseThatFittedNowhere(t *testing.T) {
 		}), Pod("new"))
 		equal(api.t, "order", api.seen().judged, []string{"new", "old"})
 	})
+}
+
+func TestAPodThatIsRetriedAfterAnErrorGoesBehindNewOnes(t *testing.T) {
+	scenario(t, func(api *server) {
+		busy := make(chan struct{})
+		api.onJudge = func(call int) (algorithm.Filter, error) { return algorithm.Filter{}, first(1, call, errBroken) }
+		api.onBind = func(int, string) error { <-busy; return nil }
+		api.start(Node("a"), Pod("retried"))
+		api.createMany("filler", bindWorkers+1) // the last of which the loop waits with
+		api.pass(2 * time.Second)
+		api.create(Pod("new"))
+		close(busy)
+		equal(t, "order", api.seen().judged[bindWorkers+2:], []string{"new", "retried"})
+	})
+}
+
+func TestAPendingPodsEventIsRepeatedBeforeItExpires(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.start(Node("a").Has("cpu=1"), whole("p"))
+		api.pass(2*time.Hour - time.Minute)
+		equal(t, "events and patches", []int{len(api.seen().events), api.seen().patches}, []int{4, 1})
+	})
+}
+
+func TestPodsAreAlikeOnlyIfNoRuleCanTellThemApart(t *testing.T) {
+	mounting := func(volume string, options ...string) Likeness {
+		return LikenessOf(Pod(volume).Volume(volume, v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}).With(func(p *v1.Pod) {
+			p.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: volume, BindMountOptions: options}}
+		}).Build())
+	}
+	equal(t, "replicas", mounting("kube-api-access-abcde") == mounting("kube-api-access-vwxyz"), true)
+	equal(t, "a mount that needs a feature of the node", mounting("data") == mounting("data", "noexec"), false)
 }

@@ -50,7 +50,7 @@ func (s *Scheduler) preempt(r *run, e *entry, p algorithm.Preemption) {
 	}
 	s.metrics.victims.Observe(float64(len(p.Victims)))
 	for _, id := range p.Displaced {
-		if other := s.entries[id]; other != nil {
+		if other := s.entries[id]; other != nil && !other.state.isForeign() {
 			s.nominate(other, "")
 		}
 	}

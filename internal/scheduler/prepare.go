@@ -139,7 +139,7 @@ func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) er
 	for wait := firstLook; ; wait = min(2*wait, lastLook) {
 		var ready bool
 		var err error
-		s.cluster.Look(func(v *algorithm.View) { ready, err = p.isReady(v) })
+		s.cluster.Look(func(v *algorithm.View) { ready, err = isReady(v, p.node, p.reserved) })
 		switch {
 		case ready || err != nil:
 			return err
@@ -153,13 +153,14 @@ func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) er
 	}
 }
 
-func (p *preparation) isReady(v *algorithm.View) (bool, error) {
-	n := v.Node(p.node)
+// isReady reports whether a pod's volumes and devices are. The error says why they never will be.
+func isReady(v *algorithm.View, node string, reserved []metav1.Object) (bool, error) {
+	n := v.Node(node)
 	if n == nil {
 		return false, errors.New("the node was deleted")
 	}
-	bound, volumesErr := volumes.Bound(v, n.Node, p.reserved)
-	ready, devicesErr := devices.Ready(v, p.reserved)
+	bound, volumesErr := volumes.Bound(v, n.Node, reserved)
+	ready, devicesErr := devices.Ready(v, reserved)
 	return bound && ready, errors.Join(volumesErr, devicesErr)
 }
 

@@ -194,3 +194,16 @@ func TestAPodWithAClaimLeftFromAnEarlierAttemptDoesNotShareAReplicasRejection(t 
 		equal(t, "bindings", len(api.seen().binds), 1)
 	})
 }
+
+func TestABindingInDoubtIsNotRepeatedOnceTheClaimHasGone(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onBind = func(call int, _ string) error { return first(1, call, errBroken) }
+		api.start(Node("a"), made, Volume("v", "", "1Gi", "a"), whole("db").Mounts("c"))
+		api.s.Delete(made.Build())
+		api.create(whole("next"))
+		api.pass(59 * time.Second)
+		api.want("next", full) // the first Binding may still land
+		api.pass(5 * time.Second)
+		equal(t, "binds", api.seen().binds, []string{"db>a", "next>a"})
+	})
+}

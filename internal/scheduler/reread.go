@@ -35,6 +35,11 @@ func (s *Scheduler) settle(e *entry, found binding.Finding) bool {
 		s.drop(e.id)
 	case found.Node() == "":
 		return false
+	case e.state.isForeign():
+		if node := found.Node(); node == e.node || s.hold(e, node) {
+			s.move(e, admitted)
+			s.readWithin(e, s.backoff.next(e.id))
+		}
 	default:
 		// The room stays an assumption, since only the watch would report its end.
 		if node := found.Node(); node == e.node || s.hold(e, node) {
@@ -60,7 +65,7 @@ func (s *Scheduler) reread(ctx context.Context, id algorithm.PodID) {
 		}
 	}
 	if ctx.Err() == nil && s.afterRead(e, &before, found) {
-		s.sendToBind(ctx, e)
+		go s.sendToBind(ctx, e) // which ends with ctx, and can wait long for an extender
 	}
 }
 
@@ -94,6 +99,9 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		wait := s.backoff.next(e.id)
 		s.config.Log.Warn("Could not read the pod", "pod", e.id.String(), "retryIn", wait, "err", found.Err)
 		s.readWithin(e, wait)
+	case e.state == foreign:
+	case e.state == admitted:
+		s.stillUnbound(e)
 	case e.state == sending:
 		s.readWithin(e, confirmationWait)
 	case e.state != backingOff && e.reserved != nil && !s.cluster.HasNode(e.node):
@@ -105,14 +113,34 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		}
 		s.release(e)
 		e.reserved = nil
-		s.enqueue(e)
+		s.queue.sendToBack(e)
+		s.wake(e)
 	case e.state == bound: // as an extender claimed
 		e.repeated = true
 		s.fail(e, doubtful, errors.New("binding to node "+e.node+" was accepted, but the pod has no node"))
 	default:
+		return s.bindAgain(e)
+	}
+	return false
+}
+
+// bindAgain reports whether a Binding that may have failed is to be repeated. It is not if
+// the pod has lost its volumes or devices since. Its room then stays until the last one cannot land any more.
+func (s *Scheduler) bindAgain(e *entry) bool {
+	var lost error
+	if e.reserved != nil {
+		s.cluster.Look(func(v *algorithm.View) { _, lost = isReady(v, e.node, e.reserved) })
+	}
+	switch left := landingLimit - s.config.Clock.Since(e.sentAt); {
+	case lost == nil:
 		e.repeated = true
 		s.move(e, sending)
 		return true
+	case left > 0:
+		s.readWithin(e, left)
+	default:
+		s.release(e)
+		s.fail(e, backingOff, lost)
 	}
 	return false
 }

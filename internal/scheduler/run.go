@@ -51,6 +51,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 		}
 	}
 	start(&r.tasks, bindWorkers, func() { serveChannel(open, s.binds, func(e *entry) { s.bind(work, e) }) })
+	start(&r.tasks, bindWorkers, func() { serveChannel(open, s.extenderBinds, func(e *entry) { s.bind(work, e) }) })
 	start(&r.tasks, statusWorkers, func() { serveQueue(open, s.statuses, s.writeStatus) })
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
 	start(&r.tasks, 1, func() { s.serveLane(open) })
@@ -59,8 +60,11 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&writers, eventWorkers-steadyEventWorkers, func() { s.serveEventsAfterClaims(r) })
 
 	for open.Err() == nil && ctx.Err() == nil {
-		if a, ok := s.next(open); ok {
-			s.attempt(r, a)
+		a, ok := s.next(open)
+		if a.consultation != nil {
+			r.tasks.Go(func() { s.consult(r, a) })
+		} else if ok {
+			s.decide(r, a)()
 		}
 	}
 	stop()

@@ -14,7 +14,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
@@ -63,11 +65,15 @@ type Profiles map[string]*algorithm.Profile
 
 // A Scheduler is the live loop. Its methods are safe for concurrent use.
 type Scheduler struct {
-	config   Config
-	profiles atomic.Pointer[Profiles]
-	cluster  *algorithm.Cluster
-	backoff  backoff
-	metrics  *instruments
+	config    Config
+	profiles  atomic.Pointer[Profiles]
+	contested atomic.Pointer[algorithm.Profile] // what other schedulers' Bindings are judged by
+	cluster   *algorithm.Cluster
+	backoff   backoff
+	metrics   *instruments
+
+	// placing makes one step of judging a pod and taking its room. It is taken before mu, and never held across a call.
+	placing sync.Mutex
 
 	// mu is taken before the cluster's lock, and never held across a call or a judgement.
 	mu              sync.Mutex
@@ -75,39 +81,46 @@ type Scheduler struct {
 	queue           queue
 	parking         parking
 	lane            lane
+	lines           map[string]*line                                   // by the names of their extenders
+	allocations     map[types.NamespacedName]*resourcev1.ResourceClaim // other schedulers', from being admitted until being seen
 	evictions       evictions
 	unsettledWrites int           // of preparations
 	stir            chan struct{} // tells the loop to look at the queue and the parking again
 
-	binds       chan *entry   // unbuffered, so that placing cannot run far ahead of binding
-	claimWrites chan struct{} // has an element for each that is under way
-	reads       workqueue.TypedDelayingInterface[algorithm.PodID]
-	statuses    workqueue.TypedRateLimitingInterface[algorithm.PodID]
-	events      *events.Queue
+	binds         chan *entry   // unbuffered, so that placing cannot run far ahead of binding
+	extenderBinds chan *entry   // the same, for the pods that an extender binds
+	claimWrites   chan struct{} // has an element for each that is under way
+	reads         workqueue.TypedDelayingInterface[algorithm.PodID]
+	statuses      workqueue.TypedRateLimitingInterface[algorithm.PodID]
+	events        *events.Queue
 }
 
 // New returns a scheduler with no pods. Feed it, then call [Scheduler.Run] or
 // [Scheduler.Close].
 func New(config Config) *Scheduler {
 	s := &Scheduler{
-		config:      config,
-		cluster:     config.Cluster,
-		metrics:     newInstruments(config.Metrics, config.Cluster),
-		backoff:     newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
-		entries:     map[algorithm.PodID]*entry{},
-		parking:     parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
-		evictions:   evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
-		lane:        lane{stir: make(chan struct{}, 1)},
-		stir:        make(chan struct{}, 1),
-		binds:       make(chan *entry),
-		claimWrites: make(chan struct{}, claimWriters),
-		reads:       workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
+		config:        config,
+		cluster:       config.Cluster,
+		metrics:       newInstruments(config.Metrics, config.Cluster),
+		backoff:       newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
+		entries:       map[algorithm.PodID]*entry{},
+		parking:       parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
+		evictions:     evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
+		lane:          lane{stir: make(chan struct{}, 1)},
+		stir:          make(chan struct{}, 1),
+		binds:         make(chan *entry),
+		extenderBinds: make(chan *entry),
+		lines:         map[string]*line{},
+		allocations:   map[types.NamespacedName]*resourcev1.ResourceClaim{},
+		claimWrites:   make(chan struct{}, claimWriters),
+		reads:         workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		events: events.NewQueue(config.API, config.Clock, config.Log),
 	}
 	s.profiles.Store(&config.Profiles)
+	s.contested.Store(contested(config.Profiles))
 	return s
 }
 
@@ -117,6 +130,7 @@ func (s *Scheduler) SetProfiles(profiles Profiles) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.profiles.Store(&profiles)
+	s.contested.Store(contested(profiles))
 	s.noteChange()
 }
 

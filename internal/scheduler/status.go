@@ -14,7 +14,9 @@ import (
 
 const (
 	// statusRefresh is how long the counts in a message may be out of date.
-	statusRefresh    = 5 * time.Minute
+	statusRefresh = 5 * time.Minute
+	// eventRefresh is half of the time for which an API server keeps events by default.
+	eventRefresh     = 30 * time.Minute
 	firstStatusRetry = 50 * time.Millisecond
 )
 
@@ -23,6 +25,7 @@ type status struct {
 	reason, message string
 	gist            string // the message without its counts
 	since           time.Time
+	recorded        time.Time // as an event; for an earlier process's status, the earliest that this can have been
 }
 
 func errorStatus(err error) status {
@@ -34,25 +37,30 @@ func statusOf(pod *v1.Pod) status {
 	if c == nil {
 		return status{}
 	}
-	return status{reason: c.Reason, message: c.Message}
+	return status{reason: c.Reason, message: c.Message, recorded: c.LastTransitionTime.Time}
 }
 
 // tell has a status written to the pod, with an event, if it is news.
+// Otherwise it only repeats the event before that expires.
 func (s *Scheduler) tell(e *entry, st status) {
-	st.since = s.config.Clock.Now()
-	switch told := &e.told; {
+	now, told := s.config.Clock.Now(), &e.told
+	st.since = now
+	switch {
 	case told.reason == st.reason && told.message == st.message:
 		told.gist = st.gist // unknown so far, if an earlier process wrote the message
 	case told.reason == st.reason && told.gist == st.gist && st.since.Sub(told.since) < statusRefresh:
 	default:
 		*told = st
 		s.statuses.Add(e.id)
+	}
+	if now.Sub(told.recorded) >= eventRefresh {
+		told.recorded = now
 		s.recordFailure(e.id, st.message)
 	}
 }
 
 func (e *entry) hasStatusToWrite() bool {
-	return e.state != bound && e.told.reason != "" || e.state == preparing && e.awaitsClaims
+	return e.state != bound && !e.state.isForeign() && e.told.reason != "" || e.state == preparing && e.awaitsClaims
 }
 
 // conditionOf returns nil if there is nothing to tell.

@@ -27,8 +27,23 @@ func Release(ctx context.Context, client kubernetes.Interface) uint {
 	return v.Minor()
 }
 
-// Lacks reports whether the server is known not to have a resource.
-func Lacks(ctx context.Context, client kubernetes.Interface, groupVersion, resource string) bool {
-	list, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, groupVersion)
-	return apierrors.IsNotFound(err) || err == nil && !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource })
+// Lacks reports whether the server is known to have a resource in none of these groups and versions.
+func Lacks(ctx context.Context, client kubernetes.Interface, resource string, groupVersions ...string) bool {
+	found, err := Version(ctx, client, resource, groupVersions...)
+	return found == "" && err == nil
+}
+
+// Version returns the first of the groups and versions in which the server has a resource, or "".
+func Version(ctx context.Context, client kubernetes.Interface, resource string, groupVersions ...string) (string, error) {
+	for _, groupVersion := range groupVersions {
+		list, err := client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, groupVersion)
+		switch {
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			return "", err
+		case slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }):
+			return groupVersion, nil
+		}
+	}
+	return "", nil
 }

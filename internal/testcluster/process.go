@@ -17,7 +17,7 @@ type Process struct {
 }
 
 // Run starts a program.
-func Run(t *testing.T, program string, args ...string) Process {
+func Run(t testing.TB, program string, args ...string) Process {
 	t.Helper()
 	p := Process{exec.CommandContext(t.Context(), program, args...), filepath.Join(t.TempDir(), "log"), make(chan struct{})}
 	log, err := os.Create(p.logPath)
@@ -47,20 +47,20 @@ const (
 
 // RunKubeScheduler starts a release's kube-scheduler, with no port open and, unless
 // the arguments say otherwise, no leader election.
-func RunKubeScheduler(t *testing.T, release string, args ...string) Process {
+func RunKubeScheduler(t testing.TB, release string, args ...string) Process {
 	t.Helper()
 	return Run(t, filepath.Join(folderOf(t, release), "kube-scheduler"), append([]string{"--secure-port=0", "--leader-elect=false"}, args...)...)
 }
 
 // RunControllers starts kube-controller-manager with only the controllers named.
-func (c *Cluster) RunControllers(t *testing.T, names string, args ...string) {
+func (c *Cluster) RunControllers(t testing.TB, names string, args ...string) {
 	t.Helper()
 	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"), append(args,
 		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s", "--kube-api-qps=1000")...)
 }
 
 // Kubectl returns a command that has all rights on the cluster.
-func (c *Cluster) Kubectl(t *testing.T, args ...string) *exec.Cmd {
+func (c *Cluster) Kubectl(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), filepath.Join(folderOf(t, Current), "kubectl"), args...)
 	command.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "HOME="+t.TempDir())
@@ -68,7 +68,7 @@ func (c *Cluster) Kubectl(t *testing.T, args ...string) *exec.Cmd {
 }
 
 // Shell returns a command that has kubectl and helm on its PATH, and the given kubeconfig or, with "", one of no cluster.
-func Shell(t *testing.T, kubeconfig, script string) *exec.Cmd {
+func Shell(t testing.TB, kubeconfig, script string) *exec.Cmd {
 	t.Helper()
 	if kubeconfig == "" {
 		kubeconfig = File(t, "")
@@ -81,7 +81,7 @@ func Shell(t *testing.T, kubeconfig, script string) *exec.Cmd {
 
 const helm = "BERTH_HELM"
 
-func folderOf(t *testing.T, release string) string {
+func folderOf(t testing.TB, release string) string {
 	t.Helper()
 	if os.Getenv(release) == "" {
 		Lacking(t, "this test needs Kubernetes' own programs or Helm: run make test with micromamba on the PATH, or set "+release+" to their folder")
@@ -90,7 +90,7 @@ func folderOf(t *testing.T, release string) string {
 }
 
 // Lacking skips a test for want of a program or, if $BERTH_REQUIRE_CLUSTER is set, fails it.
-func Lacking(t *testing.T, how string) {
+func Lacking(t testing.TB, how string) {
 	t.Helper()
 	if os.Getenv("BERTH_REQUIRE_CLUSTER") == "" {
 		t.Skip(how)
@@ -118,14 +118,14 @@ func (p Process) Running() bool {
 }
 
 // Status waits for the program to exit.
-func (p Process) Status(t *testing.T) int {
+func (p Process) Status(t testing.TB) int {
 	t.Helper()
 	Eventually(t, "the program to exit", func() bool { return !p.Running() })
 	return p.command.ProcessState.ExitCode()
 }
 
 // Stop sends SIGTERM, and expects exit status 0.
-func (p Process) Stop(t *testing.T) {
+func (p Process) Stop(t testing.TB) {
 	t.Helper()
 	if p.Signal(syscall.SIGTERM); p.Status(t) != 0 {
 		t.Errorf("after SIGTERM: %v", p.command.ProcessState)
@@ -133,7 +133,7 @@ func (p Process) Stop(t *testing.T) {
 }
 
 // File writes a file that lasts as long as the test, and returns its path.
-func File(t *testing.T, text string) string {
+func File(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	check(t, os.WriteFile(path, []byte(text), 0o600))

@@ -42,13 +42,13 @@ type Cluster struct {
 // Start runs the programs in $KUBEBUILDER_ASSETS until the test ends. Without
 // them it skips the test or, if $BERTH_REQUIRE_CLUSTER is set, fails it. It never
 // uses an existing cluster, whatever the environment says.
-func Start(t *testing.T, serverFlags ...string) *Cluster {
+func Start(t testing.TB, serverFlags ...string) *Cluster {
 	t.Helper()
 	return StartRelease(t, Current, serverFlags...)
 }
 
 // StartRelease is [Start] for any release.
-func StartRelease(t *testing.T, release string, serverFlags ...string) *Cluster {
+func StartRelease(t testing.TB, release string, serverFlags ...string) *Cluster {
 	t.Helper()
 	env := ControlPlane(folderOf(t, release), t.TempDir())
 	if release == LastWithPolicy {
@@ -90,14 +90,14 @@ func ControlPlane(programs, certDir string) *envtest.Environment {
 var silenceEnvtest = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) }) //nolint:gochecknoglobals // see above
 
 // Restart stops the API server, and starts it again on the same address and data.
-func (c *Cluster) Restart(t *testing.T) {
+func (c *Cluster) Restart(t testing.TB) {
 	t.Helper()
 	check(t, c.env.ControlPlane.APIServer.Stop())
 	check(t, c.env.ControlPlane.APIServer.Start())
 }
 
 // KubeconfigFor returns the path of a kubeconfig for a user who has only the rights that a test grants.
-func (c *Cluster) KubeconfigFor(t *testing.T, user string) string {
+func (c *Cluster) KubeconfigFor(t testing.TB, user string) string {
 	t.Helper()
 	added, err := c.env.AddUser(envtest.User{Name: user}, nil)
 	check(t, err)
@@ -107,7 +107,7 @@ func (c *Cluster) KubeconfigFor(t *testing.T, user string) string {
 }
 
 // KubeconfigAs returns the path of a kubeconfig with a ServiceAccount's token.
-func (c *Cluster) KubeconfigAs(t *testing.T, namespace, account string) string {
+func (c *Cluster) KubeconfigAs(t testing.TB, namespace, account string) string {
 	t.Helper()
 	granted, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	check(t, err)
@@ -122,7 +122,7 @@ func (c *Cluster) KubeconfigAs(t *testing.T, namespace, account string) string {
 }
 
 // Create stores objects, and deletes those that are left when the test ends.
-func (c *Cluster) Create(t *testing.T, objects ...fixture.Object) {
+func (c *Cluster) Create(t testing.TB, objects ...fixture.Object) {
 	t.Helper()
 	for _, obj := range objects {
 		check(t, c.generic.Create(t.Context(), obj.Object().(client.Object)))
@@ -131,14 +131,14 @@ func (c *Cluster) Create(t *testing.T, objects ...fixture.Object) {
 }
 
 // Delete removes an object, if it is there, with no grace period.
-func (c *Cluster) Delete(t *testing.T, obj fixture.Object) {
+func (c *Cluster) Delete(t testing.TB, obj fixture.Object) {
 	t.Helper()
 	ctx := context.WithoutCancel(t.Context()) // which has ended by the time of a clean-up
 	check(t, client.IgnoreNotFound(c.generic.Delete(ctx, obj.Object().(client.Object), client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))))
 }
 
 // Pod reads a pod of the default namespace.
-func (c *Cluster) Pod(t *testing.T, name string) *v1.Pod {
+func (c *Cluster) Pod(t testing.TB, name string) *v1.Pod {
 	t.Helper()
 	pod, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).Get(t.Context(), name, metav1.GetOptions{})
 	check(t, err)
@@ -156,7 +156,7 @@ func Fate(pod *v1.Pod) string {
 }
 
 // Await waits for a pod of the default namespace to have the given [Fate].
-func (c *Cluster) Await(t *testing.T, name, fate string) {
+func (c *Cluster) Await(t testing.TB, name, fate string) {
 	t.Helper()
 	var got string
 	if !becomesTrue(t, patience, func() bool { got = Fate(c.Pod(t, name)); return got == fate }) {
@@ -165,13 +165,13 @@ func (c *Cluster) Await(t *testing.T, name, fate string) {
 }
 
 // Eventually waits for a condition, and fails the test if it never holds.
-func Eventually(t *testing.T, what string, condition func() bool) {
+func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	EventuallyWithin(t, patience, what, condition)
 }
 
 // EventuallyWithin is for what is known to take long.
-func EventuallyWithin(t *testing.T, limit time.Duration, what string, condition func() bool) {
+func EventuallyWithin(t testing.TB, limit time.Duration, what string, condition func() bool) {
 	t.Helper()
 	if !becomesTrue(t, limit, condition) {
 		t.Fatalf("gave up waiting for %s", what)
@@ -182,13 +182,13 @@ func EventuallyWithin(t *testing.T, limit time.Duration, what string, condition 
 // below the time for which a pod stays parked when its wake-up is missed.
 const patience = time.Minute
 
-func becomesTrue(t *testing.T, limit time.Duration, condition func() bool) bool {
+func becomesTrue(t testing.TB, limit time.Duration, condition func() bool) bool {
 	t.Helper()
 	return wait.PollUntilContextTimeout(t.Context(), limit/6000, limit, true,
 		func(context.Context) (bool, error) { return condition(), nil }) == nil
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

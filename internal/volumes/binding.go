@@ -34,26 +34,35 @@ func (Binding) Watches() []algorithm.Kind {
 
 // Filter implements [algorithm.Predicate].
 func (Binding) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	plan, immediate := &plan{view: v}, false
-	for vol, claim := range claimsOf(v, p.Pod) {
-		switch refusal := unusable(p.Pod, vol, claim); {
+	plan, refusal := newPlan(p.Pod, v)
+	if plan == nil {
+		return refusal, nil
+	}
+	return algorithm.Filter{Check: plan.check, Why: plan.why, Reads: plan.reads(), Reserve: plan.reserve}, nil
+}
+
+// newPlan returns nil if the node makes no difference, and then the filter that says so.
+func newPlan(pod *v1.Pod, v *algorithm.View) (*plan, algorithm.Filter) {
+	p, immediate := &plan{view: v}, false
+	for vol, claim := range claimsOf(v, pod) {
+		switch refusal := unusable(pod, vol, claim); {
 		case refusal.Everywhere != nil:
-			return refusal, nil
+			return nil, refusal
 		case isBound(claim):
-			plan.bound = append(plan.bound, newBoundClaim(v, claim))
+			p.bound = append(p.bound, newBoundClaim(v, claim))
 		case !waitsForConsumer(v, claim):
 			immediate = true
-		case !slices.ContainsFunc(plan.waiting, func(w *waitingClaim) bool { return w.Name == claim.Name }):
-			plan.waiting = append(plan.waiting, newWaitingClaim(v, claim))
+		case !slices.ContainsFunc(p.waiting, func(w *waitingClaim) bool { return w.Name == claim.Name }):
+			p.waiting = append(p.waiting, newWaitingClaim(v, claim))
 		}
 	}
 	if immediate {
-		return nowhere(unboundImmediate), nil
-	} else if plan.bound == nil && plan.waiting == nil {
-		return algorithm.Filter{}, nil
+		return nil, nowhere(unboundImmediate)
+	} else if p.bound == nil && p.waiting == nil {
+		return nil, algorithm.Filter{}
 	}
-	slices.SortStableFunc(plan.waiting, func(a, b *waitingClaim) int { return a.size.Cmp(b.size) })
-	return algorithm.Filter{Check: plan.check, Why: plan.why, Reads: plan.reads(), Reserve: plan.reserve}, nil
+	slices.SortStableFunc(p.waiting, func(a, b *waitingClaim) int { return a.size.Cmp(b.size) })
+	return p, algorithm.Filter{}
 }
 
 // unusable returns a refusal if no node could ever mount the claim as it is.

@@ -65,10 +65,9 @@ func claimKinds(more ...algorithm.Kind) []algorithm.Kind {
 	return append(more, algorithm.PersistentVolumeClaims, algorithm.PersistentVolumes, algorithm.StorageClasses)
 }
 
-// nowhere is the filter that refuses a pod whatever the node. kube-scheduler ends
-// these messages with a stray "not found", and alerts may match them whole.
+// nowhere is the filter that refuses a pod whatever the node.
 func nowhere(format string, args ...any) algorithm.Filter {
-	return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf(format, args...), Unresolvable: true}, Postscript: "not found"}
+	return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf(format, args...), Unresolvable: true}}
 }
 
 func claimMissing(vol *v1.Volume) algorithm.Filter {

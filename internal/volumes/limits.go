@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	translation "k8s.io/csi-translation-lib"
 	"k8s.io/utils/ptr"
 
@@ -98,8 +99,8 @@ func (l *ledger) exceeds(node *attached, driver string, limit int) bool {
 	held := node.byDriver[driver]
 	var added []string
 	for _, a := range l.wanted {
-		// As in kube-scheduler, a volume that is still detaching counts twice if it is also one of those added.
-		if a.driver == driver && a.countsOn(node.csiNode) && held[a.handle] != inUse && !slices.Contains(added, a.handle) {
+		// kube-scheduler counts a volume that is still detaching once more if its pod comes back, and can evict for that.
+		if a.driver == driver && a.countsOn(node.csiNode) && !held.Has(a.handle) && !slices.Contains(added, a.handle) {
 			added = append(added, a.handle)
 		}
 	}
@@ -113,15 +114,8 @@ func (a attachment) countsOn(node *storagev1.CSINode) bool {
 // attached is the volumes that take up places on a node.
 type attached struct {
 	csiNode  *storagev1.CSINode
-	byDriver map[string]map[string]use // and then by handle; only of the drivers that have a limit
+	byDriver map[string]sets.Set[string] // the handles, for the drivers that have a limit
 }
-
-type use uint8
-
-const (
-	detaching use = iota + 1 // no pod on the node has it any more
-	inUse
-)
 
 func attachedVolumes(v *algorithm.View) func(*algorithm.Node) *attached {
 	attachments := algorithm.IndexBy(v, attachmentsByNode{})
@@ -132,29 +126,29 @@ func attachedVolumes(v *algorithm.View) func(*algorithm.Node) *attached {
 		}
 		for _, a := range attachments.Lookup(algorithm.NodeKey(n.Name)) {
 			if pv := algorithm.Get[*v1.PersistentVolume](v, "", *a.Spec.Source.PersistentVolumeName); pv != nil && pv.Spec.CSI != nil {
-				node.add(attachment{driver: pv.Spec.CSI.Driver, handle: pv.Spec.CSI.VolumeHandle}, detaching)
+				node.add(attachment{driver: pv.Spec.CSI.Driver, handle: pv.Spec.CSI.VolumeHandle})
 			}
 		}
 		for _, p := range n.Pods() {
 			for _, a := range attachmentsOf(v, p.PodID, p.Volumes, nil) {
-				node.add(a, inUse)
+				node.add(a)
 			}
 		}
 		return node
 	})
 }
 
-func (node *attached) add(a attachment, u use) {
+func (node *attached) add(a attachment) {
 	if limitOf(node.csiNode, a.driver) == nil || !a.countsOn(node.csiNode) {
 		return
 	}
 	if node.byDriver == nil {
-		node.byDriver = map[string]map[string]use{}
+		node.byDriver = map[string]sets.Set[string]{}
 	}
 	if node.byDriver[a.driver] == nil {
-		node.byDriver[a.driver] = map[string]use{}
+		node.byDriver[a.driver] = sets.New[string]()
 	}
-	node.byDriver[a.driver][a.handle] = u
+	node.byDriver[a.driver].Insert(a.handle)
 }
 
 func driverOn(node *storagev1.CSINode, name string) *storagev1.CSINodeDriver {

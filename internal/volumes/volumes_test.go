@@ -80,6 +80,7 @@ func TestAttachLimits(t *testing.T) {
 		"no limit before the CSINode":       {p, of(holder, holder.Named("r").On("b")), over + ": example.com can attach 1", fits},
 		"pods placed before it then count":  {p, of(holder.On("b"), CSINode("b", Driver, 1)), fits, over},
 		"a shared volume counts once":       {Pod("p").Mounts("old"), of(holder, detaching), fits, fits},
+		"so does one whose pod comes back":  {Pod("p").Mounts("old"), of(detaching), fits, fits},
 		"a volume still detaching counts":   {p, of(detaching), over, fits},
 		"an unbound claim counts":           {Pod("p").Mounts("unbound"), of(holder), over, fits},
 		"a built-in disk counts for CSI":    {Pod("p").Volume("d", ebs("vol-1")), of(CSINode("b", "ebs.csi.aws.com", 1), Pod("q").Volume("d", ebs("vol-2")).On("b")), fits, over},

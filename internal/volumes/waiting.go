@@ -150,7 +150,7 @@ func largestNewVolume(v *algorithm.View, class string) func(*algorithm.Node) *re
 	return algorithm.Derive(v, algorithm.NodeObject(capacities{class}).AndObjects(), func(n *algorithm.Node) (largest *resource.Quantity) {
 		for _, published := range index.Near(n) {
 			for _, c := range published {
-				size := cmp.Or(c.MaximumVolumeSize, c.Capacity)
+				size := largestVolumeOf(c)
 				if size != nil && (largest == nil || largest.Cmp(*size) < 0) && isInTopology(n, c) {
 					largest = new(size.DeepCopy())
 				}
@@ -158,6 +158,10 @@ func largestNewVolume(v *algorithm.View, class string) func(*algorithm.Node) *re
 		}
 		return largest
 	})
+}
+
+func largestVolumeOf(c *storagev1.CSIStorageCapacity) *resource.Quantity {
+	return cmp.Or(c.MaximumVolumeSize, c.Capacity)
 }
 
 func isInTopology(n *algorithm.Node, c *storagev1.CSIStorageCapacity) bool {

@@ -44,6 +44,28 @@ func Write(ctx context.Context, client corev1.CoreV1Interface, cluster *algorith
 	return nil
 }
 
+// Reread only tells the cluster what the server has of those objects.
+func Reread(ctx context.Context, client corev1.CoreV1Interface, cluster *algorithm.Cluster, reserved []metav1.Object) error {
+	for _, obj := range reserved {
+		var now metav1.Object
+		var err error
+		switch obj.(type) {
+		case *v1.PersistentVolume:
+			now, err = client.PersistentVolumes().Get(ctx, obj.GetName(), metav1.GetOptions{})
+		case *v1.PersistentVolumeClaim:
+			now, err = client.PersistentVolumeClaims(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{})
+		default:
+			continue
+		}
+		if err == nil {
+			cluster.Refresh(now)
+		} else if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("cannot read %s: %w", obj.GetName(), err)
+		}
+	}
+	return nil
+}
+
 // confirm reads a bound claim. Were the watch behind, a pod could be placed by the
 // volume of the claim's predecessor.
 func confirm(ctx context.Context, client corev1.CoreV1Interface, claim *v1.PersistentVolumeClaim) error {

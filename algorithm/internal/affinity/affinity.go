@@ -13,12 +13,12 @@ import (
 
 // Own returns the pods that a term of the incoming pod picks.
 //
-// kube-scheduler 1.34 to 1.36 take a namespace selector that matches a namespace
-// without labels, such as a lone NotIn, to mean every namespace. They do so for
+// Before 1.37, kube-scheduler takes a namespace selector that matches a namespace
+// without labels, such as a lone NotIn, to mean every namespace. It does so for
 // the incoming pod only.
-func Own(term algorithm.Term) algorithm.PodSelector {
+func Own(v *algorithm.View, term algorithm.Term) algorithm.PodSelector {
 	s := term.Pods
-	if s.NamespaceLabels != nil && s.NamespaceLabels.Matches(labels.Set{}) {
+	if s.NamespaceLabels != nil && !v.Behaviour().ExactNamespaceSelectors && s.NamespaceLabels.Matches(labels.Set{}) {
 		s.NamespaceLabels = labels.Everything()
 	}
 	return s

@@ -14,10 +14,9 @@ import (
 // Tolerations are a pod's.
 type Tolerations []v1.Toleration
 
-// Tolerate reports whether any of them matches the taint. As in Kubernetes
-// 1.34, the operators Gt and Lt match nothing.
+// Tolerate reports whether any of them matches the taint.
 func (t Tolerations) Tolerate(taint *v1.Taint) bool {
-	return corev1helpers.TolerationsTolerateTaint(logr.Discard(), t, taint, false)
+	return corev1helpers.TolerationsTolerateTaint(logr.Discard(), t, taint, true)
 }
 
 // IsObstacle reports whether the taint keeps the pod off its node.

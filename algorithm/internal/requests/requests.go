@@ -29,8 +29,21 @@ func ToFit(pod *v1.Pod) v1.ResourceList {
 // Held returns what the pod holds once it is on a node, a resize under way
 // included. In nonZero, containers without a cpu or memory request count a little.
 func Held(pod *v1.Pod) (held, nonZero v1.ResourceList) {
-	pod = resized(pod)
-	held = ToFit(pod)
+	if MayBeResizing(pod) {
+		pod = resized(pod)
+	}
+	return withNonZero(pod, ToFit(pod), resourcehelper.PodResourcesOptions{})
+}
+
+// HeldByPodTotals is [Held] as Kubernetes counts from 1.37: the largest of the pod's
+// totals in its spec, as allocated, and as in force.
+func HeldByPodTotals(pod *v1.Pod) (held, nonZero v1.ResourceList) {
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true}
+	return withNonZero(pod, resourcehelper.PodRequests(pod, options), options)
+}
+
+// withNonZero takes what the pod holds, and the options by which that was worked out.
+func withNonZero(pod *v1.Pod, held v1.ResourceList, options resourcehelper.PodResourcesOptions) (_, nonZero v1.ResourceList) {
 	if statesCPUAndMemory(pod) {
 		return held, held
 	}
@@ -40,7 +53,8 @@ func Held(pod *v1.Pod) (held, nonZero v1.ResourceList) {
 			delete(missing, name)
 		}
 	}
-	return held, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: missing})
+	options.NonMissingContainerRequests = missing
+	return held, resourcehelper.PodRequests(pod, options)
 }
 
 // ToScore returns what the allocation scores take an incoming pod to add.

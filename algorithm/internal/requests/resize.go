@@ -1,38 +1,67 @@
 package requests
 
 import (
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// resized returns the pod with each running container's requests raised to what
-// the kubelet reports for it. kube-scheduler 1.34 takes this maximum container by
-// container; the helper's own UseStatusResources takes it over pod-wide sums.
-func resized(pod *v1.Pod) *v1.Pod {
-	statuses := slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
-	statuses = slices.DeleteFunc(statuses, func(s v1.ContainerStatus) bool { return s.Resources == nil })
-	if len(statuses) == 0 {
-		return pod
+// MayBeResizing reports whether the kubelet's account of the pod's requests could differ from its spec.
+func MayBeResizing(pod *v1.Pod) bool {
+	if pod.Status.Resources != nil || resourcehelper.IsPodResizeInfeasible(pod) {
+		return true
 	}
+	for c := range LongRunning(pod) {
+		status := statusOf(pod, c)
+		if status == nil {
+			continue
+		}
+		for _, reported := range [...]v1.ResourceList{status.Resources.Requests, status.AllocatedResources} {
+			if reported != nil && !maps.EqualFunc(reported, c.Resources.Requests, resource.Quantity.Equal) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// statusOf returns nil unless the kubelet reports resources for the container.
+func statusOf(pod *v1.Pod, c *v1.Container) *v1.ContainerStatus {
+	for _, statuses := range [...][]v1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
+		for i := range statuses {
+			if statuses[i].Name == c.Name && statuses[i].Resources != nil {
+				return &statuses[i]
+			}
+		}
+	}
+	return nil
+}
+
+// resized returns the pod with each running container's requests, and its pod-level
+// ones, raised to what the kubelet reports for them.
+func resized(pod *v1.Pod) *v1.Pod {
 	infeasible := resourcehelper.IsPodResizeInfeasible(pod)
-	resize := func(c *v1.Container) {
-		i := slices.IndexFunc(statuses, func(s v1.ContainerStatus) bool { return s.Name == c.Name })
-		if i < 0 {
-			return
-		}
+	raise := func(spec *v1.ResourceRequirements, inForce, allocated v1.ResourceList) {
 		if infeasible {
-			c.Resources.Requests = nil
+			spec.Requests = nil
 		}
-		c.Resources.Requests = largest(c.Resources.Requests, statuses[i].Resources.Requests, statuses[i].AllocatedResources)
+		spec.Requests = largest(spec.Requests, inForce, allocated)
 	}
 
 	out := *pod
 	out.Spec.Containers = slices.Clone(pod.Spec.Containers)
 	out.Spec.InitContainers = slices.Clone(pod.Spec.InitContainers)
 	for c := range LongRunning(&out) {
-		resize(c)
+		if status := statusOf(pod, c); status != nil {
+			raise(&c.Resources, status.Resources.Requests, status.AllocatedResources)
+		}
+	}
+	if resourcehelper.IsPodLevelRequestsSet(pod) && pod.Status.Resources != nil {
+		out.Spec.Resources = pod.Spec.Resources.DeepCopy()
+		raise(out.Spec.Resources, pod.Status.Resources.Requests, pod.Status.AllocatedResources)
 	}
 	return &out
 }

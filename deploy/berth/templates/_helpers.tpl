@@ -30,6 +30,14 @@ subjects:
 - {kind: ServiceAccount, name: {{ include "berth.name" . }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 
+{{- /* Only false turns these off: after helm upgrade --reuse-values, a setting that is new to the chart has no value. */}}
+{{- define "berth.hasWebhook" -}}
+{{ if and (eq .Values.mode "scheduler") (ne (toString .Values.bindingWebhook) "false") }}true{{ end }}
+{{- end }}
+{{- define "berth.hasFlowSchemas" -}}
+{{ if ne (toString .Values.flowSchemas) "false" }}true{{ end }}
+{{- end }}
+
 {{- define "berth.policy" -}}
 {{- if not .Values.policy }}
 {{- if eq .Values.mode "extender" }}{{ fail "the extender runs only the rules that its Policy lists; add --set-file policy=FILE" }}{{ end -}}

@@ -75,6 +75,10 @@ spec:
         {{- if not .Values.preemption }}
         - --disable-preemption
         {{- end }}
+        {{- if include "berth.hasWebhook" . }}
+        - --webhook-listen=:10250
+        - --webhook-configuration={{ include "berth.clusterName" . }}
+        {{- end }}
         {{- end }}
         - --policy-configmap={{ $name }}
         - --policy-configmap-namespace={{ .Release.Namespace }}
@@ -88,6 +92,9 @@ spec:
         - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
         ports:
         - {name: metrics, containerPort: 10251}
+        {{- if include "berth.hasWebhook" . }}
+        - {name: webhook, containerPort: 10250}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 5

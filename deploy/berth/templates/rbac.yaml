@@ -14,6 +14,9 @@ rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]} # which no name can narrow
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+{{- if include "berth.hasWebhook" . }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]} # the leader labels its own
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -42,6 +45,10 @@ rules:
 # Preemption
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+{{- end }}
+{{- if include "berth.hasWebhook" . }}
+# The leader has the API server trust its certificate.
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ include "berth.clusterName" . }}], verbs: [get, patch]}
 {{- end }}
 # Volumes
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}

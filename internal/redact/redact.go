@@ -1,0 +1,193 @@
+// Package redact takes out of API objects all that berth does not read, since any of
+// that may be secret. Start at [Filter]; kept.go lists what stays.
+package redact
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// A Filter keeps only the fields and annotations on its lists, so one that is new to Kubernetes is left out.
+type Filter struct {
+	fields      map[reflect.Type][]string // by JSON key
+	extraFields sets.Set[string]          // as in [algorithm.Parts]
+	annotations sets.Set[string]
+
+	layouts                           map[reflect.Type][]field
+	omittedFields, omittedAnnotations sets.Set[string]
+}
+
+type field struct {
+	index []int
+	name  string // as in [algorithm.Parts]
+	kept  bool
+}
+
+// NewFilter returns one that keeps what berth itself reads.
+func NewFilter() *Filter {
+	return &Filter{
+		fields: keptFields(), extraFields: sets.New[string](), annotations: sets.New(keptAnnotations()...),
+		layouts: map[reflect.Type][]field{}, omittedFields: sets.New[string](), omittedAnnotations: sets.New[string](),
+	}
+}
+
+// Keep adds what a custom rule reads. Call it before [Filter.Apply].
+func (f *Filter) Keep(parts algorithm.Parts) {
+	f.extraFields.Insert(parts.Fields...)
+	f.annotations.Insert(parts.Annotations...)
+}
+
+// Apply changes the object.
+func (f *Filter) Apply(obj metav1.Object) { f.filter(reflect.ValueOf(obj)) }
+
+func (f *Filter) filter(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			f.filter(v.Elem())
+		}
+	case reflect.Slice:
+		for i := range v.Len() {
+			f.filter(v.Index(i))
+		}
+	case reflect.Map:
+		if element := v.Type().Elem(); element.Kind() != reflect.String && !isScalar(element) {
+			for key, value := range v.Seq2() {
+				filtered := reflect.New(element).Elem()
+				filtered.Set(value)
+				f.filter(filtered)
+				v.SetMapIndex(key, filtered)
+			}
+		}
+	case reflect.Struct:
+		if !isScalar(v.Type()) {
+			f.filterStruct(v)
+		}
+	}
+}
+
+// isScalar reports whether a struct is a single value in JSON.
+func isScalar(t reflect.Type) bool {
+	return t == reflect.TypeFor[resource.Quantity]() || t == reflect.TypeFor[metav1.Time]() || t == reflect.TypeFor[intstr.IntOrString]()
+}
+
+func (f *Filter) filterStruct(v reflect.Value) {
+	switch part := v.Addr().Interface().(type) {
+	case *metav1.ObjectMeta:
+		maps.DeleteFunc(part.Annotations, func(key, _ string) bool { return f.omitsAnnotation(key) })
+	case *v1.PodCondition:
+		if part.Type == v1.PodScheduled { // whose message is a scheduler's, whereas others can quote a log
+			defer func(message string) { part.Message = message }(part.Message)
+			part.Message = ""
+		}
+	}
+	for _, field := range f.layoutOf(v.Type()) {
+		value := v.FieldByIndex(field.index)
+		if field.kept {
+			f.filter(value)
+		} else if !value.IsZero() {
+			f.omittedFields.Insert(field.name)
+			value.SetZero()
+		}
+	}
+}
+
+func (f *Filter) omitsAnnotation(key string) bool {
+	if f.annotations.Has(key) {
+		return false
+	}
+	f.omittedAnnotations.Insert(key)
+	return true
+}
+
+func (f *Filter) layoutOf(t reflect.Type) []field {
+	layout, known := f.layouts[t]
+	if known {
+		return layout
+	}
+	var add func(in reflect.Type, within []int)
+	add = func(in reflect.Type, within []int) {
+		for goField := range in.Fields() {
+			index := slices.Concat(within, goField.Index)
+			key, _, _ := strings.Cut(goField.Tag.Get("json"), ",")
+			name := t.Name() + "." + key
+			switch {
+			case goField.Type == reflect.TypeFor[metav1.TypeMeta](), !goField.IsExported():
+			case goField.Anonymous && key == "": // whose fields JSON has among t's own
+				add(goField.Type, index)
+			default:
+				layout = append(layout, field{index, name, slices.Contains(f.fields[t], key) || f.extraFields.HasAny(name, "."+key)})
+			}
+		}
+	}
+	add(t, nil)
+	f.layouts[t] = layout
+	return layout
+}
+
+// Omitted is what some object had, and a filter left out.
+type Omitted struct {
+	// Fields are as in [algorithm.Parts].
+	Fields []string `json:"fields,omitzero"`
+	// Annotations are digests of keys, since even a key can say too much.
+	Annotations []string `json:"annotations,omitzero"`
+}
+
+// Omitted returns what the filter has left out so far.
+func (f *Filter) Omitted() Omitted {
+	digests := sets.New[string]()
+	for key := range f.omittedAnnotations {
+		digests.Insert(digestOf(key))
+	}
+	return Omitted{Fields: sets.List(f.omittedFields), Annotations: sets.List(digests)}
+}
+
+func digestOf(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:6])
+}
+
+// IsZero reports whether nothing was left out.
+func (o Omitted) IsZero() bool { return len(o.Fields)+len(o.Annotations) == 0 }
+
+// Affecting says what a custom rule may miss, or returns "". The reader is nil for a rule that does not say what it reads.
+func (o Omitted) Affecting(rule string, reader algorithm.PartsReader) string {
+	if o.IsZero() {
+		return ""
+	} else if reader == nil {
+		return fmt.Sprintf("the snapshot has only what berth's own rules read, and %s may read more; ask the cluster itself, or use a dump from kubectl", rule)
+	}
+	parts := reader.PartsRead()
+	var lacking []string
+	for _, key := range parts.Annotations {
+		if slices.Contains(o.Annotations, digestOf(key)) {
+			lacking = append(lacking, "the annotation "+key)
+		}
+	}
+	for _, name := range o.Fields {
+		_, key, _ := strings.Cut(name, ".")
+		if slices.Contains(parts.Fields, name) || slices.Contains(parts.Fields, "."+key) {
+			lacking = append(lacking, "the field "+name)
+		}
+	}
+	switch {
+	case lacking != nil:
+		return fmt.Sprintf("the snapshot leaves out %s, which %s reads; give berth snapshot this Policy", strings.Join(sets.List(sets.New(lacking...)), ", "), rule)
+	case parts.AnyAnnotation && len(o.Annotations) > 0:
+		return fmt.Sprintf("the snapshot leaves out most annotations, and %s may read any; write their keys out in the rule, or ask the cluster itself", rule)
+	}
+	return ""
+}

@@ -1,0 +1,88 @@
+package volumes
+
+import (
+	"context"
+	"math"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+)
+
+// SpareCapacity favours the nodes on which a pod's waiting claims would take the
+// smallest share of the storage. It scores only in the releases that do so.
+type SpareCapacity struct{}
+
+// Watches implements [algorithm.Watcher].
+func (SpareCapacity) Watches() []algorithm.Kind { return Binding{}.Watches() }
+
+// Scorer implements [algorithm.Priority].
+func (SpareCapacity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	if !v.Behaviour().ScoresStorageCapacity {
+		return algorithm.Scorer{}, nil
+	}
+	plan, _ := newPlan(p.Pod, v)
+	if plan == nil || plan.waiting == nil {
+		return algorithm.Scorer{}, nil
+	}
+	return algorithm.Scorer{Score: plan.spareShare, Reads: plan.reads()}, nil
+}
+
+// storageUse is what a pod would take of one class's storage on a node, in bytes.
+type storageUse struct{ requested, capacity int64 }
+
+// spareShare returns the mean, over the classes, of the percentage that would be left.
+func (p *plan) spareShare(n *algorithm.Node) int64 {
+	_, _, volumes := p.match(n)
+	uses := p.useOfVolumes(volumes)
+	if len(uses) == 0 {
+		uses = p.useOfCapacity(n)
+	}
+	var sum int64
+	for _, use := range uses {
+		if use.requested < use.capacity {
+			sum += algorithm.MaxScore - use.requested*algorithm.MaxScore/use.capacity
+		}
+	}
+	return int64(math.Round(float64(sum) / float64(max(1, len(uses)))))
+}
+
+// useOfVolumes is for the claims that get an existing volume, by class.
+func (p *plan) useOfVolumes(volumes []*v1.PersistentVolume) map[string]storageUse {
+	uses := map[string]storageUse{}
+	for i, pv := range volumes {
+		if w := p.waiting[i]; pv != nil {
+			use := uses[w.class.Name]
+			uses[w.class.Name] = storageUse{use.requested + w.size.Value(), use.capacity + pv.Spec.Capacity.Storage().Value()}
+		}
+	}
+	return uses
+}
+
+// useOfCapacity is for claims that are all to be provisioned, by class.
+func (p *plan) useOfCapacity(n *algorithm.Node) map[string]storageUse {
+	uses := map[string]storageUse{}
+	for _, w := range p.waiting {
+		if pool := w.roomiestPool(p.view, n); pool != nil {
+			uses[w.class.Name] = storageUse{uses[w.class.Name].requested + w.size.Value(), pool.Capacity.Value()}
+		}
+	}
+	return uses
+}
+
+// roomiestPool returns the largest published capacity from which the claim's volume could be made for the node, or nil.
+func (w *waitingClaim) roomiestPool(v *algorithm.View, n *algorithm.Node) (best *storagev1.CSIStorageCapacity) {
+	if w.largestNew == nil {
+		return nil
+	}
+	for _, published := range algorithm.IndexBy(v, capacities{w.class.Name}).Near(n) {
+		for _, c := range published {
+			suits := c.Capacity != nil && largestVolumeOf(c).Value() >= w.size.Value() && isInTopology(n, c)
+			if suits && (best == nil || c.Capacity.Value() > best.Capacity.Value()) {
+				best = c
+			}
+		}
+	}
+	return best
+}

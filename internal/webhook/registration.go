@@ -1,0 +1,198 @@
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/berth-scheduler/berth/internal/metrics"
+)
+
+const (
+	// leaderLabel is what the chart's Service for the webhook selects by.
+	leaderLabel = "berth-leader"
+
+	// reachLimit is how long the API server gets to reach the webhook, after which berth schedules regardless.
+	reachLimit = 10 * time.Second
+	// checkInterval is how often the leader makes sure that it is still reached.
+	checkInterval = 30 * time.Second
+
+	// probeAnswer is the reason for which a probe is refused.
+	probeAnswer = "the probe has reached berth"
+)
+
+// A Registration points a ValidatingWebhookConfiguration at this replica while it leads.
+// The leader makes its own certificate and has the API server trust that alone, so
+// there is no Secret to keep or renew, and no other replica can answer in its place.
+type Registration struct {
+	Client        kubernetes.Interface
+	Configuration string
+	Handler       *Handler
+	// Pod is the replica's own, which gets a label for the Service. Without a name there is none.
+	Pod     types.NamespacedName
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+
+	identity atomic.Pointer[identity]
+}
+
+type identity struct {
+	host        string
+	certificate tls.Certificate
+	pem         []byte // with its authority
+}
+
+// TLSConfig serves no certificate before the replica has led.
+func (r *Registration) TLSConfig() *tls.Config {
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if id := r.identity.Load(); id != nil {
+			return &id.certificate, nil
+		}
+		return nil, errors.New("this replica does not lead")
+	}}
+}
+
+// StandBy takes off the label that an earlier process in the same pod may have left.
+func (r *Registration) StandBy(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, reachLimit)
+	defer cancel()
+	if err := r.label(ctx, nil); err != nil && ctx.Err() == nil {
+		r.Log.Warn("Could not take this replica out of the webhook's Service", "err", err)
+	}
+}
+
+// Lead returns once the API server is calling this replica, or has had reachLimit to do
+// so. It keeps the registration in force until stop is called.
+func (r *Registration) Lead(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	reached := metrics.Register(r.Metrics, prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "berth_webhook_reachable", Help: "1 while the API server shows other schedulers' Bindings to the leader, and otherwise 0. Only the leader has it.",
+	}))
+	check := func(ctx context.Context) {
+		err := r.ensure(ctx)
+		if err == nil {
+			reached.Set(1)
+		} else if ctx.Err() == nil {
+			reached.Set(0)
+			r.Log.Warn("The API server does not reach the webhook, so another scheduler can overfill a node together with berth", "configuration", r.Configuration, "err", err)
+		}
+	}
+	check(ctx)
+	var checking sync.WaitGroup
+	checking.Go(func() {
+		_ = wait.PollUntilContextCancel(ctx, checkInterval, false, func(ctx context.Context) (bool, error) { check(ctx); return false, nil }) // which only ctx ends
+	})
+	select { // for the Bindings that have got past it unseen
+	case <-time.After(timeout):
+	case <-ctx.Done():
+	}
+	return func() {
+		cancel()
+		checking.Wait()
+	}
+}
+
+// ensure registers the replica, unless it is being reached already.
+func (r *Registration) ensure(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reachLimit)
+	defer cancel()
+	if r.identity.Load() != nil && r.isReached(ctx) {
+		return nil
+	}
+	if err := errors.Join(r.register(ctx), r.label(ctx, new("true"))); err != nil {
+		return err
+	}
+	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) { return r.isReached(ctx), nil })
+	if err != nil {
+		return fmt.Errorf("no call came within %v; check that the API server can connect to %s", reachLimit, r.identity.Load().host)
+	}
+	return nil
+}
+
+// isReached sends a probe, which is a dry run of a Binding for a pod that does not exist.
+func (r *Registration) isReached(ctx context.Context) bool {
+	probe := &v1.Binding{ObjectMeta: metav1.ObjectMeta{Name: r.Handler.probe}, Target: v1.ObjectReference{Kind: "Node", Name: r.Handler.probe}}
+	err := r.Client.CoreV1().Pods(metav1.NamespacePublic).Bind(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err != nil && strings.Contains(err.Error(), probeAnswer)
+}
+
+func (r *Registration) register(ctx context.Context) error {
+	client := r.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	configuration, err := client.Get(ctx, r.Configuration, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if len(configuration.Webhooks) == 0 {
+		return errors.New("the configuration has no webhooks")
+	}
+	id, err := r.identityFor(hostOf(configuration.Webhooks[0].ClientConfig))
+	if err != nil {
+		return fmt.Errorf("cannot make a certificate: %w", err)
+	}
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value []byte `json:"value"`
+	}
+	var patch []operation
+	for i := range configuration.Webhooks {
+		patch = append(patch, operation{"add", fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), id.pem})
+	}
+	body, _ := json.Marshal(patch) // which fails for no text
+	_, err = client.Patch(ctx, r.Configuration, types.JSONPatchType, body, metav1.PatchOptions{})
+	return err
+}
+
+// hostOf returns the name that the API server expects in the certificate.
+func hostOf(config admissionregistrationv1.WebhookClientConfig) string {
+	if s := config.Service; s != nil {
+		return s.Name + "." + s.Namespace + ".svc"
+	}
+	address, _ := url.Parse(*config.URL) // the server has checked it
+	return address.Hostname()
+}
+
+func (r *Registration) identityFor(host string) (*identity, error) {
+	if id := r.identity.Load(); id != nil && id.host == host {
+		return id, nil
+	}
+	const lifetime = 20 * 365 * 24 * time.Hour // its key goes with the process
+	pem, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{Host: host, MaxAge: lifetime})
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(pem, key)
+	if err != nil {
+		return nil, err
+	}
+	r.identity.Store(&identity{host, certificate, pem})
+	return r.identity.Load(), nil
+}
+
+// label sets the leader's label on the replica's pod or, with nil, removes it.
+func (r *Registration) label(ctx context.Context, value *string) error {
+	if r.Pod.Name == "" {
+		return nil
+	}
+	text, _ := json.Marshal(value) // which fails for no text
+	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, leaderLabel, text)
+	_, err := r.Client.CoreV1().Pods(r.Pod.Namespace).Patch(ctx, r.Pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
