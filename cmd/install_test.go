@@ -156,7 +156,7 @@ func (c installation) isNotThrottled(t *testing.T) {
 	config := Must(clientcmd.BuildConfigFromFlags("", c.KubeconfigAs(t, home, "berth")))
 	for path, level := range map[string]string{"/apis/coordination.k8s.io/v1/namespaces/" + home + "/leases/berth": "leader-election", "/api/v1/nodes": "workload-high"} {
 		want := Must(c.Client.FlowcontrolV1().PriorityLevelConfigurations().Get(t.Context(), level, metav1.GetOptions{})).UID
-		response := Must(Must(rest.HTTPClientFor(config)).Do(Must(http.NewRequestWithContext(t.Context(), http.MethodGet, strings.TrimSuffix(config.Host, "/")+path, nil))))
+		response := Must(Must(rest.HTTPClientFor(config)).Do(Must(http.NewRequestWithContext(t.Context(), http.MethodGet, strings.TrimSuffix(config.Host, "/")+path, nil)))) //nolint:bodyclose // it is closed below, which the linter cannot see through Must
 		_ = response.Body.Close()
 		if got := response.Header.Get(flowcontrolv1.ResponseHeaderMatchedPriorityLevelConfigurationUID); got != string(want) {
 			t.Errorf("%s is not served at the level %s", path, level)

@@ -45,6 +45,9 @@ func (h *Handler) bind(ctx context.Context, r request) (reply, error) {
 	}
 
 	err := binding.Send(ctx, h.options.Binder, id, args.Node)
+	if err != nil && !binding.IsRefusal(err) {
+		h.gate.doubt(id)
+	}
 	if err == nil {
 		found.Pod.Spec.NodeName = args.Node
 	} else {

@@ -127,11 +127,24 @@ func TestOnlyADefiniteRefusalFreesTheRoomAtOnce(t *testing.T) {
 				b.onBind = tc.onBind
 				equal(t, "failed", b.bind(big("p"), "a") != "", tc.failed)
 				equal(t, "free now", b.free(), tc.freeNow)
+				<-time.After(59 * time.Second)
+				equal(t, "free while a Binding can land", b.free(), tc.freeNow)
 				<-time.After(2*extender.DefaultHoldLimit + time.Second)
 				equal(t, "free in time", b.free(), tc.freeInTime)
 			})
 		})
 	}
+}
+
+func TestAPodWhoseBindingMayStillLandIsBoundToNoOtherNode(t *testing.T) {
+	binding(t, func(t *testing.T, b *binder) {
+		b.onBind = func(func() error) error { return apierrors.NewTimeoutError("slow", 0) }
+		b.bind(big("p"), "a")
+		contains(t, b.bind(big("p"), "b"), "an earlier Binding of default/p to a may still land")
+		b.onBind = func(func() error) error { return apierrors.NewTooManyRequests("busy", 0) }
+		b.bind(big("p"), "a")
+		equal(t, "free after a repeat was refused", b.free(), "b")
+	})
 }
 
 func TestAPodThatCameAndWentUnwatchedIsForgotten(t *testing.T) {

@@ -34,7 +34,7 @@ type gate struct {
 	ended    *lru.Cache    // the pods deleted last, whose requests may still be on the way
 	refused  *lru.Cache    // the versions of the pods refused last, until they are marked for that
 	turns    map[algorithm.PodID]turn
-	assumed  map[algorithm.PodID]time.Time // the pods that bind put in the cluster, and when to check on them
+	assumed  map[algorithm.PodID]assumption // the pods that bind put in the cluster
 }
 
 // remembered is many seconds' worth of pods in the busiest cluster.
@@ -70,7 +70,7 @@ func newGate(cluster *algorithm.Cluster, profile *algorithm.Profile, options *Op
 	g := &gate{
 		cluster: cluster, options: options, metrics: metrics,
 		holds: map[algorithm.PodID]*hold{}, ended: lru.New(remembered), refused: lru.New(remembered),
-		turns: map[algorithm.PodID]turn{}, assumed: map[algorithm.PodID]time.Time{},
+		turns: map[algorithm.PodID]turn{}, assumed: map[algorithm.PodID]assumption{},
 	}
 	g.profile.Store(profile)
 	return g

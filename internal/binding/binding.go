@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,9 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 )
+
+// LandingLimit is how long after it was sent a write that seemed to fail may still land: an API server's own timeout.
+const LandingLimit = time.Minute
 
 // Send names the pod's UID, so that a late call cannot place a namesake.
 func Send(ctx context.Context, client corev1.PodsGetter, pod algorithm.PodID, node string) error {

@@ -42,7 +42,7 @@ func (f *file) read(text io.Reader) error {
 	}
 	line := s.line()
 	rest := document.Transcribe(document.Place{File: f.name, Line: line - 1}, io.MultiReader(bytes.NewReader(s.UnreadBuffer()), s.source.rest()))
-	defer rest.Close()
+	defer func() { _ = rest.Close() }() // which ends the goroutine that writes to it
 	for s = newScanner(f.name, rest, line); s.PeekKind() != 0; {
 		if err := f.readDocument(s); err != nil {
 			return err

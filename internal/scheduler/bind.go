@@ -56,6 +56,8 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	case err == nil:
 		s.move(e, bound)
 		s.readWithin(e, confirmationWait)
+	case refused && repeated && s.config.Clock.Since(e.sentAt) < binding.LandingLimit:
+		s.fail(e, doubtful, fmt.Errorf("binding to node %s was refused, but an earlier try may still land: %w", node, err))
 	case refused:
 		s.release(e)
 		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, err))

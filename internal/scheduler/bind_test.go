@@ -1,13 +1,16 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 	. "github.com/berth-scheduler/berth/internal/fixture"
 )
 
@@ -165,6 +168,19 @@ func TestBindThatLandedDespiteAnErrorKeepsItsRoom(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARefusedRepeatFreesNoRoomWhileTheFirstBindingCanLand(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onBind = func(call int, _ string) error { return cmp.Or[error](first(1, call, errBroken), errRefused) }
+		api.start(Node("a"), whole("p"), whole("q"))
+		api.pass(binding.LandingLimit - time.Second)
+		api.want("q", noCPU)
+		api.pass(time.Minute)
+		if !slices.Contains(api.seen().binds, "q>a") {
+			t.Errorf("the room was never freed: %v", api.seen().binds)
+		}
+	})
 }
 
 func TestDoubtfulBindIsNotRepeatedToADeletedNode(t *testing.T) {

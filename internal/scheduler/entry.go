@@ -50,7 +50,7 @@ type entry struct {
 	likeness *Likeness // worked out when first needed
 	node     string    // where it holds room, if it does
 	repeated bool      // its Binding has been sent before
-	sentAt   time.Time // when its Binding was last sent
+	sentAt   time.Time // when it was last sent a Binding that may yet land
 	readAt   time.Time // when it is to be read again, if at all
 	told     status    // what its PodScheduled condition says, or is about to
 

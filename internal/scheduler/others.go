@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/internal/binding"
 	"github.com/berth-scheduler/berth/internal/devices"
 	"github.com/berth-scheduler/berth/internal/volumes"
 )
@@ -101,15 +102,15 @@ func (s *Scheduler) adopt(pod *v1.Pod) *entry {
 	id := algorithm.IDOf(pod)
 	if s.entries[id] == nil {
 		s.entries[id] = &entry{id: id, pod: pod, state: foreign}
-		s.readWithin(s.entries[id], landingLimit) // in case the watch has seen the last of it already
+		s.readWithin(s.entries[id], binding.LandingLimit) // in case the watch has seen the last of it already
 	}
 	return s.entries[id]
 }
 
 // stillUnbound acts on a read that found no node for a pod whose Binding was admitted.
-// Something else may have refused that, but until landingLimit it may still be stored.
+// Something else may have refused that, but until binding.LandingLimit it may still be stored.
 func (s *Scheduler) stillUnbound(e *entry) {
-	if left := landingLimit - s.config.Clock.Since(e.sentAt); left > 0 {
+	if left := binding.LandingLimit - s.config.Clock.Since(e.sentAt); left > 0 {
 		s.readWithin(e, min(left, s.backoff.next(e.id)))
 		return
 	}
@@ -142,7 +143,7 @@ func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal st
 	s.endAllocation(name)
 	s.allocations[name] = claim
 	s.cluster.Reserve(algorithm.PodID{}, []metav1.Object{claim})
-	time.AfterFunc(landingLimit, func() {
+	time.AfterFunc(binding.LandingLimit, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.allocations[name] == claim {

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// landingLimit is how long after it failed a write may still land: an API server's own timeout.
-	landingLimit = time.Minute
 	// slotLimit is how long a write of claims counts against claimWriters.
 	slotLimit = time.Second
 	// The cluster is looked at after firstLook, and then ever less often.
@@ -108,7 +106,7 @@ func (s *Scheduler) awaitWriteSlot(ctx context.Context) (done func(), ok bool) {
 // outlastDoubt waits until no write can land any more, and has the cluster learn
 // whether one did. Until then, what it would take must not be given to another pod.
 func (s *Scheduler) outlastDoubt(ctx context.Context, reserved []metav1.Object) bool {
-	for s.pause(ctx, landingLimit) {
+	for s.pause(ctx, binding.LandingLimit) {
 		if call(ctx, func(ctx context.Context) error { return s.config.API.Reread(ctx, reserved) }) == nil {
 			return true
 		}

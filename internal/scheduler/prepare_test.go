@@ -9,6 +9,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/binding"
 	. "github.com/berth-scheduler/berth/internal/fixture"
 )
 
@@ -101,7 +102,7 @@ func TestADeviceWhoseWriteIsInDoubtGoesToNobodyElseUntilThatCannotLand(t *testin
 				}
 				api.start(Node("a"), GPUs(), Devices("a", 1), DeviceClaim("c", 1), DeviceClaim("d", 1), Pod("p").Uses("c"), Pod("q").Uses("d"))
 				tc.fate(api)
-				api.pass(landingLimit - 2*time.Second)
+				api.pass(binding.LandingLimit - 2*time.Second)
 				api.want("q", "Unschedulable: 0/1 nodes are available: 1 cannot allocate all claims.")
 				api.pass(3 * time.Second)
 				api.want("q", "a")

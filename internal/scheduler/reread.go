@@ -131,7 +131,7 @@ func (s *Scheduler) bindAgain(e *entry) bool {
 	if e.reserved != nil {
 		s.cluster.Look(func(v *algorithm.View) { _, lost = isReady(v, e.node, e.reserved) })
 	}
-	switch left := landingLimit - s.config.Clock.Since(e.sentAt); {
+	switch left := binding.LandingLimit - s.config.Clock.Since(e.sentAt); {
 	case lost == nil:
 		e.repeated = true
 		s.move(e, sending)
