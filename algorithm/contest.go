@@ -8,7 +8,7 @@ import (
 )
 
 // Contest judges a node that another scheduler has chosen for a pod. It returns a
-// refusal only if that is due to a nominated pod, or to a pod of one of our own
+// refusal only if that may be due to a nominated pod, or to a pod of one of our own
 // schedulers. Whatever else is wrong with the choice is that scheduler's business.
 func (c *Cluster) Contest(ctx context.Context, profile *Profile, pod *v1.Pod, node string, isOurs func(schedulerName string) bool) (*Refusal, error) {
 	var found *Refusal
@@ -27,9 +27,13 @@ func (c *Cluster) Contest(ctx context.Context, profile *Profile, pod *v1.Pod, no
 		}
 		refusals := v.refusals(list.stages, n)
 
-		defer c.suppose(Offer{Pod: pod}, v.ownPodsInTheWay(list, n, isOurs)...)()
-		for _, remaining := range v.refusals(v.prepare(ctx, profile, p, everyRule), n) {
-			refusals = slices.DeleteFunc(refusals, func(r Refusal) bool { return r.Rule == remaining.Rule })
+		// The other scheduler may know of room that has been freed, and cannot know of a pod that is only assumed.
+		hasAssumed := slices.ContainsFunc(n.pods, func(p *AssignedPod) bool { return p.assumed && isOurs(p.scheduler.Value()) })
+		if !hasAssumed {
+			defer c.suppose(Offer{Pod: pod}, v.ownPodsInTheWay(list, n, isOurs)...)()
+			for _, remaining := range v.refusals(v.prepare(ctx, profile, p, everyRule), n) {
+				refusals = slices.DeleteFunc(refusals, func(r Refusal) bool { return r.Rule == remaining.Rule && r.Text == remaining.Text })
+			}
 		}
 		if len(refusals) > 0 {
 			found = &refusals[0]

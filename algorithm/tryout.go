@@ -5,15 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 )
 
 // TryOut runs each of a profile's custom rules by itself, on some pods and all the
 // nodes. It returns an error for each rule that applies to some of the pods, and
-// meets an error for every one of those on every node.
-func (c *Cluster) TryOut(ctx context.Context, profile *Profile, pods []*v1.Pod) error {
-	var faults []error
+// meets an error for every one of those on every node. It stops early if ctx ends.
+func (c *Cluster) TryOut(ctx context.Context, profile *Profile, pods []*v1.Pod) (faults []error) {
 	for i := range profile.Predicates {
 		if predicate := &profile.Predicates[i]; predicate.Custom {
 			faults = append(faults, c.tryRule(ctx, &predicate.Name, pods, predicate.nodeCheck))
@@ -24,7 +24,7 @@ func (c *Cluster) TryOut(ctx context.Context, profile *Profile, pods []*v1.Pod) 
 			faults = append(faults, c.tryRule(ctx, &priority.Name, pods, priority.nodeCheck))
 		}
 	}
-	return cmp.Or(ctx.Err(), errors.Join(faults...))
+	return slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 }
 
 // A nodeCheck prepares a rule for a pod, and returns what runs it on a node, or nil if the rule does not apply.
@@ -53,7 +53,7 @@ func (c *Cluster) tryRule(ctx context.Context, rule *string, pods []*v1.Pod, pre
 	var first error
 	for _, pod := range pods {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // TryOut reports it once
+			return ctx.Err()
 		}
 		var worked bool
 		p := NewPod(pod)

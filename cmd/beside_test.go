@@ -135,6 +135,11 @@ func (c installation) refusesOnlyWhatItMay(t *testing.T) {
 	own := Plain(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "berth-7d4b9-x"}, Spec: c.template(t, "berth").Spec})
 	c.Create(t, Node("a"), GPUs(), Devices("a", 1), DeviceClaim("first", 1), DeviceClaim("second", 1), Pod("ours").Requests("cpu=4").Uses("first"),
 		whole, whole.In(metav1.NamespaceSystem), whole.Named("later"), own)
+	lastLeader := Pod("on-a-dead-node").In(home).On("elsewhere").With(func(p *v1.Pod) {
+		p.Spec, p.Spec.NodeName = c.template(t, "berth").Spec, "elsewhere"
+		p.Labels = Must(c.Client.CoreV1().Services(home).Get(t.Context(), "berth-webhook", metav1.GetOptions{})).Spec.Selector
+	})
+	c.Create(t, lastLeader)
 	p := c.start(t, "berth")
 	c.route(t, p)
 	c.Await(t, "ours", "a")
@@ -218,7 +223,7 @@ func (c installation) route(t testing.TB, p replica) {
 	selector := labels.Set(Must(services.Get(t.Context(), "berth-webhook", metav1.GetOptions{})).Spec.Selector).String()
 	testcluster.Eventually(t, "the Service to select the leader", func() bool {
 		selected := Must(c.Client.CoreV1().Pods(home).List(t.Context(), metav1.ListOptions{LabelSelector: selector})).Items
-		return slices.ContainsFunc(selected, func(pod v1.Pod) bool { return pod.Name == p.pod })
+		return len(selected) == 1 && selected[0].Name == p.pod
 	})
 	Must(services.Patch(t.Context(), "berth-webhook", types.MergePatchType, []byte(`{"spec": {"type": "ExternalName", "externalName": "localhost"}}`), metav1.PatchOptions{}))
 	_, port, _ := net.SplitHostPort(p.addressAfter(t, "https=true"))

@@ -20,7 +20,7 @@ type webhookFlags struct {
 
 func (f *webhookFlags) addTo(c *cobra.Command) {
 	c.Flags().StringVar(&f.listen, "webhook-listen", "", "`address` of a webhook that keeps other schedulers from taking room that berth has promised, such as :10250")
-	c.Flags().StringVar(&f.configuration, "webhook-configuration", "", "`name` of the ValidatingWebhookConfiguration that calls it; the leader sets its caBundle")
+	c.Flags().StringVar(&f.configuration, "webhook-configuration", "", "`name` of the ValidatingWebhookConfiguration that calls it; the leader sets its caBundle and path")
 	c.MarkFlagsRequiredTogether("webhook-listen", "webhook-configuration")
 }
 

@@ -41,6 +41,7 @@ func TestOnARealServer(t *testing.T) {
 		"a pod whose claim is missing stays pending":        claimStaysPending,
 		"a reload waits for the watches that it needs":      reloadWaitsForItsWatches,
 		"a reload is refused if a rule fails everywhere":    reloadTriesTheRulesFirst,
+		"a start with such a rule is not ready":             startingWithASlipIsNotReady,
 		"a reload does not turn preemption on":              reloadKeepsPreemptionOff,
 		"a rule whose reservation nobody would write fails": foreignReservationIsRefused,
 		"a long scheduler name keeps its events":            longNameKeepsItsEvents,

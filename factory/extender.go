@@ -64,7 +64,9 @@ func (e *Extender) Run(ctx context.Context) error {
 	// One watch, unlike the scheduler's two, tells a pod that was bound from one that was deleted.
 	f := e.session.factory
 	pods := e.session.podFeed("pods", listwatch.New(f.client.CoreV1().Pods(metav1.NamespaceAll), listwatch.Unfinished), e.handler)
-	e.session.run(ctx, func() wiring { return wiring{[]*feed{pods}, e.profile.Kinds(), e.handler} }, func() {
+	e.session.run(ctx, func() wiring {
+		return wiring{[]*feed{pods}, e.profile.Kinds(), e.handler, []*algorithm.Profile{e.profile}}
+	}, func() {
 		f.options.Logger.Info("Answering schedulers")
 		var writer sync.WaitGroup
 		writer.Go(func() { e.events.Serve(ctx, ctx) })

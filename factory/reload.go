@@ -27,8 +27,9 @@ func (s *Scheduler) Reload(ctx context.Context, p *policy.Policy) error {
 	}
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	profile.Preemption = s.config.Profiles[f.options.SchedulerName].Preemption
-	if err := s.session.prepareFor(ctx, profile); err != nil {
+	old := s.config.Profiles[f.options.SchedulerName]
+	profile.Preemption = old.Preemption
+	if err := s.session.prepareFor(ctx, profile, old); err != nil {
 		return err
 	}
 	s.config.Profiles = maps.Clone(s.config.Profiles)
@@ -47,7 +48,7 @@ func (e *Extender) Reload(ctx context.Context, p *policy.Policy) error {
 	}
 	e.session.mu.Lock()
 	defer e.session.mu.Unlock()
-	if err := e.session.prepareFor(ctx, profile); err != nil {
+	if err := e.session.prepareFor(ctx, profile, e.profile); err != nil {
 		return err
 	}
 	e.profile = profile
@@ -55,12 +56,12 @@ func (e *Extender) Reload(ctx context.Context, p *policy.Policy) error {
 	return nil
 }
 
-// prepareFor returns nil once the session can judge by the profile. It is called with mu held.
-func (s *session) prepareFor(ctx context.Context, profile *algorithm.Profile) error {
+// prepareFor returns nil once the session can judge by the profile in place of the old one. It is called with mu held.
+func (s *session) prepareFor(ctx context.Context, profile, old *algorithm.Profile) error {
 	if err := s.watchAlso(ctx, profile.Kinds()); err != nil {
 		return err
 	}
-	return s.cluster.TryOut(ctx, profile, s.sample.pods())
+	return s.tryEdit(ctx, profile, old)
 }
 
 // forbiddenGrace lets a feed find out that a kind which it may not read is not served at all.

@@ -2,6 +2,7 @@ package factory_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -65,6 +66,16 @@ func reloadTriesTheRulesFirst(t *testing.T, c *testcluster.Cluster) {
 			t.Errorf("%s: Reload() = %v, want %q", rule, err, want)
 		}
 	}
+}
+
+func startingWithASlipIsNotReady(t *testing.T, c *testcluster.Cluster) {
+	const slip = `"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rakc'] == '1'"}}}]`
+	c.Create(t, Node("a"), Pod("web").On("a"))
+	s := schedule(t, c.Client, factory.Options{}, "{"+slip+"}")
+	testcluster.Eventually(t, "Ready to name the rule", func() bool { return strings.Contains(fmt.Sprint(s.Ready()), "rule R: no such key: rakc") })
+	equal(t, "an edit of something else", s.Reload(t.Context(), parse(t, "{"+slip+`, "priorities": []}`)), nil)
+	equal(t, "the correction", s.Reload(t.Context(), parse(t, "{}")), nil)
+	equal(t, "Ready", s.Ready(), nil)
 }
 
 func reloadKeepsPreemptionOff(t *testing.T, c *testcluster.Cluster) {

@@ -77,7 +77,7 @@ func (s *Scheduler) run(ctx context.Context, work func(*scheduler.Scheduler) err
 			s.session.podFeed("assigned pods", f.AssignedPodListWatch(), loop),
 			s.session.podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop}),
 		}
-		return wiring{pods, s.kinds(kindsToSchedule), loop}
+		return wiring{pods, s.kinds(kindsToSchedule), loop, slices.Collect(maps.Values(s.config.Profiles))}
 	}, func() {
 		s.synced.Store(loop)
 		defer s.synced.Store(nil)
@@ -125,7 +125,7 @@ func (s *Scheduler) RunShadow(ctx context.Context) error {
 		s.follow(s.config.Profiles)
 		pods := s.session.podFeed("assigned pods", f.AssignedPodListWatch(), auditor)
 		pods.judged = true
-		return wiring{[]*feed{pods}, s.kinds((*algorithm.Profile).Kinds), auditor}
+		return wiring{[]*feed{pods}, s.kinds((*algorithm.Profile).Kinds), auditor, slices.Collect(maps.Values(s.config.Profiles))}
 	}, func() { auditor.Run(ctx) })
 	return nil
 }
@@ -153,5 +153,6 @@ func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal st
 var errNotSynced = errors.New("the scheduler does not know the cluster")
 
 // Ready returns nil while the scheduler knows the cluster. Otherwise it names the
-// kinds that it is still listing, and those that it is forbidden to read.
+// kinds that it is still listing, and those that it is forbidden to read. It also
+// returns an error while a rule that it started with fails everywhere.
 func (s *Scheduler) Ready() error { return s.session.ready() }

@@ -1,6 +1,7 @@
 package factory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
 )
@@ -31,6 +33,8 @@ type session struct {
 	feeds   atomic.Pointer[[]*feed]
 	ended   atomic.Bool
 	sample  podSample
+
+	firstRulesFault atomic.Pointer[error] // nil once the rules have been seen to work
 
 	// mu is held while the run starts or ends, and throughout a reload.
 	mu       sync.Mutex
@@ -69,6 +73,8 @@ type wiring struct {
 	pods  []*feed
 	kinds []algorithm.Kind
 	to    sink
+	// profiles are those to start with.
+	profiles []*algorithm.Profile
 }
 
 // run starts the feeds and, unless ctx ends first, calls work once they have all
@@ -91,10 +97,12 @@ func (s *session) run(ctx context.Context, wire func() wiring, work func()) {
 		s.watches.Go(func() { f.run(watching, s.factory.client) })
 		lists = append(lists, f.listed)
 	}
+	s.firstRulesFault.Store(new(errors.New("still trying the rules")))
 	s.feeds.Store(&feeds)
 	s.mu.Unlock()
 
 	if allClose(ctx, lists) {
+		s.watches.Go(func() { s.tryFirstRules(watching, w.profiles) })
 		work()
 	}
 }
@@ -136,7 +144,7 @@ func (s *session) ready() error {
 	case s.ended.Load():
 		return errors.New("the " + s.noun + " has stopped")
 	}
-	return unready(*feeds)
+	return cmp.Or(unready(*feeds), ptr.Deref(s.firstRulesFault.Load(), nil))
 }
 
 // unready returns nil if the feeds have all listed, and none is forbidden.

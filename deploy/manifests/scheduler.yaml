@@ -111,7 +111,7 @@ rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: [berth], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]} # which no name can narrow
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth], verbs: [get, update]}
-- {apiGroups: [""], resources: [pods], verbs: [patch]} # the leader labels its own
+- {apiGroups: [""], resources: [pods], verbs: [patch]} # the leader labels its own, and no other replica's
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -140,7 +140,7 @@ spec:
   selector:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
-    berth-leader: "true"
+    berth-leader: "berth-webhook"
   ports:
   - {name: webhook, port: 443, targetPort: 10250}
 ---
@@ -237,7 +237,7 @@ metadata:
 webhooks:
 - name: bindings.berth-webhook.berth-system.svc
   admissionReviewVersions: [v1]
-  clientConfig: # the leader sets caBundle
+  clientConfig: # the leader sets caBundle and the path
     service: {name: berth-webhook, namespace: "berth-system"}
   failurePolicy: Ignore
   timeoutSeconds: 1
@@ -255,7 +255,7 @@ webhooks:
     expression: request.namespace != 'berth-system' || !object.metadata.name.startsWith('berth-')
 - name: devices.berth-webhook.berth-system.svc
   admissionReviewVersions: [v1]
-  clientConfig: # the leader sets caBundle
+  clientConfig: # the leader sets caBundle and the path
     service: {name: berth-webhook, namespace: "berth-system"}
   failurePolicy: Ignore
   timeoutSeconds: 1

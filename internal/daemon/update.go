@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,6 +34,7 @@ func (s *Set) newUpdate(steps []*Step, pods []*v1.Pod, now time.Time) *update {
 			u.hash = cmp.Or(u.hash, pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey])
 		}
 	}
+	u.hash = cmp.Or(u.hash, s.restoredHash(pods))
 	for _, step := range steps {
 		if step.Start {
 			u.desired++
@@ -45,6 +48,27 @@ func (s *Set) newUpdate(steps []*Step, pods []*v1.Pod, now time.Time) *update {
 		u.unavailable = max(1, u.unavailable)
 	}
 	return u
+}
+
+// restoredHash is for a rollback, after which the pods of the current revision are all of earlier generations.
+// The status says how many they are. Of two revisions with that many, the earlier is the one that was restored.
+func (s *Set) restoredHash(pods []*v1.Pod) (hash string) {
+	if s.Status.ObservedGeneration != s.Generation {
+		return ""
+	}
+	counts := map[string]int32{}
+	for _, pod := range pods {
+		counts[pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]]++
+	}
+	earliest := math.MaxInt
+	for _, pod := range pods {
+		own := pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
+		generation, err := strconv.Atoi(pod.Labels[generationLabel])
+		if err == nil && generation < earliest && counts[own] == s.Status.UpdatedNumberScheduled {
+			hash, earliest = own, generation
+		}
+	}
+	return hash
 }
 
 // isCurrent takes every pod to be so if the DaemonSet has never been through a server.

@@ -23,7 +23,7 @@ type splitter struct {
 	out       io.Writer
 	allowance allowance
 
-	marker, itemsKey, blockScalar *regexp.Regexp
+	marker, itemsKey *regexp.Regexp
 
 	read int // lines
 	part part
@@ -59,8 +59,7 @@ type part struct {
 	text       []byte
 	start      int  // the number of lines before it
 	hasContent bool // besides comments, directives and ---
-	values     int  // no fewer than it can turn into
-	scalarFrom int  // if above 0, the lines that are indented this far are in a block scalar
+	values     int  // that it may turn into
 }
 
 const chunkSize = 64 << 10
@@ -69,7 +68,6 @@ const chunkSize = 64 << 10
 func (s *splitter) run(text io.Reader) (err error) {
 	s.marker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 	s.itemsKey = regexp.MustCompile(`^items:(\s+#.*|\s*)$`)
-	s.blockScalar = regexp.MustCompile(`^([ -]*)[\w./-]+: [|>][-+0-9]*$`)
 	s.anchors = map[string]*yaml.Node{}
 
 	lines := bufio.NewScanner(text)
@@ -186,16 +184,7 @@ func (s *splitter) add(line []byte, isContent bool) error {
 	}
 	p.text = append(append(p.text, line...), '\n')
 	p.hasContent = p.hasContent || isContent
-	indent := len(line) - len(bytes.TrimLeft(line, " "))
-	if isContent && (p.scalarFrom == 0 || indent < p.scalarFrom) {
-		p.values += valuesAtMost(line)
-		p.scalarFrom = 0
-		if bytes.ContainsAny(line, "|>") {
-			if header := s.blockScalar.FindSubmatch(line); header != nil {
-				p.scalarFrom = len(header[1]) + 1
-			}
-		}
-	}
+	p.values += possibleValues(line)
 	switch {
 	case len(p.text) > limits.MaxBytes:
 		return s.oversize(limits.ErrTooLarge)
@@ -205,12 +194,14 @@ func (s *splitter) add(line []byte, isContent bool) error {
 	return nil
 }
 
-// valuesAtMost counts the marks after which a value can start.
-func valuesAtMost(line []byte) (values int) {
-	for i, c := range line {
-		isSpaced := i+1 == len(line) || line[i+1] == ' '
+// possibleValues counts the marks after which a value can start, even in what looks like a comment or a text, since
+// only a parser can be sure of that. A value takes two bytes or more, so no text that a server stores has too many.
+func possibleValues(line []byte) (values int) {
+	for i := 0; i < len(line); i++ {
+		c, isSpaced := line[i], i+1 == len(line) || line[i+1] == ' '
 		if c == ',' || c == '[' || c == '{' || isSpaced && (c == '-' || c == ':' || c == '?') {
 			values++
+			i++
 		}
 	}
 	return values

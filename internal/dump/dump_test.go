@@ -152,13 +152,14 @@ func TestAnObjectLargerThanAServerStoresIsRefused(t *testing.T) {
 	objects, nulls := start+strings.Repeat(",{}", 260_000)+"]}}", start+strings.Repeat(",null", 260_000)+"]}}"
 	long := `{"kind": "` + strings.Repeat("x", 17<<20) + `"}`
 	for name, tc := range map[string]struct{ text, want string }{
-		"objects":           {zipped(objects), "line 1: an object can hold"},
-		"nulls in a list":   {`{"kind": "List", "apiVersion": "v1", "items": [` + node + ",\n" + nulls + "]}", "line 2 (items[1]): an object can hold"},
-		"items of no type":  {"[{}" + strings.Repeat(",{}", 810_000) + "]", "an object can hold"},
-		"YAML":              {"kind: Pod\nspec:\n  containers:\n" + strings.Repeat("  - {}\n", 410_000), "line 1, column 1: an object can hold"},
-		"a long value":      {"[" + long + long + "]", "16 MiB at most"},
-		"a long YAML line":  {"kind: " + long, "16 MiB at most"},
-		"a long YAML value": {"kind: |\n" + strings.Repeat("  "+long[:1000]+"\n", 17_000), "16 MiB at most"},
+		"objects":             {zipped(objects), "line 1: an object can hold"},
+		"nulls in a list":     {`{"kind": "List", "apiVersion": "v1", "items": [` + node + ",\n" + nulls + "]}", "line 2 (items[1]): an object can hold"},
+		"items of no type":    {"[{}" + strings.Repeat(",{}", 810_000) + "]", "an object can hold"},
+		"YAML":                {"kind: Pod\nspec:\n  containers:\n" + strings.Repeat("  - {}\n", 410_000), "line 1, column 1: an object can hold"},
+		"YAML like a comment": {"x: [\"a\n  #\"" + strings.Repeat(",{}", 810_000) + "]", "an object can hold"},
+		"a long value":        {"[" + long + long + "]", "16 MiB at most"},
+		"a long YAML line":    {"kind: " + long, "16 MiB at most"},
+		"a long YAML value":   {"kind: |\n" + strings.Repeat("  "+long[:1000]+"\n", 17_000), "16 MiB at most"},
 	} {
 		if _, _, err := read("-", tc.text); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: error = %.200v, want one with %q", name, err, tc.want)

@@ -22,6 +22,9 @@ func (o *rollout) startDaemonSet(ds *appsv1.DaemonSet) {
 		limits.MaxSurge = &all
 	}
 	limits.MaxUnavailable, ds.Spec.UpdateStrategy.RollingUpdate, ds.Spec.MinReadySeconds = &all, limits, 0
+	if o.changed {
+		ds.Status.UpdatedNumberScheduled = 0 // which is of the template before
+	}
 	set := daemon.NewSet(ds)
 
 	if o.changed && ds.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {

@@ -120,7 +120,7 @@ func workloadFields(l fieldList) {
 	keep[appsv1.DaemonSetSpec](l, "selector template updateStrategy minReadySeconds")
 	keep[appsv1.DaemonSetUpdateStrategy](l, "type rollingUpdate")
 	keep[appsv1.RollingUpdateDaemonSet](l, "maxSurge maxUnavailable")
-	keep[appsv1.DaemonSetStatus](l, "observedGeneration desiredNumberScheduled")
+	keep[appsv1.DaemonSetStatus](l, "observedGeneration desiredNumberScheduled updatedNumberScheduled")
 	keep[batchv1.CronJob](l, "metadata spec")
 	keep[batchv1.CronJobSpec](l, "jobTemplate suspend")
 	keep[batchv1.JobTemplateSpec](l, "metadata spec")

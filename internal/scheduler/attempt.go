@@ -64,7 +64,7 @@ func (s *Scheduler) take() (a attempt, wakeAt time.Time) {
 	if consulting != nil && (first == nil || consulting.turn.before(&first.turn)) {
 		first = consulting
 	}
-	if first == nil || first != consulting && s.linesHoldBack(first, now) {
+	if first == nil || (first != consulting && s.linesHoldBack(first, now)) {
 		return attempt{}, wakeAt
 	}
 	if until := s.lane.holdsBack(first, now); !until.IsZero() {

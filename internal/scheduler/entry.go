@@ -111,8 +111,8 @@ func (s *Scheduler) move(e *entry, to state) {
 func (s *Scheduler) drop(id algorithm.PodID) {
 	if e := s.entries[id]; e != nil {
 		s.release(e)
-		s.nominate(e, "")
 		s.move(e, dropped)
+		s.nominate(e, "")
 		delete(s.entries, id)
 		s.backoff.forget(id)
 		s.statuses.Forget(id)

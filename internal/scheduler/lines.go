@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// A call to an extender is overdue after minOverdue, or after overdueFactor times as long as the last good one took if that is more.
-	minOverdue, overdueFactor = 100 * time.Millisecond, 4
+	// A call to an extender is overdue after overdueFactor times as long as the last good one took, within these bounds.
+	overdueFactor          = 4
+	minOverdue, maxOverdue = 100 * time.Millisecond, 500 * time.Millisecond
 	// maxConsulting bounds the attempts of one line that are under way, overdue ones included.
 	maxConsulting = 128
 )
@@ -64,7 +65,7 @@ func isBoundByExtender(profile *algorithm.Profile, pod *v1.Pod) bool {
 // overdue counts those attempts, and returns when the next one will be, or the zero time.
 func (l *line) overdue(now time.Time) (count int, next time.Time) {
 	for _, c := range l.deciding { // oldest first
-		at := c.began.Add(max(minOverdue, overdueFactor*l.usual))
+		at := c.began.Add(min(max(minOverdue, overdueFactor*l.usual), maxOverdue))
 		if at.After(now) {
 			return count, at
 		}
@@ -79,7 +80,8 @@ func (s *Scheduler) nextInLines(now time.Time) (first *entry, lookAt time.Time) 
 		overdue, next := l.overdue(now)
 		lookAt = earliest(lookAt, next)
 		e := l.waiting.first()
-		hasRoom := len(l.deciding)-overdue <= overdue && l.running < maxConsulting
+		onTime := len(l.deciding) - overdue
+		hasRoom := onTime <= overdue && l.running < maxConsulting
 		if e != nil && hasRoom && (first == nil || e.turn.before(&first.turn)) {
 			first = e
 		}
@@ -88,11 +90,11 @@ func (s *Scheduler) nextInLines(now time.Time) (first *entry, lookAt time.Time) 
 }
 
 // linesHoldBack reports whether a pod is to wait for one of higher priority whose extenders
-// are answering promptly. It could otherwise take that one's room, only to be evicted.
+// are answering on time. It could otherwise take that one's room, only to be evicted.
 func (s *Scheduler) linesHoldBack(e *entry, now time.Time) bool {
 	for _, l := range s.lines {
 		overdue, _ := l.overdue(now)
-		if overdue > 0 || l.failed || l.usual > minOverdue || len(l.deciding) == 0 {
+		if overdue > 0 || l.failed || len(l.deciding) == 0 {
 			continue
 		}
 		next := l.waiting.first()

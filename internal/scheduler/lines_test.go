@@ -14,15 +14,16 @@ import (
 	. "github.com/berth-scheduler/berth/internal/fixture"
 )
 
-// A laggard is an extender that wants all pods but the plain ones. It takes 20 ms, or hangs for 5 s on those that are stuck.
+// A laggard is an extender that wants all pods but the plain ones. It takes its usual time, or hangs for 5 s on those that are stuck.
 type laggard struct {
 	algorithm.Extender
+	usual           time.Duration
 	mu              sync.Mutex
 	calls, mostEver int
 }
 
 func withLaggard(api *server) *laggard {
-	l := &laggard{}
+	l := &laggard{usual: 20 * time.Millisecond}
 	api.profile().Extenders = []algorithm.NamedExtender{{Name: "laggard", Binds: true, Extender: l}}
 	return l
 }
@@ -40,7 +41,7 @@ func (l *laggard) count(change int) int {
 func (l *laggard) Filter(ctx context.Context, pod *v1.Pod, _ []*v1.Node) (map[string]algorithm.Reason, error) {
 	l.count(+1)
 	defer l.count(-1)
-	wait, err := 20*time.Millisecond, error(nil)
+	wait, err := l.usual, error(nil)
 	if strings.HasPrefix(pod.Name, "stuck") {
 		wait, err = 5*time.Second, context.DeadlineExceeded
 	}
@@ -98,6 +99,20 @@ func TestAnExtenderThatAnswersSeesOnePodAtATimeAndLowerPrioritiesWait(t *testing
 		api.want("wanted19", "a")
 		api.want("plain", full)
 		equal(api.t, "calls at once, and evictions", []int{l.count(0), len(api.seen().evictions)}, []int{1, 0})
+	})
+}
+
+func TestASlowExtenderCostsNoEviction(t *testing.T) {
+	scenario(t, func(api *server) {
+		withLaggard(api).usual = 300 * time.Millisecond
+		api.start(Node("a"), Pod("first"))
+		api.pass(time.Second)
+		api.create(whole("wanted").Priority(1))
+		api.pass(time.Millisecond)
+		api.create(whole("plain"))
+		api.pass(time.Second)
+		api.want("wanted", "a")
+		equal(api.t, "evictions", len(api.seen().evictions), 0)
 	})
 }
 

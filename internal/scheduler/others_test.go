@@ -35,14 +35,15 @@ func TestAnotherSchedulerIsRefusedOnlyTheRoomThatThisOneHasPromised(t *testing.T
 		there, bound PodBuilder
 		want         string
 	}{
-		"room that is promised":       {whole("p"), whole("q"), "Insufficient cpu"},
-		"room that is taken":          {whole("p").On("a"), whole("q"), "Insufficient cpu"},
-		"a zone that is promised":     {shy("p").Requests("memory=1Ti"), shy("q"), "node(s) didn't match pod anti-affinity rules"},
-		"room that is left":           {Pod("p").Requests("cpu=1").On("a"), Pod("q").Requests("cpu=3"), ""},
-		"room that its own pods have": {theirs(whole("p")).On("a"), whole("q"), ""},
-		"room that no node has":       {Pod("p").Requests("cpu=1").On("a"), Pod("q").Requests("cpu=9"), ""},
-		"a pod of kube-system":        {whole("p").On("a"), whole("q").In("kube-system"), ""},
-		"a pod of berth itself":       {whole("p").On("a"), whole("q").Labels("app.kubernetes.io/name=berth"), ""},
+		"room that is promised":        {whole("p"), whole("q"), "Insufficient cpu"},
+		"room that is taken":           {whole("p").On("a"), whole("q"), "Insufficient cpu"},
+		"a zone that is promised":      {shy("p").Requests("memory=1Ti"), shy("q"), "node(s) didn't match pod anti-affinity rules"},
+		"room that is taken, and more": {whole("p").On("a"), Pod("q").Requests("cpu=4,example.com/ignored=1"), "Insufficient cpu"},
+		"room that is left":            {Pod("p").Requests("cpu=1").On("a"), Pod("q").Requests("cpu=3"), ""},
+		"room that its own pods have":  {theirs(whole("p")).On("a"), whole("q"), ""},
+		"room that no node has":        {Pod("p").Requests("cpu=1").On("a"), Pod("q").Requests("cpu=9"), ""},
+		"a pod of kube-system":         {whole("p").On("a"), whole("q").In("kube-system"), ""},
+		"a pod of berth itself":        {whole("p").On("a"), whole("q").Labels("app.kubernetes.io/name=berth"), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(api *server) {
@@ -52,6 +53,14 @@ func TestAnotherSchedulerIsRefusedOnlyTheRoomThatThisOneHasPromised(t *testing.T
 			})
 		})
 	}
+}
+
+func TestPromisedRoomIsKeptFromASchedulerThatKnowsOfMoreDeletions(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.onBind = func(int, string) error { return errBroken }
+		api.start(Node("a"), theirs(Pod("gone").Requests("cpu=2").On("a")), Pod("p").Requests("cpu=2"), theirs(whole("q")))
+		equal(api.t, "refusal", api.review("q", "a"), "Insufficient cpu")
+	})
 }
 
 func TestABindingThatWasLetThroughCountsUntilItCannotLand(t *testing.T) {

@@ -36,7 +36,9 @@ func (s *Scheduler) nominate(e *entry, node string) {
 	}
 	e.nominated, e.ownsNomination = node, true
 	s.cluster.Nominate(e.pod, node)
-	s.statuses.Add(e.id)
+	if e.state != dropped { // a standby drops pods too, and writes no statuses
+		s.statuses.Add(e.id)
+	}
 }
 
 // preempt acts on the choice of victims. Marking them makes the pod wait for them,

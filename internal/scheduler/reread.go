@@ -35,15 +35,14 @@ func (s *Scheduler) settle(e *entry, found binding.Finding) bool {
 		s.drop(e.id)
 	case found.Node() == "":
 		return false
-	case e.state.isForeign():
-		if node := found.Node(); node == e.node || s.hold(e, node) {
-			s.move(e, admitted)
-			s.readWithin(e, s.backoff.next(e.id))
-		}
 	default:
+		to := bound
+		if e.state.isForeign() {
+			to = admitted
+		}
 		// The room stays an assumption, since only the watch would report its end.
 		if node := found.Node(); node == e.node || s.hold(e, node) {
-			s.move(e, bound)
+			s.move(e, to)
 			s.readWithin(e, s.backoff.next(e.id))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
@@ -53,7 +54,7 @@ func (a *Auditor) Run(ctx context.Context) {
 func (a *Auditor) Set(obj metav1.Object) {
 	pod, isPod := obj.(*v1.Pod)
 	if ctx := a.judging.Load(); isPod && ctx != nil && wasScheduled(pod) && !a.cluster.Has(algorithm.IDOf(pod)) {
-		a.bindings.WithLabelValues(a.judge(*ctx, pod)).Inc()
+		a.judge(*ctx, pod)
 	}
 	a.cluster.Set(obj)
 }
@@ -66,20 +67,44 @@ func wasScheduled(pod *v1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionTrue })
 }
 
-func (a *Auditor) judge(ctx context.Context, pod *v1.Pod) (result string) {
-	log := a.log.With("pod", algorithm.IDOf(pod).String(), "node", pod.Spec.NodeName, "schedulerName", pod.Spec.SchedulerName)
-	screening, err := a.cluster.Screen(ctx, (*a.profileOf.Load())(pod), algorithm.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+// settlingTime is how long a refusal waits to be confirmed. A scheduler's Bindings are not stored quite in the
+// order in which it decided on them, so one can seem to break a spread constraint until the others have come.
+const settlingTime = time.Second
+
+func (a *Auditor) judge(ctx context.Context, pod *v1.Pod) {
+	profile := (*a.profileOf.Load())(pod)
+	refusal, known := a.screen(ctx, profile, pod)
 	switch {
-	case err != nil:
-		log.Warn("Could not judge a binding", "err", err)
-		return "unknown"
-	case screening.Unknown > 0:
-		return "unknown"
-	case screening.Passed != nil:
-		return "allowed"
+	case !known:
+		a.bindings.WithLabelValues("unknown").Inc()
+	case refusal == nil:
+		a.bindings.WithLabelValues("allowed").Inc()
+	default:
+		time.AfterFunc(settlingTime, func() { a.confirm(ctx, profile, pod, refusal) })
 	}
-	refusal := screening.Refusals[0]
+}
+
+func (a *Auditor) confirm(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, refusal *algorithm.Refusal) {
+	if again, _ := a.screen(ctx, profile, pod); again == nil {
+		a.bindings.WithLabelValues("unknown").Inc()
+		return
+	}
 	a.refusals.WithLabelValues(refusal.Rule).Inc()
-	log.Warn("The Policy would have refused a binding", "rule", refusal.Rule, "reason", refusal.Text)
-	return "refused"
+	a.logFor(pod).Warn("The Policy would have refused a binding", "rule", refusal.Rule, "reason", refusal.Text)
+	a.bindings.WithLabelValues("refused").Inc()
+}
+
+func (a *Auditor) screen(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod) (_ *algorithm.Refusal, known bool) {
+	screening, err := a.cluster.Screen(ctx, profile, algorithm.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+	if err != nil && ctx.Err() == nil {
+		a.logFor(pod).Warn("Could not judge a binding", "err", err)
+	}
+	if err != nil || screening.Unknown > 0 {
+		return nil, false
+	}
+	return screening.Refusals[0], true
+}
+
+func (a *Auditor) logFor(pod *v1.Pod) *slog.Logger {
+	return a.log.With("pod", algorithm.IDOf(pod).String(), "node", pod.Spec.NodeName, "schedulerName", pod.Spec.SchedulerName)
 }

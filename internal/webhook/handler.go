@@ -8,9 +8,12 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -45,8 +48,11 @@ type Judge interface {
 	AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal string, err error)
 }
 
-// A Handler answers AdmissionReviews, on any path.
+// A Handler answers AdmissionReviews.
 type Handler struct {
+	// path is the only one served. It is random, and known only to those who can read the webhook's
+	// configuration, since an API server usually has no client certificate to show.
+	path     string
 	probe    string // names a pod whose Binding this handler, and no other, refuses in a dry run
 	judge    Judge
 	amounts  json.Options
@@ -58,6 +64,7 @@ type Handler struct {
 // NewHandler returns one that allows whatever cannot be judged.
 func NewHandler(log *slog.Logger, r prometheus.Registerer, judge Judge) *Handler {
 	h := &Handler{
+		path:  "/" + strings.ToLower(rand.Text()),
 		probe: "berth-probe-" + string(uuid.NewUUID()),
 		judge: judge, amounts: limits.Amounts(), log: log, warnings: rate.Sometimes{Interval: time.Minute},
 		reviews: metrics.Counter(r, "berth_webhook_reviews_total", "Bindings and allocations that the webhook was shown, by result: allowed, refused or unknown.", "result"),
@@ -69,6 +76,10 @@ func NewHandler(log *slog.Logger, r prometheus.Registerer, judge Judge) *Handler
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(h.path)) != 1 {
+		http.NotFound(w, r)
+		return
+	}
 	var review admissionv1.AdmissionReview
 	err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxReviewSize), &review)
 	if err != nil || review.Request == nil {

@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,7 +28,7 @@ import (
 )
 
 const (
-	// leaderLabel is what the chart's Service for the webhook selects by.
+	// leaderLabel is what the chart's Service for the webhook selects by. Its value is the Service's name.
 	leaderLabel = "berth-leader"
 
 	// reachLimit is how long the API server gets to reach the webhook, after which berth schedules regardless.
@@ -73,7 +75,7 @@ func (r *Registration) TLSConfig() *tls.Config {
 func (r *Registration) StandBy(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, reachLimit)
 	defer cancel()
-	if err := r.label(ctx, nil); err != nil && ctx.Err() == nil {
+	if err := r.label(ctx, r.Pod.Name, nil); err != nil && ctx.Err() == nil {
 		r.Log.Warn("Could not take this replica out of the webhook's Service", "err", err)
 	}
 }
@@ -116,7 +118,7 @@ func (r *Registration) ensure(ctx context.Context) error {
 	if r.identity.Load() != nil && r.isReached(ctx) {
 		return nil
 	}
-	if err := errors.Join(r.register(ctx), r.label(ctx, new("true"))); err != nil {
+	if err := r.register(ctx); err != nil {
 		return err
 	}
 	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) { return r.isReached(ctx), nil })
@@ -149,15 +151,45 @@ func (r *Registration) register(ctx context.Context) error {
 	type operation struct {
 		Op    string `json:"op"`
 		Path  string `json:"path"`
-		Value []byte `json:"value"`
+		Value string `json:"value"`
 	}
 	var patch []operation
-	for i := range configuration.Webhooks {
-		patch = append(patch, operation{"add", fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), id.pem})
+	for i, webhook := range configuration.Webhooks {
+		set := func(field, value string) {
+			patch = append(patch, operation{"add", fmt.Sprintf("/webhooks/%d/clientConfig/%s", i, field), value})
+		}
+		set("caBundle", base64.StdEncoding.EncodeToString(id.pem))
+		if webhook.ClientConfig.Service != nil {
+			set("service/path", r.Handler.path)
+		} else {
+			set("url", "https://"+urlOf(webhook.ClientConfig).Host+r.Handler.path)
+		}
 	}
 	body, _ := json.Marshal(patch) // which fails for no text
-	_, err = client.Patch(ctx, r.Configuration, types.JSONPatchType, body, metav1.PatchOptions{})
-	return err
+	if _, err := client.Patch(ctx, r.Configuration, types.JSONPatchType, body, metav1.PatchOptions{}); err != nil {
+		return err
+	}
+	if service := configuration.Webhooks[0].ClientConfig.Service; service != nil && r.Pod.Name != "" {
+		return r.takeOver(ctx, service.Name)
+	}
+	return nil
+}
+
+// takeOver makes the replica's pod the only one that the Service selects. A leader whose node has died cannot take its own label off.
+func (r *Registration) takeOver(ctx context.Context, service string) error {
+	labelled, err := r.Client.CoreV1().Pods(r.Pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: leaderLabel + "=" + service})
+	if err != nil {
+		return err
+	}
+	for _, pod := range labelled.Items {
+		if pod.Name == r.Pod.Name {
+			continue
+		}
+		if err := r.label(ctx, pod.Name, nil); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return r.label(ctx, r.Pod.Name, &service)
 }
 
 // hostOf returns the name that the API server expects in the certificate.
@@ -165,8 +197,12 @@ func hostOf(config admissionregistrationv1.WebhookClientConfig) string {
 	if s := config.Service; s != nil {
 		return s.Name + "." + s.Namespace + ".svc"
 	}
+	return urlOf(config).Hostname()
+}
+
+func urlOf(config admissionregistrationv1.WebhookClientConfig) *url.URL {
 	address, _ := url.Parse(*config.URL) // the server has checked it
-	return address.Hostname()
+	return address
 }
 
 func (r *Registration) identityFor(host string) (*identity, error) {
@@ -186,13 +222,13 @@ func (r *Registration) identityFor(host string) (*identity, error) {
 	return r.identity.Load(), nil
 }
 
-// label sets the leader's label on the replica's pod or, with nil, removes it.
-func (r *Registration) label(ctx context.Context, value *string) error {
-	if r.Pod.Name == "" {
+// label sets the leader's label on a replica's pod or, with nil, removes it.
+func (r *Registration) label(ctx context.Context, pod string, value *string) error {
+	if pod == "" {
 		return nil
 	}
 	text, _ := json.Marshal(value) // which fails for no text
 	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, leaderLabel, text)
-	_, err := r.Client.CoreV1().Pods(r.Pod.Namespace).Patch(ctx, r.Pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := r.Client.CoreV1().Pods(r.Pod.Namespace).Patch(ctx, pod, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

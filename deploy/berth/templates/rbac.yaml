@@ -15,7 +15,7 @@ rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]} # which no name can narrow
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
 {{- if include "berth.hasWebhook" . }}
-- {apiGroups: [""], resources: [pods], verbs: [patch]} # the leader labels its own
+- {apiGroups: [""], resources: [pods], verbs: [patch]} # the leader labels its own, and no other replica's
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -16,7 +16,7 @@ spec:
   publishNotReadyAddresses: true # a leader that is not ready still schedules
   selector:
     {{- include "berth.selector" . | nindent 4 }}
-    berth-leader: "true"
+    berth-leader: {{ quote $service }}
   ports:
   - {name: webhook, port: 443, targetPort: 10250}
 ---
@@ -28,7 +28,7 @@ webhooks:
 {{- range $what := ternary (list "bindings" "devices") (list "bindings") (semverCompare ">=1.34.0-0" $release) }}
 - name: {{ $what }}.{{ $service }}.{{ $namespace }}.svc
   admissionReviewVersions: [v1]
-  clientConfig: # the leader sets caBundle
+  clientConfig: # the leader sets caBundle and the path
     service: {name: {{ $service }}, namespace: {{ quote $namespace }}}
   failurePolicy: Ignore
   timeoutSeconds: 1
