@@ -53,7 +53,7 @@ func lenient() json.Options {
 func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error {
 	err := error(&http.MaxBytesError{})
 	if into.Reset(); r.ContentLength <= MaxBodySize {
-		err = readAll(http.MaxBytesReader(w, r.Body, MaxBodySize), into)
+		err = readAll(http.MaxBytesReader(w, r.Body, MaxBodySize), r.ContentLength, into)
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return badRequest{http.StatusRequestEntityTooLarge, "the request is over 256 MiB; set nodeCacheCapable to send names in place of nodes"}
@@ -65,13 +65,16 @@ func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error 
 
 // readAll gives a large body all its room in one step. Doubling the buffer would take
 // three times the body's size, whereas room that is never written to takes no memory.
-func readAll(body io.Reader, into *bytes.Buffer) error {
-	const large = 32 << 20
+func readAll(body io.Reader, length int64, into *bytes.Buffer) error {
+	const large = 8 << 20
 	if n, err := into.ReadFrom(io.LimitReader(body, large)); n < large {
 		return err
 	}
-	if into.Cap() <= MaxBodySize {
-		*into = *bytes.NewBuffer(append(make([]byte, 0, MaxBodySize+2*bytes.MinRead), into.Bytes()...))
+	if length < 0 { // unknown
+		length = MaxBodySize
+	}
+	if room := int(length) + 2*bytes.MinRead; into.Cap() < room {
+		*into = *bytes.NewBuffer(append(make([]byte, 0, room), into.Bytes()...))
 	}
 	_, err := into.ReadFrom(body)
 	return err

@@ -194,14 +194,17 @@ func (s *splitter) add(line []byte, isContent bool) error {
 	return nil
 }
 
-// possibleValues counts the marks after which a value can start, even in what looks like a comment or a text, since
-// only a parser can be sure of that. A value takes two bytes or more, so no text that a server stores has too many.
+// possibleValues counts the marks after which a value can start, even in what looks like a comment or a text,
+// since only a parser can be sure of that. A key costs the parser as much as a value, and so counts as one.
 func possibleValues(line []byte) (values int) {
 	for i := 0; i < len(line); i++ {
 		c, isSpaced := line[i], i+1 == len(line) || line[i+1] == ' '
-		if c == ',' || c == '[' || c == '{' || isSpaced && (c == '-' || c == ':' || c == '?') {
+		switch {
+		case isSpaced && (c == ':' || c == '?'):
+			values += 2
+		case c == ',' || c == '[' || c == '{' || isSpaced && c == '-':
 			values++
-			i++
+			i++ // a value takes two bytes or more, so that a text of nothing but commas is not too many
 		}
 	}
 	return values

@@ -33,7 +33,7 @@ func (y *yamlText) parse(text string) (documents []*Value, _ Faults) {
 			return nil, Faults{y.syntaxFault(err)}
 		}
 		for _, root := range node.Content {
-			v, faults := y.value(root, 0, false)
+			v, faults := y.value(root, 0, false, false)
 			if faults != nil {
 				return nil, faults
 			}
@@ -75,7 +75,9 @@ func fixForYAML(line string) string {
 	return "correct the YAML"
 }
 
-func (y *yamlText) value(n *yaml.Node, depth int, aliased bool) (*Value, Faults) {
+// value uses the node up, unless it is within one that an alias may refer to.
+func (y *yamlText) value(n *yaml.Node, depth int, aliased, inAnchor bool) (*Value, Faults) {
+	inAnchor = inAnchor || n.Anchor != ""
 	v := &Value{Place: y.origin.plus(n.Line, n.Column), allowance: y.allowance}
 	if aliased && y.anchors != nil {
 		v.Place = y.origin.plus(1, 0) // the node's own line may be of another part
@@ -96,18 +98,21 @@ func (y *yamlText) value(n *yaml.Node, depth int, aliased bool) (*Value, Faults)
 	case depth > maxDepth:
 		return nil, tooDeep(v.Place)
 	case n.Kind == yaml.AliasNode:
-		return y.value(n.Alias, depth, true)
+		return y.value(n.Alias, depth, true, true)
 	case n.Kind == yaml.ScalarNode:
 		y.scalar(n, v)
 		return v, nil
 	}
-	v.Kind = List
-	for _, child := range n.Content {
-		element, faults := y.value(child, depth+1, aliased)
+	v.Kind, v.Elements = List, make([]*Value, 0, len(n.Content))
+	for i, child := range n.Content {
+		element, faults := y.value(child, depth+1, aliased, inAnchor)
 		if faults != nil {
 			return nil, faults
 		}
 		v.Elements = append(v.Elements, element)
+		if !inAnchor {
+			n.Content[i] = nil // so that a large text is not held twice
+		}
 	}
 	if n.Kind == yaml.MappingNode {
 		return objectOf(v)
