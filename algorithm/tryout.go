@@ -11,8 +11,8 @@ import (
 )
 
 // TryOut runs each of a profile's custom rules by itself, on some pods and all the
-// nodes. It returns an error for each rule that applies to some of the pods, and
-// meets an error for every one of those on every node. It stops early if ctx ends.
+// nodes. It returns an error for each rule that applies to some of the pods, and meets
+// errors without working on any node for any of those. A predicate works only where it passes. It stops early if ctx ends.
 func (c *Cluster) TryOut(ctx context.Context, profile *Profile, pods []*v1.Pod) (faults []error) {
 	for i := range profile.Predicates {
 		if predicate := &profile.Predicates[i]; predicate.Custom {
@@ -28,25 +28,25 @@ func (c *Cluster) TryOut(ctx context.Context, profile *Profile, pods []*v1.Pod) 
 }
 
 // A nodeCheck prepares a rule for a pod, and returns what runs it on a node, or nil if the rule does not apply.
-type nodeCheck func(context.Context, *Pod, *View) func(*Node)
+type nodeCheck func(context.Context, *Pod, *View) func(*Node) Verdict
 
-func (predicate *NamedPredicate) nodeCheck(ctx context.Context, p *Pod, v *View) func(*Node) {
+func (predicate *NamedPredicate) nodeCheck(ctx context.Context, p *Pod, v *View) func(*Node) Verdict {
 	f := v.filterOf(ctx, predicate, p)
-	switch {
-	case f.Everywhere != nil:
-		return func(*Node) {}
-	case f.Check != nil:
-		return func(n *Node) { f.Check(n) }
+	if f.Everywhere != nil {
+		return func(*Node) Verdict { return Refused }
 	}
-	return nil
+	return f.Check
 }
 
-func (priority *WeightedPriority) nodeCheck(ctx context.Context, p *Pod, v *View) func(*Node) {
+func (priority *WeightedPriority) nodeCheck(ctx context.Context, p *Pod, v *View) func(*Node) Verdict {
 	scorer := v.scorer(ctx, priority, p, v.candidates(v.All()))
 	if scorer.Score == nil {
 		return nil
 	}
-	return func(n *Node) { scorer.Score(n) }
+	return func(n *Node) Verdict {
+		scorer.Score(n)
+		return Fits
+	}
 }
 
 func (c *Cluster) tryRule(ctx context.Context, rule *string, pods []*v1.Pod, prepare nodeCheck) error {
@@ -71,17 +71,17 @@ func (c *Cluster) tryRule(ctx context.Context, rule *string, pods []*v1.Pod, pre
 	return first
 }
 
-// worksOnSomeNode fails the view with the first error, if there is one on every node.
-func (v *View) worksOnSomeNode(check func(*Node)) bool {
+// worksOnSomeNode fails the view with the first error, if there is one and no node passes.
+func (v *View) worksOnSomeNode(check func(*Node) Verdict) bool {
 	v.Fail(v.warning)
 	if v.isVoid() || check == nil {
 		return false
 	}
 	var first error
 	for n := range v.Nodes(v.All()) {
-		check(n)
+		verdict := check(n)
 		v.Fail(v.warning)
-		if v.err == nil || errors.Is(v.err, ErrTooManySteps) {
+		if (v.err == nil && verdict == Fits) || errors.Is(v.err, ErrTooManySteps) {
 			return !v.isVoid()
 		}
 		first = cmp.Or(first, v.err)

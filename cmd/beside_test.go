@@ -144,6 +144,12 @@ func (c installation) refusesOnlyWhatItMay(t *testing.T) {
 	c.route(t, p)
 	c.Await(t, "ours", "a")
 
+	configurations := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	Must(configurations.Patch(t.Context(), "berth."+home, types.JSONPatchType, []byte(`[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`), metav1.PatchOptions{}))
+	testcluster.EventuallyWithin(t, 20*time.Second, "the certificate to be put back before the next probe", func() bool {
+		return Must(configurations.Get(t.Context(), "berth."+home, metav1.GetOptions{})).Webhooks[1].ClientConfig.CABundle != nil
+	})
+
 	if err := c.bind(t, whole, "a"); !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "berth has promised the room on a to another pod: Insufficient cpu") {
 		t.Errorf("binding another scheduler's pod gives %v", err)
 	}

@@ -90,6 +90,9 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 		}
 	}
 	d := f.newDaemon(c)
+	if f.policy.asWritten && !f.shadow {
+		d.log.Warn("With --policy-as-written, a Policy that leaves out a safety predicate can overfill nodes")
+	}
 	server, err := f.server()
 	if err != nil {
 		return err

@@ -138,7 +138,7 @@ func post[Request, Reply any](ctx context.Context, e *endpoint, path string, req
 	}
 	response, err := e.http.Do(r)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fmt.Errorf("%s: %w; name its authority in tlsConfig.caFile or caData, or set tlsConfig.insecure to do without the check", path, errors.Unwrap(err))
+		return fmt.Errorf("%s: %w; set tlsConfig.caFile or caData to its authority, and tlsConfig.serverName to its name if that differs, or set tlsConfig.insecure to do without the check", path, errors.Unwrap(err))
 	} else if err != nil {
 		// The outer error quotes the URL's user, and this one can end up in a pod's status.
 		return fmt.Errorf("%s: %w", path, errors.Unwrap(err))

@@ -59,8 +59,10 @@ func reloadTriesTheRulesFirst(t *testing.T, c *testcluster.Cluster) {
 		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rakc'] == '1'"}}}]`:                                         "rule R: no such key: rakc",
 		`"predicates": [{"name": "R", "argument": {"cel": {"when": "has(pod.metadata.labels.app)", "expression": "node.metadata.labels['rakc'] == '1'"}}}]`: "for the pod default/web",
 		`"predicates": [{"name": "R", "argument": {"cel": {"when": "pod.metadata.labels['ap'] == 'web'", "expression": "true"}}}]`:                          "rule R: when: no such key: ap",
+		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.name != 'bare' && node.metadata.labels['rakc'] == '1'"}}}]`:         "rule R: no such key: rakc",
+		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.name == 'to-come'"}}}]`:                                             "",
 		`"priorities": [{"name": "R", "weight": 1, "argument": {"cel": {"expression": "int(node.metadata.labels['rakc'])"}}}]`:                              "rule R: no such key: rakc",
-		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rack'] == pod.metadata.labels['app']"}}}]`:                  "",
+		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rack'] != pod.metadata.labels['app']"}}}]`:                  "",
 	} {
 		if err := s.Reload(t.Context(), parse(t, "{"+rule+"}")); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: Reload() = %v, want %q", rule, err, want)

@@ -60,6 +60,12 @@ func decode(root *document.Value, warnings Faults) *Policy {
 			p.takeArgument(&d, argument, s)
 		}
 	}
+	for i, e := range p.Extenders {
+		if e.EnableHTTPS && strings.HasPrefix(e.URLPrefix, "http://") {
+			at := field.NewPath("extenders").Index(i).Child("urlPrefix")
+			d.Warnings = append(d.Warnings, d.FaultAt(at, "pods are sent to an http:// address unencrypted, in spite of enableHttps", "write https://, or remove enableHttps"))
+		}
+	}
 	slices.SortStableFunc(d.Warnings, func(a, b Fault) int { return a.Line - b.Line })
 	d.Unknown = nil
 	p.source = d

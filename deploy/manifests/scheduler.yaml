@@ -76,7 +76,7 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 # The leader has the API server trust its certificate.
-- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [berth.berth-system], verbs: [get, patch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [berth.berth-system], verbs: [get, watch, patch]}
 # Volumes
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}

@@ -5,6 +5,7 @@ package diagnose
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -38,7 +39,7 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 	if algorithm.Finished(c.Pod) {
 		out.Message, out.Unjudged = fmt.Sprintf("it has %s, and needs no node", c.Pod.Status.Phase), true
 		if status := c.Pod.Status; status.Reason != "" {
-			out.Notes = append(out.Notes, fmt.Sprintf("The reason is %s: %s", status.Reason, status.Message))
+			out.Notes = append(out.Notes, strings.TrimSuffix(fmt.Sprintf("The reason is %s: %s", status.Reason, status.Message), ": "))
 		}
 		return out, nil
 	}

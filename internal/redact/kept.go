@@ -90,9 +90,9 @@ func podFields(l fieldList) {
 	keep[v1.PodSchedulingGate](l, "name")
 	keep[v1.PodSchedulingGroup](l, "podGroupName")
 	keep[v1.PodResourceClaim](l, "name resourceClaimName resourceClaimTemplateName")
-	keep[v1.PodStatus](l, "phase reason message conditions nominatedNodeName startTime initContainerStatuses containerStatuses resources",
+	keep[v1.PodStatus](l, "phase reason conditions nominatedNodeName startTime initContainerStatuses containerStatuses resources",
 		"allocatedResources resourceClaimStatuses extendedResourceClaimStatus")
-	keep[v1.PodCondition](l, "type status reason lastTransitionTime")
+	keep[v1.PodCondition](l, "type status reason lastTransitionTime") // and the message of PodScheduled, with URLs cut to their hosts
 	keep[v1.ContainerStatus](l, "name state started restartCount resources allocatedResources")
 	keep[v1.ContainerState](l, "waiting terminated")
 	keep[v1.ContainerStateWaiting](l, "reason")
@@ -166,7 +166,7 @@ func storageFields(l fieldList) {
 	keep[v1.PersistentVolumeSpec](l, "capacity accessModes claimRef storageClassName volumeMode volumeAttributesClassName nodeAffinity csi", disks)
 	keep[v1.ObjectReference](l, "apiVersion kind namespace name uid")
 	keep[v1.VolumeNodeAffinity](l, "required")
-	keep[v1.CSIPersistentVolumeSource](l, "driver volumeHandle")
+	keep[v1.CSIPersistentVolumeSource](l, "driver volumeHandle") // a handle that is more than a plain name becomes a digest
 	keep[v1.PersistentVolumeStatus](l, "phase")
 	keep[storagev1.StorageClass](l, "metadata provisioner volumeBindingMode allowedTopologies")
 	keep[v1.TopologySelectorTerm](l, "matchLabelExpressions")

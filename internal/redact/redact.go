@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,7 @@ type Filter struct {
 	fields      map[reflect.Type][]string // by JSON key
 	extraFields sets.Set[string]          // as in [algorithm.Parts]
 	annotations sets.Set[string]
+	url         *regexp.Regexp // with its scheme and host as groups
 
 	layouts                           map[reflect.Type][]field
 	omittedFields, omittedAnnotations sets.Set[string]
@@ -40,6 +42,7 @@ type field struct {
 func NewFilter() *Filter {
 	return &Filter{
 		fields: keptFields(), extraFields: sets.New[string](), annotations: sets.New(keptAnnotations()...),
+		url:     regexp.MustCompile(`(\w+://)(?:[^/\s]*@)?([^/?#\s]*)\S*`),
 		layouts: map[reflect.Type][]field{}, omittedFields: sets.New[string](), omittedAnnotations: sets.New[string](),
 	}
 }
@@ -90,8 +93,13 @@ func (f *Filter) filterStruct(v reflect.Value) {
 		maps.DeleteFunc(part.Annotations, func(key, _ string) bool { return f.omitsAnnotation(key) })
 	case *v1.PodCondition:
 		if part.Type == v1.PodScheduled { // whose message is a scheduler's, whereas others can quote a log
-			defer func(message string) { part.Message = message }(part.Message)
+			message := f.url.ReplaceAllString(part.Message, "$1$2")
+			defer func() { part.Message = message }()
 			part.Message = ""
+		}
+	case *v1.CSIPersistentVolumeSource:
+		if strings.ContainsAny(part.VolumeHandle, ":@?#=") { // as in the address of a share, with its password
+			part.VolumeHandle = fmt.Sprintf("%x", sha256.Sum256([]byte(part.VolumeHandle))) // which need only equal the same handles
 		}
 	}
 	for _, field := range f.layoutOf(v.Type()) {

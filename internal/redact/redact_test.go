@@ -75,7 +75,7 @@ func TestOnlyListedFieldsOfAnyKindAreKept(t *testing.T) {
 // These have leaked before, or plainly would. The test above would not notice their being put on the list.
 func TestFieldsThatHoldSecretsAreNotListed(t *testing.T) {
 	secret := strings.Fields(`env envFrom command args lifecycle exec httpGet gitRepo config opaque parameters data mountOptions
-		volumeAttributes options inlineVolumeSpec attachmentMetadata managedFields lastState providerID`)
+		volumeAttributes options inlineVolumeSpec attachmentMetadata managedFields lastState providerID message`)
 	for owner, keys := range keptFields() {
 		for _, key := range keys {
 			if slices.Contains(secret, key) {
@@ -93,6 +93,23 @@ func TestEveryListedFieldExists(t *testing.T) {
 				t.Errorf("%v has no field %s", owner, key)
 			}
 		}
+	}
+}
+
+func TestAddressesLoseTheirSecrets(t *testing.T) {
+	pod := &v1.Pod{Status: v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Message: "extender https://me:hunter2@a:1/hunter2?hunter2 failed"}}}}
+	NewFilter().Apply(pod)
+	if got, want := pod.Status.Conditions[0].Message, "extender https://a:1 failed"; got != want {
+		t.Errorf("the message is %q, want %q", got, want)
+	}
+	handle := func(of string) string {
+		pv := &v1.PersistentVolume{Spec: v1.PersistentVolumeSpec{PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{VolumeHandle: of}}}}
+		NewFilter().Apply(pv)
+		return pv.Spec.CSI.VolumeHandle
+	}
+	a, again, b := handle("//me:hunter2@smb/a"), handle("//me:hunter2@smb/a"), handle("//me:hunter2@smb/b")
+	if strings.Contains(a, marker) || a != again || a == b || handle("vol-1") != "vol-1" {
+		t.Errorf("the handles are %q, %q, %q and %q", a, again, b, handle("vol-1"))
 	}
 }
 

@@ -72,6 +72,7 @@ func ToRegister(configuration, namespace string) []Need {
 	const resource = "validatingwebhookconfigurations"
 	needs := []Need{
 		{verb: "get", group: admissionregistrationv1.GroupName, resource: resource, name: configuration},
+		{verb: "watch", group: admissionregistrationv1.GroupName, resource: resource, name: configuration},
 		{verb: "patch", group: admissionregistrationv1.GroupName, resource: resource, name: configuration},
 	}
 	if namespace != "" {

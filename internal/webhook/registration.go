@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,6 +37,8 @@ const (
 	reachLimit = 10 * time.Second
 	// checkInterval is how often the leader makes sure that it is still reached.
 	checkInterval = 30 * time.Second
+	// minCheckInterval paces a leader that something else keeps overruling.
+	minCheckInterval = time.Second
 
 	// probeAnswer is the reason for which a probe is refused.
 	probeAnswer = "the probe has reached berth"
@@ -87,19 +91,27 @@ func (r *Registration) Lead(ctx context.Context) (stop func()) {
 	reached := metrics.Register(r.Metrics, prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "berth_webhook_reachable", Help: "1 while the API server shows other schedulers' Bindings to the leader, and otherwise 0. Only the leader has it.",
 	}))
-	check := func(ctx context.Context) {
-		err := r.ensure(ctx)
-		if err == nil {
+	check := func() {
+		if r.identity.Load() != nil && r.isReached(ctx) {
+			reached.Set(1)
+			return
+		}
+		reached.Set(0)
+		if err := r.establish(ctx); err == nil {
 			reached.Set(1)
 		} else if ctx.Err() == nil {
-			reached.Set(0)
 			r.Log.Warn("The API server does not reach the webhook, so another scheduler can overfill a node together with berth", "configuration", r.Configuration, "err", err)
 		}
 	}
-	check(ctx)
+	check()
 	var checking sync.WaitGroup
 	checking.Go(func() {
-		_ = wait.PollUntilContextCancel(ctx, checkInterval, false, func(ctx context.Context) (bool, error) { check(ctx); return false, nil }) // which only ctx ends
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if r.awaitOverwrite(ctx) {
+				_ = r.register(ctx) // at once, since a probe might still get through by the old configuration. check reports any failure
+			}
+			check()
+		}, minCheckInterval)
 	})
 	select { // for the Bindings that have got past it unseen
 	case <-time.After(timeout):
@@ -111,25 +123,47 @@ func (r *Registration) Lead(ctx context.Context) (stop func()) {
 	}
 }
 
-// ensure registers the replica, unless it is being reached already.
-func (r *Registration) ensure(ctx context.Context) error {
+// awaitOverwrite reports whether the configuration loses the replica's certificate within checkInterval, as when kubectl replaces it.
+func (r *Registration) awaitOverwrite(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, checkInterval)
+	defer cancel()
+	id := r.identity.Load()
+	changes, err := r.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: r.Configuration}))
+	if err != nil {
+		<-ctx.Done()
+		return false
+	}
+	defer changes.Stop()
+	isOthers := func(w admissionregistrationv1.ValidatingWebhook) bool {
+		return id == nil || !bytes.Equal(w.ClientConfig.CABundle, id.pem)
+	}
+	for change := range changes.ResultChan() {
+		configuration, ok := change.Object.(*admissionregistrationv1.ValidatingWebhookConfiguration)
+		if ok && slices.ContainsFunc(configuration.Webhooks, isOthers) {
+			return true
+		}
+	}
+	return false
+}
+
+// establish registers the replica, and waits for it to be reached.
+func (r *Registration) establish(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reachLimit)
 	defer cancel()
-	if r.identity.Load() != nil && r.isReached(ctx) {
-		return nil
-	}
 	if err := r.register(ctx); err != nil {
 		return err
 	}
 	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) { return r.isReached(ctx), nil })
 	if err != nil {
-		return fmt.Errorf("no call came within %v; check that the API server can connect to %s", reachLimit, r.identity.Load().host)
+		return fmt.Errorf("no call came within %v; check that the API server can connect to the webhook's port at %s", reachLimit, r.identity.Load().host)
 	}
 	return nil
 }
 
 // isReached sends a probe, which is a dry run of a Binding for a pod that does not exist.
 func (r *Registration) isReached(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, reachLimit)
+	defer cancel()
 	probe := &v1.Binding{ObjectMeta: metav1.ObjectMeta{Name: r.Handler.probe}, Target: v1.ObjectReference{Kind: "Node", Name: r.Handler.probe}}
 	err := r.Client.CoreV1().Pods(metav1.NamespacePublic).Bind(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err != nil && strings.Contains(err.Error(), probeAnswer)

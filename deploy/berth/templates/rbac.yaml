@@ -48,7 +48,7 @@ rules:
 {{- end }}
 {{- if include "berth.hasWebhook" . }}
 # The leader has the API server trust its certificate.
-- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ include "berth.clusterName" . }}], verbs: [get, patch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ include "berth.clusterName" . }}], verbs: [get, watch, patch]}
 {{- end }}
 # Volumes
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}
