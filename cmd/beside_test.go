@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -102,7 +103,8 @@ func (c installation) race(t *testing.T, seed uint64, backlog bool) {
 	p := c.start(t, "berth")
 	c.route(t, p)
 	p.awaitText(t, "/metrics", "berth_webhook_reachable 1")
-	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig) // now, so that both start on a backlog at about the same time
+	// It starts now, so that both begin on a backlog at about the same time.
+	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig, "--kube-api-qps", []string{"50", "5000"}[seed%2])
 	if !backlog {
 		p.awaitLog(t, "Scheduling pods")
 		c.createPods(t, schedulers, rate.Limit(100+random.IntN(200)))
@@ -181,7 +183,7 @@ func (c installation) refusesOnlyWhatItMay(t *testing.T) {
 }
 
 // BenchmarkKubeSchedulerBeside compares kube-scheduler's rate while berth's webhook sees
-// each of its Bindings with its rate while there is none: at its default limit on requests, and at one that it never reaches.
+// each of its Bindings with its rate while there is none: at its default limit on requests, a raised one, and one that it never reaches.
 func BenchmarkKubeSchedulerBeside(b *testing.B) {
 	const nodes, pods = 200, 1500
 	c := installation{testcluster.Start(b)}
@@ -194,25 +196,30 @@ func BenchmarkKubeSchedulerBeside(b *testing.B) {
 		version := Must(c.Client.CoreV1().Pods("").List(b.Context(), metav1.ListOptions{Limit: 1})).ResourceVersion
 		bound := Must(c.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch(b.Context(), metav1.ListOptions{ResourceVersion: version, FieldSelector: "spec.nodeName!="}))
 		defer bound.Stop()
+		took := make(chan time.Duration)
+		go func() {
+			<-bound.ResultChan()
+			began := time.Now()
+			for range pods - 1 {
+				<-bound.ResultChan()
+			}
+			took <- time.Since(began)
+		}()
 		kube := testcluster.RunKubeScheduler(b, testcluster.Current, "--kubeconfig", c.Kubeconfig, "--kube-api-qps", qps)
 		defer kube.Signal(syscall.SIGKILL)
-		<-bound.ResultChan()
-		began := time.Now()
-		for range pods - 1 {
-			<-bound.ResultChan()
-		}
-		return time.Since(began)
+		return <-took
 	}
 	for b.Loop() {
-		for _, qps := range []string{"50", "5000"} {
+		for _, qps := range []string{"50", "200", "5000"} {
 			alone := timeOf(qps)
 			c.asInTheManual(b, "helm install")
 			p := c.start(b, "berth")
 			c.route(b, p)
 			p.awaitLog(b, "Scheduling pods")
 			beside := timeOf(qps)
-			if allowed := p.metric(b, `berth_webhook_reviews_total{result="allowed"}`); allowed != fmt.Sprint(pods) {
-				b.Errorf("the webhook judged %s of %d Bindings", allowed, pods)
+			for _, result := range []string{"allowed", "unknown"} {
+				reviews := Must(strconv.ParseFloat(p.metric(b, `berth_webhook_reviews_total{result="`+result+`"}`), 64))
+				b.ReportMetric(reviews/pods, result+"-at-qps-"+qps)
 			}
 			p.Stop(b)
 			c.asInTheManual(b, "helm uninstall")

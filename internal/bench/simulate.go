@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/berth-scheduler/berth/internal/bench/scene"
 )
 
@@ -44,8 +46,8 @@ func (b *bench) simulate(ctx context.Context, s *scene.Scene, dump string) (time
 		return 0, err
 	}
 	var outcome struct {
-		Placed  []struct{ Pod, Node string }
-		Seconds struct{ Schedule float64 }
+		Placed, Preempted []struct{ Pod, Node string }
+		Seconds           struct{ Schedule float64 }
 	}
 	if err := json.Unmarshal(text, &outcome); err != nil {
 		return 0, err
@@ -54,11 +56,17 @@ func (b *bench) simulate(ctx context.Context, s *scene.Scene, dump string) (time
 	for _, p := range outcome.Placed {
 		nodeOf[p.Pod] = p.Node
 	}
-	pods := slices.Clone(s.Running)
+	evicted := map[string]bool{}
+	for _, p := range outcome.Preempted {
+		evicted[p.Pod] = true
+	}
+	pods := slices.DeleteFunc(slices.Clone(s.Running), func(p *v1.Pod) bool { return evicted[p.Namespace+"/"+p.Name] })
 	for _, p := range s.Pending {
 		placed := *p
 		placed.Spec.NodeName = nodeOf[p.Namespace+"/"+p.Name]
-		pods = append(pods, &placed)
+		if placed.Spec.NodeName != "" || !s.MayNotFit {
+			pods = append(pods, &placed)
+		}
 	}
 	return time.Duration(outcome.Seconds.Schedule*float64(time.Second)) / time.Duration(len(s.Pending)), firstOf(scene.Violations(s.Nodes, pods))
 }

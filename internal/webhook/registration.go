@@ -24,7 +24,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/berth-scheduler/berth/internal/metrics"
 )
@@ -59,15 +58,9 @@ type Registration struct {
 	identity atomic.Pointer[identity]
 }
 
-type identity struct {
-	host        string
-	certificate tls.Certificate
-	pem         []byte // with its authority
-}
-
 // TLSConfig serves no certificate before the replica has led.
 func (r *Registration) TLSConfig() *tls.Config {
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if id := r.identity.Load(); id != nil {
 			return &id.certificate, nil
 		}
@@ -243,17 +236,11 @@ func (r *Registration) identityFor(host string) (*identity, error) {
 	if id := r.identity.Load(); id != nil && id.host == host {
 		return id, nil
 	}
-	const lifetime = 20 * 365 * 24 * time.Hour // its key goes with the process
-	pem, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{Host: host, MaxAge: lifetime})
-	if err != nil {
-		return nil, err
+	id, err := newIdentity(host)
+	if err == nil {
+		r.identity.Store(id)
 	}
-	certificate, err := tls.X509KeyPair(pem, key)
-	if err != nil {
-		return nil, err
-	}
-	r.identity.Store(&identity{host, certificate, pem})
-	return r.identity.Load(), nil
+	return id, err
 }
 
 // label sets the leader's label on a replica's pod or, with nil, removes it.

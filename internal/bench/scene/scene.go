@@ -216,7 +216,7 @@ func pod(app string, milliCPU, mebibytes int) PodBuilder {
 
 // WithoutOthers returns the same nodes and pods, with no volumes, devices or budgets.
 func (s *Scene) WithoutOthers() *Scene {
-	plain := &Scene{Nodes: s.Nodes, Owners: s.Owners, Running: s.Running}
+	plain := &Scene{Nodes: s.Nodes, Owners: s.Owners, Running: s.Running, MayNotFit: s.MayNotFit}
 	for _, p := range s.Pending {
 		p = p.DeepCopy()
 		p.Spec.Volumes, p.Spec.ResourceClaims, p.Spec.Containers[0].Resources.Claims = nil, nil, nil
