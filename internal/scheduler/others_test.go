@@ -17,10 +17,10 @@ func theirs(pod PodBuilder) PodBuilder {
 	return pod.With(func(p *v1.Pod) { p.Spec.SchedulerName = v1.DefaultSchedulerName })
 }
 
-// review shows the webhook a Binding, and returns its refusal.
-func (api *server) review(name, node string) string {
+// review shows the webhook a Binding to the node a, and returns its refusal.
+func (api *server) review(name string) string {
 	api.t.Helper()
-	refusal, err := api.s.AdmitBinding(api.t.Context(), algorithm.IDOf(api.pod(name)), node)
+	refusal, err := api.s.AdmitBinding(api.t.Context(), algorithm.IDOf(api.pod(name)), "a")
 	if err != nil {
 		api.t.Fatal(err)
 	}
@@ -49,7 +49,7 @@ func TestAnotherSchedulerIsRefusedOnlyTheRoomThatThisOneHasPromised(t *testing.T
 			scenario(t, func(api *server) {
 				api.onBind = func(int, string) error { return errBroken } // so that the room stays a promise
 				api.start(Node("a").Zone("x"), Node("b").Zone("x").Has("cpu=1,memory=1Ti"), tc.there, theirs(tc.bound))
-				equal(api.t, "refusal", api.review("q", "a"), tc.want)
+				equal(api.t, "refusal", api.review("q"), tc.want)
 			})
 		})
 	}
@@ -59,7 +59,7 @@ func TestPromisedRoomIsKeptFromASchedulerThatKnowsOfMoreDeletions(t *testing.T) 
 	scenario(t, func(api *server) {
 		api.onBind = func(int, string) error { return errBroken }
 		api.start(Node("a"), theirs(Pod("gone").Requests("cpu=2").On("a")), Pod("p").Requests("cpu=2"), theirs(whole("q")))
-		equal(api.t, "refusal", api.review("q", "a"), "Insufficient cpu")
+		equal(api.t, "refusal", api.review("q"), "Insufficient cpu")
 	})
 }
 
@@ -70,7 +70,7 @@ func TestABindingThatWasLetThroughCountsUntilItCannotLand(t *testing.T) {
 				api.start(Node("a"))
 				api.hold(&api.unassigned, watchLags)
 				api.create(theirs(whole("other")))
-				equal(api.t, "refusal", api.review("other", "a"), "")
+				equal(api.t, "refusal", api.review("other"), "")
 				api.hold(&api.unassigned, false)
 
 				api.create(whole("p"))
@@ -88,7 +88,7 @@ func TestABindingThatWasLetThroughCountsOnceItHasLanded(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.start(Node("a"), theirs(whole("other")))
 		api.hold(&api.assigned, true)
-		api.review("other", "a")
+		api.review("other")
 		equal(api.t, "landing", api.land(algorithm.IDOf(api.pod("other")), "a"), nil)
 		api.create(whole("p"))
 		api.pass(5 * time.Minute)
