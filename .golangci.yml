@@ -44,9 +44,9 @@ linters:
       enable-default-rules: true
       rules:
         - name: dot-imports
-          arguments: [{allowedPackages: [github.com/berth-scheduler/berth/internal/fixture]}]
+          arguments: [{allowedPackages: [github.com/berth-scheduler/berth/internal/testing/fixture]}]
     staticcheck:
-      dot-import-whitelist: [github.com/berth-scheduler/berth/internal/fixture]
+      dot-import-whitelist: [github.com/berth-scheduler/berth/internal/testing/fixture]
   exclusions:
     rules:
       - path: _test\.go

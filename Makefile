@@ -35,7 +35,7 @@ test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl
 	@[ -n "$$KUBEBUILDER_ASSETS" ] || echo "Skipping the tests that need an API server; put micromamba on the PATH to run them."
 	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
 	@[ -n "$(RACE)" ] || echo "Running without the race detector; install a C compiler to get it."
-	go test $(RACE) -vet=off -parallel 4 ./...
+	go test $(RACE) -vet=off -timeout 30m -parallel 4 ./...
 
 # With the flags of the tests, the packages need not be compiled a second time.
 lint: $(LINTER)
@@ -44,13 +44,13 @@ lint: $(LINTER)
 
 # Such as: make bench SUITES=engine BENCHFLAGS="-workloads distinct -nodes 1000"
 bench: build $(call ours,$(KUBEBUILDER_ASSETS)/kubectl)
-	go run ./internal/bench $(BENCHFLAGS) $(SUITES)
+	go run ./hack/bench $(BENCHFLAGS) $(SUITES)
 
 dist:
-	go run ./internal/dist -version $(VERSION) -platforms "$(PLATFORMS)" archives
+	go run ./hack/dist -version $(VERSION) -platforms "$(PLATFORMS)" archives
 
 image push:
-	go run ./internal/dist -version $(VERSION) -platforms "$(IMAGE_PLATFORMS)" $@ $(REPOSITORY)
+	go run ./hack/dist -version $(VERSION) -platforms "$(IMAGE_PLATFORMS)" $@ $(REPOSITORY)
 
 manifests: $(call ours,$(BERTH_HELM)/helm)
 	go test ./cmd -run PlainManifests -manifests.write

@@ -12,7 +12,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 // laborious passes a node after taking as many steps as its label "steps" says.

@@ -14,7 +14,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 // An adviser is an extender with fixed opinions.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func screen(t *testing.T, c *algorithm.Cluster, profile *algorithm.Profile, offer algorithm.Offer, earlier ...*algorithm.Unplaced) algorithm.Screening {

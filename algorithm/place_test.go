@@ -13,7 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func nodes(n int) []Object {

@@ -11,7 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 // lenient has a relaxable rule that wants nodes without a pod labelled "noisy". It comes

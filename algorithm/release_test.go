@@ -11,9 +11,9 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	"github.com/berth-scheduler/berth/internal/devices"
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/volumes"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 // One cluster goes from release to release, as on an upgrade, so no answer may be kept from the last.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func TestRuleRunsAgainOnlyWhereWhatItReadsHasChanged(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 // A world is a cluster under churn, with a plain record of what it should hold.

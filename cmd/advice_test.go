@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/report"
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 // Each of the usual seeds is known to give suggestions. In some later clusters no small change helps any pod.

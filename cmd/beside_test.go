@@ -22,8 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-scheduler/berth/internal/live"
+	"github.com/berth-scheduler/berth/internal/input/live"
 )
 
 // findServer follows kubectl's flags, and falls back on the cluster that the process runs in.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-scheduler/berth/internal/serve"
+	"github.com/berth-scheduler/berth/internal/kube/serve"
 )
 
 // daemonFlags are shared by the commands that run until they are stopped.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/berth-scheduler/berth/internal/election"
+	"github.com/berth-scheduler/berth/internal/kube/election"
 )
 
 // electionFlags are kube-scheduler's, with its defaults but for the name.

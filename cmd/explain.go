@@ -9,10 +9,10 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/diagnose"
-	"github.com/berth-scheduler/berth/internal/kinds"
-	"github.com/berth-scheduler/berth/internal/report"
-	"github.com/berth-scheduler/berth/internal/subject"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/cli/subject"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 )
 
 func newExplain(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/events"
-	"github.com/berth-scheduler/berth/internal/inventory"
-	"github.com/berth-scheduler/berth/internal/rights"
-	"github.com/berth-scheduler/berth/internal/serve"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/kube/rights"
+	"github.com/berth-scheduler/berth/internal/kube/serve"
 	"github.com/berth-scheduler/berth/policy"
 )
 

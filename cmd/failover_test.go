@@ -9,8 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 // An hour's lease can change hands within a test only by being released.

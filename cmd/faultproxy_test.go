@@ -18,7 +18,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 // A faultProxy stands between berth and an API server, and spoils some of the requests.

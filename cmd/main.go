@@ -18,7 +18,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 )
 
 // The exit statuses besides 0, which a question gets even if its answer is "it does not fit".

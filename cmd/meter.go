@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/berth-scheduler/berth/internal/progress"
+	"github.com/berth-scheduler/berth/internal/cli/progress"
 )
 
 // startMeter returns nil unless standard error is a terminal that can redraw a line.

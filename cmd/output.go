@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 )
 
 func addOutputFlag(c *cobra.Command, output *report.Flag) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 var screenshots = flag.String("page.screenshots", "", "a folder for pictures of the pages")

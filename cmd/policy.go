@@ -9,8 +9,8 @@ import (
 
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/report"
-	"github.com/berth-scheduler/berth/internal/schedconfig"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/config/schedconfig"
 	"github.com/berth-scheduler/berth/policy"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/reload"
-	"github.com/berth-scheduler/berth/internal/rights"
-	"github.com/berth-scheduler/berth/internal/schedconfig"
+	"github.com/berth-scheduler/berth/internal/config/reload"
+	"github.com/berth-scheduler/berth/internal/config/schedconfig"
+	"github.com/berth-scheduler/berth/internal/kube/rights"
 	"github.com/berth-scheduler/berth/policy"
 )
 

@@ -14,15 +14,15 @@ import (
 
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/admission"
-	"github.com/berth-scheduler/berth/internal/diagnose"
-	"github.com/berth-scheduler/berth/internal/inventory"
-	"github.com/berth-scheduler/berth/internal/kinds"
-	"github.com/berth-scheduler/berth/internal/live"
-	"github.com/berth-scheduler/berth/internal/plan"
-	"github.com/berth-scheduler/berth/internal/progress"
-	"github.com/berth-scheduler/berth/internal/report"
-	"github.com/berth-scheduler/berth/internal/subject"
+	"github.com/berth-scheduler/berth/internal/cli/progress"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/cli/subject"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/input/live"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
 
 // questionFlags are shared by the commands that judge a cluster at rest.

@@ -12,7 +12,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-scheduler/berth/internal/schedconfig"
+	"github.com/berth-scheduler/berth/internal/config/schedconfig"
 )
 
 // adopt takes the settings that a KubeSchedulerConfiguration has, unless a flag was given for them.

@@ -16,10 +16,10 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/election"
-	"github.com/berth-scheduler/berth/internal/events"
-	"github.com/berth-scheduler/berth/internal/rights"
-	"github.com/berth-scheduler/berth/internal/serve"
+	"github.com/berth-scheduler/berth/internal/kube/election"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/kube/rights"
+	"github.com/berth-scheduler/berth/internal/kube/serve"
 )
 
 type scheduleFlags struct {

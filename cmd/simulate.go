@@ -11,10 +11,10 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/diagnose"
-	"github.com/berth-scheduler/berth/internal/inventory"
-	"github.com/berth-scheduler/berth/internal/plan"
-	"github.com/berth-scheduler/berth/internal/report"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
 
 type simulateFlags struct {

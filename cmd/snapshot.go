@@ -14,10 +14,10 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/dump"
-	"github.com/berth-scheduler/berth/internal/kinds"
-	"github.com/berth-scheduler/berth/internal/progress"
-	"github.com/berth-scheduler/berth/internal/redact"
+	"github.com/berth-scheduler/berth/internal/cli/progress"
+	"github.com/berth-scheduler/berth/internal/input/dump"
+	"github.com/berth-scheduler/berth/internal/input/redact"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
 func newSnapshot(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {

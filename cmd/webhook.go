@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/rights"
-	"github.com/berth-scheduler/berth/internal/webhook"
+	"github.com/berth-scheduler/berth/internal/kube/rights"
+	"github.com/berth-scheduler/berth/internal/scheduler/webhook"
 )
 
 // webhookFlags set up the admission webhook by which berth shares nodes with other schedulers.

@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // A bind tells the gate a pod's node ahead of the watch. The pod's hold then

@@ -10,7 +10,7 @@ import (
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // callTimeout bounds the API calls of one bind.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/condition"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
 )
 
 // A gate closes the race between one pod's placement and the next pod's filter.

@@ -17,7 +17,7 @@ import (
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth-scheduler/berth/extender"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func whole(p PodBuilder, nodes ...NodeBuilder) extenderv1.ExtenderArgs {

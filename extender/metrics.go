@@ -3,7 +3,7 @@ package extender
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/berth-scheduler/berth/internal/metrics"
+	"github.com/berth-scheduler/berth/internal/kube/metrics"
 )
 
 type handlerMetrics struct {

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/condition"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
 )
 
 // observe ends a pod's hold once the watch shows what became of its attempt.

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/limits"
+	"github.com/berth-scheduler/berth/internal/kube/limits"
 )
 
 // A wireOffer is a request to filter or to prioritize. It is not modified once read.

@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/metrics"
+	"github.com/berth-scheduler/berth/internal/kube/metrics"
 )
 
 // relaxing remembers what filter found of the predicates that have a relaxAfter.

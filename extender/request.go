@@ -13,7 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-scheduler/berth/internal/limits"
+	"github.com/berth-scheduler/berth/internal/kube/limits"
 )
 
 // The limits of a request.

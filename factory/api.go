@@ -15,10 +15,10 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
-	"github.com/berth-scheduler/berth/internal/binding"
-	"github.com/berth-scheduler/berth/internal/devices"
-	"github.com/berth-scheduler/berth/internal/events"
-	"github.com/berth-scheduler/berth/internal/volumes"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // api is the [scheduler.API] of a real server.

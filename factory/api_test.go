@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func TestAVolumeWhoseWriteWasInDoubtIsReadAgain(t *testing.T) {

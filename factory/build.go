@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/celrule"
-	"github.com/berth-scheduler/berth/internal/nearest"
+	"github.com/berth-scheduler/berth/internal/config/nearest"
+	"github.com/berth-scheduler/berth/internal/rules/celrule"
 	"github.com/berth-scheduler/berth/policy"
 )
 

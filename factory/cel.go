@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/berth-scheduler/berth/internal/celrule"
+	"github.com/berth-scheduler/berth/internal/rules/celrule"
 	"github.com/berth-scheduler/berth/policy"
 )
 

@@ -16,8 +16,8 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-scheduler/berth/factory"
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 // deafTo keeps the watches whose path and query have some text from ever delivering.

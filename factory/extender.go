@@ -10,8 +10,8 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
-	"github.com/berth-scheduler/berth/internal/events"
-	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
 	"github.com/berth-scheduler/berth/policy"
 )
 

@@ -17,9 +17,9 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/binding"
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 func TestAnExtenderHasOnlyTheRulesListed(t *testing.T) {

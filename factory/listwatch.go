@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
 	"github.com/berth-scheduler/berth/listers"
 )
 

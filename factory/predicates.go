@@ -9,9 +9,9 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	"github.com/berth-scheduler/berth/internal/daemon"
-	"github.com/berth-scheduler/berth/internal/devices"
-	"github.com/berth-scheduler/berth/internal/volumes"
+	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
 	"github.com/berth-scheduler/berth/policy"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/listwatch"
-	"github.com/berth-scheduler/berth/internal/served"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/served"
 )
 
 // absentRetry is how often a kind that the server lacks is asked for again.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/served"
+	"github.com/berth-scheduler/berth/internal/kube/served"
 )
 
 // followRelease keeps the cluster told of the server's version. Not knowing it stops nothing.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
-	. "github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/testcluster"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 func reloadWaitsForItsWatches(t *testing.T, c *testcluster.Cluster) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/scheduler"
-	"github.com/berth-scheduler/berth/internal/shadow"
+	"github.com/berth-scheduler/berth/internal/scheduler/shadow"
 )
 
 // A Scheduler binds the pods that ask for it by name. A [ConfigFactory] creates one.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
 )
 
 type selector = metav1.LabelSelector

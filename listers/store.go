@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
 )
 
 type storeKey struct {

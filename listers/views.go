@@ -8,8 +8,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/condition"
-	"github.com/berth-scheduler/berth/internal/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
 )
 
 // Nodes has them all.

@@ -3,7 +3,7 @@ package policy
 import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/config/document"
 )
 
 // A Fault is one thing wrong with a Policy. It is an error, with these fields:

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/berth-scheduler/berth/internal/document"
+	"github.com/berth-scheduler/berth/internal/config/document"
 )
 
 // MaxSize is the size in bytes of the largest Policy, which is also the most

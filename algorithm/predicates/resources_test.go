@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func TestRequestsMustFitWhatIsFree(t *testing.T) {

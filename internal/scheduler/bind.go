@@ -6,7 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {

@@ -10,8 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 const noCPU = "Unschedulable: 0/1 nodes are available: 1 Insufficient cpu."

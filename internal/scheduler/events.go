@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/events"
+	"github.com/berth-scheduler/berth/internal/kube/events"
 )
 
 func (s *Scheduler) recordFailure(id algorithm.PodID, note string) {

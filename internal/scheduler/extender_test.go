@@ -10,7 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 // A doorman is an extender that takes 10 ms to refuse every pod but "guest", until it is told to open.

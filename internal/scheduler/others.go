@@ -14,9 +14,9 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	"github.com/berth-scheduler/berth/internal/binding"
-	"github.com/berth-scheduler/berth/internal/devices"
-	"github.com/berth-scheduler/berth/internal/volumes"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // Other schedulers do not see the room that this one has promised until its Bindings are

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/condition"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func TestQueueOrderIsPriorityThenNewThenArrival(t *testing.T) {

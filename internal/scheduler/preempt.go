@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // With this many preemptions still writing, the loop waits for one to end before it goes

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
-	"github.com/berth-scheduler/berth/internal/devices"
-	"github.com/berth-scheduler/berth/internal/volumes"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/binding"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // confirmationWait is how long the watch gets to confirm a binding before the pod is read.

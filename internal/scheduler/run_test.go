@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	. "github.com/berth-scheduler/berth/internal/fixture"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 func TestStoppingLetsBindsFinishAndSaysIfAnyIsInDoubt(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/events"
+	"github.com/berth-scheduler/berth/internal/kube/events"
 )
 
 // API is what the loop asks of the API server. Errors are client-go's.

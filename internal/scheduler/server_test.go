@@ -22,11 +22,11 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	"github.com/berth-scheduler/berth/internal/condition"
-	"github.com/berth-scheduler/berth/internal/devices"
-	"github.com/berth-scheduler/berth/internal/events"
-	"github.com/berth-scheduler/berth/internal/fixture"
-	"github.com/berth-scheduler/berth/internal/volumes"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
 var (

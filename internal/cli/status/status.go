@@ -1,0 +1,124 @@
+// Package status sums up a cluster from its listers. Start at [Of].
+package status
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/cli/subject"
+	"github.com/berth-scheduler/berth/internal/cli/usage"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/listers"
+)
+
+// Of counts only the pods in scope, though all count towards what is requested. With a label, it takes the nodes by its values too.
+func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, label string) (*report.Status, error) {
+	var failure error
+	list := func(l listers.Lister[*v1.Pod]) []*v1.Pod {
+		pods, err := l.List(ctx, nil)
+		failure = cmp.Or(failure, err)
+		return pods
+	}
+	inScope := func(pods []*v1.Pod) []*v1.Pod {
+		return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return !scope.Admits(pod) })
+	}
+	pods, finished := list(registry.Pods()), inScope(list(registry.FinishedPods()))
+	nodes, err := registry.Nodes().List(ctx, nil) // after the pods, or one on a new node would seem an orphan
+	if err = cmp.Or(failure, err); err != nil {
+		return nil, err
+	}
+	s, cluster := &report.Status{By: label}, algorithm.NewCluster(clock.RealClock{})
+	for _, node := range nodes {
+		cluster.Set(node)
+	}
+	for _, pod := range pods {
+		cluster.Set(pod)
+	}
+	s.Group = groups(cluster, nodes, func(*v1.Node) string { return "" })[0]
+	if label != "" {
+		s.Groups = groups(cluster, nodes, func(n *v1.Node) string { return n.Labels[label] })
+	}
+
+	schedulers, p := sets.New[string](), &s.Pods
+	pods = inScope(pods)
+	for _, pod := range slices.Concat(pods, finished) {
+		switch schedulers.Insert(schedulerOf(pod)); {
+		case pod.Spec.NodeName != "" && !cluster.HasNode(pod.Spec.NodeName):
+			p.Orphaned++
+		case algorithm.Finished(pod):
+			p.Finished++
+		case pod.Spec.NodeName != "":
+			p.Scheduled++
+		case len(pod.Spec.SchedulingGates) > 0 && pod.DeletionTimestamp == nil:
+			p.Gated++
+		}
+	}
+	p.Unschedulable, p.ByCause = tally(inScope(list(registry.UnschedulablePods())), causeFinder())
+	p.Unprocessed, p.ByScheduler = tally(inScope(list(registry.UnprocessedPods(sets.List(schedulers)...))), func(pod *v1.Pod) []string { return []string{schedulerOf(pod)} })
+	p.Other = max(0, len(pods)+len(finished)-p.Orphaned-p.Finished-p.Scheduled-p.Gated-p.Unschedulable-p.Unprocessed)
+	return s, failure
+}
+
+func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }
+
+// groups returns at least one.
+func groups(cluster *algorithm.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) string) (groups []report.Group) {
+	ledgers, counts := usage.Measure(cluster, func(n *v1.Node) (string, bool) { return valueOf(n), true }), map[string]report.NodeCounts{}
+	for _, n := range nodes {
+		c := counts[valueOf(n)]
+		switch c.Total++; {
+		case !condition.Healthy(n):
+			c.NotReady++
+		case n.Spec.Unschedulable:
+			c.Cordoned++
+		default:
+			c.Ready++
+		}
+		counts[valueOf(n)] = c
+	}
+	if len(nodes) == 0 {
+		counts[""] = report.NodeCounts{}
+	}
+	resources := usage.Notable(usage.Total(ledgers))
+	for _, value := range slices.Sorted(maps.Keys(counts)) {
+		g := report.Group{Value: value, Nodes: counts[value]}
+		for _, name := range resources {
+			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: report.NewShare(name, ledgers[value][name])})
+		}
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+func tally(pods []*v1.Pod, keysOf func(*v1.Pod) []string) (total int, byKey map[string]int) {
+	byKey = map[string]int{}
+	for _, pod := range pods {
+		for key := range sets.New(keysOf(pod)...) {
+			byKey[key]++
+		}
+	}
+	return len(pods), byKey
+}
+
+// causeFinder takes the reasons out of a scheduler's message, without their counts of nodes.
+func causeFinder() func(*v1.Pod) []string {
+	frame := regexp.MustCompile(`(?s)^0/\d+ nodes are available: (.*?)\.?(?: (?:preemption:|no new claims|still not schedulable|not found$).*)?$`)
+	count := regexp.MustCompile(`(?:^|, )\d+ `)
+	return func(pod *v1.Pod) []string {
+		message := cmp.Or(strings.TrimSpace(condition.Unscheduled(pod).Message), "no message")
+		if match := frame.FindStringSubmatch(message); match != nil {
+			return slices.DeleteFunc(count.Split(match[1], -1), func(cause string) bool { return cause == "" })
+		}
+		return []string{message}
+	}
+}

@@ -1,0 +1,189 @@
+package schedconfig
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+// A Conversion is the nearest that kube-scheduler can come to a Policy.
+type Conversion struct {
+	// Losses say what has no counterpart, or only a near one.
+	Losses []string
+
+	filters   []string         // the plugins that filter
+	weights   map[string]int64 // of those that score
+	extenders []configv1.Extender
+
+	strategy   *configv1.ScoringStrategy
+	strategist string // the priority that it stands for
+	required   []v1.NodeSelectorRequirement
+	preferred  []v1.PreferredSchedulingTerm
+	hardWeight int64
+}
+
+// Convert takes a Policy, and the profile that was built from it.
+func Convert(p *policy.Policy, profile *algorithm.Profile) *Conversion {
+	c := &Conversion{weights: map[string]int64{}, hardWeight: 1}
+	defaults := defaultRules()
+	for _, predicate := range profile.Predicates {
+		c.addPredicate(predicate, defaults)
+	}
+	for _, priority := range profile.Priorities {
+		c.addPriority(priority, defaults)
+	}
+	if p.AlwaysCheckAllPredicates {
+		c.lose("alwaysCheckAllPredicates has no counterpart; it changes only the messages")
+	}
+	for _, e := range p.Extenders {
+		// enableHTTPS is left out: all that it does in kube-scheduler is to turn off the check of a certificate.
+		converted := configv1.Extender{
+			URLPrefix: e.URLPrefix, FilterVerb: e.FilterVerb, PrioritizeVerb: e.PrioritizeVerb, PreemptVerb: e.PreemptVerb, BindVerb: e.BindVerb,
+			Weight: e.Weight, TLSConfig: (*configv1.ExtenderTLSConfig)(e.TLSConfig), HTTPTimeout: metav1.Duration{Duration: e.HTTPTimeout},
+			NodeCacheCapable: e.NodeCacheCapable, Ignorable: e.Ignorable,
+		}
+		for _, resource := range e.ManagedResources {
+			// kube-scheduler does not start if it is to ignore a resource and has no such check.
+			resource.IgnoredByScheduler = resource.IgnoredByScheduler && slices.Contains(c.filters, nodeResourcesFit)
+			converted.ManagedResources = append(converted.ManagedResources, configv1.ExtenderManagedResource(resource))
+		}
+		c.extenders = append(c.extenders, converted)
+	}
+	return c
+}
+
+func (c *Conversion) lose(format string, args ...any) {
+	c.Losses = append(c.Losses, fmt.Sprintf(format, args...))
+}
+
+const noCounterpart = "%q has no counterpart; berth extender can serve it to kube-scheduler"
+
+func (c *Conversion) addPredicate(p algorithm.NamedPredicate, defaults rules) {
+	switch rule := p.Predicate.(type) {
+	case predicates.Gates, predicates.NamedNodes, predicates.Features: // kube-scheduler needs no telling
+	case predicates.NodeCondition, predicates.MemoryPressure, predicates.DiskPressure, predicates.PIDPressure:
+		c.lose("%q has no counterpart; nodes in that state are tainted instead, which pods can tolerate", p.Name)
+	case volumes.ClassicLimit:
+		c.filters = append(c.filters, nodeVolumeLimits)
+		c.lose("%q has no counterpart; NodeVolumeLimits applies the limit of the disks' CSI driver instead", p.Name)
+	case predicates.LabelsPresence:
+		if p.RelaxAfter > 0 || !areLabelKeys(rule.Labels...) {
+			c.lose(noCounterpart, p.Name)
+			return
+		}
+		for _, label := range rule.Labels {
+			c.required = append(c.required, presence(label, rule.Presence))
+		}
+		if !slices.Contains(c.filters, nodeAffinity) && rule.Labels != nil {
+			c.filters = append(c.filters, nodeAffinity)
+			c.lose("%q needs NodeAffinity, which also enforces the node selectors that the Policy leaves out", p.Name)
+		}
+	default:
+		for plugin, filters := range defaults.filters {
+			if reflect.TypeOf(filters[0]) == reflect.TypeOf(rule) {
+				c.filters = append(c.filters, plugin)
+				return
+			}
+		}
+		c.lose(noCounterpart, p.Name)
+	}
+}
+
+func areLabelKeys(keys ...string) bool {
+	return !slices.ContainsFunc(keys, func(key string) bool { return validation.IsQualifiedName(key) != nil })
+}
+
+func presence(label string, present bool) v1.NodeSelectorRequirement {
+	if present {
+		return v1.NodeSelectorRequirement{Key: label, Operator: v1.NodeSelectorOpExists}
+	}
+	return v1.NodeSelectorRequirement{Key: label, Operator: v1.NodeSelectorOpDoesNotExist}
+}
+
+func (c *Conversion) addPriority(p algorithm.WeightedPriority, defaults rules) {
+	switch rule := p.Priority.(type) {
+	case priorities.Equal: // which ranks nothing
+	case priorities.LeastRequested:
+		c.setStrategy(p, configv1.ScoringStrategy{Type: configv1.LeastAllocated})
+	case priorities.MostRequested:
+		c.setStrategy(p, configv1.ScoringStrategy{Type: configv1.MostAllocated})
+	case priorities.CapacityRatio:
+		c.setStrategy(p, c.ratio(p.Name, rule))
+	case priorities.PodAffinity:
+		c.weights[interPodAffinity], c.hardWeight = p.Weight, rule.HardWeight
+	case priorities.SelectorSpread:
+		c.weights[podTopologySpread] = cmp.Or(c.weights[podTopologySpread], p.Weight)
+		c.lose("%q has only a near counterpart: PodTopologySpread, with its default constraints", p.Name)
+	case priorities.LabelPreferences:
+		for _, preference := range rule {
+			if !areLabelKeys(preference.Label) {
+				c.lose(noCounterpart, p.Name)
+				return
+			}
+			term := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{presence(preference.Label, preference.Presence)}}
+			c.preferred = append(c.preferred, v1.PreferredSchedulingTerm{Weight: int32(min(p.Weight/int64(len(rule)), 100)), Preference: term})
+		}
+		c.weights[nodeAffinity] += p.Weight
+		c.lose("%q has only a near counterpart: an addedAffinity, which shares one score with the pod's own preferences", p.Name)
+	case priorities.PreferredNodes:
+		c.weights[nodeAffinity] += p.Weight
+	case priorities.AvoidPods:
+		c.lose("%q has no counterpart; give such nodes a PreferNoSchedule taint instead", p.Name)
+	default:
+		for plugin, scorer := range defaults.scorers {
+			if reflect.TypeOf(scorer) == reflect.TypeOf(rule) {
+				c.weights[plugin] = p.Weight
+				return
+			}
+		}
+		c.lose(noCounterpart, p.Name)
+	}
+}
+
+// setStrategy keeps the weightiest, since a profile has only one.
+func (c *Conversion) setStrategy(p algorithm.WeightedPriority, strategy configv1.ScoringStrategy) {
+	loser := p.Name
+	if p.Weight > c.weights[nodeResourcesFit] {
+		loser, c.strategist = c.strategist, p.Name
+		c.weights[nodeResourcesFit], c.strategy = p.Weight, &strategy
+	}
+	if loser != "" {
+		c.lose("%q is left out, since NodeResourcesFit has only one scoringStrategy", loser)
+	}
+}
+
+func (c *Conversion) ratio(name string, rule priorities.CapacityRatio) configv1.ScoringStrategy {
+	strategy := configv1.ScoringStrategy{Type: configv1.RequestedToCapacityRatio, RequestedToCapacityRatio: &configv1.RequestedToCapacityRatioParam{}}
+	for _, point := range rule.Shape {
+		strategy.RequestedToCapacityRatio.Shape = append(strategy.RequestedToCapacityRatio.Shape,
+			configv1.UtilizationShapePoint{Utilization: int32(point.Utilization), Score: int32(point.Score / pointsPerStep)})
+	}
+	heaviest := int64(maxResourceWeight)
+	for _, r := range rule.Resources {
+		heaviest = max(heaviest, r.Weight)
+	}
+	if heaviest > maxResourceWeight {
+		c.lose("the weights of the resources in %q are scaled down to %d at most", name, maxResourceWeight)
+	}
+	for _, r := range rule.Resources {
+		strategy.Resources = append(strategy.Resources, configv1.ResourceSpec{Name: string(r.Name), Weight: max(1, r.Weight*maxResourceWeight/heaviest)})
+	}
+	return strategy
+}
+
+func (c *Conversion) weightOf(plugin string) int32 {
+	return int32(min(c.weights[plugin], math.MaxInt32))
+}

@@ -1,0 +1,94 @@
+package schedconfig
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/volumes"
+)
+
+// rules are what the plugins of one profile come to, by name.
+type rules struct {
+	filters    map[string][]algorithm.Predicate
+	scorers    map[string]algorithm.Priority
+	preemption algorithm.PreemptionSettings
+}
+
+func defaultRules() rules {
+	return rules{
+		filters: map[string][]algorithm.Predicate{
+			nodeUnschedulable:  {predicates.Cordon{}},
+			nodeName:           {predicates.HostName{}},
+			taintToleration:    {predicates.Taints{}},
+			nodeAffinity:       {predicates.NodeAffinity{}},
+			nodePorts:          {predicates.HostPorts{}},
+			nodeResourcesFit:   {predicates.Resources{}},
+			volumeRestrictions: {volumes.Conflicts{}},
+			nodeVolumeLimits:   {volumes.AttachLimits{}},
+			volumeBinding:      {volumes.Binding{}},
+			volumeZone:         {volumes.Zones{}},
+			podTopologySpread:  {predicates.TopologySpread{}},
+			interPodAffinity:   {predicates.PodAffinity{}},
+			dynamicResources:   {devices.NewClaims()},
+			ebsLimits:          {volumes.NewClassicLimit(volumes.EBS)},
+			gcePDLimits:        {volumes.NewClassicLimit(volumes.GCEPD)},
+			azureDiskLimits:    {volumes.NewClassicLimit(volumes.AzureDisk)},
+			cinderLimits:       {volumes.NewClassicLimit(volumes.Cinder)},
+		},
+		scorers: map[string]algorithm.Priority{
+			taintToleration:    priorities.SoftTaints{},
+			nodeAffinity:       priorities.PreferredNodes{},
+			nodeResourcesFit:   priorities.LeastRequested{},
+			podTopologySpread:  priorities.TopologySpread{},
+			interPodAffinity:   priorities.PodAffinity{HardWeight: 1},
+			balancedAllocation: priorities.Balanced{},
+			imageLocality:      priorities.ImageLocality{},
+			dynamicResources:   devices.NewChoices(),
+			volumeBinding:      volumes.SpareCapacity{},
+		},
+	}
+}
+
+func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfile) *algorithm.Profile {
+	running := c.readPlugins(path.Child("plugins"), cmp.Or(given.Plugins, &configv1.Plugins{}))
+	r := c.readArguments(path.Child("pluginConfig"), given.PluginConfig)
+
+	if !running[postFilter].has(dynamicResources) {
+		claims := devices.NewClaims()
+		claims.KeepAllocations = true
+		r.filters[dynamicResources] = []algorithm.Predicate{claims}
+	}
+	if !running[filter].has(dynamicResources) {
+		resources := r.filters[nodeResourcesFit][0].(predicates.Resources)
+		resources.PluginsOnly = true
+		r.filters[nodeResourcesFit][0] = resources
+	}
+	profile := &algorithm.Profile{ReplicasAlike: true, Preemption: r.preemption}
+	profile.Preemption.Disabled = !running[postFilter].has(defaultPreemption)
+	add := func(name string, rules ...algorithm.Predicate) {
+		for _, rule := range rules {
+			profile.Predicates = append(profile.Predicates, algorithm.NamedPredicate{Name: name, Predicate: rule})
+		}
+	}
+	add(schedulingGates, predicates.Gates{})
+	if running[preFilter].has(nodeAffinity) {
+		add(nodeAffinity, predicates.NamedNodes{})
+	}
+	for _, p := range running[filter] {
+		add(p.Name, r.filters[p.Name]...)
+	}
+	add(declaredFeatures, predicates.Features{})
+	for _, p := range running[score] {
+		if rule := r.scorers[p.Name]; rule != nil {
+			profile.Priorities = append(profile.Priorities, algorithm.WeightedPriority{Name: p.Name, Weight: int64(max(1, ptr.Deref(p.Weight, 0))), Priority: rule})
+		}
+	}
+	return profile
+}

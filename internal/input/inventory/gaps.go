@@ -1,0 +1,217 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/input/redact"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
+)
+
+// Coverage is how much of a cluster a source has given.
+type Coverage struct {
+	// Listed says that a server was asked for every kind, so that one without objects has none.
+	Listed bool `json:"-"`
+	// Release is the server's minor version, if that is known.
+	Release uint `json:"release,omitzero"`
+	// Forbidden and Unserved are kinds that the server would not list across namespaces, and does not have.
+	Forbidden []string `json:"forbidden,omitzero"`
+	Unserved  []string `json:"unserved,omitzero"`
+	// Omitted is what a snapshot has left out of its objects.
+	Omitted redact.Omitted `json:"omitted,omitzero"`
+	Gaps    []Gap          `json:"-"`
+}
+
+// A Gap is something that an answer leaves out.
+type Gap struct {
+	Text string `json:"text"`
+	// Decisive says that it could change whether a pod fits.
+	Decisive bool `json:"decisive"`
+}
+
+// Blind reports whether it is unknown what room there is.
+func (c Coverage) Blind() bool {
+	return slices.Contains(c.Forbidden, kinds.Node) || slices.Contains(c.Forbidden, kinds.Pod)
+}
+
+// Rights names the forbidden kinds that match, as a role would.
+func (c Coverage) Rights(match func(kinds.Kind) bool) (resources []string) {
+	for _, k := range kinds.All() {
+		if slices.Contains(c.Forbidden, k.Kind) && match(k) {
+			resources = append(resources, k.Resource())
+		}
+	}
+	return resources
+}
+
+// Coverage returns what was given to [Inventory.Cover].
+func (inv *Inventory) Coverage() Coverage { return inv.coverage }
+
+// Cover is called once all of a source's objects are in.
+func (inv *Inventory) Cover(c Coverage) {
+	c.Gaps = append(c.Gaps, inv.coverage.Gaps...)
+	inv.coverage = c
+	inv.claimless = Lacks[*resourcev1.ResourceClaim](inv)
+	inv.Cluster.SetRelease(cmp.Or(c.Release, inv.newestKubelet()))
+	for _, kind := range c.Unserved {
+		inv.Cluster.SetServed(algorithm.Kind(kind), false)
+	}
+	if !c.Listed {
+		inv.checkPodsAgainstNodes()
+	}
+}
+
+// newestKubelet returns the highest minor version on any node, or 0. No server is older than that.
+func (inv *Inventory) newestKubelet() (minor uint) {
+	for _, node := range List[*v1.Node](inv, "") {
+		if v, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err == nil {
+			minor = max(minor, v.Minor())
+		}
+	}
+	return minor
+}
+
+func (inv *Inventory) checkPodsAgainstNodes() {
+	unknown := sets.List(inv.hosts)
+	if unknown = slices.DeleteFunc(unknown, inv.Cluster.HasNode); len(unknown) > 0 {
+		inv.Miss("pods are bound to %d node(s) that the input lacks, such as %s", len(unknown), unknown[0])
+	}
+	// A node with a kubelet has pods, of kube-system at least.
+	if !slices.ContainsFunc(List[*v1.Node](inv, ""), func(n *v1.Node) bool { return n.Status.NodeInfo.KubeletVersion != "" }) {
+		return
+	}
+	switch namespaces := sets.List(inv.populated); {
+	case len(inv.hosts) == 0:
+		inv.Miss("the input has no running pods, so its nodes are taken to be empty; add the output of kubectl get pods -A -o json")
+	case len(namespaces) == 1 && namespaces[0] != metav1.NamespaceSystem:
+		inv.Miss("the input has pods of the namespace %s alone, so the room that others take is left out; use kubectl get -A", namespaces[0])
+	case len(slices.DeleteFunc(slices.Clone(namespaces), func(name string) bool { return name == metav1.NamespaceSystem })) <= 1:
+		inv.Doubt("the input has pods of only %s; if other namespaces have any, the room that they take is left out, so use --all-namespaces", strings.Join(namespaces, " and "))
+	}
+}
+
+// Miss records a decisive gap.
+func (inv *Inventory) Miss(format string, args ...any) {
+	inv.AddGaps(Gap{fmt.Sprintf(format, args...), true})
+}
+
+// Doubt records a gap that is not decisive.
+func (inv *Inventory) Doubt(format string, args ...any) {
+	inv.AddGaps(Gap{Text: fmt.Sprintf(format, args...)})
+}
+
+// AddGaps records those that are new.
+func (inv *Inventory) AddGaps(gaps ...Gap) {
+	for _, gap := range gaps {
+		if !slices.Contains(inv.coverage.Gaps, gap) {
+			inv.coverage.Gaps = append(inv.coverage.Gaps, gap)
+		}
+	}
+}
+
+// Lacks reports whether the source may have left a kind out altogether.
+func Lacks[T kinds.Object](inv *Inventory) bool {
+	var none T
+	return !inv.coverage.Listed && inv.objects[kinds.Of(none)] == nil
+}
+
+// Gaps returns what an answer about these pods leaves out.
+func (inv *Inventory) Gaps(pods []*v1.Pod) []Gap {
+	topics := sets.New(kinds.Room, kinds.Tenancy, kinds.Budgets, kinds.Workloads, kinds.Spreading) // that bear on the pods
+	lacking := map[string]Gap{}
+	for _, pod := range pods {
+		if kinds.HandWritten(pod) {
+			topics.Insert(kinds.Admission)
+		}
+		inv.follow(pod, func(topic kinds.Topic, plural string, lacks bool) {
+			if topics.Insert(topic); lacks {
+				lacking[plural] = Gap{fmt.Sprintf("the input has no %s, which %s depends on, so the answer leaves out %s", plural, algorithm.IDOf(pod), topic), topic != kinds.Spreading}
+			}
+		})
+	}
+	gaps := slices.Clone(inv.coverage.Gaps)
+	for _, plural := range slices.Sorted(maps.Keys(lacking)) {
+		gaps = append(gaps, lacking[plural])
+	}
+	for _, topic := range sets.List(topics) {
+		if rights := inv.coverage.Rights(func(k kinds.Kind) bool { return k.Topic == topic }); rights != nil {
+			gaps = append(gaps, Gap{fmt.Sprintf("listing %s across the cluster is forbidden, so the answer leaves out %s", strings.Join(rights, ", "), topic), true})
+		}
+	}
+	return gaps
+}
+
+// follow reports each kind that the pod's placement depends on, and whether the input lacks it.
+func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural string, lacks bool)) {
+	for _, vol := range pod.Spec.Volumes {
+		name := pod.Name + "-" + vol.Name
+		if vol.PersistentVolumeClaim != nil {
+			name = vol.PersistentVolumeClaim.ClaimName
+		} else if vol.Ephemeral == nil {
+			continue
+		}
+		switch claim := Get[*v1.PersistentVolumeClaim](inv, pod.Namespace, name); {
+		case claim == nil:
+			needs(kinds.Storage, "persistentvolumeclaims", Lacks[*v1.PersistentVolumeClaim](inv))
+		case claim.Spec.VolumeName != "":
+			needs(kinds.Storage, "persistentvolumes", Lacks[*v1.PersistentVolume](inv))
+		default:
+			classless := claim.Spec.StorageClassName != nil && volume.GetPersistentVolumeClaimClass(claim) == ""
+			needs(kinds.Storage, "storageclasses", !classless && Lacks[*storagev1.StorageClass](inv))
+		}
+	}
+	if len(pod.Spec.ResourceClaims) > 0 {
+		needs(kinds.Devices, "resourceclaims", Lacks[*resourcev1.ResourceClaim](inv))
+		unmade := pod.Status.ResourceClaimStatuses == nil && slices.ContainsFunc(pod.Spec.ResourceClaims, func(c v1.PodResourceClaim) bool { return c.ResourceClaimName == nil })
+		needs(kinds.Devices, "resourceclaimtemplates", unmade && Lacks[*resourcev1.ResourceClaimTemplate](inv))
+		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
+		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
+	}
+	if requested := devices.RequestsExtended(pod); requested && inv.needsDeviceClass(pod) {
+		needs(kinds.Devices, "resourceclaims", inv.claimless)
+		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
+	} else if requested && !Lacks[*resourcev1.ResourceSlice](inv) {
+		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
+	}
+	if a := pod.Spec.Affinity; a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) && Lacks[*v1.Namespace](inv) {
+		needs(kinds.Tenancy, "namespaces", slices.ContainsFunc(algorithm.NewPod(pod).Terms, selectsNamespacesByLabel))
+	}
+	if owner := OwnerOf(pod); !kinds.HandWritten(pod) && slices.Contains([]string{kinds.ReplicaSet, kinds.StatefulSet, kinds.ReplicationController}, owner.Kind) {
+		needs(kinds.Spreading, strings.ToLower(owner.Kind)+"s", !inv.coverage.Listed && inv.objects[owner.Kind] == nil)
+	}
+}
+
+// needsDeviceClass reports whether a DeviceClass provides some extended resource that the pod requests.
+func (inv *Inventory) needsDeviceClass(pod *v1.Pod) (needs bool) {
+	inv.Cluster.Look(func(v *algorithm.View) {
+		needs = slices.ContainsFunc(algorithm.NewPod(pod).Requests, func(r algorithm.Request) bool { return v.DeviceClassFor(r.Name) != nil })
+	})
+	return needs
+}
+
+// selectsNamespacesByLabel overlooks the label that has a namespace's name, which needs no object.
+func selectsNamespacesByLabel(term algorithm.Term) bool {
+	if term.Pods.NamespaceLabels == nil {
+		return false
+	}
+	requirements, _ := term.Pods.NamespaceLabels.Requirements()
+	for _, r := range requirements {
+		if r.Key() != v1.LabelMetadataName {
+			return true
+		}
+	}
+	return false
+}

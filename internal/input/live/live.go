@@ -1,0 +1,117 @@
+// Package live reads a cluster from its API server, once and with nothing but GET.
+// Start at [Source.Read].
+package live
+
+import (
+	"context"
+	"fmt"
+	"path"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/kube/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube/served"
+)
+
+// A Source is an API server, as one user sees it.
+type Source struct {
+	client kubernetes.Interface
+	home   string
+}
+
+// New takes the namespace to fall back on for a kind that the user may not list across all.
+func New(config *rest.Config, home string) (*Source, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // there is one request at a time
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot set up a client: %w", err)
+	}
+	return &Source{client, home}, nil
+}
+
+// Read passes each object of every kind to sink, a page at a time.
+func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.Coverage, error) {
+	coverage := inventory.Coverage{Listed: true}
+	for _, kind := range kinds.All() {
+		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
+		// Rights are checked first, so a kind that is not there can be forbidden too.
+		unserved := kind.Group != "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && served.Lacks(ctx, s.client, kind.Plural, kind.APIVersions()...))
+		if apierrors.IsForbidden(err) && !unserved {
+			if coverage.Forbidden = append(coverage.Forbidden, kind.Kind); kind.Namespaced {
+				err = s.list(ctx, kind, s.home, sink)
+			}
+		}
+		switch {
+		case unserved:
+			coverage.Unserved = append(coverage.Unserved, kind.Kind)
+		case apierrors.IsForbidden(err) && kind.Kind != kinds.Pod:
+		case apierrors.IsForbidden(err):
+			return coverage, fmt.Errorf("cannot list pods; name a namespace that you may read with -n: %w", err)
+		case err != nil:
+			return coverage, fmt.Errorf("cannot list %s: %w", kind.Resource(), err)
+		}
+	}
+	coverage.Release = served.Release(ctx, s.client)
+	return coverage, nil
+}
+
+// maxRestarts is how often a list is started again after its continue token has expired.
+const maxRestarts = 3
+
+// list passes on each object once, even if it has to start again.
+func (s *Source) list(ctx context.Context, kind kinds.Kind, namespace string, sink func(kinds.Object)) error {
+	pages := pager.New(s.pagesOf(kind, namespace))
+	pages.PageBufferSize = 1
+	seen := sets.New[cache.ObjectName]()
+	for restarts := 0; ; restarts++ {
+		err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+			obj := item.(kinds.Object)
+			if name := cache.MetaObjectToName(obj); !seen.Has(name) {
+				seen.Insert(name)
+				obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+				sink(obj)
+			}
+			return nil
+		})
+		if !apierrors.IsResourceExpired(err) || restarts == maxRestarts {
+			return err
+		}
+	}
+}
+
+func (s *Source) pagesOf(kind kinds.Kind, namespace string) pager.ListPageFunc {
+	if kind.Kind == string(algorithm.DeviceTaintRules) {
+		return listwatch.DeviceTaintRules(s.client).ListWithContext
+	}
+	prefix := path.Join("/apis", kind.Group, kind.Version)
+	if kind.Group == "" {
+		prefix = path.Join("/api", kind.Version)
+	}
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return s.client.CoreV1().RESTClient().Get().AbsPath(prefix).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Plural).
+			VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Get()
+	}
+}
+
+// Events returns a pod's.
+func (s *Source) Events(ctx context.Context, pod *v1.Pod) ([]v1.Event, error) {
+	list, err := s.client.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(pod.UID)})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list events: %w", err)
+	}
+	return list.Items, nil
+}

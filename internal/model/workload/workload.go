@@ -1,0 +1,140 @@
+// Package workload knows how controllers relate to their pods: which they have, how
+// many they want, and what a new one looks like. Start at [Members] and [NewMaker].
+package workload
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+)
+
+// Name is such as "Deployment shop/web".
+func Name(obj kinds.Object) string {
+	return kinds.Of(obj) + " " + obj.GetNamespace() + "/" + obj.GetName()
+}
+
+// Members returns a workload's pods, finished ones too. Those that have no controller,
+// and that its selector matches, are among them, since it would adopt them.
+func Members(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
+	self, selector := inventory.Owner{Kind: kinds.Of(obj), Name: obj.GetName()}, selectorOf(obj)
+	between := map[string]string{kinds.Deployment: kinds.ReplicaSet, kinds.CronJob: kinds.Job}[self.Kind]
+	return inv.Pods(obj.GetNamespace(), func(p *inventory.Pod) bool {
+		switch p.Owner.Kind {
+		case "":
+			return selector.Matches(labels.Set(p.Labels))
+		case between:
+			if owner := inv.Object(between, p.Namespace, p.Owner.Name); owner != nil && inventory.OwnerOf(owner).Kind != "" {
+				return inventory.OwnerOf(owner) == self
+			}
+			return stem(p.Owner.Name) == self.Name && (self.Kind == kinds.CronJob || selector.Matches(labels.Set(p.Labels)))
+		}
+		return p.Owner == self
+	})
+}
+
+// Active returns the members that count as replicas.
+func Active(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
+	return slices.DeleteFunc(Members(inv, obj), func(p *inventory.Pod) bool { return !p.Active() })
+}
+
+// stem takes the hash from a ReplicaSet's name, or the time from a Job's.
+func stem(name string) string { return name[:max(0, strings.LastIndexByte(name, '-'))] }
+
+// Of names a pod's workload as [Name] does, or returns "".
+func Of(p *inventory.Pod) string {
+	switch owner := p.Owner; {
+	case owner.Kind == "":
+		return ""
+	case owner.Kind == kinds.ReplicaSet && p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "":
+		return kinds.Deployment + " " + p.Namespace + "/" + cmp.Or(stem(owner.Name), owner.Name)
+	}
+	return p.Owner.Kind + " " + p.Namespace + "/" + p.Owner.Name
+}
+
+// selectorOf matches nothing in place of a selector that no server would accept.
+func selectorOf(obj kinds.Object) labels.Selector {
+	var stated *metav1.LabelSelector
+	switch obj := obj.(type) {
+	case *appsv1.Deployment:
+		stated = obj.Spec.Selector
+	case *appsv1.ReplicaSet:
+		stated = obj.Spec.Selector
+	case *appsv1.StatefulSet:
+		stated = obj.Spec.Selector
+	case *appsv1.DaemonSet:
+		stated = obj.Spec.Selector
+	case *batchv1.Job:
+		stated = obj.Spec.Selector
+	case *v1.ReplicationController:
+		stated = &metav1.LabelSelector{MatchLabels: obj.Spec.Selector}
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(stated); err == nil && !selector.Empty() {
+		return selector
+	}
+	return labels.Nothing()
+}
+
+// Replicas returns how many pods should run at once: for a CronJob, in one run. It is not for DaemonSets.
+func Replicas(obj kinds.Object) int {
+	replicas := ptr.Deref(*kinds.ReplicasOf(obj), 1)
+	switch obj := obj.(type) {
+	case *batchv1.Job:
+		if ptr.Deref(obj.Spec.Suspend, false) || slices.ContainsFunc(obj.Status.Conditions, endsJob) {
+			return 0
+		} else if obj.Spec.Completions != nil {
+			replicas = min(replicas, max(0, *obj.Spec.Completions-obj.Status.Succeeded))
+		}
+	case *batchv1.CronJob:
+		if ptr.Deref(obj.Spec.Suspend, false) {
+			return 0
+		}
+		return Replicas(&batchv1.Job{Spec: obj.Spec.JobTemplate.Spec})
+	}
+	return int(replicas)
+}
+
+func endsJob(c batchv1.JobCondition) bool {
+	return c.Status == v1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
+}
+
+// Available takes a bound pod that says nothing of its readiness to be ready.
+func Available(pod *v1.Pod) bool {
+	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodPending &&
+		!slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue })
+}
+
+// Hindrance says why a workload is not creating the pods that it might be expected to, or returns "".
+func Hindrance(obj kinds.Object) string {
+	const failure = "ReplicaFailure"
+	var refusal string
+	switch obj := obj.(type) {
+	case *appsv1.Deployment:
+		if i := slices.IndexFunc(obj.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == failure }); i >= 0 {
+			refusal = obj.Status.Conditions[i].Message
+		}
+	case *appsv1.ReplicaSet:
+		if i := slices.IndexFunc(obj.Status.Conditions, func(c appsv1.ReplicaSetCondition) bool { return c.Type == failure }); i >= 0 {
+			refusal = obj.Status.Conditions[i].Message
+		}
+	case *v1.ReplicationController:
+		if i := slices.IndexFunc(obj.Status.Conditions, func(c v1.ReplicationControllerCondition) bool { return c.Type == failure }); i >= 0 {
+			refusal = obj.Status.Conditions[i].Message
+		}
+	}
+	if refusal != "" {
+		return Name(obj) + " cannot create pods: " + refusal
+	} else if Replicas(obj) == 0 {
+		return Name(obj) + " wants no pods: it is scaled to 0, suspended or finished."
+	}
+	return ""
+}

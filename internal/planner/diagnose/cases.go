@@ -1,0 +1,165 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/cli/subject"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/scheduler"
+)
+
+// A Case is a pod to explain.
+type Case struct {
+	Pod *v1.Pod
+	// Like are the other pods that it stands for.
+	Like []string
+
+	notes []string
+}
+
+// A Selection is what a command line asks about.
+type Selection struct {
+	Cases      []Case
+	DaemonSets []*appsv1.DaemonSet
+
+	seen map[algorithm.PodID]bool
+}
+
+// Select takes the pending pods if there are no refs. A workload, or a ref without a name,
+// stands for its pending pods or else its running ones; a workload with neither, for its next pod.
+func Select(inv *inventory.Inventory, scope subject.Scope, refs []subject.Ref) (*Selection, error) {
+	s := &Selection{seen: map[algorithm.PodID]bool{}}
+	if refs == nil {
+		s.add(slices.DeleteFunc(inv.Pending(), func(pod *v1.Pod) bool { return !scope.Admits(pod) })...)
+	}
+	for _, ref := range refs {
+		found, err := scope.Find(inv, ref)
+		if err != nil {
+			return nil, err
+		}
+		var pods []*v1.Pod
+		for _, obj := range found {
+			switch obj := obj.(type) {
+			case *v1.Pod:
+				pods = append(pods, obj)
+			case *appsv1.DaemonSet:
+				s.DaemonSets = append(s.DaemonSets, obj)
+			default:
+				s.addWorkload(inv, obj)
+			}
+		}
+		if ref.Name == "" {
+			pods = neediest(pods)
+		}
+		s.add(pods...)
+	}
+	return s, nil
+}
+
+func (s *Selection) add(pods ...*v1.Pod) {
+	for _, pod := range pods {
+		if id := algorithm.IDOf(pod); !s.seen[id] {
+			s.seen[id], s.Cases = true, append(s.Cases, Case{Pod: pod})
+		}
+	}
+}
+
+func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
+	first := len(s.Cases)
+	if pods := inventory.Objects(workload.Active(inv, obj)); len(pods) > 0 {
+		s.add(neediest(pods)...)
+	} else {
+		s.Cases = append(s.Cases, Case{Pod: workload.NewMaker(inv, obj, obj).Next(), notes: []string{workload.Name(obj) + " has no pod, so this is the one that it would create."}})
+	}
+	if hindrance := workload.Hindrance(obj); hindrance != "" && first < len(s.Cases) {
+		s.Cases[first].notes = append(s.Cases[first].notes, hindrance)
+	}
+}
+
+func neediest(pods []*v1.Pod) []*v1.Pod {
+	pods = slices.DeleteFunc(pods, algorithm.Finished)
+	if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
+		return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
+	}
+	return pods
+}
+
+// Pods returns those of the cases.
+func (s *Selection) Pods() []*v1.Pod {
+	pods := make([]*v1.Pod, len(s.Cases))
+	for i, c := range s.Cases {
+		pods[i] = c.Pod
+	}
+	return pods
+}
+
+// Group lets the first of some replicas stand for them all, provided that they fare alike.
+func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
+	type key struct {
+		likeness scheduler.Likeness
+		fate     string
+	}
+	index := map[key]int{}
+	for _, c := range cases {
+		like := *c.Pod
+		like.Spec.NodeName, like.Labels = "", maps.Clone(like.Labels)
+		for _, label := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
+			delete(like.Labels, label)
+		}
+		if isWaitingDaemon(c.Pod) {
+			like.Spec.Affinity = nil
+		}
+		k := key{scheduler.LikenessOf(&like), j.fate(ctx, c.Pod)}
+		if i, ok := index[k]; ok {
+			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
+		} else {
+			index[k], groups = len(groups), append(groups, c)
+		}
+	}
+	return groups
+}
+
+func (j Judge) fate(ctx context.Context, pod *v1.Pod) string {
+	switch c := condition.Unscheduled(pod); {
+	case pod.Spec.NodeName != "" || algorithm.Finished(pod):
+		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod))
+	case j.Inventory.Coverage().Blind() && c != nil:
+		return c.Message
+	case isWaitingDaemon(pod):
+		refusals, err := j.Inventory.Cluster.Refusals(ctx, j.ProfileOf(pod), pod, daemon.NodeOf(pod))
+		for i := range refusals {
+			refusals[i].Detail = ""
+		}
+		return fmt.Sprint(refusals, err)
+	}
+	switch placement, err := j.Inventory.Cluster.Place(ctx, withoutExtenders(j.ProfileOf(pod)), pod, j.Seed); {
+	case err != nil:
+		return err.Error()
+	case placement.Rejection != nil:
+		return placement.Rejection.Message + pod.Status.NominatedNodeName
+	}
+	return "fits"
+}
+
+func isWaitingDaemon(pod *v1.Pod) bool {
+	return pod.Spec.NodeName == "" && inventory.OwnerOf(pod).Kind == kinds.DaemonSet && daemon.NodeOf(pod) != ""
+}
+
+// withoutExtenders is for questions that are asked many times.
+func withoutExtenders(profile *algorithm.Profile) *algorithm.Profile {
+	local := *profile
+	local.Extenders = nil
+	return &local
+}

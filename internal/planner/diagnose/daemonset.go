@@ -1,0 +1,65 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/model/workload"
+)
+
+// DaemonSet tells, for each node, what the controller makes of it and whether a pod that it lacks would fit.
+func (j Judge) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (report.DaemonSet, error) {
+	inv, out := j.Inventory, report.DaemonSet{DaemonSet: ds.Namespace + "/" + ds.Name}
+	if inv.Coverage().Blind() {
+		out.Message = j.blindness()
+		return out, nil
+	}
+	set := daemon.NewSet(ds)
+	for _, step := range set.Decide(inventory.List[*v1.Node](inv, ""), inventory.Objects(workload.Members(inv, ds)), j.Now) {
+		node := report.DaemonNode{Name: step.Node, Start: step.Start, Stay: step.Stay, Why: step.Why, Create: step.Create}
+		var waiting *v1.Pod
+		for _, pod := range step.Pods {
+			node.Pods = append(node.Pods, algorithm.IDOf(pod).String())
+			switch {
+			case algorithm.Finished(pod) || pod.DeletionTimestamp != nil:
+			case pod.Spec.NodeName != "":
+				node.Running, node.Why = true, cmp.Or(node.Why, notStarted(pod))
+			case !slices.ContainsFunc(step.Delete, func(d daemon.Deletion) bool { return d.Pod == pod }):
+				waiting = pod
+			}
+		}
+		for _, d := range step.Delete {
+			node.Delete = append(node.Delete, report.Deletion{Pod: algorithm.IDOf(d.Pod).String(), Why: d.Why})
+		}
+		if node.Pending = waiting != nil; step.Create {
+			waiting = set.NewPod(step.Node)
+			admission.Admit(inv, waiting)
+		}
+		if waiting != nil {
+			refusals, err := inv.Cluster.Refusals(ctx, j.ProfileOf(waiting), waiting, step.Node)
+			if err != nil {
+				return out, fmt.Errorf("could not judge the pod of %s: %w", workload.Name(ds), err)
+			}
+			if node.Reasons = report.Reasons(refusals); refusals != nil { // any fault has just shown
+				preemption, _ := inv.Cluster.Preempt(ctx, withoutExtenders(j.ProfileOf(waiting)), waiting, &algorithm.Rejection{}, j.Seed)
+				for _, victim := range preemption.Victims {
+					node.Victims = append(node.Victims, victim.String())
+				}
+			}
+			node.Why = cmp.Or(node.Why, strings.Join(slices.DeleteFunc(j.circumstances(waiting), isEmpty), " "))
+		}
+		out.Nodes = append(out.Nodes, node)
+	}
+	return out, nil
+}

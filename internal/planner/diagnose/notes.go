@@ -1,0 +1,150 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+)
+
+// notes are the causes that lie outside the rules, and the grounds for doubting the answer.
+func (j Judge) notes(pod *v1.Pod, fits bool) []string {
+	notes := j.circumstances(pod)
+	if c := condition.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
+		notes = append(notes, "The cluster has changed, or its scheduler has other rules, for that last said: "+cmp.Or(c.Message, c.Reason))
+	}
+	if j.Doubt != nil {
+		notes = append(notes, j.Doubt(pod))
+	}
+	return slices.DeleteFunc(notes, isEmpty)
+}
+
+func isEmpty(s string) bool { return s == "" }
+
+// circumstances need nothing from outside the pod's namespace. Some may be empty.
+func (j Judge) circumstances(pod *v1.Pod) (notes []string) {
+	if pod.DeletionTimestamp != nil {
+		return []string{"It is being deleted."}
+	} else if pod.Spec.NodeName != "" {
+		return []string{notStarted(pod)}
+	}
+	for _, gate := range pod.Spec.SchedulingGates {
+		notes = append(notes, fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", gate.Name))
+	}
+	if node := pod.Status.NominatedNodeName; node != "" && condition.Unscheduled(pod) == nil {
+		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for its volumes or devices there.", node))
+	} else if node != "" {
+		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for pods there to end.", node))
+	}
+	for i, vol := range pod.Spec.Volumes {
+		if vol.PersistentVolumeClaim != nil {
+			notes = append(notes, j.unboundClaim(pod.Namespace, vol.PersistentVolumeClaim.ClaimName))
+		} else if vol.Ephemeral != nil {
+			notes = append(notes, j.unboundClaim(pod.Namespace, ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])))
+		}
+	}
+	for i := range pod.Spec.ResourceClaims {
+		if name, _, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); name == nil {
+			notes = append(notes, fmt.Sprintf("No ResourceClaim has been made yet for %s.", pod.Spec.ResourceClaims[i].Name))
+		} else if claim := inventory.Get[*resourcev1.ResourceClaim](j.Inventory, pod.Namespace, *name); claim != nil && claim.Status.Allocation == nil {
+			notes = append(notes, fmt.Sprintf("Its ResourceClaim %s has no devices yet.", *name))
+		}
+	}
+	return append(notes, j.unserved(pod))
+}
+
+func notStarted(pod *v1.Pod) string {
+	if pod.Status.Phase != v1.PodPending {
+		return ""
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := c.State.Waiting; waiting != nil && waiting.Reason != "PodInitializing" {
+			return fmt.Sprintf("It is Pending, but not for want of a node: the container %s is in %s.", c.Name, waiting.Reason)
+		}
+	}
+	return "It is Pending, but not for want of a node: the kubelet has yet to start it."
+}
+
+func (j Judge) unboundClaim(namespace, name string) string {
+	inv := j.Inventory
+	claim := inventory.Get[*v1.PersistentVolumeClaim](inv, namespace, name)
+	switch {
+	case claim == nil && (inventory.Lacks[*v1.PersistentVolumeClaim](inv) || slices.Contains(inv.Coverage().Forbidden, string(algorithm.PersistentVolumeClaims))):
+		return fmt.Sprintf("Its claim %s was not found, but may exist: not all claims could be read.", name)
+	case claim == nil:
+		return fmt.Sprintf("Its claim %s was not found.", name)
+	case claim.Annotations[volume.AnnBindCompleted] != "":
+		return ""
+	}
+	className := volume.GetPersistentVolumeClaimClass(claim)
+	why := "the StorageClass " + className + " has provided no volume"
+	switch class := inventory.Get[*storagev1.StorageClass](inv, "", className); {
+	case claim.Spec.VolumeName != "":
+		why = "it is waiting for the volume " + claim.Spec.VolumeName
+	case className == "":
+		why = "it has no StorageClass, and no volume has matched it"
+	case class == nil && slices.Contains(inv.Coverage().Forbidden, "StorageClass"):
+		why = "its StorageClass is " + className
+	case class == nil:
+		why = "its StorageClass " + className + " was not found"
+	case claim.Annotations[volume.AnnSelectedNode] != "":
+		why = fmt.Sprintf("it is waiting for %s to make a volume for %s", class.Provisioner, claim.Annotations[volume.AnnSelectedNode])
+	case ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer:
+		why = "it will be once the pod has been given a node"
+	}
+	return fmt.Sprintf("Its claim %s is not bound: %s.", name, why)
+}
+
+// unserved goes by the traces that a scheduler leaves: a condition or a nomination on this pod, or other pods bound.
+func (j Judge) unserved(pod *v1.Pod) string {
+	const promptly = time.Minute
+	name, known := pod.Spec.SchedulerName, j.Inventory.Schedulers
+	switch {
+	case condition.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil, pod.Status.NominatedNodeName != "":
+	case name != v1.DefaultSchedulerName && name != "" && !known.Has(name) && (name != "berth" || !kinds.HandWritten(pod)):
+		return fmt.Sprintf("Nothing seems to serve its schedulerName, %s: no scheduler has marked it, and no bound pod has that name.", name)
+	case !kinds.HandWritten(pod) && pod.Spec.SchedulingGates == nil && j.Now.Sub(pod.CreationTimestamp.Time) > promptly:
+		return fmt.Sprintf("No scheduler has marked it since it was created; check that %s is running.", name)
+	}
+	return ""
+}
+
+func (j Judge) blindness() string {
+	rights := j.Inventory.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room })
+	return "it takes the right to list " + strings.Join(rights, " and ") + " across the cluster"
+}
+
+// evidence is what the pod's own namespace shows.
+func (j Judge) evidence(pod *v1.Pod) (notes []string) {
+	if c := condition.Unscheduled(pod); c != nil {
+		notes = append(notes, fmt.Sprintf("Its condition is %s: %s", c.Reason, c.Message))
+	}
+	notes = slices.DeleteFunc(append(notes, j.circumstances(pod)...), isEmpty)
+	if j.Events == nil {
+		return notes
+	}
+	events, err := j.Events(pod)
+	if err != nil {
+		return append(notes, "Its events are unknown: "+err.Error())
+	}
+	const shown = 5
+	slices.SortStableFunc(events, func(a, b v1.Event) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for _, e := range events[max(0, len(events)-shown):] {
+		notes = append(notes, fmt.Sprintf("Event %s: %s", e.Reason, e.Message))
+	}
+	return notes
+}

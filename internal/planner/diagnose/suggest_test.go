@@ -1,0 +1,114 @@
+package diagnose_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+)
+
+func newJudge(objects ...Object) diagnose.Judge {
+	inv, profile := inventory.New(clock.RealClock{}, nil), Must(factory.NewRegistry().Build(nil))
+	for _, obj := range objects {
+		inv.Set(obj.Object().(kinds.Object))
+	}
+	return diagnose.Judge{Inventory: inv, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
+}
+
+func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
+	web, a := Pod("p").Labels("app=web"), Node("a").Zone("a")
+	peer := func(name string) Object { return web.Named(name).On("a") }
+	for want, tc := range map[string]struct {
+		pod     PodBuilder
+		cluster []Object
+	}{
+		"lower the cpu request from 9 to 6":                                {web.Requests("cpu=9"), []Object{a, Node("b").Has("cpu=6")}},
+		"lower the cpu request from 6 to 4":                                {web.Requests("cpu=3").Sidecar("cpu=2").Init("cpu=4"), []Object{a}},
+		"lower the example.com/gpu request from 2 to 1":                    {web.Requests("example.com/gpu=2").Limits("example.com/gpu=2"), []Object{a.Has("example.com/gpu=1")}},
+		"uncordon a; tolerate x:NoSchedule":                                {web.Spread(v1.LabelHostname, 1, v1.DoNotSchedule, "app=web"), []Object{a.Cordoned(), Node("b").Taint("x", v1.TaintEffectNoSchedule)}},
+		"uncordon a + tolerate x:NoExecute":                                {web.HostPort("", 80), []Object{a.Cordoned().Taint("x", v1.TaintEffectNoExecute)}},
+		"give a the label disk=ssd; remove disk=ssd from the nodeSelector": {web.NodeSelector("disk=ssd"), []Object{a}},
+		"remove disk=ssd from the nodeSelector":                            {web.NodeSelector("disk=ssd"), []Object{a.Labels("disk=hdd")}},
+		"do without the host port 80/TCP":                                  {web.HostPort("", 80).HostPort("", 443), []Object{a, Pod("old").HostPort("", 80).On("a")}},
+		"make the required pod anti-affinity preferred":                    {web.Avoids(Required, Term(v1.LabelHostname, "app=web")), []Object{a, peer("x")}},
+		"raise the maxSkew over topology.kubernetes.io/zone from 1 to 3": {
+			web.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app=web"), []Object{a, Node("b").Zone("b").Has("pods=0"), peer("x"), peer("y")},
+		},
+		"remove kubernetes.io/arch=arm64 from the nodeSelector": {web.NodeSelector("kubernetes.io/arch=arm64"), []Object{a}},
+		"": {web.Requests("cpu=2"), []Object{
+			a.Taint(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule), Node("b").Taint("node.cilium.io/agent-not-ready", v1.TaintEffectNoSchedule), Node("c").Has("cpu=1"),
+			Plain(&v1.LimitRange{ObjectMeta: web.Build().ObjectMeta, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Min: Resources("cpu=2")}}}}),
+		}},
+	} {
+		var got []string
+		for _, s := range Must(newJudge(tc.cluster...).Explain(t.Context(), diagnose.Case{Pod: tc.pod.Build()})).Suggestions {
+			got = append(got, strings.Join(s.Changes, " + "))
+		}
+		if strings.Join(got, "; ") != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestNoLowerRequestIsSuggestedWhenTheOverheadAloneIsTooMuch(t *testing.T) {
+	pod := Pod("p").Init("").With(func(p *v1.Pod) { p.Spec.Overhead = Resources("cpu=5") })
+	if got := Must(newJudge(Node("a")).Explain(t.Context(), diagnose.Case{Pod: pod.Build()})).Suggestions; len(got) > 0 {
+		t.Errorf("got %+v, want no suggestion", got)
+	}
+}
+
+func patched[T any](obj *T, patch report.Patch) *T {
+	var out T
+	if err := json.Unmarshal(Must(strategicpatch.StrategicMergePatch(Must(json.Marshal(obj)), patch.Patch, obj)), &out); err != nil {
+		panic(err)
+	}
+	return &out
+}
+
+// One judge is asked about many pods, so a change that it failed to undo would show.
+func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
+	followed := 0
+	for seed := range uint64(60) {
+		r := NewRandom(seed, 6)
+		var objects []Object
+		for i := range r.Nodes {
+			objects = append(objects, r.Node(fmt.Sprint("n", i)))
+		}
+		for i := range 20 {
+			objects = append(objects, r.Pod(fmt.Sprint("old-", i)).On(r.NodeName()), Plain(r.Other()))
+		}
+		judge := newJudge(objects...)
+		for i := range 15 {
+			pod := r.Pod(fmt.Sprint("new-", i)).Build()
+			for _, s := range Must(judge.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
+				changed, cluster := pod, slices.Clone(objects)
+				for _, p := range s.Patches {
+					if p.Kind == kinds.Pod {
+						changed = patched(pod, p)
+					} else {
+						cluster = append(cluster, Plain(patched(inventory.Get[*v1.Node](judge.Inventory, "", p.Name), p)))
+					}
+				}
+				if followed++; Must(Cluster(cluster...).Place(t.Context(), judge.ProfileOf(pod), changed, 0)).Node != s.Node {
+					t.Errorf("seed %d: %s does not go to %s after %q", seed, pod.Name, s.Node, s.Changes)
+				}
+			}
+		}
+	}
+	if t.Log(followed, "suggestions"); followed < 200 {
+		t.Error("that is too few to show much")
+	}
+}

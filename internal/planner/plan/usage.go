@@ -1,0 +1,34 @@
+package plan
+
+import (
+	"maps"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/cli/usage"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+)
+
+// measure has a ledger for each node that is not cordoned.
+func measure(inv *inventory.Inventory) map[string]usage.Ledger {
+	return usage.Measure(inv.Cluster, func(n *v1.Node) (string, bool) { return n.Name, !n.Spec.Unschedulable })
+}
+
+// compareUsage gives the totals, and cpu and memory for each node on which anything has changed.
+func compareUsage(before, after map[string]usage.Ledger) (totals []report.Usage, nodes []report.NodeUsage) {
+	compare := func(name v1.ResourceName, a, b usage.Ledger) report.Usage {
+		return report.Usage{Resource: string(name), Before: report.NewShare(name, a[name]), After: report.NewShare(name, b[name])}
+	}
+	a, b := usage.Total(before), usage.Total(after)
+	for _, name := range usage.Notable(a, b) {
+		totals = append(totals, compare(name, a, b))
+	}
+	for _, node := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
+		if !maps.Equal(before[node], after[node]) {
+			nodes = append(nodes, report.NodeUsage{Node: node, CPU: compare(v1.ResourceCPU, before[node], after[node]), Memory: compare(v1.ResourceMemory, before[node], after[node])})
+		}
+	}
+	return totals, nodes
+}

@@ -1,0 +1,124 @@
+package devices
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/rules/digest"
+)
+
+// nodeDevices is the pools that one node has a share in. It never changes.
+type nodeDevices struct {
+	node  *v1.Node
+	pools []*pool // in the allocator's order: by driver, then name
+	// layout is like a pool's, and also covers which of the devices this node can reach.
+	layout digest.Sum
+}
+
+// slices yields them in a fixed order.
+func (n *nodeDevices) slices() iter.Seq[*slice] {
+	return func(yield func(*slice) bool) {
+		for _, p := range n.pools {
+			for i := range p.slices {
+				if !yield(&p.slices[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// ids lists the devices. On two nodes with the same layout, those at the same index can stand for each other.
+func (n *nodeDevices) ids() (ids []structured.DeviceID) {
+	for s := range n.slices() {
+		for i := range s.devices {
+			ids = append(ids, s.devices[i].id)
+		}
+	}
+	return ids
+}
+
+// A reach is whether an access lets a node in.
+type reach int64
+
+const (
+	outOfReach reach = iota
+	inReach
+	unparsable // which the allocator will report
+)
+
+func (a access) reach(node *v1.Node) reach {
+	matches, err := structured.NodeMatches(features(), node, ptr.Deref(a.nodeName, ""), ptr.Deref(a.allNodes, false), a.selector)
+	switch {
+	case err != nil:
+		return unparsable
+	case matches:
+		return inReach
+	}
+	return outOfReach
+}
+
+// A census finds the devices of nodes, during one attempt.
+type census struct {
+	byNode, byPool *algorithm.Index[*resourcev1.ResourceSlice]
+	claims         *algorithm.Index[*resourcev1.ResourceClaim]
+	rules          *algorithm.Index[*resourcev1.DeviceTaintRule]
+	pools          map[algorithm.IndexKey]*pool // so that one which many nodes share is read once
+}
+
+// devicesOfNodes returns a function whose results the cluster keeps, until a slice, a taint or an allocation of theirs changes.
+func devicesOfNodes(v *algorithm.View) func(*algorithm.Node) *nodeDevices {
+	c := &census{
+		byNode: algorithm.IndexBy(v, slicesByNode{}), byPool: algorithm.IndexBy(v, slicesByPool{}),
+		claims: algorithm.IndexBy(v, claimsByPool{}), rules: algorithm.IndexBy(v, rulesByPool{}),
+		pools: map[algorithm.IndexKey]*pool{},
+	}
+	return algorithm.Derive(v, algorithm.NodeObject(slicesByNode{}).AndObjects(), c.devicesOf)
+}
+
+func (c *census) devicesOf(n *algorithm.Node) *nodeDevices {
+	reached := map[algorithm.IndexKey]bool{}
+	for _, near := range c.byNode.Near(n) {
+		for _, s := range near {
+			if slices.ContainsFunc(accessesOf(&s.Spec), func(a access) bool { return a.reach(n.Node) != outOfReach }) {
+				reached[poolKey(s.Spec.Driver, s.Spec.Pool.Name)] = true
+			}
+		}
+	}
+	byDriverThenName := func(a, b algorithm.IndexKey) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Value, b.Value))
+	}
+
+	devices := &nodeDevices{node: n.Node}
+	var layout digest.Builder
+	for _, key := range slices.SortedFunc(maps.Keys(reached), byDriverThenName) {
+		p := c.pool(key)
+		devices.pools = append(devices.pools, p)
+		layout.Digest(p.layout)
+		for _, s := range p.slices {
+			for _, a := range accessesOf(&s.Spec) {
+				layout.Int(int64(a.reach(n.Node)))
+			}
+		}
+	}
+	devices.layout = layout.Sum()
+	return devices
+}
+
+// pool looks the objects up even if it has read them already, so that the cluster knows that this node depends on them too.
+func (c *census) pool(key algorithm.IndexKey) *pool {
+	published, claims := c.byPool.Lookup(key), c.claims.Lookup(key)
+	rules := slices.Concat(c.rules.Lookup(algorithm.IndexKey{}), c.rules.Lookup(algorithm.IndexKey{Value: key.Value}))
+	if c.pools[key] == nil {
+		c.pools[key] = newPool(published, claims, rules)
+	}
+	return c.pools[key]
+}

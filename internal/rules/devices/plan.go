@@ -1,0 +1,201 @@
+package devices
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/rules/digest"
+)
+
+const (
+	noDevices algorithm.Verdict = 1 << iota
+	gaveUp
+	// This bit and each higher one stand for an allocated claim that is in the way.
+	allocatedElsewhere
+)
+
+// A plan is one pod's claims and extended resources.
+type plan struct {
+	view      *algorithm.View
+	pod       *v1.Pod
+	selectors *cel.Cache
+
+	own       *searcher // the unallocated claims that the pod names, of which there may be none
+	allocated []*allocatedClaim
+	extended  []extendedResource
+
+	devicesOf func(*algorithm.Node) *nodeDevices
+	searchers map[string]*searcher // for own together with a new claim, by the extended resources in that
+}
+
+// A planKey is equal for pods that ask for the same devices.
+type planKey digest.Sum
+
+func (p *plan) key() planKey {
+	var key digest.Builder
+	key.Digest(p.own.key)
+	key.Int(int64(len(p.allocated)))
+	for _, a := range p.allocated {
+		a.addTo(&key)
+	}
+	for _, r := range p.extended {
+		key.String(string(r.Name))
+		key.Digest(p.searcherWith([]extendedResource{r}).key)
+	}
+	return planKey(key.Sum())
+}
+
+func (p *plan) filter() algorithm.Filter {
+	return algorithm.Filter{
+		Check: p.check, Why: p.why, Reads: algorithm.NodeObject(p.key()).AndObjects(),
+		Reserve: p.reserve, Reset: p.deallocateOne,
+	}
+}
+
+func (p *plan) check(n *algorithm.Node) algorithm.Verdict {
+	extended := p.extendedOn(n)
+	if s := p.searcherFor(extended); s.claims != nil {
+		found, err := s.find(p.devicesOf(n))
+		if errors.Is(err, algorithm.ErrTooManySteps) {
+			return gaveUp
+		}
+		p.view.Fail(err)
+		if err != nil || found.allocations == nil {
+			return noDevices
+		}
+	}
+	verdict := algorithm.Fits
+	for i, a := range p.allocated {
+		if !a.serves(n, extended) {
+			a.inTheWay = true
+			verdict |= allocatedElsewhere << min(i, 60)
+		}
+	}
+	return verdict
+}
+
+func (p *plan) why(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
+	reason := algorithm.Reason{Unresolvable: true}
+	switch verdict {
+	case noDevices:
+		reason.Text = "cannot allocate all claims"
+		var needs []string
+		for _, r := range p.extendedOn(n) {
+			needs = append(needs, fmt.Sprintf("needs %d %s, as free devices of the class %s", r.Amount, r.Name, r.class))
+		}
+		reason.Detail = strings.Join(needs, "; ")
+	case gaveUp:
+		reason.Text, reason.Undecided = "node(s) took too many steps to search for devices", true
+		reason.Detail = "ask for fewer devices, or narrow the choice with simpler selectors"
+	default:
+		reason.Text = "resourceclaim not available on the node"
+	}
+	return []algorithm.Reason{reason}
+}
+
+// extendedOn returns the extended resources that the node has no device plugin for.
+func (p *plan) extendedOn(n *algorithm.Node) (resources []extendedResource) {
+	for _, r := range p.extended {
+		if r.needsClaimOn(n) {
+			resources = append(resources, r)
+		}
+	}
+	return resources
+}
+
+// searcherFor returns the one for what is to be allocated on a node that needs a claim for these extended resources.
+func (p *plan) searcherFor(extended []extendedResource) *searcher {
+	if extended == nil || slices.ContainsFunc(p.allocated, func(a *allocatedClaim) bool { return a.isExtended }) {
+		return p.own
+	}
+	return p.searcherWith(extended)
+}
+
+func (p *plan) searcherWith(extended []extendedResource) *searcher {
+	var list []string
+	for _, r := range extended {
+		list = append(list, string(r.Name))
+	}
+	names := strings.Join(list, " ")
+	if p.searchers[names] == nil {
+		claims := append(slices.Clip(p.own.claims), newExtendedClaim(p.pod, extended, p.view.Now()))
+		p.searchers[names], _ = p.newSearcher(claims) // each of whose classes has been found
+	}
+	return p.searchers[names]
+}
+
+func (p *plan) newSearcher(claims []*resourcev1.ResourceClaim) (*searcher, error) {
+	d, err := newDemand(p.view, claims)
+	return &searcher{demand: d, view: p.view, cache: p.selectors, prospects: map[*pool]*prospect{}}, err
+}
+
+// reserve returns every claim, allocated and reserved for the pod.
+func (p *plan) reserve(n *algorithm.Node) (claims []metav1.Object) {
+	add := func(claim *resourcev1.ResourceClaim, allocation *resourcev1.AllocationResult) {
+		claim = claim.DeepCopy()
+		claim.Status.Allocation = allocation
+		reserveFor(p.pod, claim)
+		claims = append(claims, claim)
+	}
+	if s := p.searcherFor(p.extendedOn(n)); s.claims != nil {
+		devices := p.devicesOf(n)
+		found, err := s.find(devices)
+		if err != nil {
+			p.view.Fail(err)
+			return nil
+		}
+		for i, allocation := range found.on(devices) {
+			p.stamp(allocation, s.claims[i])
+			add(s.claims[i], allocation)
+		}
+	}
+	for _, a := range p.allocated {
+		add(a.ResourceClaim, a.Status.Allocation)
+	}
+	return claims
+}
+
+// stamp gives an allocation its time, and gives each share of a device an ID of its own.
+func (p *plan) stamp(allocation *resourcev1.AllocationResult, claim *resourcev1.ResourceClaim) {
+	now := p.view.Now()
+	allocation.AllocationTimestamp = &metav1.Time{Time: now}
+	for i := range allocation.Devices.Results {
+		if r := &allocation.Devices.Results[i]; r.ShareID != nil {
+			share := fmt.Appendf(nil, "%s/%s/%s/%d/%d", claim.Namespace, claim.Name, claim.UID, i, now.UnixNano())
+			r.ShareID = new(types.UID(uuid.NewSHA1(uuid.Nil, share).String()))
+		}
+	}
+}
+
+func reserveFor(pod *v1.Pod, claim *resourcev1.ResourceClaim) {
+	if !resourceclaim.IsReservedForPod(pod, claim, false) {
+		claim.Status.ReservedFor = append(claim.Status.ReservedFor, resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID})
+	}
+}
+
+// deallocateOne gives up an allocation that was in the way, and that no other pod
+// relies on. A claim that was made for extended resources is deleted.
+func (p *plan) deallocateOne() []metav1.Object {
+	for _, a := range p.allocated {
+		if a.inTheWay && !slices.ContainsFunc(a.Status.ReservedFor, func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID != p.pod.UID }) {
+			claim := a.DeepCopy()
+			claim.Status = resourcev1.ResourceClaimStatus{}
+			if a.isExtended {
+				claim.DeletionTimestamp = &metav1.Time{Time: p.view.Now()}
+			}
+			return []metav1.Object{claim}
+		}
+	}
+	return nil
+}
