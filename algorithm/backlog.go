@@ -51,13 +51,14 @@ func (j *job) advance() {
 
 func (j *job) run(yield func(struct{}) bool) {
 	steps := Steps{limit: computationSteps, pause: func() bool { return yield(struct{}{}) }}
-	defer func() {
-		if cause := recover(); cause != nil {
-			j.finish(outcome{err: newPanicError(cause), steps: steps.taken})
-		}
-	}()
-	value := j.work(&steps)
+	var value any
+	err := catch(func() error {
+		value = j.work(&steps)
+		return nil
+	})
 	switch {
+	case err != nil:
+		j.finish(outcome{err: err, steps: steps.taken})
 	case steps.abandoned:
 	case steps.exhausted():
 		j.finish(outcome{err: ErrTooManySteps, steps: computationSteps})

@@ -26,7 +26,7 @@ func StackOf(err error) string {
 }
 
 // newPanicError must be called by the deferred function that has recovered, while the stack is still there.
-func newPanicError[Cause any](cause Cause) *panicError {
+func newPanicError(cause any) *panicError {
 	return &panicError{text: fmt.Sprint(cause), stack: string(debug.Stack()), inEngine: onlyEngineIsRunning()}
 }
 

@@ -17,8 +17,8 @@ import (
 // Reload changes the rules and extenders of [Options.SchedulerName] in one step, and has
 // the parked pods judged again. It first lists whatever more the new rules read, for which
 // ctx sets the limit. It then tries them on some of the cluster's pods, and refuses a
-// Policy with a rule that fails for all of those on every node. After an error the rules
-// are as they were. The settings for preemption never change.
+// Policy with a rule that newly meets errors and works for none of those. After an error
+// the rules are as they were. The settings for preemption never change.
 func (s *Scheduler) Reload(ctx context.Context, p *policy.Policy) error {
 	f := s.session.factory
 	profile, err := f.build(p)

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A sample has at most podsPerNamespace pods of each namespace, and maxSampled in all, of each of its two sorts.
+// These limits hold for the scheduler's own pods, and again for those of other schedulers.
 const podsPerNamespace, maxSampled = 16, 1000
 
 // A podSample keeps some whole pods, on which new rules can be tried. The engine keeps only
@@ -43,11 +43,11 @@ func (s *podSample) add(pod *v1.Pod) {
 		kept = s.own
 	}
 	kept[place] = *pod
-	for other := range kept { // in random order
-		if len(kept) <= maxSampled {
+	if len(kept) > maxSampled {
+		for random := range kept {
+			delete(kept, random)
 			break
 		}
-		delete(kept, other)
 	}
 }
 

@@ -134,7 +134,7 @@ func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal st
 		return clash.Error()
 	}
 	if !known {
-		claim.UID = "" // which has it reserved all the same
+		claim.UID = "" // Reserve skips a claim that the cluster lacks, unless it looks yet to be created
 	}
 
 	s.mu.Lock()

@@ -60,7 +60,9 @@ func (s *Scheduler) tell(e *entry, st status) {
 }
 
 func (e *entry) hasStatusToWrite() bool {
-	return e.state != bound && !e.state.isForeign() && e.told.reason != "" || e.state == preparing && e.awaitsClaims
+	hasCondition := e.told.reason != "" && e.state != bound && !e.state.isForeign()
+	hasNomination := e.state == preparing && e.awaitsClaims
+	return hasCondition || hasNomination
 }
 
 // conditionOf returns nil if there is nothing to tell.

@@ -49,7 +49,10 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 	for _, kind := range kinds.All() {
 		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
 		// Rights are checked first, so a kind that is not there can be forbidden too.
-		unserved := kind.Group != "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && served.Lacks(ctx, s.client, kind.Plural, kind.APIVersions()...))
+		unserved := kind.Group != "" && apierrors.IsNotFound(err)
+		if kind.Group != "" && apierrors.IsForbidden(err) {
+			unserved = served.Lacks(ctx, s.client, kind.Plural, kind.APIVersions()...)
+		}
 		if apierrors.IsForbidden(err) && !unserved {
 			if coverage.Forbidden = append(coverage.Forbidden, kind.Kind); kind.Namespaced {
 				err = s.list(ctx, kind, s.home, sink)

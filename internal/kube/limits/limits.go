@@ -53,7 +53,7 @@ func Measure(text []byte) (size Size, _ error) {
 		switch kind := token.Kind(); {
 		case err != nil: // the end, or what decoding will report
 			return size, nil //nolint:nilerr // see above
-		case isKey || kind == ']':
+		case isKey || kind == ']': // a closing brace comes in the place of a key
 		case kind == '{' || kind == 'n':
 			size.Objects++
 			size.Values++

@@ -96,5 +96,9 @@ func (r *Review) applies(ctx context.Context, n Need) bool {
 		return true
 	}
 	b := algorithm.BehaviourOf(served.Release(ctx, r.Client))
-	return n.when == ifClaimBindingIsAuthorized && b.AuthorizesClaimBinding || n.when == ifClassesProvideResources && b.ClassesProvideResources && b.Release > 0
+	if n.when == ifClaimBindingIsAuthorized {
+		return b.AuthorizesClaimBinding
+	}
+	releaseIsKnown := b.Release > 0
+	return releaseIsKnown && b.ClassesProvideResources
 }

@@ -34,7 +34,9 @@ func (s *Set) newUpdate(steps []*Step, pods []*v1.Pod, now time.Time) *update {
 			u.hash = cmp.Or(u.hash, pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey])
 		}
 	}
-	u.hash = cmp.Or(u.hash, s.restoredHash(pods))
+	if u.hash == "" {
+		u.hash = s.restoredHash(pods)
+	}
 	for _, step := range steps {
 		if step.Start {
 			u.desired++
