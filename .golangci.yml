@@ -29,14 +29,12 @@ linters:
             - pkg: k8s.io/kubernetes
               desc: it cannot be imported without replace directives
         engine:
-          files: ["**/algorithm/**", "!$test"]
+          files: ["**/algorithm/**", "**/internal/engine/**", "**/internal/rules/**", "!$test"]
           deny:
             - pkg: k8s.io/client-go
               desc: the engine makes no API calls
             - pkg: net/http
               desc: the engine makes no API calls
-            - pkg: github.com/berth-scheduler/berth/internal
-              desc: imports point at the engine, not from it
     errcheck:
       exclude-functions:
         - (*os.File).Close # no file here is closed to finish a write

@@ -1,213 +1,93 @@
 package algorithm
 
 import (
-	"reflect"
-	"sync"
+	"context"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
-// A Cluster holds what scheduling needs to know of a Kubernetes cluster. It is
-// safe for concurrent use.
-type Cluster struct {
-	// Judging updates what is derived, so one lock covers judging and changing.
-	mu    sync.Mutex
-	clock clock.PassiveClock
-
-	// Each node has a slot, a small number that indexes all that is kept per node.
-	nodes      []Node
-	nameHashes []uint64
-	slots      map[string]int32
-	freeSlots  []int32
-	live       NodeSet
-	nodesAdded uint64
-	resources  resources
-	images     imageIndex
-
-	pods       map[PodID]*AssignedPod
-	stranded   map[string][]*AssignedPod // by the name of their node, which is unknown
-	groups     podGroups
-	terms      map[string]*heldTerm
-	termIndex  selectorIndex[*heldTerm]
-	claimUsers map[types.NamespacedName]int64
-	priorities map[int32]int64 // how many pods have each
-	families   map[family]*Count
-
-	startsMatter bool // some rule has called Node.Starting
-	onWarning    func(rule string, err error)
-
-	nominations map[PodID]*AssignedPod
-	nominees    map[string][]*AssignedPod // the same, by node
-	budgets     budgets
-
-	namespaces   map[string]labels.Set
-	services     map[types.NamespacedName]*service
-	serviceIndex selectorIndex[*service]
-	controllers  map[controllerKey]labels.Selector
-	shelves      map[reflect.Type]shelf
-	unserved     map[Kind]bool
-	behaviour    Behaviour
-
-	// The rest is built on first use, kept up to date, and dropped when idle.
-	counts      map[string]*keptCount
-	countIndex  selectorIndex[*keptCount]
-	partitions  map[Topology]*partition
-	columns     map[columnKey]*column
-	columnBytes int
-	nodeChanges changeLog           // of node objects
-	anyChanges  changeLog           // of node objects or their pods
-	indexes     map[any]objectIndex // by Indexer
-	derived     map[any]idler       // derivedValues, by key
-	readers     readers
-	jobs        jobs
-	ticks       uint64
-	attempts    uint64
-	located     location // until a node comes or goes
-	scratch     scratch
-	trace       *trace // of the attempt under way, if it has one
-
-	// exhaustive turns off all reuse of answers, so that tests can compare.
-	exhaustive bool
-}
+// A Cluster holds what scheduling needs to know of a Kubernetes cluster. Fill it with
+// [Cluster.Set], and then ask [Cluster.Place] for a node. It is safe for concurrent use.
+type Cluster engine.Cluster
 
 // NewCluster returns an empty cluster whose rules read the time from clock.
-func NewCluster(clock clock.PassiveClock) *Cluster {
-	return &Cluster{
-		clock:        clock,
-		behaviour:    BehaviourOf(0),
-		slots:        map[string]int32{},
-		resources:    resources{others: map[v1.ResourceName]*Resource{}},
-		images:       imageIndex{},
-		pods:         map[PodID]*AssignedPod{},
-		stranded:     map[string][]*AssignedPod{},
-		groups:       newPodGroups(),
-		terms:        map[string]*heldTerm{},
-		termIndex:    selectorIndex[*heldTerm]{},
-		namespaces:   map[string]labels.Set{},
-		services:     map[types.NamespacedName]*service{},
-		serviceIndex: selectorIndex[*service]{},
-		controllers:  map[controllerKey]labels.Selector{},
-		claimUsers:   map[types.NamespacedName]int64{},
-		priorities:   map[int32]int64{},
-		families:     map[family]*Count{},
-		nominations:  map[PodID]*AssignedPod{},
-		nominees:     map[string][]*AssignedPod{},
-		budgets:      newBudgets(),
-		shelves:      map[reflect.Type]shelf{},
-		unserved:     map[Kind]bool{},
-		counts:       map[string]*keptCount{},
-		countIndex:   selectorIndex[*keptCount]{},
-		partitions:   map[Topology]*partition{},
-		columns:      map[columnKey]*column{},
-		indexes:      map[any]objectIndex{},
-		derived:      map[any]idler{},
-		readers:      readers{slots: map[objectRead][]int32{}},
-		jobs:         jobs{young: map[any]*job{}},
-	}
-}
+func NewCluster(clock clock.PassiveClock) *Cluster { return (*Cluster)(engine.NewCluster(clock)) }
 
-// Set adds or updates a node, a pod or an object of some [Kind], and ignores
-// anything else. It reports whether a rule could notice the difference. The
-// cluster may keep parts of obj, which must not be modified afterwards.
+func (c *Cluster) engine() *engine.Cluster { return (*engine.Cluster)(c) }
+
+// Set adds or updates an API object, and reports whether a rule could notice the difference.
+// The cluster may keep parts of obj, which must not be modified afterwards.
 //
-// A pod counts while it has a node name and has not finished, whichever
-// scheduler placed it. Objects may come in any order.
-func (c *Cluster) Set(obj metav1.Object) bool {
-	if pod, ok := obj.(*v1.Pod); ok {
-		return c.observePod(pod)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch obj := obj.(type) {
-	case *v1.Node:
-		changed := c.setNode(obj)
-		c.node(obj.Name).version = obj.ResourceVersion
-		return changed
-	case *v1.Namespace:
-		return c.setNamespace(obj.Name, obj.Labels)
-	case *v1.Service:
-		return c.setService(obj, obj.Spec.Selector)
-	case *v1.ReplicationController:
-		return c.setController(ReplicationControllers, obj, &metav1.LabelSelector{MatchLabels: obj.Spec.Selector})
-	case *appsv1.ReplicaSet:
-		return c.setController(ReplicaSets, obj, obj.Spec.Selector)
-	case *appsv1.StatefulSet:
-		return c.setController(StatefulSets, obj, obj.Spec.Selector)
-	case *appsv1.DaemonSet:
-		s := c.shelved(obj) // the generation follows the spec, and the start of a deletion
-		return (s.stored == nil || obj.ResourceVersion == "" || s.stored.GetUID() != obj.UID || s.stored.GetGeneration() != obj.Generation) && c.setObject(obj)
-	case *policyv1.PodDisruptionBudget:
-		if c.setObject(obj) {
-			c.setBudget(obj)
-		}
-		return false
-	}
-	return isKeptWhole(obj) && c.setObject(obj)
+// A pod counts while it has a node name and has not finished, whichever scheduler placed it.
+// Objects may come in any order.
+func (c *Cluster) Set(obj metav1.Object) bool { return c.engine().Set(obj) }
+
+// Delete undoes [Cluster.Set], and reports whether a rule could notice. It reads only the
+// type, namespace and name of obj and, for a pod, its UID.
+func (c *Cluster) Delete(obj metav1.Object) bool { return c.engine().Delete(obj) }
+
+// Place chooses a node for the pod, and changes nothing. [Cluster.Assume] makes later pods see the choice.
+//
+// A pod's nominated node wins if it passes the predicates and the extenders. Otherwise the highest
+// total score does, and the seed decides ties. An error is a rule's or an extender's. A pod
+// that fits nowhere is no error: its placement has a [Rejection].
+func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
+	return c.engine().Place(ctx, profile, pod, seed)
 }
 
-func (c *Cluster) observePod(pod *v1.Pod) bool {
-	switch {
-	case Finished(pod):
-		return c.Delete(pod)
-	case pod.Spec.NodeName == "":
-		return false
-	}
-	p := newAssignedPod(pod, pod.Spec.NodeName)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.denominate(p.PodID)
-	return c.setPod(p)
+// Explain is [Cluster.Place], and also reports on every node.
+func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Explanation, error) {
+	return c.engine().Explain(ctx, profile, pod, seed)
 }
 
-// Delete undoes [Cluster.Set], and reports whether a rule could notice. It
-// reads only the type, namespace and name of obj and, for a pod, its UID.
-func (c *Cluster) Delete(obj metav1.Object) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch obj := obj.(type) {
-	case *v1.Pod:
-		c.denominate(IDOf(obj))
-		return c.deletePod(IDOf(obj))
-	case *v1.Node:
-		return c.deleteNode(obj.Name)
-	case *v1.Namespace:
-		return c.setNamespace(obj.Name, nil)
-	case *v1.Service:
-		return c.setService(obj, nil)
-	case *v1.ReplicationController:
-		return c.setController(ReplicationControllers, obj, nil)
-	case *appsv1.ReplicaSet:
-		return c.setController(ReplicaSets, obj, nil)
-	case *appsv1.StatefulSet:
-		return c.setController(StatefulSets, obj, nil)
-	case *policyv1.PodDisruptionBudget:
-		c.deleteObject(obj)
-		c.deleteBudget(obj)
-		return false
-	}
-	return c.deleteObject(obj)
+// Preempt chooses pods of lower priority to evict, for a pod that [Cluster.Place] has just
+// rejected. It chooses as kube-scheduler does, and changes nothing.
+func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, r *Rejection, seed uint64) (Preemption, error) {
+	return c.engine().Preempt(ctx, profile, pod, r, seed)
 }
 
-// A Size counts what a cluster holds. Assumed pods are among the Pods.
-type Size struct {
-	Nodes, Pods, Assumed, Nominated int
-}
+// Assume counts a pod on a node ahead of its binding. That lasts until [Cluster.Set] reports the
+// pod as bound, or [Cluster.Delete] removes it. Assume returns false if the pod is bound already.
+func (c *Cluster) Assume(pod *v1.Pod, nodeName string) bool { return c.engine().Assume(pod, nodeName) }
 
-// Size takes time in proportion to the number of pods.
-func (c *Cluster) Size() Size {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	size := Size{Nodes: len(c.slots), Pods: len(c.pods), Nominated: len(c.nominations)}
-	for _, p := range c.pods {
-		if p.assumed {
-			size.Assumed++
-		}
-	}
-	return size
-}
+// The rules that pods are judged by.
+type (
+	// A Profile has Predicates, Priorities and Extenders. A registry builds one from a Policy. See [engine.Profile].
+	Profile = engine.Profile
+	// A NamedPredicate is a predicate with the Name that reports show it under.
+	NamedPredicate = engine.NamedPredicate
+	// A WeightedPriority adds Weight times its score to each node's total.
+	WeightedPriority = engine.WeightedPriority
+	// PreemptionSettings turn preemption off, or say how many nodes it tries.
+	PreemptionSettings = engine.PreemptionSettings
+	// An Extender has a say in placing pods from outside the process. See [engine.Extender].
+	Extender = engine.Extender
+	// A NamedExtender is an extender with its Name and its Weight in a profile.
+	NamedExtender = engine.NamedExtender
+	// A Candidate is a node on which a pod would fit once the Victims were gone.
+	Candidate = engine.Candidate
+)
+
+// The answers of a cluster.
+type (
+	// A Placement has either a Node or a Rejection. See [engine.Placement].
+	Placement = engine.Placement
+	// A Rejection says why a pod fits nowhere. Its Message is worded as kube-scheduler's. See [engine.Rejection].
+	Rejection = engine.Rejection
+	// A Cause is a reason that one rule gave for a number of nodes.
+	Cause = engine.Cause
+	// An Explanation is a placement with a report on each of the Nodes. See [engine.Explanation].
+	Explanation = engine.Explanation
+	// A NodeReport has a node's Refusals or, if there are none, its Scores.
+	NodeReport = engine.NodeReport
+	// A Refusal is a [Reason], with the Rule that gave it.
+	Refusal = engine.Refusal
+	// A Warning is an error that a priority met while it scored a node.
+	Warning = engine.Warning
+	// A Preemption is a Node, and the Victims to evict from it. See [engine.Preemption].
+	Preemption = engine.Preemption
+)

@@ -1,16 +1,12 @@
-// Package algorithm decides where a pod belongs.
+// Package algorithm has what you need to write a scheduling rule, and to judge pods without an API server.
 //
-// Start at [Cluster]. Feed it API objects with [Cluster.Set] and
-// [Cluster.Delete], then ask [Cluster.Place] for a node or [Cluster.Explain]
-// for the reasoning. Both judge by a [Profile], in which each [Predicate]
-// rules nodes out and each [Priority] ranks the rest.
+// A [Predicate] rules nodes out, and a [Priority] ranks the rest. The shortest way to write one is as a
+// [PredicateFunc] or a [PriorityFunc]. A rule sees the cluster through a [View]. If it also states what it
+// [Reads], it is run again only on the nodes that have changed.
 //
-// If a pod fits nowhere, [Cluster.Preempt] chooses pods to evict.
-// To advise another scheduler, pass an [Offer] to [Cluster.Screen] or [Cluster.Rank].
+// To judge pods, start at [Cluster]. Nothing here contacts a cluster or modifies its arguments. The same
+// objects, pod and seed give the same answer, in whatever order the objects arrived.
 //
-// The shortest rule is a [PredicateFunc] or a [PriorityFunc]. A rule that also
-// states what it [Reads] is run again only on the nodes that changed.
-//
-// Nothing here contacts a cluster or modifies its arguments. The same objects,
-// pod and seed give the same answer, in whatever order the objects arrived.
+// Most types here are declared in berth's engine, which has many more names than are meant for other
+// programs. Each links to its declaration, where its fields and methods are described.
 package algorithm

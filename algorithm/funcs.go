@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // A PredicateFunc is a [Predicate] written as a plain function. The reason is
@@ -14,7 +16,7 @@ type PredicateFunc func(pod *v1.Pod, node *Node) (fits bool, reason string, err 
 
 // Filter implements [Predicate].
 func (f PredicateFunc) Filter(_ context.Context, p *Pod, v *View) (Filter, error) {
-	texts := verdictTable{}
+	texts := engine.VerdictTable{}
 	return Filter{
 		Check: func(n *Node) Verdict {
 			fits, reason, err := f(p.Pod, n)
@@ -25,7 +27,7 @@ func (f PredicateFunc) Filter(_ context.Context, p *Pod, v *View) (Filter, error
 			case fits:
 				return Fits
 			}
-			return texts.verdictFor(reason)
+			return texts.VerdictFor(reason)
 		},
 		Why: func(_ *Node, verdict Verdict) []Reason {
 			return []Reason{{Text: texts[verdict]}}
@@ -59,7 +61,7 @@ type PriorityFunc func(pod *v1.Pod, node *Node) (score int64, err error)
 func (f PriorityFunc) Scorer(_ context.Context, p *Pod, v *View, _ NodeSet) (Scorer, error) {
 	return Scorer{Score: func(n *Node) int64 {
 		score, err := f(p.Pod, n)
-		if err = cmp.Or(err, checkRange(score)); err != nil {
+		if err := cmp.Or(err, engine.CheckScore(score)); err != nil {
 			v.Fail(fmt.Errorf("node %s: %w", n.Name, err))
 		}
 		return score

@@ -2,171 +2,79 @@ package algorithm
 
 import (
 	"iter"
-	"reflect"
-	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
-// A shelf holds the objects of one of the kinds that are kept whole.
-type shelf map[types.NamespacedName]shelved
+// A Watcher is a rule that reads objects besides nodes and pods. A live scheduler watches
+// only the kinds that its rules ask for:
+//
+//	Watches() []Kind
+type Watcher = engine.Watcher
 
-// The zero shelved stands for an object that does not exist.
-type shelved struct {
-	stored   metav1.Object // nil while a reserved object has yet to be created
-	ahead    bool          // stored came from Refresh, and the watch has yet to reach it
-	reserved []reservation // the last one stands in for stored
-}
+// A Kind is the kind of an API object, as a manifest spells it. A [Watcher] can ask for any
+// kind that berth reads, whether or not it has a constant here.
+type Kind = engine.Kind
 
-type reservation struct {
-	holder PodID
-	object metav1.Object
-}
+// The kinds behind a view's Services and ControllerSelector, and behind a [PodSelector]'s
+// NamespaceLabels. Only their selectors or labels are kept, so [Get] does not have them.
+const (
+	Services               Kind = "Service"
+	ReplicationControllers Kind = "ReplicationController"
+	ReplicaSets            Kind = "ReplicaSet"
+	StatefulSets           Kind = "StatefulSet"
+	Namespaces             Kind = "Namespace"
+)
 
-func (s shelved) current() metav1.Object {
-	if last := len(s.reserved) - 1; last >= 0 {
-		return s.reserved[last].object
-	}
-	return s.stored
-}
+// The kinds that the built-in rules read through [Get] and [List], in version v1.
+const (
+	PersistentVolumeClaims Kind = "PersistentVolumeClaim"
+	PersistentVolumes      Kind = "PersistentVolume"
+	StorageClasses         Kind = "StorageClass"
+	CSINodes               Kind = "CSINode"
+	CSIDrivers             Kind = "CSIDriver"
+	CSIStorageCapacities   Kind = "CSIStorageCapacity"
+	VolumeAttachments      Kind = "VolumeAttachment"
+	ResourceClaims         Kind = "ResourceClaim"
+	ResourceSlices         Kind = "ResourceSlice"
+	DeviceClasses          Kind = "DeviceClass"
+	DeviceTaintRules       Kind = "DeviceTaintRule"
+	// DaemonSets may have an outdated status, since a change to that alone is ignored.
+	DaemonSets Kind = "DaemonSet"
+	// PodDisruptionBudgets are for preemption. A change to one has no pod judged again.
+	PodDisruptionBudgets Kind = "PodDisruptionBudget"
+)
 
-func nameOf(obj metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
-}
-
-// Get returns an object of one of the kinds that are kept whole, or nil. While a
-// pod has reserved the object, it is as it will be once that is written. A rule
-// that calls Get must be a [Watcher] of the kind, and must not modify the result.
+// Get returns an object, or nil. If a pod has reserved the object, it is as it will be once
+// that has been written. The rule must be a [Watcher] of the kind, and must not modify the result.
 func Get[T metav1.Object](v *View, namespace, name string) T {
-	kind := reflect.TypeFor[T]()
-	v.cluster.noteRead(objectRead{kind: kind, key: IndexKey{namespace, name}})
-	obj, _ := v.cluster.shelves[kind][types.NamespacedName{Namespace: namespace, Name: name}].current().(T)
-	return obj
+	return engine.Get[T](v, namespace, name)
 }
 
 // List is [Get] for all the objects of a kind, in no particular order.
-func List[T metav1.Object](v *View) iter.Seq[T] {
-	v.cluster.noteRead(objectRead{kind: reflect.TypeFor[T](), all: true})
-	return objectsOf[T](v.cluster)
+func List[T metav1.Object](v *View) iter.Seq[T] { return engine.List[T](v) }
+
+// The types for finding objects without a [List] of them all.
+type (
+	// An Index finds objects by key with Lookup, and by the node that they are for with Near. See [engine.Index].
+	Index[T metav1.Object] = engine.Index[T]
+	// An IndexKey is a Name and a Value that objects are looked up by, such as a label and its value.
+	IndexKey = engine.IndexKey
+	// An Indexer has a method Keys(T) []IndexKey. Its values must be comparable, and equal ones must give the same keys.
+	Indexer[T metav1.Object] = engine.Indexer[T]
+)
+
+// IndexBy returns the index that an indexer makes. Only its first use looks at every
+// object; from then on the cluster keeps it up to date.
+func IndexBy[T metav1.Object](v *View, indexer Indexer[T]) *Index[T] {
+	return engine.IndexBy(v, indexer)
 }
 
-func objectsOf[T metav1.Object](c *Cluster) iter.Seq[T] {
-	return func(yield func(T) bool) {
-		for _, s := range c.shelves[reflect.TypeFor[T]()] {
-			if !yield(s.current().(T)) {
-				return
-			}
-		}
-	}
-}
+// NodeKey returns the key of an object that is for one node alone.
+func NodeKey(name string) IndexKey { return engine.NodeKey(name) }
 
-func (c *Cluster) shelved(obj metav1.Object) shelved {
-	return c.shelves[reflect.TypeOf(obj)][nameOf(obj)]
-}
-
-// shelve stores s under the kind and name of obj. Every change to a shelf goes
-// through here, so that indexes and kept answers follow it.
-func (c *Cluster) shelve(obj metav1.Object, s shelved) {
-	kind, name := reflect.TypeOf(obj), nameOf(obj)
-	before, after := c.shelves[kind][name].current(), s.current()
-	switch {
-	case after == nil:
-		delete(c.shelves[kind], name)
-	case c.shelves[kind] == nil:
-		c.shelves[kind] = shelf{name: s}
-	default:
-		c.shelves[kind][name] = s
-	}
-	if before == after {
-		return
-	}
-	c.strikeReaders(objectRead{kind: kind, key: IndexKey{name.Namespace, name.Name}})
-	c.strikeReaders(objectRead{kind: kind, all: true})
-	for indexer, index := range c.indexes {
-		if !survives(func() { index.replace(before, after) }) {
-			c.strikeAllReaders()
-			delete(c.indexes, indexer)
-		}
-	}
-}
-
-func (c *Cluster) setObject(obj metav1.Object) bool {
-	s := c.shelved(obj)
-	if s.ahead && isOlder(obj, s.stored) {
-		return false
-	}
-	if s.stored != nil && s.stored.GetUID() != obj.GetUID() {
-		s.reserved = nil
-	}
-	changed := s.stored == nil || obj.GetResourceVersion() == "" || obj.GetResourceVersion() != s.stored.GetResourceVersion()
-	c.shelve(obj, shelved{stored: obj, reserved: s.reserved})
-	return changed
-}
-
-func (c *Cluster) deleteObject(obj metav1.Object) bool {
-	known := c.shelved(obj).current() != nil
-	c.shelve(obj, shelved{})
-	return known
-}
-
-// isOlder reports whether a is an earlier version of b.
-func isOlder(a, b metav1.Object) bool {
-	return isEarlier(a.GetResourceVersion(), b.GetResourceVersion()) && a.GetUID() == b.GetUID()
-}
-
-func isEarlier(version, than string) bool {
-	order, err := resourceversion.CompareResourceVersion(version, than)
-	return err == nil && order < 0
-}
-
-// Reserve makes later pods see the objects of a [Placement] as that has them,
-// until [Cluster.Release]. One without a UID may be an object that is yet to be created.
-func (c *Cluster) Reserve(holder PodID, objects []metav1.Object) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, obj := range objects {
-		if s := c.shelved(obj); s.stored != nil || obj.GetUID() == "" {
-			s.reserved = append(slices.Clip(s.reserved), reservation{holder, obj})
-			c.shelve(obj, s)
-		}
-	}
-}
-
-// Release ends a reservation. Pass whatever was written to [Cluster.Refresh] first.
-func (c *Cluster) Release(holder PodID, objects []metav1.Object) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, obj := range objects {
-		s := c.shelved(obj)
-		s.reserved = slices.DeleteFunc(slices.Clone(s.reserved), func(r reservation) bool { return r == reservation{holder, obj} })
-		c.shelve(obj, s)
-	}
-}
-
-// Refresh takes the server's reply to a read or a write of an object that is kept
-// whole. That may be ahead of the watch or behind it, and the newer version stands.
-func (c *Cluster) Refresh(obj metav1.Object) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s := c.shelved(obj)
-	justCreated := s.stored == nil && len(s.reserved) > 0
-	if justCreated || s.stored != nil && isOlder(s.stored, obj) {
-		c.shelve(obj, shelved{stored: obj, ahead: true, reserved: s.reserved})
-	}
-}
-
-// Unlisted returns the objects, of the same kind as the one given, that came from
-// [Cluster.Refresh] before a list was taken at this resource version and yet were
-// not in it. They were created and deleted while the watch was down, so it will never report them.
-func (c *Cluster) Unlisted(like metav1.Object, version string) (gone []metav1.Object) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, s := range c.shelves[reflect.TypeOf(like)] {
-		if s.ahead && isEarlier(s.stored.GetResourceVersion(), version) {
-			gone = append(gone, s.stored)
-		}
-	}
-	return gone
-}
+// SelectorKeys returns the keys of an object that is for the nodes of a selector. A nil selector stands for all nodes.
+func SelectorKeys(selector *v1.NodeSelector) []IndexKey { return engine.SelectorKeys(selector) }

@@ -1,77 +1,47 @@
 package algorithm
 
-// Reads states what a rule's answer for a node depends on, which tells the
-// engine when the answer can be reused. The zero Reads may depend on anything,
-// so its rule is run on every node for every pod.
-type Reads struct {
-	scope   scope
-	key     any
-	objects bool
-	tallies []*Tally
-	// For Alike.
-	topology Topology
-	apart    []*Count
+import "github.com/berth-scheduler/berth/internal/engine"
 
-	stricter *Filter
+// Reads states what a rule's answer for a node depends on, which tells the engine when the
+// answer can be reused. The zero Reads may depend on anything, so its rule is run on every
+// node for every pod. See [engine.Reads.AndObjects] and [engine.Reads.ImpliedBy] too.
+type Reads = engine.Reads
+
+// NodeObject says that the answer depends only on the node's API object and on key. Pods
+// with equal keys share their answers. So the key must cover everything else that the rule
+// took into account, whether from the pod, the cluster or the clock.
+func NodeObject[K comparable](key K) Reads { return engine.NodeObject(key) }
+
+// NodeAndPods is like [NodeObject], for an answer that also depends on the pods on the node.
+func NodeAndPods[K comparable](key K) Reads { return engine.NodeAndPods(key) }
+
+// PerDomain says that the answer depends on the node only through what these tallies have for
+// it. The rule is then run about once per domain. With no tallies, every node gets the same answer.
+func PerDomain(tallies ...*Tally) Reads { return engine.PerDomain(tallies...) }
+
+// Alike says that all the nodes in a domain of the topology get one answer, as do all
+// those in no domain. The nodes on which one of the counts is not zero are exceptions.
+func Alike(topology Topology, apart ...*Count) Reads { return engine.Alike(topology, apart...) }
+
+// Derive returns a function like derive that keeps its result for each node, until something
+// that it reads changes. Use it for what a rule works out about a node whatever the pod. The
+// reads must have a key. All rules share the keys used here, so give yours a type of its own.
+func Derive[T any](v *View, reads Reads, derive func(*Node) T) func(*Node) T {
+	return engine.Derive(v, reads, derive)
 }
 
-type scope uint8
-
-const (
-	anything scope = iota
-	nodeObject
-	nodeAndPods
-	perDomain
-)
-
-// NodeObject says that the answer depends only on the node's API object and on
-// key. The key must cover everything else that the rule took into account,
-// whether from the pod, the cluster or the clock: pods with equal keys share
-// their answers.
-func NodeObject[K comparable](key K) Reads {
-	return Reads{scope: nodeObject, key: key}
+// Compute returns the result of work that may be slow, such as a search. The key must cover
+// all that the work depends on, and have a type of its own.
+//
+// Work that does not end quickly is finished outside the cluster's lock, and the pod is then
+// judged again. So the work must not use the [View], a [Node] or anything else that may change.
+// Pass the error to the view's Fail, unless it is [ErrTooManySteps] and the rule would rather refuse the node.
+func Compute[K comparable, R any](v *View, key K, work func(*Steps) R) (R, error) {
+	return engine.Compute(v, key, work)
 }
 
-// NodeAndPods is like [NodeObject], for an answer that also depends on the
-// pods on the node.
-func NodeAndPods[K comparable](key K) Reads {
-	return Reads{scope: nodeAndPods, key: key}
-}
+// Steps counts the work of one call of [Compute]. The work must call Take as it goes, and return once that is false.
+type Steps = engine.Steps
 
-// AndObjects widens [NodeObject] or [NodeAndPods] to the objects that the rule asks for
-// while it judges the node, through [Get], [List], an [Index] or [Derive]. A change to one
-// of those has just the nodes that asked for it judged again. So the rule must ask for
-// each node, and the key must still cover the objects that it got beforehand. Each
-// [Verdict] must mean the same for all the pods that share the key.
-func (r Reads) AndObjects() Reads {
-	r.objects = true
-	return r
-}
-
-// PerDomain says that the answer depends on the node only through what
-// [Tally.At] returns for these tallies. The rule is then run about once per
-// domain. With no tallies, the answer is the same for every node.
-func PerDomain(tallies ...*Tally) Reads {
-	return Reads{scope: perDomain, tallies: tallies}
-}
-
-// Alike says that all nodes in a domain of the topology get one answer, as do all
-// those in none, apart from the nodes on which one of the counts is not zero.
-func Alike(topology Topology, apart ...*Count) Reads {
-	return Reads{scope: perDomain, topology: topology, apart: apart}
-}
-
-// ImpliedBy gives a filter a short cut: a stricter check, with a key that more pods
-// share. A node that passes that one is taken to pass the filter's own.
-func (r Reads) ImpliedBy(check func(*Node) Verdict, reads Reads) Reads {
-	type stricterKey struct{ key any } // which keeps its answers apart from the filter's own
-	reads.key = stricterKey{reads.key}
-	r.stricter = &Filter{Check: check, Reads: reads}
-	return r
-}
-
-func (r Reads) hasKey() bool { return r.scope == nodeObject || r.scope == nodeAndPods }
-
-func (r Reads) isSameEverywhere() bool {
-	return r.scope == perDomain && len(r.tallies)+len(r.apart) == 0 && r.topology == nil
-}
+// ErrTooManySteps is the error of a call of [Compute] that was given up.
+var ErrTooManySteps = engine.ErrTooManySteps

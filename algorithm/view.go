@@ -1,81 +1,79 @@
 package algorithm
 
 import (
-	"errors"
-	"fmt"
-	"iter"
-	"slices"
-	"time"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
-// A View is a rule's window on the cluster while one pod is judged.
-type View struct {
-	cluster *Cluster
-	now     time.Time
-	rule    *string // the name of the rule that is running
-	err     error
-	warning error     // the last one
-	warned  []*string // the rules that have given one
+// A View is how a rule sees the cluster while one pod is judged. [engine.View] describes its methods:
+//
+//   - Nodes: All, Nodes, Node and Select
+//   - What is requested of them: Resource
+//   - Counting pods: Count, Peers, Siblings and Tally
+//   - Who owns the pod: Services and ControllerSelector
+//   - The time and the release: Now and Behaviour
+//   - Reporting an error from a Check or a Score: Fail and Warn
+//
+// For other objects, use [Get].
+type View = engine.View
 
-	effort     effort
-	explaining bool
-	quiet      bool // warnings go no further than the view
-}
+// A Pod is the pod being judged. It embeds the API object, and has its Requests, HostPorts
+// and affinity Terms worked out. See [engine.Pod].
+type Pod = engine.Pod
 
-// Now returns the time at which the attempt began.
-func (v *View) Now() time.Time { return v.now }
+// NewPod is for a rule that weighs some pod besides the one being judged.
+func NewPod(pod *v1.Pod) *Pod { return engine.NewPod(pod) }
 
-// All returns every node.
-func (v *View) All() NodeSet { return v.cluster.live }
+// A PodID is a pod's Namespace, Name and UID.
+type PodID = engine.PodID
 
-// Nodes yields the nodes of a set, in no particular order.
-func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
-	v.cluster.trace.note(sawOtherNodes)
-	return func(yield func(*Node) bool) {
-		for _, slot := range set.appendSlots(nil) {
-			if !yield(&v.cluster.nodes[slot]) {
-				return
-			}
-		}
-	}
-}
+// IDOf returns a pod's identity.
+func IDOf(pod metav1.Object) PodID { return engine.IDOf(pod) }
 
-// Select returns the nodes for which match is true. All rules share the keys
-// used here, so give yours a type of its own.
-func (v *View) Select(reads Reads, match func(*Node) bool) NodeSet {
-	if reads.scope != nodeObject {
-		v.cluster.trace.note(sawOtherNodes)
-	}
-	return v.passing(nil, reads, func(n *Node) Verdict { return FitsIf(match(n)) }, v.All())
-}
+// A Node embeds a node's API object. Its method Pods returns the pods on it, and Usage what
+// they have requested of a resource. See [engine.Node].
+type Node = engine.Node
 
-// Fail reports a fault from inside a Check or a Score. The attempt ends with
-// the first such error, and no answer given since is kept.
-func (v *View) Fail(err error) {
-	if v.err == nil && err != nil && !errors.Is(err, errDeferred) {
-		v.err = fmt.Errorf("rule %s: %w", *v.rule, err)
-	}
-}
+// A NodeSet is a set of nodes. See [engine.NodeSet].
+type NodeSet = engine.NodeSet
 
-// Warn reports a fault from inside a Check or a Score that answers all the same. It
-// goes to [Cluster.OnWarning]. If a Score then returns 0, [Cluster.Explain] shows it too.
-func (v *View) Warn(err error) {
-	if v.warning = err; v.cluster.onWarning != nil && !v.quiet && !slices.Contains(v.warned, v.rule) {
-		v.warned = append(v.warned, v.rule)
-		v.cluster.onWarning(*v.rule, err)
-	}
-}
+// An AssignedPod is what is remembered of a pod that has a node, such as its Labels and Requests.
+// See [engine.AssignedPod].
+type AssignedPod = engine.AssignedPod
 
-// OnWarning has each rule's first [View.Warn] in an attempt passed to a function,
-// which runs under the cluster's lock. An answer that is reused warns no more.
-func (c *Cluster) OnWarning(warned func(rule string, err error)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.onWarning = warned
-}
+// The parts of pods and nodes.
+type (
+	// A Request is an Amount of a resource: millicores of cpu, and whole units of the rest.
+	Request = engine.Request
+	// Usage is what one node has Allocatable of a resource, and how much has been Requested.
+	Usage = engine.Usage
+	// A Resource has every node's [Usage] of one resource.
+	Resource = engine.Resource
+	// A HostPort is a port that a pod opens on its node.
+	HostPort = engine.HostPort
+	// A Term is one pod's affinity or anti-affinity towards other pods.
+	Term = engine.Term
+	// A Service is the Name and the Selector of one.
+	Service = engine.Service
+)
 
-// Node returns the node of this name, or nil.
-func (v *View) Node(name string) *Node {
-	v.cluster.trace.note(sawOtherNodes)
-	return v.cluster.node(name)
-}
+// The types for counting pods.
+type (
+	// A PodSelector picks pods by namespace and labels. See [engine.PodSelector].
+	PodSelector = engine.PodSelector
+	// A PodQuery describes the pods for a view to count. See [engine.PodQuery].
+	PodQuery = engine.PodQuery
+	// A Count is a number of pods on each node. See [engine.Count].
+	Count = engine.Count
+	// A Topology sorts nodes into domains, such as zones or racks. See [engine.Topology].
+	Topology = engine.Topology
+	// ByLabel is the topology with a domain for each value of a node label.
+	ByLabel = engine.ByLabel
+	// A Tally adds up counts for each domain of a topology. See [engine.Tally].
+	Tally = engine.Tally
+)
+
+// Behaviour has a named switch for each difference between the releases of kube-scheduler. See [engine.Behaviour].
+type Behaviour = engine.Behaviour

@@ -11,6 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -158,7 +159,7 @@ func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (ver
 		return verbServer{}, err
 	}
 	warnOfGaps(c, files.Coverage().Gaps)
-	handler := extender.NewHandler(files.Cluster, book.profiles[0].Profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})
+	handler := extender.NewHandler((*algorithm.Cluster)(files.Cluster), book.profiles[0].Profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})
 	return verbServer{Handler: handler, ready: func() error { return nil }, reloadable: reloadable{
 		run: func(ctx context.Context) error {
 			<-ctx.Done()

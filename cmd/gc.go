@@ -11,8 +11,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-scheduler/berth/internal/cli/cleanup"
 	"github.com/berth-scheduler/berth/internal/cli/report"
-	"github.com/berth-scheduler/berth/internal/kube/cleanup"
 	"github.com/berth-scheduler/berth/listers"
 )
 

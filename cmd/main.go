@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // The exit statuses besides 0, which a question gets even if its answer is "it does not fit".
@@ -78,7 +78,7 @@ func execute(root *cobra.Command) int {
 		return exitGate
 	}
 	note(c.ErrOrStderr(), "error: ", err.Error()) // a line for each fault
-	note(c.ErrOrStderr(), "  ", algorithm.StackOf(err))
+	note(c.ErrOrStderr(), "  ", engine.StackOf(err))
 	return exitFailure
 }
 

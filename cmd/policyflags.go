@@ -14,8 +14,8 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/config/reload"
 	"github.com/berth-scheduler/berth/internal/config/schedconfig"
+	"github.com/berth-scheduler/berth/internal/kube/reload"
 	"github.com/berth-scheduler/berth/internal/kube/rights"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -164,7 +164,8 @@ func (b *rulebook) hasExtenders() bool {
 func (b *rulebook) addExtenders(options extender.ClientOptions) (err error) {
 	var clients extender.Clients
 	if b.config != nil {
-		clients, err = b.config.NewClients(options)
+		clients, err = extender.NewClients(b.config.Extenders(), options)
+		err = b.config.Place(err)
 	} else {
 		clients, err = extender.NewClients(b.policy, options)
 	}

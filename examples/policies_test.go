@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/engine"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -18,7 +19,7 @@ import (
 // A kitchen is a cluster under one of the recipes.
 type kitchen struct {
 	*testing.T
-	cluster *algorithm.Cluster
+	cluster *engine.Cluster
 	profile *algorithm.Profile
 	placed  []*v1.Pod
 }

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
@@ -28,7 +29,7 @@ func (a assumption) isInDoubt() bool { return time.Now().Before(a.landsBy) }
 func (g *gate) claim(ctx context.Context, pod *v1.Pod, node string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	screening, err := g.cluster.Screen(g.unlockingForSlowWork(ctx), g.profile.Load(), algorithm.Offer{Pod: pod, Nodes: []string{node}}, nil)
+	screening, err := g.cluster.Screen(g.unlockingForSlowWork(ctx), g.profile.Load(), engine.Offer{Pod: pod, Nodes: []string{node}}, nil)
 	if err != nil {
 		return err
 	}

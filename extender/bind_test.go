@@ -28,7 +28,7 @@ type binder struct {
 	onBind func(land func() error) error
 }
 
-func binding(t *testing.T, test func(*testing.T, *binder)) {
+func bindArgs(t *testing.T, test func(*testing.T, *binder)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		b := &binder{server: fake.NewSimpleClientset(big("p").Build(), big("q").Build())}
@@ -68,7 +68,7 @@ func (r *rig) bind(builder PodBuilder, node string) string {
 }
 
 func TestBindCountsThePodAtOnceAndCanBeRepeated(t *testing.T) {
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		b.filter(big("p"), "a b")
 		next := b.later(big("q"), "a")
 		equal(t, "error", b.bind(big("p"), "a"), "")
@@ -84,7 +84,7 @@ func TestBindCountsThePodAtOnceAndCanBeRepeated(t *testing.T) {
 }
 
 func TestBindChecksThePolicyAgain(t *testing.T) {
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		equal(t, "the first", b.bind(big("p"), "a"), "")
 		equal(t, "the second", b.bind(big("q"), "a"), "berth: the Policy does not let default/q onto a: "+noCPU)
 		contains(t, b.bind(big("q"), "nowhere"), "not known to berth")
@@ -94,13 +94,13 @@ func TestBindChecksThePolicyAgain(t *testing.T) {
 
 func TestALateBindSparesANamesake(t *testing.T) {
 	namesake := big("p").With(func(p *v1.Pod) { p.UID = "new" })
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		b.filter(big("p"), "a b")
 		check(t, b.store(namesake))
 		equal(t, "error", b.bind(big("p"), "a"), "berth: default/p with the UID p is gone")
 		equal(t, "the namesake", b.later(namesake, "a b")(), "a b")
 	})
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		b.onBind = func(func() error) error {
 			return errors.Join(b.store(namesake), apierrors.NewConflict(pods.GroupResource(), "p", errors.New("another UID")))
 		}
@@ -123,7 +123,7 @@ func TestOnlyADefiniteRefusalFreesTheRoomAtOnce(t *testing.T) {
 		"failed, and landed late": {func(land func() error) error { time.AfterFunc(time.Second, func() { _ = land() }); return broken }, true, "b", "b"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			binding(t, func(t *testing.T, b *binder) {
+			bindArgs(t, func(t *testing.T, b *binder) {
 				b.onBind = tc.onBind
 				equal(t, "failed", b.bind(big("p"), "a") != "", tc.failed)
 				equal(t, "free now", b.free(), tc.freeNow)
@@ -137,7 +137,7 @@ func TestOnlyADefiniteRefusalFreesTheRoomAtOnce(t *testing.T) {
 }
 
 func TestAPodWhoseBindingMayStillLandIsBoundToNoOtherNode(t *testing.T) {
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		b.onBind = func(func() error) error { return apierrors.NewTimeoutError("slow", 0) }
 		b.bind(big("p"), "a")
 		contains(t, b.bind(big("p"), "b"), "an earlier Binding of default/p to a may still land")
@@ -148,7 +148,7 @@ func TestAPodWhoseBindingMayStillLandIsBoundToNoOtherNode(t *testing.T) {
 }
 
 func TestAPodThatCameAndWentUnwatchedIsForgotten(t *testing.T) {
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		b.bind(big("p"), "a")
 		check(t, b.server.Tracker().Delete(pods, "default", "p"))
 		<-time.After(2*extender.DefaultHoldLimit + time.Second)
@@ -157,7 +157,7 @@ func TestAPodThatCameAndWentUnwatchedIsForgotten(t *testing.T) {
 }
 
 func TestOnlyBindCallsTheServerAndOnlyUntilTheWatchConfirmsIt(t *testing.T) {
-	binding(t, func(t *testing.T, b *binder) {
+	bindArgs(t, func(t *testing.T, b *binder) {
 		b.filter(big("p"), "a b")
 		ask[extenderv1.HostPriorityList](b.rig, "prioritize", offer(big("p"), "a b"))
 		equal(t, "calls before the bind", len(b.server.Actions()), 0)

@@ -3,6 +3,7 @@ package extender
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -19,9 +21,6 @@ type Client struct {
 	config   policy.Extender
 	endpoint *endpoint
 }
-
-// Ignorable reports whether scheduling goes on without the extender when it fails.
-func (c *Client) Ignorable() bool { return c.config.Ignorable }
 
 // Wants reports whether the pod uses one of the extender's managed resources, if it has any.
 func (c *Client) Wants(pod *v1.Pod) bool {
@@ -40,12 +39,6 @@ func (c *Client) Wants(pod *v1.Pod) bool {
 	return false
 }
 
-// A ReplyError is the Error of an extender's reply. Unlike any other failure, it
-// shows that the extender has finished with the request.
-type ReplyError string
-
-func (e ReplyError) Error() string { return string(e) }
-
 // filterResult takes only the names of the nodes that come back whole. They stay
 // berth's own nodes, with their pods.
 type filterResult struct {
@@ -54,7 +47,7 @@ type filterResult struct {
 	}
 	NodeNames                               *[]string
 	FailedNodes, FailedAndUnresolvableNodes map[string]string
-	Error                                   ReplyError
+	Error                                   string
 }
 
 // Filter refuses every node that the reply does not list as passing.
@@ -65,7 +58,7 @@ func (c *Client) Filter(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map
 	refusals := make(map[string]algorithm.Reason, len(nodes))
 	err := offer(ctx, c, "filter", c.config.FilterVerb, pod, nodes, func(result filterResult) error {
 		if result.Error != "" {
-			return result.Error
+			return errors.New(result.Error)
 		}
 		for _, node := range nodes {
 			text, unresolvable := result.FailedAndUnresolvableNodes[node.Name]
@@ -112,12 +105,13 @@ func (c *Client) Prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) 
 	return scores, err
 }
 
-// Bind asks the extender to bind the pod.
-func (c *Client) Bind(ctx context.Context, pod algorithm.PodID, node string) error {
+// bind asks the extender to bind the pod. An Error in the reply is a refusal: unlike any other
+// failure, it shows that the extender has finished with the request.
+func (c *Client) bind(ctx context.Context, pod algorithm.PodID, node string) error {
 	request := extenderv1.ExtenderBindingArgs{PodName: pod.Name, PodNamespace: pod.Namespace, PodUID: pod.UID, Node: node}
 	return call(ctx, c.endpoint, "bind", c.config.BindVerb, request, func(result extenderv1.ExtenderBindingResult) error {
 		if result.Error != "" {
-			return ReplyError(result.Error)
+			return binding.Refusal(errors.New(result.Error))
 		}
 		return nil
 	})

@@ -21,6 +21,8 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
@@ -69,7 +71,7 @@ func TestClientSendsWhatKubeSchedulerDoes(t *testing.T) {
 	byName, byNode := clientOf(t, url+"/v1//", namesMode, extender.ClientOptions{}), clientOf(t, url, "", extender.ClientOptions{})
 	filterAB(t, byName)
 	_, err := byNode.Prioritize(t.Context(), pod("p").Build(), []*v1.Node{Node("a").Build()})
-	check(t, errors.Join(err, byName.Bind(t.Context(), algorithm.IDOf(pod("p").Build()), "a")))
+	check(t, errors.Join(err, extender.Clients{byName}.Named()[0].Bind(t.Context(), algorithm.IDOf(pod("p").Build()), "a")))
 	equal(t, "requests", got, []string{
 		"POST /v1/filter application/json " + encode(t, offer(big("p"), "a b")),
 		"POST /prioritize application/json " + encode(t, whole(pod("p"), Node("a"))),
@@ -163,7 +165,7 @@ func TestManagedResourcesChooseThePods(t *testing.T) {
 	var wanted []bool
 	for _, p := range []PodBuilder{pod("p").Requests("cpu=1"), pod("p").Requests("example.com/gpu=1"), pod("p").Limits("example.com/gpu=1"), pod("p").Init("example.com/gpu=0")} {
 		wanted = append(wanted, c.Wants(p.Build()))
-		equal(t, "binds it", extender.BinderOf(&algorithm.Profile{Extenders: extender.Clients{c}.Named()}, p.Build()) != nil, c.Wants(p.Build()))
+		equal(t, "binds it", engine.BinderOf(&algorithm.Profile{Extenders: extender.Clients{c}.Named()}, p.Build()) != nil, c.Wants(p.Build()))
 	}
 	equal(t, "wanted", wanted, []bool{false, true, true, true})
 }
@@ -215,7 +217,7 @@ func TestRulesJudgeAlikeBuiltInAndBehindAnExtender(t *testing.T) {
 			objects = append(objects, random.Node(fmt.Sprint("n", i)), random.Pod(fmt.Sprint("running", i)).On(random.NodeName()), Plain(random.Other()))
 		}
 		ours, quiet := Cluster(objects...), slog.New(slog.DiscardHandler)
-		h := extender.NewHandler(Cluster(objects...), served, extender.Options{Logger: quiet})
+		h := extender.NewHandler((*algorithm.Cluster)(Cluster(objects...)), served, extender.Options{Logger: quiet})
 		profile := *calling
 		profile.Extenders = extender.Clients{clientOf(t, serving(t, h), []string{namesMode, ""}[seed%2], extender.ClientOptions{})}.Named()
 
@@ -243,8 +245,8 @@ func TestRulesJudgeAlikeBuiltInAndBehindAnExtender(t *testing.T) {
 
 func TestABindReplysErrorIsToldFromAFailedCall(t *testing.T) {
 	for reply, want := range map[string]bool{encode(t, extenderv1.ExtenderBindingResult{Error: "no"}): true, "": false} {
-		err := clientOf(t, serving(t, replying(200, reply)), "", extender.ClientOptions{}).Bind(t.Context(), algorithm.PodID{}, "a")
-		_, replied := errors.AsType[extender.ReplyError](err)
+		err := extender.Clients{clientOf(t, serving(t, replying(200, reply)), "", extender.ClientOptions{})}.Named()[0].Bind(t.Context(), algorithm.PodID{}, "a")
+		replied := binding.IsRefusal(err)
 		equal(t, fmt.Sprint(err), []bool{err != nil, replied}, []bool{true, want})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -61,20 +60,13 @@ func isCalled(e policy.Extender) bool {
 func (clients Clients) Named() []algorithm.NamedExtender {
 	named := make([]algorithm.NamedExtender, len(clients))
 	for i, c := range clients {
-		named[i] = algorithm.NamedExtender{Name: c.endpoint.name, Ignorable: c.config.Ignorable, Binds: c.config.BindVerb != "", Extender: c}
+		named[i] = algorithm.NamedExtender{Name: c.endpoint.name, Ignorable: c.config.Ignorable, Extender: c}
 		if c.config.PrioritizeVerb != "" {
 			named[i].Weight = c.config.Weight
 		}
-	}
-	return named
-}
-
-// BinderOf returns the client among a profile's extenders that binds this pod in the scheduler's place, or nil.
-func BinderOf(profile *algorithm.Profile, pod *v1.Pod) *Client {
-	for _, e := range profile.Extenders {
-		if c, ok := e.Extender.(*Client); ok && c.config.BindVerb != "" && c.Wants(pod) {
-			return c
+		if c.config.BindVerb != "" {
+			named[i].Bind = c.bind
 		}
 	}
-	return nil
+	return named
 }

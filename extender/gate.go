@@ -13,7 +13,8 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube"
 )
 
 // A gate closes the race between one pod's placement and the next pod's filter.
@@ -21,7 +22,7 @@ import (
 // the binding is stored. So the gate keeps a hold for each pod that has passed,
 // and makes a later pod wait if any placement of those could change its answer.
 type gate struct {
-	cluster *algorithm.Cluster
+	cluster *engine.Cluster
 	profile atomic.Pointer[algorithm.Profile]
 	options *Options
 	metrics handlerMetrics
@@ -42,7 +43,7 @@ const remembered = 10_000
 
 // A hold stands for a pod that has passed filter.
 type hold struct {
-	*algorithm.Unplaced
+	*engine.Unplaced
 	passed  time.Time
 	until   time.Time        // when it ends
 	matters bool             // some rule counts it, or is likely to
@@ -66,7 +67,7 @@ type turn struct {
 	until time.Time
 }
 
-func newGate(cluster *algorithm.Cluster, profile *algorithm.Profile, options *Options, metrics handlerMetrics) *gate {
+func newGate(cluster *engine.Cluster, profile *algorithm.Profile, options *Options, metrics handlerMetrics) *gate {
 	g := &gate{
 		cluster: cluster, options: options, metrics: metrics,
 		holds: map[algorithm.PodID]*hold{}, ended: lru.New(remembered), refused: lru.New(remembered),
@@ -77,11 +78,11 @@ func newGate(cluster *algorithm.Cluster, profile *algorithm.Profile, options *Op
 }
 
 // admit is screen for a pod that the scheduler will go on to place.
-func (g *gate) admit(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
+func (g *gate) admit(ctx context.Context, offer engine.Offer) (engine.Screening, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id, version := algorithm.IDOf(offer.Pod), offer.Pod.ResourceVersion
-	var screening algorithm.Screening
+	var screening engine.Screening
 	err := g.giveWay(id)
 	if err == nil {
 		screening, err = g.await(ctx, offer)
@@ -98,7 +99,7 @@ func (g *gate) admit(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 		now := time.Now()
 		g.holds[id] = &hold{
 			Unplaced: screening.Passed, passed: now, until: now.Add(g.limitFor(offer.Pod)), matters: screening.ReadsPods,
-			version: version, condition: condition.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
+			version: version, condition: kube.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
 		}
 	}
 	return screening, err
@@ -139,14 +140,14 @@ func (g *gate) giveWay(id algorithm.PodID) error {
 }
 
 // screen returns an answer that no held pod could change, once there is one.
-func (g *gate) screen(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
+func (g *gate) screen(ctx context.Context, offer engine.Offer) (engine.Screening, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.await(ctx, offer)
 }
 
 // await is called with mu held, and lets go of it while it waits.
-func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Screening, error) {
+func (g *gate) await(ctx context.Context, offer engine.Offer) (engine.Screening, error) {
 	ctx = g.unlockingForSlowWork(ctx)
 	for waited := false; ; waited = true {
 		lookAgain := g.expire()
@@ -159,7 +160,7 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 			return screening, err
 		}
 		if awaited != nil && awaited.waitsForClaims(g.options.HoldLimit) { // which no request should hold up the scheduler for
-			return algorithm.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is waiting for its claims", awaited.ID())
+			return engine.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is waiting for its claims", awaited.ID())
 		}
 		if !waited {
 			g.metrics.waits.Inc()
@@ -178,7 +179,7 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 		g.mu.Lock()
 		if ctx.Err() != nil && awaited != nil {
 			awaited.starved = new(algorithm.IDOf(offer.Pod))
-			return algorithm.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", awaited.ID())
+			return engine.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", awaited.ID())
 		}
 	}
 }
@@ -186,7 +187,7 @@ func (g *gate) await(ctx context.Context, offer algorithm.Offer) (algorithm.Scre
 // unlockingForSlowWork returns a context under which the cluster, called with mu held,
 // lets go of that while it works a slow rule out. It judges the pod afresh afterwards.
 func (g *gate) unlockingForSlowWork(ctx context.Context) context.Context {
-	return algorithm.OnBacklog(ctx, nil, func(backlog *algorithm.Backlog) error {
+	return engine.OnBacklog(ctx, nil, func(backlog *engine.Backlog) error {
 		g.mu.Unlock()
 		defer g.mu.Lock()
 		return backlog.Finish(ctx)
@@ -199,7 +200,7 @@ func (g *gate) unlockingForSlowWork(ctx context.Context) context.Context {
 const peerGrace = 500 * time.Millisecond
 
 // graceFor returns when the last of the peers' graces ends.
-func (g *gate) graceFor(peers []*algorithm.Unplaced) (end time.Time) {
+func (g *gate) graceFor(peers []*engine.Unplaced) (end time.Time) {
 	profile := g.profile.Load()
 	ranks := len(profile.Priorities) > 0 || slices.ContainsFunc(profile.Predicates, func(p algorithm.NamedPredicate) bool { return p.RelaxAfter > 0 })
 	for i := 0; i < len(peers) && ranks; i++ {
@@ -210,7 +211,7 @@ func (g *gate) graceFor(peers []*algorithm.Unplaced) (end time.Time) {
 	return end
 }
 
-func (g *gate) unplaced(yield func(*algorithm.Unplaced) bool) {
+func (g *gate) unplaced(yield func(*engine.Unplaced) bool) {
 	for _, h := range g.holds {
 		if !yield(h.Unplaced) {
 			return

@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // The defaults of [Options].
@@ -57,7 +58,7 @@ type Options struct {
 // A Handler serves POST /filter, /prioritize, /preempt and /bind, in names mode and
 // in nodes mode. It does not ask who is calling.
 type Handler struct {
-	cluster *algorithm.Cluster
+	cluster *engine.Cluster
 	options Options
 	gate    *gate
 	router  *httprouter.Router
@@ -76,13 +77,14 @@ type Handler struct {
 // NewHandler returns a handler that judges by the profile's rules. Make later
 // changes to the cluster through [Handler.Set] and [Handler.Delete], which tell
 // waiting requests of them.
-func NewHandler(cluster *algorithm.Cluster, profile *algorithm.Profile, options Options) *Handler {
+func NewHandler(c *algorithm.Cluster, profile *algorithm.Profile, options Options) *Handler {
 	options.MaxWait = cmp.Or(options.MaxWait, DefaultMaxWait)
 	options.HoldLimit = cmp.Or(options.HoldLimit, DefaultHoldLimit)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	if options.Ready == nil {
 		options.Ready = func() error { return nil }
 	}
+	cluster := (*engine.Cluster)(c)
 	h := &Handler{
 		cluster: cluster, options: options,
 		router: httprouter.New(), metrics: newHandlerMetrics(options.Metrics),
@@ -156,7 +158,7 @@ func (h *Handler) route(name string, onFault int, answer verb) {
 			status, count, result = onFault, metrics.failed, errorReply{"berth: " + err.Error()}
 			h.faultWarnings.Do(func() { h.options.Logger.Warn("Could not answer a request", "verb", name, "err", err) })
 		}
-		if stack := algorithm.StackOf(err); stack != "" {
+		if stack := engine.StackOf(err); stack != "" {
 			h.options.Logger.Error("Recovered from a panic", "verb", name, "stack", stack)
 		}
 		if bad, ok := errors.AsType[badRequest](err); ok {

@@ -6,13 +6,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube"
 )
 
 // observe ends a pod's hold once the watch shows what became of its attempt.
 func (g *gate) observe(pod *v1.Pod) {
 	bound := pod.Spec.NodeName != ""
-	if algorithm.Finished(pod) || !bound && pod.DeletionTimestamp != nil {
+	if engine.Finished(pod) || !bound && pod.DeletionTimestamp != nil {
 		g.observeEnd(pod)
 		return
 	}
@@ -32,14 +33,14 @@ func (g *gate) observe(pod *v1.Pod) {
 		}
 		return
 	}
-	if pod.Status.NominatedNodeName != "" || condition.Unscheduled(pod) != nil {
+	if pod.Status.NominatedNodeName != "" || kube.Unscheduled(pod) != nil {
 		g.cluster.Nominate(pod, pod.Status.NominatedNodeName)
 		g.refused.Remove(id)
 	}
 	switch {
 	case h == nil || !h.isNewlyUnscheduled(pod):
 	case h.markDue:
-		h.markDue, h.version, h.condition = false, pod.ResourceVersion, condition.Unscheduled(pod).DeepCopy()
+		h.markDue, h.version, h.condition = false, pod.ResourceVersion, kube.Unscheduled(pod).DeepCopy()
 	default:
 		g.release(id)
 	}
@@ -73,6 +74,6 @@ func (h *hold) isNewlyUnscheduled(pod *v1.Pod) bool {
 	if order, err := resourceversion.CompareResourceVersion(pod.ResourceVersion, h.version); err == nil && order <= 0 {
 		return false
 	}
-	condition := condition.Unscheduled(pod)
+	condition := kube.Unscheduled(pod)
 	return condition != nil && !equality.Semantic.DeepEqual(condition, h.condition)
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/limits"
 )
 
 // A wireOffer is a request to filter or to prioritize. It is not modified once read.
 type wireOffer struct {
-	algorithm.Offer
+	engine.Offer
 	whole []wireNode // in nodes mode
 	body  []byte     // in names mode
 }
@@ -62,7 +62,7 @@ func (h *Handler) readOffer(r request) (*wireOffer, error) {
 	case len(args.NodeNames) == 0:
 		return nil, malformed(`the request offers no node; list some in "NodeNames", or in the "items" of "Nodes"`)
 	default:
-		offer := &wireOffer{Offer: algorithm.Offer{Pod: pod, Nodes: args.NodeNames}, body: bytes.Clone(r.body)}
+		offer := &wireOffer{Offer: engine.Offer{Pod: pod, Nodes: args.NodeNames}, body: bytes.Clone(r.body)}
 		h.lastOffer.Store(offer)
 		return offer, nil
 	}
@@ -73,7 +73,7 @@ func (h *Handler) offerOfWholeNodes(pod *v1.Pod, nodes []wireNode) (*wireOffer, 
 	h.nodesModeWarning.Do(func() {
 		h.options.Logger.Warn("A scheduler is sending whole nodes. That is slow, and from 1.33 on it makes kube-scheduler score every node as idle; set nodeCacheCapable: true")
 	})
-	offer := algorithm.Offer{Pod: pod, Nodes: make([]string, len(nodes))}
+	offer := engine.Offer{Pod: pod, Nodes: make([]string, len(nodes))}
 	var unknown []int
 	var objects int
 	for i, sent := range nodes {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 type preemptRequest struct {
@@ -62,7 +63,7 @@ func (h *Handler) preempt(ctx context.Context, r request) (reply, error) {
 		return preemptReply{kept}, nil
 	}
 	for node, chosen := range candidates {
-		offer := algorithm.Offer{Pod: pod, Nodes: []string{node}}
+		offer := engine.Offer{Pod: pod, Nodes: []string{node}}
 		for i, v := range chosen.Pods {
 			if v.UID == "" {
 				chosen.Pods[i].UID = v.Metadata.UID

@@ -9,6 +9,7 @@ import (
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
@@ -61,7 +62,7 @@ type scale struct {
 func newScale(totals []int64, mostPossible int64) scale {
 	var distinct []int64 // usually few
 	for _, total := range totals {
-		if i, seen := slices.BinarySearch(distinct, total); !seen && total != algorithm.NotRanked {
+		if i, seen := slices.BinarySearch(distinct, total); !seen && total != engine.NotRanked {
 			distinct = slices.Insert(distinct, i, total)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/metrics"
 )
 
@@ -22,7 +23,7 @@ func newRelaxing(options Options) relaxing {
 	return relaxing{lru.New(remembered), lru.New(remembered), metrics.Relaxations(options.Metrics), options.OnWaived}
 }
 
-func (r relaxing) note(id algorithm.PodID, screening algorithm.Screening, dryRun bool) {
+func (r relaxing) note(id algorithm.PodID, screening engine.Screening, dryRun bool) {
 	if screening.Passed == nil && !screening.OpensAt.IsZero() {
 		r.opensAt.Add(id, screening.OpensAt)
 	} else {

@@ -67,7 +67,8 @@ func newRig(t testing.TB, options extender.Options, objects ...Object) *rig {
 
 	r := &rig{t: t, metrics: prometheus.NewRegistry()}
 	options.Logger, options.Metrics = slog.New(slog.NewTextHandler(&r.log, nil)), r.metrics
-	r.Handler = extender.NewHandler(Cluster(racked("a").Zone("x"), racked("b").Zone("y"), Service("web", "app=web")), profile, options)
+	cluster := Cluster(racked("a").Zone("x"), racked("b").Zone("y"), Service("web", "app=web"))
+	r.Handler = extender.NewHandler((*algorithm.Cluster)(cluster), profile, options)
 	r.set(objects...)
 	return r
 }

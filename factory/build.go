@@ -18,7 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// Build turns a Policy into the rules that an [algorithm.Cluster] judges by,
+// Build turns a Policy into the rules that an [engine.Cluster] judges by,
 // leaving out its extenders. It adds the safety predicates, such as PodFitsResources,
 // if the Policy lacks them. A nil Policy is the same as an empty one. The error
 // is [policy.Faults], and lists every fault that the Policy has.

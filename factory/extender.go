@@ -10,8 +10,8 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/events"
-	"github.com/berth-scheduler/berth/internal/kube/listwatch"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -49,7 +49,7 @@ func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions
 	if options.EnableBind {
 		handlerOptions.Binder = f.client.CoreV1()
 	}
-	e.handler = extender.NewHandler(cluster, profile, handlerOptions)
+	e.handler = extender.NewHandler((*algorithm.Cluster)(cluster), profile, handlerOptions)
 	return e, nil
 }
 
@@ -63,7 +63,7 @@ func (e *Extender) Run(ctx context.Context) error {
 	}
 	// One watch, unlike the scheduler's two, tells a pod that was bound from one that was deleted.
 	f := e.session.factory
-	pods := e.session.podFeed("pods", listwatch.New(f.client.CoreV1().Pods(metav1.NamespaceAll), listwatch.Unfinished), e.handler)
+	pods := e.session.podFeed("pods", kube.ListWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), kube.UnfinishedPods), e.handler)
 	e.session.run(ctx, func() wiring {
 		return wiring{[]*feed{pods}, e.profile.Kinds(), e.handler, []*algorithm.Profile{e.profile}}
 	}, func() {

@@ -28,8 +28,10 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/metrics"
 	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/internal/scheduler/apiclient"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -155,7 +157,7 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 		Profiles:       scheduler.Profiles{},
 		Cluster:        cluster,
 		Metrics:        o.Metrics,
-		API:            newAPI(f.client, cluster, o.SchedulerName),
+		API:            apiclient.New(f.client, cluster, o.SchedulerName),
 		Clock:          o.Clock,
 		Log:            o.Logger,
 		InitialBackoff: o.InitialBackoff,
@@ -180,8 +182,8 @@ func (f *ConfigFactory) withOptions(profile algorithm.Profile) *algorithm.Profil
 }
 
 // newCluster returns one that counts and logs the errors that rules carry on after.
-func (f *ConfigFactory) newCluster() *algorithm.Cluster {
-	cluster, alerts := algorithm.NewCluster(f.options.Clock), map[string]*rate.Sometimes{}
+func (f *ConfigFactory) newCluster() *engine.Cluster {
+	cluster, alerts := engine.NewCluster(f.options.Clock), map[string]*rate.Sometimes{}
 	count := metrics.Counter(f.options.Metrics, "berth_rule_errors_total", "Attempts in which a rule met an error, and so refused a node or scored it 0.", "rule")
 	cluster.OnWarning(func(rule string, err error) {
 		count.WithLabelValues(rule).Inc()

@@ -154,7 +154,7 @@ func (f *feed) forgetAll() {
 }
 
 func (f *feed) stub(name cache.ObjectName, uid types.UID) metav1.Object {
-	obj := f.blank.DeepCopyObject().(metav1.Object)
+	obj := f.kind.New()
 	obj.SetNamespace(name.Namespace)
 	obj.SetName(name.Name)
 	obj.SetUID(uid)

@@ -6,58 +6,65 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-scheduler/berth/internal/kube/listwatch"
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/kube"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/listers"
 )
 
 // AssignedPodListWatch covers the pods, of any scheduler, that have a node and have not finished.
 func (f *ConfigFactory) AssignedPodListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().Pods(metav1.NamespaceAll), listwatch.Assigned)
+	return kube.ListWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), kube.AssignedPods)
 }
 
 // UnassignedPodListWatch covers the pods, of any scheduler, that have no node and have not finished.
 func (f *ConfigFactory) UnassignedPodListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().Pods(metav1.NamespaceAll), listwatch.Unassigned)
+	return kube.ListWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), kube.UnassignedPods)
 }
 
 // NodeListWatch covers all nodes.
 func (f *ConfigFactory) NodeListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().Nodes(), "")
+	return f.listWatch(kinds.Node)
 }
 
 // NamespaceListWatch covers all namespaces.
 func (f *ConfigFactory) NamespaceListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().Namespaces(), "")
+	return f.listWatch(algorithm.Namespaces)
 }
 
 // ServiceListWatch covers all Services.
 func (f *ConfigFactory) ServiceListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().Services(metav1.NamespaceAll), "")
+	return f.listWatch(algorithm.Services)
 }
 
 // PersistentVolumeClaimListWatch covers all PersistentVolumeClaims.
 func (f *ConfigFactory) PersistentVolumeClaimListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().PersistentVolumeClaims(metav1.NamespaceAll), "")
+	return f.listWatch(algorithm.PersistentVolumeClaims)
 }
 
 // PersistentVolumeListWatch covers all PersistentVolumes.
 func (f *ConfigFactory) PersistentVolumeListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().PersistentVolumes(), "")
+	return f.listWatch(algorithm.PersistentVolumes)
 }
 
 // ReplicationControllerListWatch covers all ReplicationControllers.
 func (f *ConfigFactory) ReplicationControllerListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.CoreV1().ReplicationControllers(metav1.NamespaceAll), "")
+	return f.listWatch(algorithm.ReplicationControllers)
 }
 
 // ReplicaSetListWatch covers all ReplicaSets.
 func (f *ConfigFactory) ReplicaSetListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.AppsV1().ReplicaSets(metav1.NamespaceAll), "")
+	return f.listWatch(algorithm.ReplicaSets)
 }
 
 // StatefulSetListWatch covers all StatefulSets.
 func (f *ConfigFactory) StatefulSetListWatch() *cache.ListWatch {
-	return listwatch.New(f.client.AppsV1().StatefulSets(metav1.NamespaceAll), "")
+	return f.listWatch(algorithm.StatefulSets)
+}
+
+func (f *ConfigFactory) listWatch(kind algorithm.Kind) *cache.ListWatch {
+	from, _ := f.sourceOf(kind)
+	return from.listWatch
 }
 
 // NewListers returns a registry of listers on the same ListWatches. It shares nothing

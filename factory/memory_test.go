@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
@@ -35,7 +36,7 @@ func TestAListKeepsNoRunningPod(t *testing.T) {
 		return page, nil
 	}}
 	seen := onlooker{}
-	f := new(session).podFeed("pods", pods, seen)
+	f := (&session{factory: NewConfigFactory(fake.NewClientset(), Options{})}).podFeed("pods", pods, seen)
 	if err := f.Add(fixture.Pod("gone").On("a").Build()); err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 	"github.com/berth-scheduler/berth/internal/rules/volumes"
 	"github.com/berth-scheduler/berth/policy"

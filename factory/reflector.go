@@ -16,9 +16,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/kube/listwatch"
-	"github.com/berth-scheduler/berth/internal/kube/served"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube"
 )
 
 // absentRetry is how often a kind that the server lacks is asked for again.
@@ -42,7 +41,7 @@ func (f *feed) run(ctx context.Context, client kubernetes.Interface) {
 		current, stop := context.WithCancel(ctx)
 		var reflector sync.WaitGroup
 		reflector.Go(func() {
-			cache.NewReflectorWithOptions(lw, f.blank, f, listwatch.ReflectorOptions(f.name)).RunWithContext(current)
+			cache.NewReflectorWithOptions(lw, f.kind.New(), f, kube.ReflectorOptions(f.name)).RunWithContext(current)
 		})
 		var listed chan struct{}
 		select {
@@ -111,10 +110,10 @@ func (f *feed) listOnceServed(ctx context.Context, client kubernetes.Interface) 
 }
 
 func (f *feed) isAbsent(ctx context.Context, client kubernetes.Interface) bool {
-	if f.readIn != nil {
-		return !f.readIn(algorithm.BehaviourOf(served.Release(ctx, client)))
+	if f.kind.ReadBy != nil {
+		return !f.kind.ReadBy(engine.BehaviourOf(kube.Release(ctx, client)))
 	}
-	return f.optionalIn != nil && served.Lacks(ctx, client, f.name, f.optionalIn...)
+	return f.kind.Optional && kube.Lacks(ctx, client, f.kind.Plural, f.kind.APIVersions...)
 }
 
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

@@ -31,7 +31,8 @@ func TestListThatIsCutShortPassesNothingOnAfterTheNext(t *testing.T) {
 		lists <- &v1.PodList{Items: []v1.Pod{*Pod("p").On("a").Build(), *Pod("q").On("a").Build()}}
 		lists <- &v1.PodList{}
 		sink := gatedSink{make(chan struct{}), sets.New[string]()}
-		f := new(session).podFeed("pods", &cache.ListWatch{
+		s := &session{factory: NewConfigFactory(fake.NewClientset(), Options{})}
+		f := s.podFeed("pods", &cache.ListWatch{
 			ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return <-lists, nil },
 			WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return watch.NewFake(), nil },
 		}, sink)

@@ -10,12 +10,13 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
 // A sink is what feeds lead to: the scheduler's loop, or the extender's handler.
@@ -27,7 +28,7 @@ type sink interface {
 // A session is the one run of a scheduler's or an extender's feeds.
 type session struct {
 	factory *ConfigFactory
-	cluster *algorithm.Cluster
+	cluster *engine.Cluster
 	noun    string
 	started atomic.Bool
 	feeds   atomic.Pointer[[]*feed]
@@ -51,17 +52,20 @@ func (s *session) begin() error {
 }
 
 func (s *session) podFeed(name string, pods *cache.ListWatch, to sink) *feed {
-	return newFeed(source{name: name, listWatch: pods, blank: &v1.Pod{}, written: true}, sampling{to, &s.sample})
+	from, _ := s.factory.sourceOf(kinds.Pod)
+	from.name, from.listWatch = name, pods
+	return newFeed(from, sampling{to, &s.sample})
 }
 
 // feedsFor returns one for each of the kinds that none of the others has.
-func (s *session) feedsFor(kinds []algorithm.Kind, others []*feed) (feeds []*feed) {
-	for _, kind := range kinds {
+func (s *session) feedsFor(wanted []algorithm.Kind, others []*feed) (feeds []*feed) {
+	for _, kind := range wanted {
 		from, ok := s.factory.sourceOf(kind)
-		if ok && !slices.ContainsFunc(slices.Concat(others, feeds), func(f *feed) bool { return f.name == from.name }) {
+		hasOwnFeeds := kind == kinds.Pod
+		if ok && !hasOwnFeeds && !slices.ContainsFunc(slices.Concat(others, feeds), func(f *feed) bool { return f.name == from.name }) {
 			f := newFeed(from, s.to)
 			f.setServed = func(served bool) { s.cluster.SetServed(kind, served) }
-			f.unlisted = func(version string) []metav1.Object { return s.cluster.Unlisted(from.blank.(metav1.Object), version) }
+			f.unlisted = func(version string) []metav1.Object { return s.cluster.Unlisted(from.kind.New(), version) }
 			feeds = append(feeds, f)
 		}
 	}
@@ -88,8 +92,7 @@ func (s *session) run(ctx context.Context, wire func() wiring, work func()) {
 	s.mu.Lock()
 	w := wire()
 	s.to, s.watching = w.to, watching
-	nodes := newFeed(source{name: "nodes", listWatch: s.factory.NodeListWatch(), blank: &v1.Node{}}, w.to)
-	feeds := slices.Concat(w.pods, []*feed{nodes}, s.feedsFor(w.kinds, nil))
+	feeds := slices.Concat(w.pods, s.feedsFor(append([]algorithm.Kind{kinds.Node}, w.kinds...), nil))
 	asked := make(chan struct{})
 	s.watches.Go(func() { s.followRelease(watching, sync.OnceFunc(func() { close(asked) })) })
 	lists := []<-chan struct{}{asked}
@@ -119,7 +122,7 @@ func (s *session) end() {
 func (s *session) catchUp(ctx context.Context) bool {
 	var lists []<-chan struct{}
 	for _, f := range *s.feeds.Load() {
-		if f.written {
+		if f.kind.Written {
 			lists = append(lists, f.relist(ctx))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/berth-scheduler/berth/internal/kube/listwatch"
+	"github.com/berth-scheduler/berth/internal/kube"
 )
 
 type storeKey struct {
@@ -63,7 +63,7 @@ func watchedStore[T Object](lifetime context.Context, resource string, source *c
 	}
 	var blank T
 	lw := listsFirst{&cache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: source.WatchFuncWithContext}}
-	go cache.NewReflectorWithOptions(lw, blank, s, listwatch.ReflectorOptions(resource)).RunWithContext(lifetime)
+	go cache.NewReflectorWithOptions(lw, blank, s, kube.ReflectorOptions(resource)).RunWithContext(lifetime)
 	return s
 }
 

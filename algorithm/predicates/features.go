@@ -22,7 +22,7 @@ type declaresAny struct{}
 // Filter implements [algorithm.Predicate].
 func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	if p.Spec.SchedulingGroup != nil {
-		lacking := nowhere("berth lacks gang scheduling, which spec.schedulingGroup asks for", "give the pod another schedulerName")
+		lacking := algorithm.Nowhere("berth lacks gang scheduling, which spec.schedulingGroup asks for", "give the pod another schedulerName")
 		lacking.Everywhere.Undecided = true
 		return lacking, nil
 	}

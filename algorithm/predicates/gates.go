@@ -19,5 +19,5 @@ func (Gates) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (alg
 	if names == nil {
 		return algorithm.Filter{}, nil
 	}
-	return nowhere("waiting for scheduling gates: "+strings.Join(names, ", "), ""), nil
+	return algorithm.Nowhere("waiting for scheduling gates: "+strings.Join(names, ", "), ""), nil
 }

@@ -98,7 +98,7 @@ func (NamedNodes) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View)
 		names = names.Union(allowed)
 	}
 	if len(names) == 0 {
-		return nowhere("pod affinity terms conflict", "each term of the required node affinity asks for two different node names"), nil
+		return algorithm.Nowhere("pod affinity terms conflict", "each term of the required node affinity asks for two different node names"), nil
 	}
 	return nodeTest(algorithm.NodeObject(nodefit.Encode(required)),
 		func(n *algorithm.Node) bool { return names.Has(n.Name) },

@@ -27,7 +27,7 @@ func (PodAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorith
 // Filter implements [algorithm.Predicate].
 func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	if p.TermsErr != nil {
-		return nowhere("parsing pod: "+p.TermsErr.Error(), ""), nil //nolint:nilerr // a refusal, which no retry would cure
+		return algorithm.Nowhere("parsing pod: "+p.TermsErr.Error(), ""), nil //nolint:nilerr // a refusal, which no retry would cure
 	}
 	wanted := companyFor(p, v)
 	var avoided, avoiding foes

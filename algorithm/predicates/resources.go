@@ -10,7 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/algorithm/internal/requests"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // Resources refuses nodes that lack room for the pod's requests, or for another pod.

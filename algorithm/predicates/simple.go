@@ -14,10 +14,5 @@ func nodeTest(reads algorithm.Reads, admit func(*algorithm.Node) bool, text stri
 	}
 }
 
-// nowhere is the filter that refuses a pod whatever the node.
-func nowhere(text, detail string) algorithm.Filter {
-	return algorithm.Filter{Everywhere: &algorithm.Reason{Text: text, Detail: detail, Unresolvable: true}}
-}
-
 // noKey is the key of a test that takes nothing from the pod.
 type noKey struct{}

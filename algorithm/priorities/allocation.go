@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/algorithm/internal/requests"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // LeastRequested favours the nodes that would have the most left.

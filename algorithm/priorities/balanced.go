@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/algorithm/internal/requests"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // Balanced favours the nodes on which resources would be equally used.

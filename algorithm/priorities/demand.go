@@ -4,7 +4,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/algorithm/internal/requests"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // A demand is an amount of a resource that the pod would add to a node.

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/hack/bench/scene"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -41,7 +42,7 @@ func benchmarkEngine(b *testing.B, w scene.Workload, size scene.Size) {
 	}
 	for b.Loop() {
 		b.StopTimer()
-		cluster := algorithm.NewCluster(clock.RealClock{})
+		cluster := engine.NewCluster(clock.RealClock{})
 		for _, item := range s.Objects() {
 			obj := item.(metav1.Object)
 			obj.SetUID(types.UID(obj.GetName()))

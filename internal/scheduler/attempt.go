@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // An attempt is one turn of one pod.
@@ -18,7 +19,7 @@ type attempt struct {
 	profile *algorithm.Profile
 	began   time.Time
 	seed    uint64
-	last    *algorithm.Backlog   // whose results it can use
+	last    *engine.Backlog      // whose results it can use
 	known   *algorithm.Rejection // that of a like pod, which saves judging this one
 	changes uint64               // the parking's, when it began
 
@@ -113,7 +114,7 @@ type judgement struct {
 	algorithm.Placement
 	preemption algorithm.Preemption
 	err        error
-	backlog    *algorithm.Backlog // if set, there is no answer until it has been worked off
+	backlog    *engine.Backlog // if set, there is no answer until it has been worked off
 }
 
 // isUndecided reports whether the pod was rejected for want of an answer, and has nothing else to wait for.
@@ -139,12 +140,12 @@ func (s *Scheduler) decide(r *run, a attempt) (next func()) {
 }
 
 func (s *Scheduler) judge(ctx context.Context, a attempt) (j judgement) {
-	ctx = algorithm.OnBacklog(ctx, a.last, func(backlog *algorithm.Backlog) error {
+	ctx = engine.OnBacklog(ctx, a.last, func(backlog *engine.Backlog) error {
 		j.backlog = backlog
 		return errSentToLane
 	})
 	if a.consultation != nil {
-		ctx = algorithm.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.consultation) })
+		ctx = engine.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.consultation) })
 	}
 	j.Placement, j.err = s.cluster.Place(ctx, a.profile, a.pod, a.seed)
 	if j.backlog != nil {
@@ -212,7 +213,7 @@ func (s *Scheduler) conclude(r *run, a attempt, j judgement) bool {
 func (s *Scheduler) fail(e *entry, to state, err error) {
 	wait := s.backoff.next(e.id)
 	s.config.Log.Warn("Could not schedule the pod", "pod", e.id.String(), "retryIn", wait, "err", err)
-	if stack := algorithm.StackOf(err); stack != "" {
+	if stack := engine.StackOf(err); stack != "" {
 		s.config.Log.Error("Recovered from a panic", "pod", e.id.String(), "stack", stack)
 	}
 	s.metrics.attempted(e.pod, "error", s.config.Clock.Since(e.attempted))

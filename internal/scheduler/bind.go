@@ -6,13 +6,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
 	s.mu.Lock()
 	binds := s.binds
-	if isBoundByExtender(e.profile, e.pod) {
+	if engine.BinderOf(e.profile, e.pod) != nil { // which may hang
 		binds = s.extenderBinds
 	}
 	s.mu.Unlock()

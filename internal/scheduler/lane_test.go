@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
@@ -18,7 +19,7 @@ type plodding map[string]int
 func (slow plodding) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	name := p.Name
 	_, err := algorithm.Compute(v, name, func(steps *algorithm.Steps) bool {
-		for i := 0; i < slow[name] && steps.Take(algorithm.QuickSteps+1); i++ {
+		for i := 0; i < slow[name] && steps.Take(engine.QuickSteps+1); i++ {
 			<-time.After(time.Millisecond)
 		}
 		return true

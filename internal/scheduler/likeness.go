@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
@@ -23,7 +24,7 @@ func (e *entry) like() Likeness {
 }
 
 // hasOwnClaim reports whether an earlier attempt has left the pod a claim for extended resources, which sets it apart from its replicas.
-func hasOwnClaim(cluster *algorithm.Cluster, pod *v1.Pod) (has bool) {
+func hasOwnClaim(cluster *engine.Cluster, pod *v1.Pod) (has bool) {
 	if devices.RequestsExtended(pod) {
 		cluster.Look(func(v *algorithm.View) { has = devices.ExtendedClaimsOf(pod, v) != nil })
 	}

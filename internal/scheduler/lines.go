@@ -7,8 +7,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/berth-scheduler/berth/algorithm"
 )
 
 const (
@@ -55,11 +53,6 @@ func (s *Scheduler) lineFor(pod *v1.Pod) *line {
 	key := strings.Join(names, " ")
 	s.lines[key] = cmp.Or(s.lines[key], &line{})
 	return s.lines[key]
-}
-
-// isBoundByExtender reports whether the pod's Binding goes to an extender, which may hang too.
-func isBoundByExtender(profile *algorithm.Profile, pod *v1.Pod) bool {
-	return slices.ContainsFunc(profile.Extenders, func(e algorithm.NamedExtender) bool { return e.Binds && e.Wants(pod) })
 }
 
 // overdue counts those attempts, and returns when the next one will be, or the zero time.

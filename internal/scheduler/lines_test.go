@@ -24,7 +24,8 @@ type laggard struct {
 
 func withLaggard(api *server) *laggard {
 	l := &laggard{usual: 20 * time.Millisecond}
-	api.profile().Extenders = []algorithm.NamedExtender{{Name: "laggard", Binds: true, Extender: l}}
+	unused := func(context.Context, algorithm.PodID, string) error { return nil } // the server takes every Binding
+	api.profile().Extenders = []algorithm.NamedExtender{{Name: "laggard", Bind: unused, Extender: l}}
 	return l
 }
 

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/metrics"
 )
 
@@ -23,7 +24,7 @@ type instruments struct {
 	computing                      prometheus.Gauge
 }
 
-func newInstruments(r prometheus.Registerer, cluster *algorithm.Cluster) *instruments {
+func newInstruments(r prometheus.Registerer, cluster *engine.Cluster) *instruments {
 	doubling := prometheus.ExponentialBuckets
 	m := &instruments{
 		pending: metrics.Register(r, prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -122,7 +123,7 @@ func (m *instruments) scheduled(e *entry, now time.Time) {
 }
 
 type cacheSize struct {
-	cluster *algorithm.Cluster
+	cluster *engine.Cluster
 	desc    *prometheus.Desc
 }
 

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // Set takes an object that was added or updated, from any watch but that of unassigned pods.
@@ -19,7 +20,7 @@ func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if pod, ok := obj.(*v1.Pod); ok && (pod.Spec.NodeName != "" || changed) {
-		if s.drop(algorithm.IDOf(pod)); gone || algorithm.Finished(pod) {
+		if s.drop(algorithm.IDOf(pod)); gone || engine.Finished(pod) {
 			s.podLeft(algorithm.IDOf(pod))
 		}
 	}
@@ -35,7 +36,7 @@ func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 // pods. That watch and the other have no order between them, so the pod may be
 // known as bound already.
 func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
-	if pod.Spec.NodeName != "" || algorithm.Finished(pod) {
+	if pod.Spec.NodeName != "" || engine.Finished(pod) {
 		return
 	}
 	id := algorithm.IDOf(pod)

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
@@ -183,7 +183,7 @@ func TestNewPodIsNotRefusedOnALikePodsOutdatedAnswer(t *testing.T) {
 func TestStatusIsRewrittenForNewReasonsButOnlyLaterForNewCounts(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.start(Node("a").Has("cpu=1"), whole("p"))
-		since := condition.Unscheduled(api.pod("p")).LastTransitionTime
+		since := kube.Unscheduled(api.pod("p")).LastTransitionTime
 		api.create(Node("b").Has("cpu=1"))
 		api.pass(statusRefresh - time.Second)
 		api.want("p", noCPU)
@@ -193,7 +193,7 @@ func TestStatusIsRewrittenForNewReasonsButOnlyLaterForNewCounts(t *testing.T) {
 		api.create(Node("c").Has("pods=0"))
 		api.pass(time.Second)
 		api.want("p", "Unschedulable: 0/3 nodes are available: 1 Too many pods, 2 Insufficient cpu.")
-		equal(t, "transition time", condition.Unscheduled(api.pod("p")).LastTransitionTime, since)
+		equal(t, "transition time", kube.Unscheduled(api.pod("p")).LastTransitionTime, since)
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 )
 
@@ -49,7 +50,7 @@ type API interface {
 // Config sets up a [Scheduler]. Every field but Metrics is required.
 type Config struct {
 	Profiles Profiles
-	Cluster  *algorithm.Cluster
+	Cluster  *engine.Cluster
 	API      API
 	Clock    clock.WithTicker
 	Log      *slog.Logger
@@ -68,7 +69,7 @@ type Scheduler struct {
 	config    Config
 	profiles  atomic.Pointer[Profiles]
 	contested atomic.Pointer[algorithm.Profile] // what other schedulers' Bindings are judged by
-	cluster   *algorithm.Cluster
+	cluster   *engine.Cluster
 	backoff   backoff
 	metrics   *instruments
 

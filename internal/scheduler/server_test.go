@@ -22,7 +22,8 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 	"github.com/berth-scheduler/berth/internal/rules/volumes"
@@ -91,7 +92,7 @@ func scenario(t *testing.T, test func(*server)) {
 	synctest.Test(t, func(t *testing.T) {
 		api := &server{t: t, began: time.Now(), metrics: prometheus.NewRegistry(), pods: map[string]*v1.Pod{}}
 		api.s = New(Config{
-			API: api, Cluster: algorithm.NewCluster(clock.RealClock{}), Metrics: api.metrics,
+			API: api, Cluster: engine.NewCluster(clock.RealClock{}), Metrics: api.metrics,
 			Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler),
 			InitialBackoff: time.Second, MaxBackoff: time.Minute, BindTimeout: 10 * time.Minute,
 			Profiles: Profiles{"berth": {
@@ -162,7 +163,7 @@ func (api *server) store(name string, pod *v1.Pod) {
 	}
 	api.pods[name] = pod
 	shows := func(p *v1.Pod, assigned bool) bool {
-		return p != nil && !algorithm.Finished(p) && (p.Spec.NodeName != "") == assigned
+		return p != nil && !engine.Finished(p) && (p.Spec.NodeName != "") == assigned
 	}
 	if shows(pod, false) {
 		api.unassigned.send(func() { api.s.SetUnassigned(pod) })
@@ -326,7 +327,7 @@ func (api *server) want(name, want string) {
 	synctest.Wait()
 	pod := api.pod(name)
 	got := pod.Spec.NodeName
-	if c := condition.Unscheduled(pod); c != nil {
+	if c := kube.Unscheduled(pod); c != nil {
 		got += c.Reason + ": " + c.Message
 	}
 	if got != want {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // An Outcome is where a simulated pod landed or, with no Node, why it did not.
@@ -26,7 +27,7 @@ type Outcome struct {
 // A Simulation places pods in a cluster as the live loop would, if every write
 // took effect at once.
 type Simulation struct {
-	Cluster   *algorithm.Cluster
+	Cluster   *engine.Cluster
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
 

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube"
 )
 
 const (
@@ -33,7 +33,7 @@ func errorStatus(err error) status {
 }
 
 func statusOf(pod *v1.Pod) status {
-	c := condition.Unscheduled(pod)
+	c := kube.Unscheduled(pod)
 	if c == nil {
 		return status{}
 	}
@@ -74,7 +74,7 @@ func (st status) conditionOf(pod *v1.Pod) *v1.PodCondition {
 		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: st.reason, Message: st.message,
 		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(st.since),
 	}
-	if old := condition.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
+	if old := kube.Unscheduled(pod); old != nil && !old.LastTransitionTime.IsZero() {
 		marked.LastTransitionTime = old.LastTransitionTime
 	}
 	return marked

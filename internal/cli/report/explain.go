@@ -125,7 +125,7 @@ func Reasons(refusals []algorithm.Refusal) (reasons []Reason) {
 	return reasons
 }
 
-// Fill takes the results of [algorithm.Cluster.Explain] and [algorithm.Cluster.Preempt].
+// Fill takes the results of [engine.Cluster.Explain] and [engine.Cluster.Preempt].
 func (e *Explanation) Fill(judged algorithm.Explanation, p algorithm.Preemption) {
 	e.Node, e.Waived, e.Nodes = judged.Node, judged.Waived, make([]Node, len(judged.Nodes))
 	if judged.Rejection != nil {

@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/cli/report"
-	"github.com/berth-scheduler/berth/internal/cli/subject"
-	"github.com/berth-scheduler/berth/internal/cli/usage"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/input/subject"
+	"github.com/berth-scheduler/berth/internal/kube"
+	"github.com/berth-scheduler/berth/internal/planner/usage"
 	"github.com/berth-scheduler/berth/listers"
 )
 
@@ -37,7 +37,7 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 	if err = cmp.Or(failure, err); err != nil {
 		return nil, err
 	}
-	s, cluster := &report.Status{By: label}, algorithm.NewCluster(clock.RealClock{})
+	s, cluster := &report.Status{By: label}, engine.NewCluster(clock.RealClock{})
 	for _, node := range nodes {
 		cluster.Set(node)
 	}
@@ -55,7 +55,7 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 		switch schedulers.Insert(schedulerOf(pod)); {
 		case pod.Spec.NodeName != "" && !cluster.HasNode(pod.Spec.NodeName):
 			p.Orphaned++
-		case algorithm.Finished(pod):
+		case engine.Finished(pod):
 			p.Finished++
 		case pod.Spec.NodeName != "":
 			p.Scheduled++
@@ -72,12 +72,12 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }
 
 // groups returns at least one.
-func groups(cluster *algorithm.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) string) (groups []report.Group) {
+func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) string) (groups []report.Group) {
 	ledgers, counts := usage.Measure(cluster, func(n *v1.Node) (string, bool) { return valueOf(n), true }), map[string]report.NodeCounts{}
 	for _, n := range nodes {
 		c := counts[valueOf(n)]
 		switch c.Total++; {
-		case !condition.Healthy(n):
+		case !kube.IsHealthy(n):
 			c.NotReady++
 		case n.Spec.Unschedulable:
 			c.Cordoned++
@@ -115,7 +115,7 @@ func causeFinder() func(*v1.Pod) []string {
 	frame := regexp.MustCompile(`(?s)^0/\d+ nodes are available: (.*?)\.?(?: (?:preemption:|no new claims|still not schedulable|not found$).*)?$`)
 	count := regexp.MustCompile(`(?:^|, )\d+ `)
 	return func(pod *v1.Pod) []string {
-		message := cmp.Or(strings.TrimSpace(condition.Unscheduled(pod).Message), "no message")
+		message := cmp.Or(strings.TrimSpace(kube.Unscheduled(pod).Message), "no message")
 		if match := frame.FindStringSubmatch(message); match != nil {
 			return slices.DeleteFunc(count.Split(match[1], -1), func(cause string) bool { return cause == "" })
 		}

@@ -20,7 +20,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -164,11 +163,13 @@ func (c *Config) placed(faults policy.Faults) (placed policy.Faults) {
 	return placed
 }
 
-// NewClients is [extender.NewClients] for the file's extenders.
-func (c *Config) NewClients(options extender.ClientOptions) (extender.Clients, error) {
-	clients, err := extender.NewClients(&c.extenders, options)
+// Extenders returns a Policy that has just the file's extenders.
+func (c *Config) Extenders() *policy.Policy { return &c.extenders }
+
+// Place gives the faults in an error about [Config.Extenders] their places in the file.
+func (c *Config) Place(err error) error {
 	if faults, ok := errors.AsType[policy.Faults](err); ok {
-		return nil, c.placed(faults)
+		return c.placed(faults)
 	}
-	return clients, err
+	return err
 }

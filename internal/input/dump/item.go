@@ -109,7 +109,7 @@ func (f *file) take(it item, implied metav1.TypeMeta) error {
 
 func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
 	kind, known := r.kinds[t.Kind]
-	return kind, known && (kind.GroupVersionKind == t.GroupVersionKind() || slices.Contains(kind.APIVersions(), t.APIVersion))
+	return kind, known && (kind.GroupVersionKind == t.GroupVersionKind() || slices.Contains(kind.APIVersions, t.APIVersion))
 }
 
 // takeAs decodes the item, unless it is given the object.

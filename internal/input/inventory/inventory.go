@@ -14,13 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
 // An Inventory never modifies an object that it holds, and nor may its users.
 type Inventory struct {
-	Cluster *algorithm.Cluster
+	Cluster *engine.Cluster
 	// Schedulers are those that bound pods name.
 	Schedulers sets.Set[string]
 
@@ -58,7 +58,7 @@ func (s shelf[T]) clone() shelf[T] {
 // or finished can be had again only if keep says so. A nil keep keeps none.
 func New(clock clock.PassiveClock, keep func(*v1.Pod) bool) *Inventory {
 	return &Inventory{
-		Cluster: algorithm.NewCluster(clock), Schedulers: sets.New[string](), keep: keep, hosts: sets.New[string](), populated: sets.New[string](),
+		Cluster: engine.NewCluster(clock), Schedulers: sets.New[string](), keep: keep, hosts: sets.New[string](), populated: sets.New[string](),
 		objects: map[string]shelf[kinds.Object]{}, pods: shelf[*Pod]{}, pending: sets.New[*Pod](), unkept: shelf[types.UID]{},
 	}
 }

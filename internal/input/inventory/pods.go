@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
@@ -64,7 +65,7 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 	}
 	inv.Cluster.Set(pod)
 
-	finished, bound := algorithm.Finished(pod), pod.Spec.NodeName != ""
+	finished, bound := engine.Finished(pod), pod.Spec.NodeName != ""
 	if bound && !finished {
 		inv.Schedulers.Insert(pod.Spec.SchedulerName)
 		inv.hosts.Insert(pod.Spec.NodeName)

@@ -5,7 +5,6 @@ package live
 import (
 	"context"
 	"fmt"
-	"path"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,16 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
-	"github.com/berth-scheduler/berth/internal/kube/listwatch"
-	"github.com/berth-scheduler/berth/internal/kube/served"
 )
 
 // A Source is an API server, as one user sees it.
@@ -46,12 +42,12 @@ func New(config *rest.Config, home string) (*Source, error) {
 // Read passes each object of every kind to sink, a page at a time.
 func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.Coverage, error) {
 	coverage := inventory.Coverage{Listed: true}
-	for _, kind := range kinds.All() {
+	for _, kind := range kinds.On(s.client) {
 		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
 		// Rights are checked first, so a kind that is not there can be forbidden too.
 		unserved := kind.Group != "" && apierrors.IsNotFound(err)
 		if kind.Group != "" && apierrors.IsForbidden(err) {
-			unserved = served.Lacks(ctx, s.client, kind.Plural, kind.APIVersions()...)
+			unserved = kube.Lacks(ctx, s.client, kind.Plural, kind.APIVersions...)
 		}
 		if apierrors.IsForbidden(err) && !unserved {
 			if coverage.Forbidden = append(coverage.Forbidden, kind.Kind); kind.Namespaced {
@@ -68,7 +64,7 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 			return coverage, fmt.Errorf("cannot list %s: %w", kind.Resource(), err)
 		}
 	}
-	coverage.Release = served.Release(ctx, s.client)
+	coverage.Release = kube.Release(ctx, s.client)
 	return coverage, nil
 }
 
@@ -77,7 +73,7 @@ const maxRestarts = 3
 
 // list passes on each object once, even if it has to start again.
 func (s *Source) list(ctx context.Context, kind kinds.Kind, namespace string, sink func(kinds.Object)) error {
-	pages := pager.New(s.pagesOf(kind, namespace))
+	pages := pager.New(kind.ListWatch(namespace).ListWithContext)
 	pages.PageBufferSize = 1
 	seen := sets.New[cache.ObjectName]()
 	for restarts := 0; ; restarts++ {
@@ -93,20 +89,6 @@ func (s *Source) list(ctx context.Context, kind kinds.Kind, namespace string, si
 		if !apierrors.IsResourceExpired(err) || restarts == maxRestarts {
 			return err
 		}
-	}
-}
-
-func (s *Source) pagesOf(kind kinds.Kind, namespace string) pager.ListPageFunc {
-	if kind.Kind == string(algorithm.DeviceTaintRules) {
-		return listwatch.DeviceTaintRules(s.client).ListWithContext
-	}
-	prefix := path.Join("/apis", kind.Group, kind.Version)
-	if kind.Group == "" {
-		prefix = path.Join("/api", kind.Version)
-	}
-	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return s.client.CoreV1().RESTClient().Get().AbsPath(prefix).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Plural).
-			VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Get()
 	}
 }
 

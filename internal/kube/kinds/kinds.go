@@ -1,4 +1,5 @@
-// Package kinds lists the kinds of object that explaining and planning read. Start at [All].
+// Package kinds has the one table of the kinds of object that berth reads. Watches, dumps,
+// snapshots, the chart's rights and the manual all follow it. Start at table.go.
 package kinds
 
 import (
@@ -6,17 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	v1 "k8s.io/api/core/v1"
-	nodev1 "k8s.io/api/node/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-scheduler/berth/algorithm"
 )
 
 // An Object is an API object of any kind.
@@ -25,14 +22,25 @@ type Object interface {
 	runtime.Object
 }
 
-// A Kind is in the version that berth holds it in.
+// A Kind is one row of the table. It is in the version that berth holds it in.
 type Kind struct {
 	schema.GroupVersionKind
+	// Plural and Short are kubectl's names for it.
 	Plural, Short string
 	Namespaced    bool
 	Topic         Topic
 
-	goType reflect.Type
+	// APIVersions are those that berth can read it in, its own first.
+	APIVersions []string
+	// Optional says that some servers lack it.
+	Optional bool
+	// ReadBy, if set, tells the releases whose kube-scheduler reads it. The roles of the others do not allow that.
+	ReadBy func(algorithm.Behaviour) bool
+	// Written says that a scheduler writes these, so that a new leader has to list them again.
+	Written bool
+
+	goType    reflect.Type
+	listWatch func(namespace string) *cache.ListWatch
 }
 
 // A Topic is what an answer leaves out if a kind cannot be read.
@@ -66,59 +74,20 @@ const (
 // HelmHook is the annotation that says when Helm runs an object, such as "pre-install,pre-upgrade".
 const HelmHook = "helm.sh/hook"
 
-// All has pods last, so that a reader has seen whatever they refer to.
-func All() []Kind {
-	const namespaced, clusterWide = true, false
-	core, apps, batch := v1.SchemeGroupVersion, appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion
-	storage, devices := storagev1.SchemeGroupVersion, resourcev1.SchemeGroupVersion
-	return []Kind{
-		kind[v1.Node](core, "nodes", "no", clusterWide, Room),
-		kind[v1.Namespace](core, "namespaces", "ns", clusterWide, Tenancy),
-		kind[v1.Service](core, "services", "svc", namespaced, Spreading),
-		kind[v1.ReplicationController](core, "replicationcontrollers", "rc", namespaced, Spreading),
-		kind[appsv1.ReplicaSet](apps, "replicasets", "rs", namespaced, Spreading),
-		kind[appsv1.StatefulSet](apps, "statefulsets", "sts", namespaced, Spreading),
-		kind[appsv1.Deployment](apps, "deployments", "deploy", namespaced, Workloads),
-		kind[appsv1.DaemonSet](apps, "daemonsets", "ds", namespaced, Workloads),
-		kind[batchv1.Job](batch, "jobs", "", namespaced, Workloads),
-		kind[batchv1.CronJob](batch, "cronjobs", "cj", namespaced, Workloads),
-		kind[policyv1.PodDisruptionBudget](policyv1.SchemeGroupVersion, "poddisruptionbudgets", "pdb", namespaced, Budgets),
-		kind[v1.LimitRange](core, "limitranges", "limits", namespaced, Admission),
-		kind[schedulingv1.PriorityClass](schedulingv1.SchemeGroupVersion, "priorityclasses", "pc", clusterWide, Admission),
-		kind[nodev1.RuntimeClass](nodev1.SchemeGroupVersion, "runtimeclasses", "", clusterWide, Admission),
-		kind[v1.PersistentVolumeClaim](core, "persistentvolumeclaims", "pvc", namespaced, Storage),
-		kind[v1.PersistentVolume](core, "persistentvolumes", "pv", clusterWide, Storage),
-		kind[storagev1.StorageClass](storage, "storageclasses", "sc", clusterWide, Storage),
-		kind[storagev1.CSINode](storage, "csinodes", "", clusterWide, Storage),
-		kind[storagev1.CSIDriver](storage, "csidrivers", "", clusterWide, Storage),
-		kind[storagev1.CSIStorageCapacity](storage, "csistoragecapacities", "", namespaced, Storage),
-		kind[storagev1.VolumeAttachment](storage, "volumeattachments", "", clusterWide, Storage),
-		kind[resourcev1.ResourceClaim](devices, "resourceclaims", "", namespaced, Devices),
-		kind[resourcev1.ResourceClaimTemplate](devices, "resourceclaimtemplates", "", namespaced, Devices),
-		kind[resourcev1.ResourceSlice](devices, "resourceslices", "", clusterWide, Devices),
-		kind[resourcev1.DeviceClass](devices, "deviceclasses", "", clusterWide, Devices),
-		kind[resourcev1.DeviceTaintRule](devices, "devicetaintrules", "", clusterWide, Devices),
-		kind[v1.Pod](core, "pods", "po", namespaced, Room),
+// All returns the table, for uses that need no server.
+func All() []Kind { return On(&kubernetes.Clientset{}) }
+
+// Find returns the row for a kind, as a manifest spells it.
+func Find(table []Kind, name algorithm.Kind) (Kind, bool) {
+	i := slices.IndexFunc(table, func(k Kind) bool { return k.Kind == string(name) })
+	if i < 0 {
+		return Kind{}, false
 	}
+	return table[i], true
 }
 
-func kind[T any](version schema.GroupVersion, plural, short string, namespaced bool, topic Topic) Kind {
-	goType := reflect.TypeFor[T]()
-	return Kind{version.WithKind(goType.Name()), plural, short, namespaced, topic, goType}
-}
-
-// DeviceTaintRuleVersions returns the versions that servers have had that kind in, newest first. Their JSON is the same.
-func DeviceTaintRuleVersions() []string {
-	return []string{resourcev1.SchemeGroupVersion.String(), resourcev1.GroupName + "/v1beta2", resourcev1.GroupName + "/v1alpha3"}
-}
-
-// APIVersions returns those that berth reads the kind in, its own first.
-func (k Kind) APIVersions() []string {
-	if k.goType == reflect.TypeFor[resourcev1.DeviceTaintRule]() {
-		return DeviceTaintRuleVersions()
-	}
-	return []string{k.GroupVersion().String()}
-}
+// ListWatch covers one namespace or, with "", all of them. The row must have come from [On].
+func (k Kind) ListWatch(namespace string) *cache.ListWatch { return k.listWatch(namespace) }
 
 // New returns an empty object.
 func (k Kind) New() Object { return reflect.New(k.goType).Interface().(Object) }

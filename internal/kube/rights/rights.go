@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/kube/served"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube"
 )
 
 // How long a review stands.
@@ -89,13 +89,13 @@ func (r *Review) isDenied(ctx context.Context, n Need) bool {
 }
 
 func (r *Review) applies(ctx context.Context, n Need) bool {
-	if n.group == resourcev1.GroupName && served.Lacks(ctx, r.Client, "resourceclaims", resourcev1.SchemeGroupVersion.String()) {
+	if n.group == resourcev1.GroupName && kube.Lacks(ctx, r.Client, "resourceclaims", resourcev1.SchemeGroupVersion.String()) {
 		return false
 	}
 	if n.when == always {
 		return true
 	}
-	b := algorithm.BehaviourOf(served.Release(ctx, r.Client))
+	b := engine.BehaviourOf(kube.Release(ctx, r.Client))
 	if n.when == ifClaimBindingIsAuthorized {
 		return b.AuthorizesClaimBinding
 	}

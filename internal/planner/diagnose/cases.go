@@ -11,12 +11,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/subject"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/input/subject"
+	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
@@ -89,7 +90,7 @@ func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
 }
 
 func neediest(pods []*v1.Pod) []*v1.Pod {
-	pods = slices.DeleteFunc(pods, algorithm.Finished)
+	pods = slices.DeleteFunc(pods, engine.Finished)
 	if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
 		return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
 	}
@@ -132,8 +133,8 @@ func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
 }
 
 func (j Judge) fate(ctx context.Context, pod *v1.Pod) string {
-	switch c := condition.Unscheduled(pod); {
-	case pod.Spec.NodeName != "" || algorithm.Finished(pod):
+	switch c := kube.Unscheduled(pod); {
+	case pod.Spec.NodeName != "" || engine.Finished(pod):
 		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod))
 	case j.Inventory.Coverage().Blind() && c != nil:
 		return c.Message

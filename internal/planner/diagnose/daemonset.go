@@ -12,10 +12,12 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/admission"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/model/daemonset"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // DaemonSet tells, for each node, what the controller makes of it and whether a pod that it lacks would fit.
@@ -26,16 +28,16 @@ func (j Judge) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (report.Daem
 		return out, nil
 	}
 	set := daemon.NewSet(ds)
-	for _, step := range set.Decide(inventory.List[*v1.Node](inv, ""), inventory.Objects(workload.Members(inv, ds)), j.Now) {
+	for _, step := range daemonset.Decide(set, inventory.List[*v1.Node](inv, ""), inventory.Objects(workload.Members(inv, ds)), j.Now) {
 		node := report.DaemonNode{Name: step.Node, Start: step.Start, Stay: step.Stay, Why: step.Why, Create: step.Create}
 		var waiting *v1.Pod
 		for _, pod := range step.Pods {
 			node.Pods = append(node.Pods, algorithm.IDOf(pod).String())
 			switch {
-			case algorithm.Finished(pod) || pod.DeletionTimestamp != nil:
+			case engine.Finished(pod) || pod.DeletionTimestamp != nil:
 			case pod.Spec.NodeName != "":
 				node.Running, node.Why = true, cmp.Or(node.Why, notStarted(pod))
-			case !slices.ContainsFunc(step.Delete, func(d daemon.Deletion) bool { return d.Pod == pod }):
+			case !slices.ContainsFunc(step.Delete, func(d daemonset.Deletion) bool { return d.Pod == pod }):
 				waiting = pod
 			}
 		}

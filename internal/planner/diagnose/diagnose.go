@@ -13,9 +13,10 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
@@ -36,7 +37,7 @@ type Judge struct {
 // The error is a rule's fault, and is the explanation's message too.
 func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) {
 	out := report.Explanation{Pod: algorithm.IDOf(c.Pod).String(), Like: c.Like, Notes: c.notes}
-	if algorithm.Finished(c.Pod) {
+	if engine.Finished(c.Pod) {
 		out.Message, out.Unjudged = fmt.Sprintf("it has %s, and needs no node", c.Pod.Status.Phase), true
 		if status := c.Pod.Status; status.Reason != "" {
 			out.Notes = append(out.Notes, strings.TrimSuffix(fmt.Sprintf("The reason is %s: %s", status.Reason, status.Message), ": "))

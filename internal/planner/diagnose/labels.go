@@ -11,7 +11,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // unmet returns the keys of the nodeSelector that the node does not match, and the terms of a node affinity of which it matches none.

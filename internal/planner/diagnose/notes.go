@@ -17,14 +17,14 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
 // notes are the causes that lie outside the rules, and the grounds for doubting the answer.
 func (j Judge) notes(pod *v1.Pod, fits bool) []string {
 	notes := j.circumstances(pod)
-	if c := condition.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
+	if c := kube.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
 		notes = append(notes, "The cluster has changed, or its scheduler has other rules, for that last said: "+cmp.Or(c.Message, c.Reason))
 	}
 	if j.Doubt != nil {
@@ -45,7 +45,7 @@ func (j Judge) circumstances(pod *v1.Pod) (notes []string) {
 	for _, gate := range pod.Spec.SchedulingGates {
 		notes = append(notes, fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", gate.Name))
 	}
-	if node := pod.Status.NominatedNodeName; node != "" && condition.Unscheduled(pod) == nil {
+	if node := pod.Status.NominatedNodeName; node != "" && kube.Unscheduled(pod) == nil {
 		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for its volumes or devices there.", node))
 	} else if node != "" {
 		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for pods there to end.", node))
@@ -114,7 +114,7 @@ func (j Judge) unserved(pod *v1.Pod) string {
 	const promptly = time.Minute
 	name, known := pod.Spec.SchedulerName, j.Inventory.Schedulers
 	switch {
-	case condition.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil, pod.Status.NominatedNodeName != "":
+	case kube.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil, pod.Status.NominatedNodeName != "":
 	case name != v1.DefaultSchedulerName && name != "" && !known.Has(name) && (name != "berth" || !kinds.HandWritten(pod)):
 		return fmt.Sprintf("Nothing seems to serve its schedulerName, %s: no scheduler has marked it, and no bound pod has that name.", name)
 	case !kinds.HandWritten(pod) && pod.Spec.SchedulingGates == nil && j.Now.Sub(pod.CreationTimestamp.Time) > promptly:
@@ -130,7 +130,7 @@ func (j Judge) blindness() string {
 
 // evidence is what the pod's own namespace shows.
 func (j Judge) evidence(pod *v1.Pod) (notes []string) {
-	if c := condition.Unscheduled(pod); c != nil {
+	if c := kube.Unscheduled(pod); c != nil {
 		notes = append(notes, fmt.Sprintf("Its condition is %s: %s", c.Reason, c.Message))
 	}
 	notes = slices.DeleteFunc(append(notes, j.circumstances(pod)...), isEmpty)

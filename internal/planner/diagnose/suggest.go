@@ -16,7 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/redact"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // An edit is a workload as it now is, and as it was, if it was there.

@@ -10,8 +10,9 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/admission"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
+	"github.com/berth-scheduler/berth/internal/model/daemonset"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // startDaemonSet updates all nodes at once, since the pods on one have no bearing on another's room.
@@ -36,7 +37,7 @@ func (o *rollout) startDaemonSet(ds *appsv1.DaemonSet) {
 	}
 	made := map[string]bool{} // by node, so that a pod that something evicts is not made for ever
 	o.step = func() (moved bool) {
-		for _, step := range set.Decide(inventory.List[*v1.Node](o.inv, ""), readyAsAssumed(workload.Active(o.inv, ds)), o.Now) {
+		for _, step := range daemonset.Decide(set, inventory.List[*v1.Node](o.inv, ""), readyAsAssumed(workload.Active(o.inv, ds)), o.Now) {
 			for _, d := range step.Delete {
 				o.delete([]string{d.Pod.Name})
 				moved = true

@@ -16,8 +16,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // addNodes makes the copies, and places the daemon pods of every new node ahead of any other pod.

@@ -18,8 +18,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/config/nearest"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/admission"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // choose records a selector that matches no node, and refuses a name that is none's.

@@ -15,12 +15,12 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/cli/progress"
 	"github.com/berth-scheduler/berth/internal/cli/report"
-	"github.com/berth-scheduler/berth/internal/cli/subject"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
-	"github.com/berth-scheduler/berth/internal/kube/condition"
+	"github.com/berth-scheduler/berth/internal/input/subject"
+	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
-	"github.com/berth-scheduler/berth/internal/model/daemon"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // The most that one plan can ask for.
@@ -89,7 +89,7 @@ func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, ch
 	pods := inv.Pending()
 	if changes.isEmpty() {
 		pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
-			return pod.DeletionTimestamp == nil && condition.Unscheduled(pod) == nil && p.Scope.Admits(pod)
+			return pod.DeletionTimestamp == nil && kube.Unscheduled(pod) == nil && p.Scope.Admits(pod)
 		})
 	} else if len(pods) > 0 {
 		baseline := p.newRun(inv.Clone())

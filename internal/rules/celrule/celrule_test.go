@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/celrule"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
@@ -289,7 +290,7 @@ func TestSlowPartsAreEvaluatedOutsideTheLock(t *testing.T) {
 		"when":        {Expression: "node.metadata.name == 'a'", When: heavy("a + b + c < 60 + size(pod.metadata.name)")},
 	} {
 		c, backlogs := Cluster(Node("a"), Node("far-too-long")), 0
-		ctx := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
+		ctx := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
 			backlogs++
 			return b.Finish(t.Context())
 		})

@@ -6,6 +6,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
@@ -24,7 +25,7 @@ const (
 	smallCost = 300
 	// evaluationSteps is what an evaluation takes besides its cost.
 	evaluationSteps = 30
-	quickCost       = algorithm.QuickSteps - evaluationSteps
+	quickCost       = engine.QuickSteps - evaluationSteps
 )
 
 func (p *part) isTrivial() bool { return p.small == nil }

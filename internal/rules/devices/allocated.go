@@ -19,7 +19,7 @@ type allocatedClaim struct {
 	nodes    *nodeaffinity.NodeSelector // nil for all
 	unusable bool                       // on any node
 
-	isExtended bool
+	IsExtended bool
 	resources  []v1.ResourceName // the extended ones that the pod's status says it provides
 
 	// inTheWay is set by a check. Before a reset the engine checks a refused node of each verdict
@@ -28,7 +28,7 @@ type allocatedClaim struct {
 }
 
 func newAllocatedClaim(pod *v1.Pod, claim *resourcev1.ResourceClaim, now time.Time) (_ *allocatedClaim, err error) {
-	a := &allocatedClaim{ResourceClaim: claim, unusable: true, isExtended: isExtended(claim), resources: resourcesIn(pod, claim)}
+	a := &allocatedClaim{ResourceClaim: claim, unusable: true, IsExtended: IsExtended(claim), resources: resourcesIn(pod, claim)}
 	if claim.Status.Allocation == nil || claim.DeletionTimestamp != nil {
 		return a, nil
 	}
@@ -48,13 +48,13 @@ func (a *allocatedClaim) serves(n *algorithm.Node, extended []extendedResource) 
 	if a.unusable || a.nodes != nil && !a.nodes.Match(n.Node) {
 		return false
 	}
-	return !a.isExtended || a.resources != nil && slices.EqualFunc(a.resources, extended, func(name v1.ResourceName, r extendedResource) bool { return name == r.Name })
+	return !a.IsExtended || a.resources != nil && slices.EqualFunc(a.resources, extended, func(name v1.ResourceName, r extendedResource) bool { return name == r.Name })
 }
 
 // addTo adds all that serves depends on.
 func (a *allocatedClaim) addTo(key *digest.Builder) {
 	key.Bool(a.unusable)
-	key.Bool(a.isExtended)
+	key.Bool(a.IsExtended)
 	key.String(fmt.Sprint(a.resources))
 	key.Bool(a.nodes != nil)
 	if a.nodes != nil {

@@ -62,13 +62,13 @@ func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.F
 		return nil, algorithm.Filter{}, nil
 	}
 	if !v.Served(algorithm.ResourceClaims) {
-		lacking := nowhere("berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it")
+		lacking := algorithm.Nowhere("berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it", "")
 		lacking.Everywhere.Undecided = true
 		return nil, lacking, nil
 	}
 	claims, err := claimsOf(p.Pod, v)
 	if err != nil { // its controller has yet to catch up
-		held := nowhere("%v", err)
+		held := algorithm.Nowhere(err.Error(), "")
 		held.Held = true
 		return nil, held, nil
 	}
@@ -76,12 +76,12 @@ func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.F
 	plan := &plan{view: v, pod: p.Pod, selectors: c.selectors, extended: extended, devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{}}
 	var unallocated []*resourcev1.ResourceClaim
 	for _, claim := range slices.Concat(claims, leftOver) {
-		if claim.Status.Allocation == nil && !isExtended(claim) {
+		if claim.Status.Allocation == nil && !IsExtended(claim) {
 			unallocated = append(unallocated, claim)
 			continue
 		}
 		if len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(p.Pod, claim, false) {
-			return nil, nowhere("resourceclaim %q is shared by as many pods as it can be", claim.Name), nil
+			return nil, algorithm.Nowhere(fmt.Sprintf("resourceclaim %q is shared by as many pods as it can be", claim.Name), ""), nil
 		}
 		a, err := newAllocatedClaim(p.Pod, claim, v.Now())
 		if err != nil {
@@ -91,14 +91,10 @@ func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.F
 	}
 	plan.own, err = plan.newSearcher(unallocated)
 	if err != nil {
-		return nil, nowhere("%v", err), nil
+		return nil, algorithm.Nowhere(err.Error(), ""), nil
 	}
 
 	return plan, algorithm.Filter{}, nil
-}
-
-func nowhere(format string, args ...any) algorithm.Filter {
-	return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf(format, args...), Unresolvable: true}}
 }
 
 // claimsOf returns each of the pod's claims once. The error says what is not ready.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
@@ -27,7 +28,7 @@ func profile() *algorithm.Profile {
 	return &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "rule", Predicate: devices.NewClaims()}}}
 }
 
-func place(t *testing.T, c *algorithm.Cluster, pod PodBuilder) algorithm.Placement {
+func place(t *testing.T, c *engine.Cluster, pod PodBuilder) algorithm.Placement {
 	t.Helper()
 	placement, err := c.Place(t.Context(), profile(), pod.Build(), 0)
 	if err != nil {
@@ -151,7 +152,7 @@ func TestAnAllocationInTheWayIsGivenUpOnlyIfNobodyElseHasIt(t *testing.T) {
 	}
 }
 
-func current(c *algorithm.Cluster) (now *claim) {
+func current(c *engine.Cluster) (now *claim) {
 	c.Look(func(v *algorithm.View) { now = algorithm.Get[*claim](v, "default", "c") })
 	return now
 }

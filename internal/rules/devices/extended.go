@@ -138,7 +138,7 @@ func newExtendedClaim(pod *v1.Pod, resources []extendedResource, now time.Time) 
 	return claim
 }
 
-func isExtended(claim *resourcev1.ResourceClaim) bool {
+func IsExtended(claim *resourcev1.ResourceClaim) bool {
 	return claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
 }
 
@@ -152,8 +152,8 @@ func ExtendedClaimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.Reso
 	return claims
 }
 
-// extendedStatus returns what the kubelet must be told of a claim from [newExtendedClaim].
-func extendedStatus(pod *v1.Pod, claim *resourcev1.ResourceClaim) *v1.PodExtendedResourceClaimStatus {
+// ExtendedStatus returns what the kubelet must be told of a claim from [newExtendedClaim].
+func ExtendedStatus(pod *v1.Pod, claim *resourcev1.ResourceClaim) *v1.PodExtendedResourceClaimStatus {
 	status := &v1.PodExtendedResourceClaimStatus{ResourceClaimName: claim.Name}
 	isMissing := func(wanted resourcev1.DeviceRequest) bool {
 		return !slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourcev1.DeviceRequest) bool {

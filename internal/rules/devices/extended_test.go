@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/internal/engine"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
@@ -20,7 +21,7 @@ func providing(name string) Builder[*resourcev1.DeviceClass] {
 	return GPUs().With(func(c *resourcev1.DeviceClass) { c.Name, c.Spec.ExtendedResourceName = name, new(gpu) })
 }
 
-func placeExtended(t *testing.T, c *algorithm.Cluster, pod *v1.Pod) algorithm.Placement {
+func placeExtended(t *testing.T, c *engine.Cluster, pod *v1.Pod) algorithm.Placement {
 	t.Helper()
 	rules := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "resources", Predicate: predicates.Resources{}}, {Name: "devices", Predicate: NewClaims()}}}
 	return Must(c.Place(t.Context(), rules, pod, 0))
@@ -54,7 +55,7 @@ func TestInitContainersBorrowTheDevicesOfLaterContainers(t *testing.T) {
 		for _, use := range uses {
 			got = append(got, use.ContainerName+" "+use.RequestName)
 		}
-		status := extendedStatus(pod, &resourcev1.ResourceClaim{Spec: resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: requests}}})
+		status := ExtendedStatus(pod, &resourcev1.ResourceClaim{Spec: resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: requests}}})
 		if diff := cmp.Diff(uses, status.RequestMappings); diff != "" {
 			t.Errorf("%s: the kubelet is told otherwise:\n%s", name, diff)
 		}
@@ -98,7 +99,7 @@ func TestAClaimFromAnEarlierAttemptIsKeptOnlyIfTheKubeletCanUseIt(t *testing.T) 
 	c.Set(left)
 
 	told := pod.DeepCopy()
-	told.Status.ExtendedResourceClaimStatus = extendedStatus(pod, left)
+	told.Status.ExtendedResourceClaimStatus = ExtendedStatus(pod, left)
 	if p := placeExtended(t, c, told); p.Node != "a" || len(p.Reserved) != 1 || p.Reserved[0].GetName() != left.Name {
 		t.Errorf("a pod whose status names the claim gets %+v, want that claim", p)
 	}

@@ -81,7 +81,7 @@ type extendedClaimsByPod struct{}
 
 func (extendedClaimsByPod) Keys(claim *resourcev1.ResourceClaim) []algorithm.IndexKey {
 	owner := metav1.GetControllerOfNoCopy(claim)
-	if !isExtended(claim) || owner == nil {
+	if !IsExtended(claim) || owner == nil {
 		return nil
 	}
 	return []algorithm.IndexKey{{Name: claim.Namespace, Value: owner.Name}}

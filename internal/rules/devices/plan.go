@@ -116,7 +116,7 @@ func (p *plan) extendedOn(n *algorithm.Node) (resources []extendedResource) {
 
 // searcherFor returns the one for what is to be allocated on a node that needs a claim for these extended resources.
 func (p *plan) searcherFor(extended []extendedResource) *searcher {
-	if extended == nil || slices.ContainsFunc(p.allocated, func(a *allocatedClaim) bool { return a.isExtended }) {
+	if extended == nil || slices.ContainsFunc(p.allocated, func(a *allocatedClaim) bool { return a.IsExtended }) {
 		return p.own
 	}
 	return p.searcherWith(extended)
@@ -145,7 +145,7 @@ func (p *plan) reserve(n *algorithm.Node) (claims []metav1.Object) {
 	add := func(claim *resourcev1.ResourceClaim, allocation *resourcev1.AllocationResult) {
 		claim = claim.DeepCopy()
 		claim.Status.Allocation = allocation
-		reserveFor(p.pod, claim)
+		ReserveFor(p.pod, claim)
 		claims = append(claims, claim)
 	}
 	if s := p.searcherFor(p.extendedOn(n)); s.claims != nil {
@@ -178,7 +178,7 @@ func (p *plan) stamp(allocation *resourcev1.AllocationResult, claim *resourcev1.
 	}
 }
 
-func reserveFor(pod *v1.Pod, claim *resourcev1.ResourceClaim) {
+func ReserveFor(pod *v1.Pod, claim *resourcev1.ResourceClaim) {
 	if !resourceclaim.IsReservedForPod(pod, claim, false) {
 		claim.Status.ReservedFor = append(claim.Status.ReservedFor, resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID})
 	}
@@ -191,7 +191,7 @@ func (p *plan) deallocateOne() []metav1.Object {
 		if a.inTheWay && !slices.ContainsFunc(a.Status.ReservedFor, func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID != p.pod.UID }) {
 			claim := a.DeepCopy()
 			claim.Status = resourcev1.ResourceClaimStatus{}
-			if a.isExtended {
+			if a.IsExtended {
 				claim.DeletionTimestamp = &metav1.Time{Time: p.view.Now()}
 			}
 			return []metav1.Object{claim}

@@ -2,10 +2,12 @@ package devices
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -20,9 +22,9 @@ const readyLimit = 10 * time.Minute
 // conditions. The error says why they never will.
 func Ready(v *algorithm.View, reserved []metav1.Object) (bool, error) {
 	all := true
-	for wanted := range claimsAmong(reserved) {
+	for wanted := range ClaimsAmong(reserved) {
 		claim := algorithm.Get[*resourcev1.ResourceClaim](v, wanted.Namespace, wanted.Name)
-		if claim == nil || !isSame(claim, wanted) || claim.Status.Allocation == nil {
+		if claim == nil || !IsSame(claim, wanted) || claim.Status.Allocation == nil {
 			return false, fmt.Errorf("the resourceclaim %s was deleted or deallocated", wanted.Name)
 		}
 		ready, err := readiness(claim, v.Now())
@@ -53,4 +55,26 @@ func readiness(claim *resourcev1.ResourceClaim, now time.Time) (bool, error) {
 		return false, fmt.Errorf("its devices were not ready within %v", readyLimit)
 	}
 	return ready, nil
+}
+
+// ClaimsAmong yields the ResourceClaims among a placement's reserved objects.
+func ClaimsAmong(objects []metav1.Object) iter.Seq[*resourcev1.ResourceClaim] {
+	return func(yield func(*resourcev1.ResourceClaim) bool) {
+		for _, obj := range objects {
+			if claim, ok := obj.(*resourcev1.ResourceClaim); ok && !yield(claim) {
+				return
+			}
+		}
+	}
+}
+
+// IsNew reports whether a reserved claim has yet to be created.
+func IsNew(wanted *resourcev1.ResourceClaim) bool { return IsExtended(wanted) && wanted.UID == "" }
+
+// IsSame reports whether a claim on the server is the one that was wanted, and not another of the same name.
+func IsSame(claim, wanted *resourcev1.ResourceClaim) bool {
+	if IsNew(wanted) {
+		return equality.Semantic.DeepEqual(claim.OwnerReferences, wanted.OwnerReferences)
+	}
+	return claim.UID == wanted.UID
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
@@ -141,9 +142,9 @@ func onlyOn(pod PodBuilder, node string) PodBuilder {
 }
 
 // backlogs places a pod, and counts how often slow work was left to do outside the lock.
-func backlogs(t *testing.T, c *algorithm.Cluster, pod PodBuilder) (placement algorithm.Placement, advances int) {
+func backlogs(t *testing.T, c *engine.Cluster, pod PodBuilder) (placement algorithm.Placement, advances int) {
 	t.Helper()
-	ctx := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
+	ctx := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
 		for more := true; more; advances++ {
 			c.Size() // which takes the lock
 			more = b.Advance()
@@ -227,7 +228,7 @@ func TestASearchIsChargedForSelectorsThatAreSlowOnlyTogether(t *testing.T) {
 		c.Spec.Devices.Requests[0].Exactly.Selectors = slices.Repeat(DeviceSelector("size(%s) == 0"), 32)
 	})
 	c, rounds := Cluster(Node("a"), GPUs(), Devices("a", 128), many), 0
-	ctx := algorithm.OnBacklog(t.Context(), nil, func(b *algorithm.Backlog) error {
+	ctx := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
 		rounds++
 		return b.Finish(t.Context())
 	})

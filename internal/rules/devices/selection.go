@@ -7,6 +7,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
@@ -124,7 +125,7 @@ func selectionOf(v *algorithm.View, cache *cel.Cache, by selectors, s *slice) (_
 
 func (s *selector) match(device cel.Device, take func(steps int64) bool) match {
 	m, cost := evaluate(s.capped, device)
-	if cost > usualCost && take(algorithm.QuickSteps) { // which is refused under the lock
+	if cost > usualCost && take(engine.QuickSteps) { // which is refused under the lock
 		m, cost = evaluate(s.whole, device)
 	}
 	take(cost)

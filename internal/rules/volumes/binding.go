@@ -48,7 +48,7 @@ func newPlan(pod *v1.Pod, v *algorithm.View) (*plan, algorithm.Filter) {
 		switch refusal := unusable(pod, vol, claim); {
 		case refusal.Everywhere != nil:
 			return nil, refusal
-		case isBound(claim):
+		case IsBound(claim):
 			p.bound = append(p.bound, newBoundClaim(v, claim))
 		case !waitsForConsumer(v, claim):
 			immediate = true
@@ -57,7 +57,7 @@ func newPlan(pod *v1.Pod, v *algorithm.View) (*plan, algorithm.Filter) {
 		}
 	}
 	if immediate {
-		return nil, nowhere(unboundImmediate)
+		return nil, algorithm.Nowhere(unboundImmediate, "")
 	} else if p.bound == nil && p.waiting == nil {
 		return nil, algorithm.Filter{}
 	}
@@ -69,15 +69,15 @@ func newPlan(pod *v1.Pod, v *algorithm.View) (*plan, algorithm.Filter) {
 func unusable(pod *v1.Pod, vol *v1.Volume, claim *v1.PersistentVolumeClaim) algorithm.Filter {
 	switch {
 	case claim == nil && vol.Ephemeral != nil:
-		return nowhere("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", claimName(pod.Name, vol))
+		return algorithm.Nowhere(fmt.Sprintf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", claimName(pod.Name, vol)), "")
 	case claim == nil:
 		return claimMissing(vol)
 	case claim.Status.Phase == v1.ClaimLost:
-		return nowhere("persistentvolumeclaim %q bound to non-existent persistentvolume %q", claim.Name, claim.Spec.VolumeName)
+		return algorithm.Nowhere(fmt.Sprintf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", claim.Name, claim.Spec.VolumeName), "")
 	case claim.DeletionTimestamp != nil:
-		return nowhere("persistentvolumeclaim %q is being deleted", claim.Name)
+		return algorithm.Nowhere(fmt.Sprintf("persistentvolumeclaim %q is being deleted", claim.Name), "")
 	case vol.Ephemeral != nil && ephemeral.VolumeIsForPod(pod, claim) != nil:
-		return nowhere("%v", ephemeral.VolumeIsForPod(pod, claim))
+		return algorithm.Nowhere(ephemeral.VolumeIsForPod(pod, claim).Error(), "")
 	}
 	return algorithm.Filter{}
 }

@@ -41,8 +41,8 @@ func claimsOf(v *algorithm.View, pod *v1.Pod) iter.Seq2[*v1.Volume, *v1.Persiste
 	}
 }
 
-// isBound goes by the controller's annotation, not by the claim's phase.
-func isBound(claim *v1.PersistentVolumeClaim) bool {
+// IsBound goes by the controller's annotation, not by the claim's phase.
+func IsBound(claim *v1.PersistentVolumeClaim) bool {
 	return claim.Spec.VolumeName != "" && metav1.HasAnnotation(claim.ObjectMeta, volume.AnnBindCompleted)
 }
 
@@ -66,12 +66,8 @@ func claimKinds(more ...algorithm.Kind) []algorithm.Kind {
 }
 
 // nowhere is the filter that refuses a pod whatever the node.
-func nowhere(format string, args ...any) algorithm.Filter {
-	return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf(format, args...), Unresolvable: true}}
-}
-
 func claimMissing(vol *v1.Volume) algorithm.Filter {
-	return nowhere("persistentvolumeclaim %q not found", vol.PersistentVolumeClaim.ClaimName)
+	return algorithm.Nowhere(fmt.Sprintf("persistentvolumeclaim %q not found", vol.PersistentVolumeClaim.ClaimName), "")
 }
 
 const unboundImmediate = "pod has unbound immediate PersistentVolumeClaims"

@@ -50,9 +50,9 @@ func (Zones) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (alg
 			return claimMissing(vol), nil
 		case waitsForConsumer(v, claim):
 		case claim.Spec.VolumeName == "":
-			return nowhere(unboundImmediate), nil
+			return algorithm.Nowhere(unboundImmediate, ""), nil
 		case volumeOf(v, claim) == nil:
-			return nowhere("persistentvolume %q not found", claim.Spec.VolumeName), nil
+			return algorithm.Nowhere(fmt.Sprintf("persistentvolume %q not found", claim.Spec.VolumeName), ""), nil
 		default:
 			demands = append(demands, zoneDemandsOf(volumeOf(v, claim))...)
 		}

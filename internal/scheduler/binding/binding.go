@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // LandingLimit is how long after it was sent a write that seemed to fail may still land: an API server's own timeout.
@@ -58,7 +59,7 @@ func Found(id algorithm.PodID, pod *v1.Pod, err error) Finding {
 		return Finding{Gone: true}
 	case err != nil:
 		return Finding{Err: err}
-	case pod.UID != id.UID || algorithm.Finished(pod):
+	case pod.UID != id.UID || engine.Finished(pod):
 		return Finding{Gone: true}
 	}
 	return Finding{Pod: pod}

@@ -14,12 +14,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/metrics"
 )
 
 // An Auditor keeps a cluster up to date, and judges each pod that enters it.
 type Auditor struct {
-	cluster            *algorithm.Cluster
+	cluster            *engine.Cluster
 	profileOf          atomic.Pointer[func(*v1.Pod) *algorithm.Profile]
 	log                *slog.Logger
 	bindings, refusals *prometheus.CounterVec
@@ -27,7 +28,7 @@ type Auditor struct {
 }
 
 // New returns an auditor that judges nothing before [Auditor.Run].
-func New(cluster *algorithm.Cluster, log *slog.Logger, r prometheus.Registerer) *Auditor {
+func New(cluster *engine.Cluster, log *slog.Logger, r prometheus.Registerer) *Auditor {
 	a := &Auditor{
 		cluster: cluster, log: log,
 		bindings: metrics.Counter(r, "berth_shadow_bindings_total", "Other schedulers' bindings, by what the Policy would have done: allowed, refused or unknown.", "result"),
@@ -95,7 +96,7 @@ func (a *Auditor) confirm(ctx context.Context, profile *algorithm.Profile, pod *
 }
 
 func (a *Auditor) screen(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod) (_ *algorithm.Refusal, known bool) {
-	screening, err := a.cluster.Screen(ctx, profile, algorithm.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+	screening, err := a.cluster.Screen(ctx, profile, engine.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
 	if err != nil && ctx.Err() == nil {
 		a.logFor(pod).Warn("Could not judge a binding", "err", err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/config/schedconfig"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
 	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
@@ -77,7 +78,7 @@ func TestRunningKubeSchedulerAgrees(t *testing.T) {
 // A twin is a real cluster and berth's copy of it.
 type twin struct {
 	server     *testcluster.Cluster
-	copy       *algorithm.Cluster
+	copy       *engine.Cluster
 	namespaces []fixture.Object
 	started    int64
 	scheduler  testcluster.Process
@@ -91,7 +92,7 @@ func (w *twin) create(t *testing.T, obj metav1.Object) {
 
 func (w *twin) populate(t *testing.T, r fixture.Random) {
 	t.Helper()
-	w.copy, w.started = algorithm.NewCluster(clock.RealClock{}), 0
+	w.copy, w.started = engine.NewCluster(clock.RealClock{}), 0
 	for _, namespace := range w.namespaces {
 		w.copy.Set(namespace.Object())
 	}

@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+	"unique"
+
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// An AssignedPod is all that a cluster remembers of a pod that is bound, or
+// being bound, to a node. Rules must not modify it.
+type AssignedPod struct {
+	PodID
+	NodeName string
+	Labels   map[string]string
+	// Requests is like [Pod.Requests], and allows for a resize under way.
+	Requests  []Request
+	HostPorts []HostPort
+	// Volumes are its claims and attached disks. Ephemeral ones lack their template.
+	Volumes []v1.Volume
+
+	// Started and Preempted are for choosing victims. Rules must not read them,
+	// since their changing is not noticed.
+	Started time.Time
+	// Preempted says that a scheduler is evicting the pod.
+	Preempted bool
+
+	Terminating bool
+	assumed     bool // placed here, but not yet seen bound
+	starting    bool
+	Priority    int32
+	slot        int32 // of its node, while that is charged with it; or else -1
+
+	nonZeroCPU, nonZeroMemory int64
+	resize                    *resize
+	scheduler                 unique.Handle[string]
+	lineage                   lineage
+	terms                     []*heldTerm
+	group                     *podGroup
+	placeInGroup              int
+}
+
+// newAssignedPod returns a record that shares nothing with other pods yet.
+func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
+	p := &AssignedPod{
+		PodID:       IDOf(pod),
+		NodeName:    nodeName,
+		Labels:      pod.Labels,
+		Priority:    corev1helpers.PodPriority(pod),
+		Terminating: pod.DeletionTimestamp != nil,
+		HostPorts:   hostPortsOf(pod),
+		Volumes:     volumesOf(pod),
+		scheduler:   unique.Make(pod.Spec.SchedulerName),
+		starting:    isStarting(pod),
+		lineage:     lineageOf(pod),
+	}
+	p.measure(pod)
+	if pod.Status.StartTime != nil {
+		p.Started = pod.Status.StartTime.Time
+	}
+	p.Preempted = p.Terminating && slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue && c.Reason == v1.PodReasonPreemptionByScheduler
+	})
+	terms, _ := termsOf(pod) // the pod runs regardless, so the terms that do parse apply
+	for _, term := range terms {
+		p.terms = append(p.terms, newHeldTerm(term))
+	}
+	return p
+}
+
+// sameAs reports whether no rule could tell two records of one pod apart, unless by [Node.Starting].
+func (p *AssignedPod) sameAs(q *AssignedPod) bool {
+	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.lineage == q.lineage &&
+		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
+		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
+		(len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
+		slices.EqualFunc(p.terms, q.terms, func(a, b *heldTerm) bool { return a.key == b.key })
+}
+
+// Assume counts a pod on a node ahead of its binding, or moves it if it was
+// assumed elsewhere. The assumption never expires: it ends when [Cluster.Set]
+// reports the pod as bound, or with [Cluster.Forget]. If the pod is already
+// known to be bound, Assume does nothing and returns false.
+func (c *Cluster) Assume(pod *v1.Pod, nodeName string) bool {
+	p := newAssignedPod(pod, nodeName)
+	p.assumed = true
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old := c.pods[p.PodID]; old != nil && !old.assumed {
+		return false
+	}
+	c.denominate(p.PodID)
+	c.setPod(p)
+	return true
+}
+
+// Forget ends an assumption, and reports whether there was one. It leaves a pod
+// that is known to be bound where it is.
+func (c *Cluster) Forget(id PodID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.pods[id]
+	return p != nil && p.assumed && c.deletePod(id)
+}
+
+// Has reports whether the pod is bound or assumed.
+func (c *Cluster) Has(id PodID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pods[id] != nil
+}
+
+func (c *Cluster) setPod(p *AssignedPod) bool {
+	p.follow(&c.behaviour)
+	if old := c.pods[p.PodID]; old != nil {
+		if p.Preempted = p.Preempted || old.Preempted; old.sameAs(p) {
+			old.assumed, old.Started, old.Preempted, old.resize = p.assumed, p.Started, p.Preempted, p.resize
+			return c.setStarting(old, p.starting)
+		}
+	}
+	c.deletePod(p.PodID)
+	c.pods[p.PodID] = p
+	addTo(c.priorities, p.Priority, +1)
+	c.groups.add(p)
+	c.shareTerms(p)
+	if n := c.node(p.NodeName); n != nil {
+		p.NodeName, n.pods = n.Name, append(n.pods, p) // one copy of the name
+		c.charge(p, n.slot, +1)
+	} else {
+		p.slot, c.stranded[p.NodeName] = -1, append(c.stranded[p.NodeName], p)
+	}
+	return true
+}
+
+func (c *Cluster) deletePod(id PodID) bool {
+	p := c.pods[id]
+	if p == nil {
+		return false
+	}
+	if n := c.node(p.NodeName); n != nil {
+		n.pods = without(n.pods, p)
+		c.charge(p, n.slot, -1)
+	} else {
+		removeFrom(c.stranded, p.NodeName, p)
+	}
+	c.releaseTerms(p)
+	c.groups.remove(p)
+	addTo(c.priorities, p.Priority, -1)
+	delete(c.pods, id)
+	return true
+}
+
+// charge adds a pod to (sign +1) or takes it from (-1) all that is kept per node.
+func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
+	if p.slot = slot; sign < 0 {
+		p.slot = -1
+	}
+	c.chargeResources(p, slot, sign)
+	c.chargeFamilies(p, slot, sign)
+	for _, term := range p.terms {
+		term.holders.add(slot, sign)
+	}
+	for claim := range p.claims() {
+		addTo(c.claimUsers, claim, sign)
+	}
+	for count := range c.countIndex.near(p.Namespace, p.Labels) {
+		if c.matchesQuery(count.query, p) {
+			count.add(slot, sign)
+		}
+	}
+	c.anyChanges.record(slot)
+}

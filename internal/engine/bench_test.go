@@ -1,0 +1,118 @@
+package engine_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+const benchNodes, benchPods, benchApps = 5000, 5000, 200
+
+// BenchmarkPlace places and assumes 5,000 pods on 5,000 nodes that already run
+// 5,000. Compare µs/pod between "reusing" and "exhaustive" within one run.
+func BenchmarkPlace(b *testing.B) {
+	web := fixture.Pod("").Labels("app=web").Requests("cpu=100m,memory=500Mi")
+	workloads := []struct {
+		name string
+		pod  func(i int, rng *rand.Rand) fixture.PodBuilder
+	}{
+		{"basic", func(int, *rand.Rand) fixture.PodBuilder { return web }},
+		{"antiaffinity", func(int, *rand.Rand) fixture.PodBuilder {
+			return web.Avoids(fixture.Required, fixture.Term(v1.LabelHostname, "app=web"))
+		}},
+		{"spread", func(int, *rand.Rand) fixture.PodBuilder {
+			return web.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app=web")
+		}},
+		{"deployments", func(_ int, rng *rand.Rand) fixture.PodBuilder { return replicaOf(rng.IntN(benchApps)) }},
+		{"distinct", func(i int, rng *rand.Rand) fixture.PodBuilder {
+			return web.Labels(fmt.Sprint("app=", i)).Requests(fmt.Sprintf("cpu=%dm,memory=%dMi", 50+rng.IntN(900), 128+i))
+		}},
+	}
+	profile, err := factory.NewRegistry().Build(nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	for _, workload := range workloads {
+		rng := rand.New(rand.NewPCG(1, 2))
+		pods := make([]*v1.Pod, benchPods)
+		for i := range pods {
+			pods[i] = workload.pod(i, rng).Named(fmt.Sprint("new-", i)).Build()
+		}
+		b.Run(workload.name+"/reusing", func(b *testing.B) { placeAll(b, profile, pods, benchCluster) })
+		b.Run(workload.name+"/exhaustive", func(b *testing.B) {
+			placeAll(b, profile, pods, func() *engine.Cluster { return benchCluster().Exhaustive() })
+		})
+	}
+}
+
+// BenchmarkOwnRules shows what a recipe in CEL adds to the default rules. Two thirds of the nodes are spot.
+func BenchmarkOwnRules(b *testing.B) {
+	pods, rng := make([]*v1.Pod, benchPods), rand.New(rand.NewPCG(1, 2))
+	for i := range pods {
+		pods[i] = replicaOf(rng.IntN(benchApps)).Named(fmt.Sprint("new-", i)).Build()
+	}
+	recipe, err := policy.Load("../examples/policies/spot-share.yaml")
+	if err != nil {
+		b.Fatal(err)
+	}
+	for name, p := range map[string]*policy.Policy{"default": nil, "spot-share": recipe} {
+		profile, err := factory.NewRegistry().Build(p)
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Run(name, func(b *testing.B) { placeAll(b, profile, pods, benchCluster) })
+	}
+}
+
+func placeAll(b *testing.B, profile *algorithm.Profile, pods []*v1.Pod, newCluster func() *engine.Cluster) {
+	b.Helper()
+	for b.Loop() {
+		b.StopTimer()
+		cluster := newCluster()
+		b.StartTimer()
+		for _, pod := range pods {
+			placement, err := cluster.Place(b.Context(), profile, pod, 0)
+			if err != nil || placement.Node == "" {
+				b.Fatalf("Place(%s) = %+v, %v", pod.Name, placement.Rejection, err)
+			}
+			cluster.Assume(pod, placement.Node)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*len(pods)), "µs/pod")
+}
+
+// replicaOf gives each app a size and one of four kinds of constraint.
+func replicaOf(app int) fixture.PodBuilder {
+	name := fmt.Sprint("app-", app)
+	pod := fixture.Pod("").Labels("app="+name).OwnedBy("apps/v1", "ReplicaSet", name).
+		Requests(fmt.Sprintf("cpu=%dm,memory=%dMi", 50+5*app, 128+8*app))
+	return [...]fixture.PodBuilder{
+		pod.Avoids(100, fixture.Term(v1.LabelHostname, "app="+name)),
+		pod.Avoids(fixture.Required, fixture.Term(v1.LabelHostname, "app="+name)),
+		pod.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app="+name),
+		pod.NodeSelector(fmt.Sprint("pool=", app%5)),
+	}[app%4]
+}
+
+func benchCluster() *engine.Cluster {
+	cluster := engine.NewCluster(clock.RealClock{})
+	for i := range benchNodes {
+		name := fmt.Sprint("node-", i)
+		labels := fmt.Sprint("pool=", i%5, ",karpenter.sh/capacity-type=", [...]string{"on-demand", "spot", "spot"}[i/15%3])
+		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(labels).Build())
+		cluster.Set(fixture.Pod(fmt.Sprint("old-", i)).Labels(fmt.Sprint("app=old-", i%benchApps)).Requests("cpu=100m,memory=256Mi").On(name).Build())
+	}
+	for app := range benchApps {
+		cluster.Set(fixture.ReplicaSet(fmt.Sprint("app-", app), fmt.Sprint("app=app-", app)).Object())
+	}
+	return cluster
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"iter"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// budgets are the PodDisruptionBudgets that can protect a pod.
+type budgets struct {
+	byName map[types.NamespacedName]*budget
+	index  selectorIndex[*budget]
+	// revision goes up when one comes or goes, or its selector changes.
+	revision int
+}
+
+func newBudgets() budgets {
+	return budgets{byName: map[types.NamespacedName]*budget{}, index: selectorIndex[*budget]{}}
+}
+
+type budget struct {
+	*policyv1.PodDisruptionBudget
+	pods  PodSelector
+	marks []mark
+	spent int64 // evictions that its status does not show yet
+}
+
+func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
+	if b := c.budgets.byName[nameOf(pdb)]; b != nil && equality.Semantic.DeepEqual(b.Spec.Selector, pdb.Spec.Selector) {
+		b.PodDisruptionBudget, b.spent = pdb, 0
+		return
+	}
+	c.deleteBudget(pdb)
+	// Unlike kube-scheduler, but like the Eviction API, this takes {} to select every pod of the namespace.
+	if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
+		b := &budget{PodDisruptionBudget: pdb, pods: PodSelector{Namespaces: []string{pdb.Namespace}, Labels: selector}}
+		b.marks = c.budgets.index.add(b, c.groups, b.pods)
+		c.budgets.byName[nameOf(pdb)] = b
+		c.budgets.revision++
+	}
+}
+
+func (c *Cluster) deleteBudget(pdb *policyv1.PodDisruptionBudget) {
+	if b := c.budgets.byName[nameOf(pdb)]; b != nil {
+		c.budgets.index.remove(b, b.marks)
+		delete(c.budgets.byName, nameOf(pdb))
+		c.budgets.revision++
+	}
+}
+
+// budgetsOf yields the budgets that evicting the pod would take from.
+func (c *Cluster) budgetsOf(p *AssignedPod) iter.Seq[*budget] {
+	return func(yield func(*budget) bool) {
+		for _, b := range c.budgetsSelecting(p) {
+			if _, counted := b.Status.DisruptedPods[p.Name]; !counted && !yield(b) {
+				return
+			}
+		}
+	}
+}
+
+// budgetsSelecting looks them up once for all the pods with the same namespace and labels.
+func (c *Cluster) budgetsSelecting(p *AssignedPod) []*budget {
+	g := p.group
+	if g.budgetsRevision != c.budgets.revision {
+		g.budgets, g.budgetsRevision = nil, c.budgets.revision
+		for b := range c.budgets.index.near(p.Namespace, p.Labels) {
+			if c.matches(b.pods, p.Namespace, p.Labels) {
+				g.budgets = append(g.budgets, b)
+			}
+		}
+	}
+	return g.budgets
+}
+
+// allows reports whether so many more of its pods can be evicted.
+func (b *budget) allows(evictions int64) bool {
+	return b.spent+evictions <= int64(b.Status.DisruptionsAllowed)
+}
+
+// isProtected reports whether evicting even this one pod would break a budget.
+func (c *Cluster) isProtected(p *AssignedPod) bool {
+	for b := range c.budgetsOf(p) {
+		if !b.allows(1) {
+			return !p.Preempted
+		}
+	}
+	return false
+}
+
+// protectedFirst takes one from the budgets of each pod in turn. It moves the pods
+// for which one had run out to the front, keeps the order otherwise, and counts them.
+func (c *Cluster) protectedFirst(pods []*AssignedPod) (protected int) {
+	taken := map[*budget]int64{}
+	for i, p := range pods {
+		if p.Preempted {
+			continue
+		}
+		overdrawn := false
+		for b := range c.budgetsOf(p) {
+			taken[b]++
+			overdrawn = overdrawn || !b.allows(taken[b])
+		}
+		if overdrawn {
+			copy(pods[protected+1:], pods[protected:i])
+			pods[protected] = p
+			protected++
+		}
+	}
+	return protected
+}

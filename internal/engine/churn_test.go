@@ -1,0 +1,196 @@
+package engine_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/policy"
+)
+
+var churnSeeds = flag.Uint64("churn.seeds", 12, "how many seeds TestKeptAnswersEqualFreshOnes tries")
+
+// After each random change, a long-lived cluster must say of every node, of what it would reserve,
+// of victims and in an extender's replies, exactly what a new one says that holds the same objects and reuses nothing. The seed
+// is the subtest's name, so -run replays a failure.
+func TestKeptAnswersEqualFreshOnes(t *testing.T) {
+	profiles := churnProfiles(t)
+	profiles[0].Preemption.MinCandidates = 1 // so that the search can stop early, even on few nodes
+	profiles[2].Extenders = []algorithm.NamedExtender{{Name: "Odd", Weight: 1, Extender: oddOnesOut{}}}
+	for seed := range *churnSeeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			// Few nodes make for clashes; many, for large domains and sets of several words.
+			w := newWorld(seed, []int{4, 14, 14, 70}[seed%4])
+			probes := make([]*v1.Pod, 6)
+			for i := range probes {
+				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i)).Priority(int32(i))).UnscheduledSince(w.clock.Now().Add(time.Duration(i) * time.Hour)).Build()
+			}
+			for step := range 100 {
+				change := w.step()
+				if w.random.OneIn(4) {
+					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe").Priority(3)).Build()
+				}
+				if step%40 == 39 { // a clone must hold the same, whatever becomes of its original
+					original := *w
+					w.cluster = w.cluster.Clone()
+					original.empty()
+				}
+				fresh := w.rebuild()
+				var reserved []metav1.Object
+				for _, profile := range profiles {
+					pod := fixture.Pick(w.random, probes...)
+					offer := w.offer("")
+					offer.Pod = pod
+					if diff := cmp.Diff(advise(t, fresh, profile, offer), advise(t, w.cluster, profile, offer)); diff != "" {
+						t.Fatalf("after step %d (%s), as an extender, -fresh +kept:\n%s", step, change, diff)
+					}
+					got, want := explain(t, w.cluster, profile, pod), explain(t, fresh, profile, pod)
+					if !reflect.DeepEqual(got, want) {
+						t.Fatalf("after step %d (%s), -fresh +kept:\n%s", step, change, cmp.Diff(want, got))
+					}
+					if got.Rejection == nil {
+						reserved = append(reserved[:0], got.Reserved...)
+						continue
+					}
+					victims := func(c *engine.Cluster) string {
+						return describe(c.Preempt(t.Context(), profile, pod, got.Rejection, 7))
+					}
+					if got, want := victims(w.cluster), victims(fresh); got != want {
+						t.Fatalf("after step %d (%s), the victims of %s are %q, want %q", step, change, pod.Name, got, want)
+					}
+				}
+				if len(reserved) > 0 && len(w.reservations) < 3 {
+					w.reserve(reserved)
+				}
+			}
+			if left := w.empty(); len(left) > 0 {
+				t.Errorf("with every object deleted, the cluster still holds %v", left)
+			}
+		})
+	}
+}
+
+func explain(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, pod *v1.Pod) algorithm.Explanation {
+	t.Helper()
+	e, err := c.Explain(t.Context(), profile, pod, 7)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+// advice is what an extender's verbs are made of.
+type advice struct {
+	Refusals []*algorithm.Refusal
+	Waived   []string
+	Ranks    []int64
+}
+
+func advise(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer) advice {
+	t.Helper()
+	s := screen(t, c, profile, offer)
+	return advice{s.Refusals, s.Waived, fixture.Must(c.Rank(t.Context(), profile, offer))}
+}
+
+// oddOnesOut is an extender that refuses some nodes, and favours others.
+type oddOnesOut struct{}
+
+func (oddOnesOut) Wants(pod *v1.Pod) bool { return pod.Labels["app"] == "web" }
+
+func (oddOnesOut) Filter(context.Context, *v1.Pod, []*v1.Node) (map[string]algorithm.Reason, error) {
+	return map[string]algorithm.Reason{"n1": {Text: "odd"}, "n3": {Text: "odd"}}, nil
+}
+
+func (oddOnesOut) Prioritize(context.Context, *v1.Pod, []*v1.Node) (map[string]int64, error) {
+	return map[string]int64{"n2": 50}, nil
+}
+
+func (oddOnesOut) Preempt(_ context.Context, _ *v1.Pod, candidates []algorithm.Candidate) ([]algorithm.Candidate, error) {
+	return slices.DeleteFunc(slices.Clone(candidates), func(c algorithm.Candidate) bool { return c.Node.Name == "n1" }), nil
+}
+
+// churnProfiles between them have every built-in rule, and own and CEL rules of each kind.
+func churnProfiles(t *testing.T) []*algorithm.Profile {
+	t.Helper()
+	rules := factory.NewRegistry()
+	notCrowded := algorithm.PredicateFunc(func(pod *v1.Pod, n *algorithm.Node) (bool, string, error) {
+		return len(n.Pods()) < 2+len(pod.Labels), fmt.Sprint("has ", len(n.Pods())), nil
+	})
+	for _, err := range []error{
+		factory.AddPredicate(rules, "NotCrowded", notCrowded.Reading(func(p *v1.Pod) algorithm.Reads { return algorithm.NodeAndPods(len(p.Labels)) })),
+		factory.AddPredicate(rules, "NightShift", nightShift{}),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	var profiles []*algorithm.Profile
+	for _, text := range []string{`{}`, `{
+		"predicates": [
+			{"name": "GeneralPredicates"}, {"name": "CheckNodeCondition"}, {"name": "CheckNodeMemoryPressure"},
+			{"name": "CheckNodeDiskPressure"}, {"name": "CheckNodePIDPressure"}, {"name": "NotCrowded"}, {"name": "NightShift"},
+			{"name": "MaxGCEPDVolumeCount"}, {"name": "MaxCSIVolumeCountPred"}, {"name": "CheckVolumeBinding"},
+			{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}},
+			{"name": "Racked", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}],
+		"priorities": [
+			{"name": "MostRequestedPriority", "weight": 2}, {"name": "SelectorSpreadPriority", "weight": 3}, {"name": "EqualPriority", "weight": 1},
+			{"name": "NodePreferAvoidPodsPriority", "weight": 1}, {"name": "ResourceLimitsPriority", "weight": 1},
+			{"name": "EvenPodsSpreadPriority", "weight": 1}, {"name": "InterPodAffinityPriority", "weight": 1},
+			{"name": "Racks", "weight": 2, "argument": {"serviceAntiAffinity": {"label": "rack"}}},
+			{"name": "Zones", "weight": 2, "argument": {"serviceAntiAffinity": {"label": "topology.kubernetes.io/zone"}}},
+			{"name": "Zoned", "weight": 1, "argument": {"labelPreference": {"label": "topology.kubernetes.io/zone", "presence": true}}},
+			{"name": "Curve", "weight": 1, "argument": {"requestedToCapacityRatioArguments": {
+				"shape": [{"utilization": 0, "score": 1}, {"utilization": 90, "score": 10}], "resources": [{"name": "cpu"}, {"name": "example.com/gpu", "weight": 3}]}}}]
+	}`, `{
+		"predicates": [
+			{"name": "PodFitsResources"}, {"name": "DaemonSetHeadroom"},
+			{"name": "Share", "argument": {"cel": {"when": "has(pod.metadata.labels.tier)",
+				"expression": "node.metadata.labels[?'topology.kubernetes.io/zone'] == optional.of('a') || 2 * peers.countIn(node, 'rack') <= peers.count()"}}},
+			{"name": "Few", "argument": {"cel": {"expression": "pods('*', 'app=' + pod.metadata.labels.app).countOn(node) < 2 || size(node.spec.taints) > 0"}}},
+			{"name": "Looped", "argument": {"cel": {"expression": "node.metadata.labels.exists(k, size(k) > size(pod.metadata.labels) + node.used('pods'))"}}},
+			{"name": "Calm", "relaxAfter": "1h", "argument": {"cel": {"expression": "node.starting() < 1 && node.free('cpu') >= 2 * pod.request('cpu')"}}}],
+		"priorities": [
+			{"name": "Tolerated", "weight": 1, "argument": {"cel": {"expression": "50 * size(node.spec.taints.filter(t, pod.spec.tolerations.exists(o, o.key == t.key)))"}}},
+			{"name": "Apart", "weight": 1, "argument": {"cel": {"expression": "60 / (1 + siblings.countOn(node)) + 30 * pods('tier').countIn(node, 'rack')"}}},
+			{"name": "Roomy", "weight": 1, "argument": {"cel": {"expression": "100 * node.free('memory') / node.allocatable('memory') - peers.count()"}}},
+			{"name": "Both", "weight": 1, "argument": {"cel": {"expression": "node.used('pods') + peers.countOn(node)"}}}]
+	}`} {
+		p, err := policy.Read("policy", strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		profile, err := rules.Build(p)
+		if err != nil {
+			t.Fatal(err)
+		}
+		profiles = append(profiles, profile)
+	}
+	return profiles
+}
+
+// nightShift closes zone a at odd hours. Its key covers what it took from the clock.
+type nightShift struct{}
+
+func (nightShift) Filter(_ context.Context, _ *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+	closed := v.Now().Hour()%2 == 1
+	return algorithm.Filter{
+		Check: func(n *algorithm.Node) algorithm.Verdict {
+			return algorithm.FitsIf(!closed || n.Labels[v1.LabelTopologyZone] != "a")
+		},
+		Reads: algorithm.NodeObject(closed),
+	}, nil
+}

@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"cmp"
+	"iter"
+	"math/bits"
+	"slices"
+	"strconv"
+)
+
+// A PodQuery describes assigned pods to count.
+type PodQuery struct {
+	// Selectors must all pick a pod.
+	Selectors []PodSelector
+	// SkipTerminating leaves out the pods that are being deleted.
+	SkipTerminating bool
+
+	family family // for a trace only, since these counts are always kept
+}
+
+// A Count is a number of pods on each node.
+type Count struct {
+	nonZero []slotCount // sorted by slot
+	counts  func(*AssignedPod) bool
+	// planes, once asked for, has the numbers again: the ith is the nodes whose number has bit i.
+	planes []NodeSet
+}
+
+type slotCount struct {
+	slot, pods int32
+}
+
+// On returns the number of pods on one node.
+func (c *Count) On(n *Node) int64 {
+	if i, ok := c.find(n.slot); ok {
+		return int64(c.nonZero[i].pods)
+	}
+	return 0
+}
+
+// Total returns the number of pods on all nodes.
+func (c *Count) Total() (pods int64) {
+	for _, e := range c.nonZero {
+		pods += int64(e.pods)
+	}
+	return pods
+}
+
+func (c *Count) find(slot int32) (int, bool) {
+	return slices.BinarySearchFunc(c.nonZero, slot, func(e slotCount, slot int32) int { return cmp.Compare(e.slot, slot) })
+}
+
+func (c *Count) add(slot int32, pods int64) {
+	i, ok := c.find(slot)
+	if !ok {
+		c.nonZero = slices.Insert(c.nonZero, i, slotCount{slot: slot})
+	}
+	before := c.nonZero[i].pods
+	if c.planes != nil {
+		c.flip(slot, before^(before+int32(pods)))
+	}
+	if c.nonZero[i].pods += int32(pods); c.nonZero[i].pods == 0 {
+		c.nonZero = slices.Delete(c.nonZero, i, i+1)
+	}
+}
+
+func (c *Count) bitPlanes() []NodeSet {
+	if c.planes == nil {
+		for _, e := range c.nonZero {
+			c.flip(e.slot, e.pods)
+		}
+	}
+	return c.planes
+}
+
+func (c *Count) flip(slot, changed int32) {
+	c.planes = grown(c.planes, bits.Len32(uint32(changed)))
+	for i := range c.planes {
+		if plane := &c.planes[i]; changed>>i&1 == 0 {
+			continue
+		} else if plane.has(slot) {
+			plane.remove(slot)
+		} else {
+			plane.add(slot)
+		}
+	}
+}
+
+// A keptCount is a count that the cluster updates as pods come and go.
+type keptCount struct {
+	Count
+	recency
+	query PodQuery
+	marks []mark
+}
+
+// Count returns how many pods on each node match the query. Only the first use
+// of a query looks at pods; from then on the cluster keeps its count up to date.
+func (v *View) Count(q PodQuery) *Count {
+	key := strconv.AppendBool(make([]byte, 0, 256), q.SkipTerminating)
+	for _, s := range q.Selectors {
+		key = s.appendKey(key)
+	}
+	c := v.cluster
+	c.trace.noteQuery(q)
+	count := c.counts[string(key)]
+	if count == nil {
+		count = c.buildCount(q)
+		c.counts[string(key)] = count
+	}
+	count.touch()
+	return &count.Count
+}
+
+// Holders yields the nodes on which the count is not zero, each with its count.
+func (v *View) Holders(count *Count) iter.Seq2[*Node, int64] {
+	v.cluster.trace.note(sawOtherNodes)
+	return func(yield func(*Node, int64) bool) {
+		for _, e := range count.nonZero {
+			if !yield(&v.cluster.nodes[e.slot], int64(e.pods)) {
+				return
+			}
+		}
+	}
+}
+
+// Counted yields the pods behind a count, with their nodes, for a [Reason]'s Detail.
+// That is slow, so it yields nothing unless an explanation has been asked for.
+func (v *View) Counted(count *Count) iter.Seq2[*AssignedPod, *Node] {
+	return func(yield func(*AssignedPod, *Node) bool) {
+		for i := 0; v.explaining && i < len(count.nonZero); i++ {
+			n := &v.cluster.nodes[count.nonZero[i].slot]
+			for _, p := range n.pods {
+				if count.counts(p) && !yield(p, n) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Cluster) buildCount(q PodQuery) *keptCount {
+	q.Selectors = slices.Clone(q.Selectors)
+	count := &keptCount{query: q}
+	count.counts = func(p *AssignedPod) bool { return c.matchesQuery(q, p) }
+	count.marks = c.countIndex.add(count, c.groups, q.Selectors...)
+	var slots []int32
+	for _, m := range count.marks {
+		for _, g := range c.groups.byMark[m] {
+			if !c.matchesQuery(PodQuery{Selectors: q.Selectors}, g.pods[0]) {
+				continue
+			}
+			for _, p := range g.pods {
+				if p.slot >= 0 && q.admits(p) {
+					slots = append(slots, p.slot)
+				}
+			}
+		}
+	}
+	slices.Sort(slots) // so that each is added at the end
+	for _, slot := range slots {
+		count.add(slot, 1)
+	}
+	return count
+}
+
+func (q PodQuery) admits(p *AssignedPod) bool {
+	return (!q.SkipTerminating || !p.Terminating) && (q.family == family{} || q.family == p.lineage.workload || q.family == p.lineage.controller)
+}
+
+func (c *Cluster) matchesQuery(q PodQuery, p *AssignedPod) bool {
+	for _, s := range q.Selectors {
+		if !c.matches(s, p.Namespace, p.Labels) {
+			return false
+		}
+	}
+	return q.admits(p)
+}
+
+func (c *Cluster) dropCounts(drop func(*keptCount) bool) {
+	for key, count := range c.counts {
+		if drop(count) {
+			c.countIndex.remove(count, count.marks)
+			delete(c.counts, key)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// Nominate keeps room on a node for a pod, against all pods of the same or lower
+// priority. That lasts until the pod is assumed, bound or nominated elsewhere;
+// the node "" ends it.
+func (c *Cluster) Nominate(pod *v1.Pod, nodeName string) {
+	p := newAssignedPod(pod, nodeName)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.denominate(p.PodID); nodeName != "" && c.pods[p.PodID] == nil {
+		c.nominations[p.PodID] = p
+		c.nominees[nodeName] = append(c.nominees[nodeName], p)
+	}
+}
+
+func (c *Cluster) denominate(id PodID) {
+	if p := c.nominations[id]; p != nil {
+		removeFrom(c.nominees, p.NodeName, p)
+		delete(c.nominations, id)
+	}
+}
+
+// nominatedNode returns the node that the pod is nominated to, or nil.
+func (c *Cluster) nominatedNode(p *Pod) *Node {
+	if nominee := c.nominations[IDOf(p)]; nominee != nil {
+		return c.node(nominee.NodeName)
+	}
+	return c.node(p.Status.NominatedNodeName)
+}
+
+// nomineesAhead returns the pods for which the node keeps room against p.
+func (c *Cluster) nomineesAhead(p *Pod, nodeName string) (ahead []*AssignedPod) {
+	for _, other := range c.nominees[nodeName] {
+		if other.Priority >= corev1helpers.PodPriority(p.Pod) && other.PodID != IDOf(p) {
+			ahead = append(ahead, other)
+		}
+	}
+	return ahead
+}
+
+// Nominees yields each pod that room is kept for against p, with its node. The
+// engine counts such a pod on that node alone; a rule whose choice of one node
+// binds later pods elsewhere can count it everywhere.
+func (v *View) Nominees(p *Pod) iter.Seq2[*AssignedPod, *Node] {
+	return func(yield func(*AssignedPod, *Node) bool) {
+		for name := range v.cluster.nominees {
+			for _, nominee := range v.cluster.nomineesAhead(p, name) {
+				if n := v.Node(name); n != nil && !yield(nominee, n) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// keepRoomForNominees strikes off the nodes that pass only without their nominees.
+func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
+	refusals := map[*string]map[string]Reason{} // by rule, then node
+	for _, slot := range v.cluster.scratch.list(v.cluster.nominatedAmong(list.feasible)) {
+		n := &v.cluster.nodes[slot]
+		name, ahead := n.Name, v.cluster.nomineesAhead(list.pod, n.Name)
+		if ahead == nil {
+			continue
+		}
+		func() {
+			t := v.newTrial(ctx, list, n, ahead)
+			defer t.end()
+			t.move(ahead...)
+			t.passes(func(s *stage, verdict Verdict) {
+				if refusals[s.rule] == nil {
+					refusals[s.rule] = map[string]Reason{}
+				}
+				refusals[s.rule][name] = Reason{Text: s.reasons(n, verdict)[0].Text, Detail: "room is kept for " + describePods(ahead)}
+			})
+		}()
+	}
+	for i := range list.profile.Predicates {
+		if predicate := &list.profile.Predicates[i]; refusals[&predicate.Name] != nil {
+			from := stage{rule: &predicate.Name, origin: nomination, relaxesAt: v.relaxesAt(predicate, list.pod)}
+			list.strike(v, from, refusalsIn(refusals[from.rule]))
+		}
+	}
+}
+
+// nominatedAmong returns the nodes of a set that have nominees, by way of the fewer of the two.
+func (c *Cluster) nominatedAmong(set NodeSet) (nodes NodeSet) {
+	if set.Len() < len(c.nominees) {
+		for _, slot := range c.scratch.list(set) {
+			if c.nominees[c.nodes[slot].Name] != nil {
+				nodes.add(slot)
+			}
+		}
+		return nodes
+	}
+	for name := range c.nominees {
+		if n := c.node(name); n != nil && set.Has(n) {
+			nodes.add(n.slot)
+		}
+	}
+	return nodes
+}
+
+func describePods(pods []*AssignedPod) string {
+	names := make([]string, len(pods))
+	for i, p := range pods {
+		names[i] = p.String()
+	}
+	slices.Sort(names)
+	return strings.Join(names, ", ")
+}

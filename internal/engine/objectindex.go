@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// An IndexKey is a pair that objects are looked up by, such as a label and its value.
+type IndexKey struct{ Name, Value string }
+
+// An Indexer says under which keys an object is to be found. Its values must be
+// comparable, and equal ones must give the same keys.
+type Indexer[T metav1.Object] interface {
+	Keys(T) []IndexKey
+}
+
+// An Index finds objects of one of the kinds that are kept whole, as [Get] would return them.
+type Index[T metav1.Object] struct {
+	recency
+	cluster *Cluster
+	indexer Indexer[T]
+	objects map[IndexKey][]T // sorted by namespace and name
+	names   map[string]int64 // how many of those keys have each Name
+}
+
+// objectIndex is an [Index] of any kind.
+type objectIndex interface {
+	idler
+	// replace takes nil for an object that is new or gone, and ignores other kinds.
+	replace(before, after metav1.Object)
+}
+
+// IndexBy returns the index that an indexer makes. Only its first use looks at
+// every object; from then on the cluster keeps it up to date.
+func IndexBy[T metav1.Object](v *View, indexer Indexer[T]) *Index[T] {
+	c := v.cluster
+	index, ok := c.indexes[indexer].(*Index[T])
+	if !ok {
+		index = &Index[T]{cluster: c, indexer: indexer, objects: map[IndexKey][]T{}, names: map[string]int64{}}
+		for _, obj := range slices.SortedFunc(objectsOf[T](c), byName) { // so that each is added at the end
+			index.add(obj)
+		}
+		c.indexes[indexer] = index
+	}
+	index.touch()
+	return index
+}
+
+func byName[T metav1.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// Lookup returns the objects under a key, sorted by name. The caller must neither modify nor keep the list.
+func (x *Index[T]) Lookup(key IndexKey) []T {
+	x.cluster.noteRead(objectRead{index: x, key: key})
+	return x.objects[key]
+}
+
+func (x *Index[T]) replace(before, after metav1.Object) {
+	if obj, ok := before.(T); ok {
+		x.remove(obj)
+	}
+	if obj, ok := after.(T); ok {
+		x.add(obj)
+	}
+}
+
+func (x *Index[T]) add(obj T) {
+	for _, key := range x.indexer.Keys(obj) {
+		objects := x.objects[key]
+		i, there := slices.BinarySearchFunc(objects, obj, byName)
+		if there { // the indexer gave the key twice
+			continue
+		}
+		if x.names[key.Name] == 0 {
+			x.cluster.strikeReaders(objectRead{index: x, all: true})
+		}
+		if len(objects) == 0 {
+			addTo(x.names, key.Name, +1)
+		}
+		x.objects[key] = slices.Insert(objects, i, obj)
+		x.cluster.strikeReaders(objectRead{index: x, key: key})
+	}
+}
+
+func (x *Index[T]) remove(obj T) {
+	for _, key := range x.indexer.Keys(obj) {
+		objects := x.objects[key]
+		i, there := slices.BinarySearchFunc(objects, obj, byName)
+		if !there {
+			continue
+		}
+		x.objects[key] = slices.Delete(objects, i, i+1)
+		if len(objects) == 1 {
+			delete(x.objects, key)
+			addTo(x.names, key.Name, -1)
+		}
+		x.cluster.strikeReaders(objectRead{index: x, key: key})
+	}
+}
+
+// nodeNameKey is the key of no label, since it has a space in it.
+const nodeNameKey = "node name"
+
+// NodeKey returns the key of an object that is for one node alone.
+func NodeKey(name string) IndexKey { return IndexKey{nodeNameKey, name} }
+
+// SelectorKeys returns keys for an object that is for the nodes of a selector, which
+// may be nil for all. They are labels of which a node must have one to be selected
+// or, if there are none such, the zero key.
+func SelectorKeys(selector *v1.NodeSelector) (keys []IndexKey) {
+	if selector == nil {
+		return []IndexKey{{}}
+	}
+	for _, term := range selector.NodeSelectorTerms {
+		var narrowest *v1.NodeSelectorRequirement
+		for i, r := range term.MatchExpressions {
+			if r.Operator == v1.NodeSelectorOpIn && (narrowest == nil || r.Key == v1.LabelHostname) {
+				narrowest = &term.MatchExpressions[i]
+			}
+		}
+		if narrowest == nil {
+			return []IndexKey{{}}
+		}
+		for _, value := range narrowest.Values {
+			keys = append(keys, IndexKey{narrowest.Key, value})
+		}
+	}
+	return keys
+}
+
+// Near is [Index.Lookup] for the zero key, the node's [NodeKey] and each of its labels,
+// in no particular order. So it yields all the objects that are for the node, and some that are not.
+func (x *Index[T]) Near(n *Node) iter.Seq2[IndexKey, []T] {
+	return func(yield func(IndexKey, []T) bool) {
+		x.cluster.noteRead(objectRead{index: x, all: true})
+		for name := range x.names { // which are far fewer than a node's labels
+			value, applies := n.Labels[name]
+			switch name {
+			case "":
+				value, applies = "", true
+			case nodeNameKey:
+				value, applies = n.Name, true
+			}
+			if !applies {
+				continue
+			}
+			key := IndexKey{name, value}
+			if objects := x.Lookup(key); objects != nil && !yield(key, objects) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// An Offer is a pod, and the nodes that another scheduler is considering for it.
+// The pod is judged as if it were on no node, wherever the cluster has it.
+type Offer struct {
+	Pod   *v1.Pod
+	Nodes []string
+
+	// Objects replace the cluster's nodes of the same names, or add to them, for
+	// this offer alone.
+	Objects []*v1.Node
+	// Evicted are pods on the nodes offered that this offer takes to be gone.
+	Evicted []types.UID
+}
+
+// NotRanked is what [Cluster.Rank] gives a node that the cluster does not have.
+const NotRanked = -1
+
+// Rank returns the total score of each node offered, in their order. It runs no predicate.
+func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]int64, error) {
+	ranks := make([]int64, len(offer.Nodes))
+	p := NewPod(offer.Pod)
+	err := c.judge(ctx, func(v *View) {
+		defer c.suppose(offer)()
+		slots, offered := c.locate(offer.Nodes)
+		totals, _ := v.totals(ctx, profile, p, v.candidates(offered), true)
+		for i, slot := range slots {
+			if ranks[i] = NotRanked; slot != noSlot {
+				ranks[i] = totals[slot]
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ranks, nil
+}
+
+const noSlot = -1
+
+// A location is where the nodes of some names are.
+type location struct {
+	names []string
+	slots []int32 // or noSlot, for each name
+	found NodeSet
+}
+
+// locate remembers its last result, since a scheduler that has had nodes
+// screened goes on to have them ranked.
+func (c *Cluster) locate(names []string) (slots []int32, found NodeSet) {
+	if l := c.located; slices.Equal(l.names, names) {
+		return l.slots, l.found
+	}
+	slots, found = grown(c.located.slots[:0], len(names)), NodeSet{make([]uint64, len(c.live.words))}
+	for i, name := range names {
+		slot, ok := c.slots[name]
+		if slots[i] = noSlot; ok {
+			slots[i] = slot
+			found.add(slot)
+		}
+	}
+	c.located = location{append(c.located.names[:0], names...), slots, found}
+	return slots, found
+}
+
+// suppose changes the cluster into the one that an offer describes, less any
+// victims, until undo is called. These are changes like any other, so all that is
+// kept follows them.
+func (c *Cluster) suppose(offer Offer, victims ...AssignedPod) (undo func()) {
+	var steps []func()
+	for _, obj := range offer.Objects {
+		if n := c.node(obj.Name); n == nil {
+			c.setNode(obj)
+			steps = append(steps, func() { c.deleteNode(obj.Name) })
+		} else if own := n.Node; c.setNode(obj) {
+			steps = append(steps, func() { c.setNode(own) })
+		}
+	}
+
+	var gone []*AssignedPod
+	for i := 0; i < len(offer.Nodes) && len(offer.Evicted) > 0; i++ {
+		if n := c.node(offer.Nodes[i]); n != nil {
+			gone = append(gone, n.pods...)
+		}
+	}
+	gone = slices.DeleteFunc(gone, func(p *AssignedPod) bool { return !slices.Contains(offer.Evicted, p.UID) })
+	for i := range victims {
+		gone = append(gone, c.pods[victims[i].PodID])
+	}
+	for _, p := range append(gone, c.pods[IDOf(offer.Pod)]) {
+		if p != nil && c.deletePod(p.PodID) {
+			steps = append(steps, func() { c.setPod(p) })
+		}
+	}
+
+	return func() {
+		for _, step := range slices.Backward(steps) {
+			step()
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"slices"
+	"time"
+)
+
+// A Profile is the set of rules that pods are judged by. It must not be
+// modified once a [Cluster] has used it.
+type Profile struct {
+	// Predicates are in running order. In a pod's status, a node is counted
+	// under the first one that refuses it.
+	Predicates []NamedPredicate
+	Priorities []WeightedPriority
+	// Extenders filter in this order, each seeing what the last one passed. Only
+	// [Cluster.Place], [Cluster.Explain] and [Cluster.Preempt] call them.
+	Extenders []NamedExtender
+
+	// CountAllRefusals counts a node under every predicate that refuses it.
+	CountAllRefusals bool
+	// ReplicasAlike promises that no predicate tells apart pods that differ only
+	// as replicas do, so that one's rejection can stand for the others'.
+	ReplicasAlike bool
+
+	Preemption PreemptionSettings
+}
+
+// PreemptionSettings tune [Cluster.Preempt]. The zero value has kube-scheduler's defaults.
+type PreemptionSettings struct {
+	Disabled bool
+	// The search stops at MinCandidates nodes, or at MinPercent of those that refuse
+	// the pod if that is more, once one of them breaks no budget. Both at 0 mean 100 and 10.
+	MinCandidates, MinPercent int
+}
+
+// A NamedPredicate is a predicate with the name that reports show it under.
+type NamedPredicate struct {
+	Name string
+	Predicate
+
+	// Custom says that it is not a built-in rule, but one in CEL or a registered one.
+	Custom bool
+	// RelaxAfter, if positive, makes it a preference for a pod that has had
+	// PodScheduled=False for this long. No pod is ever evicted for its sake.
+	RelaxAfter time.Duration
+}
+
+// A WeightedPriority adds Weight times its score to each node's total.
+type WeightedPriority struct {
+	Name   string
+	Weight int64
+	Priority
+
+	// Custom is as in [NamedPredicate].
+	Custom bool
+}
+
+// Kinds returns, sorted, what the profile's rules need besides nodes and pods.
+func (p *Profile) Kinds() []Kind {
+	var kinds []Kind
+	for _, rule := range p.Predicates {
+		if w, ok := rule.Predicate.(Watcher); ok {
+			kinds = append(kinds, w.Watches()...)
+		}
+	}
+	for _, rule := range p.Priorities {
+		if w, ok := rule.Priority.(Watcher); ok {
+			kinds = append(kinds, w.Watches()...)
+		}
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/engine/requests"
+)
+
+// Usage is one node's account of one resource, in the units of a [Request].
+type Usage struct {
+	Allocatable int64
+	// Requested is the sum over the node's pods.
+	Requested int64
+	// NonZero is kept for cpu and memory only. It is like Requested, but counts
+	// 100m or 200Mi for each container that states no request.
+	NonZero int64
+}
+
+// A Resource holds every node's [Usage] of one resource.
+type Resource struct {
+	bySlot []Usage // nodes beyond the end have none of it
+}
+
+// On returns the usage on one node.
+func (r Resource) On(n *Node) Usage {
+	if int(n.slot) < len(r.bySlot) {
+		return r.bySlot[n.slot]
+	}
+	return Usage{}
+}
+
+// resources has the ones that every pod uses apart, which spares each move of a pod three lookups.
+type resources struct {
+	cpu, memory, pods Resource
+	others            map[v1.ResourceName]*Resource
+}
+
+func (all *resources) named(name v1.ResourceName) *Resource {
+	switch name {
+	case v1.ResourceCPU:
+		return &all.cpu
+	case v1.ResourceMemory:
+		return &all.memory
+	case v1.ResourcePods:
+		return &all.pods
+	}
+	if all.others[name] == nil {
+		all.others[name] = &Resource{}
+	}
+	return all.others[name]
+}
+
+// at is like On, for changing the usage.
+func (r *Resource) at(slot int32) *Usage {
+	if int(slot) >= len(r.bySlot) {
+		r.bySlot = grown(r.bySlot, int(slot)+1)
+	}
+	return &r.bySlot[slot]
+}
+
+// Resource returns the usage of a resource. That of "pods" counts pods.
+func (v *View) Resource(name v1.ResourceName) Resource {
+	c := v.cluster
+	r := c.resources.named(name)
+	if c.trace.note(sawPods); c.trace != nil {
+		// Trying a pod on a node must not move the figures that the rule holds.
+		r.bySlot = grown(r.bySlot, len(c.nodes))
+	}
+	return *r
+}
+
+func (c *Cluster) chargeResources(p *AssignedPod, slot int32, sign int64) {
+	c.nodes[slot].podsChanged = c.tick() // here, so that it follows the moves of a trial too
+	c.resources.cpu.at(slot).NonZero += sign * p.nonZeroCPU
+	c.resources.memory.at(slot).NonZero += sign * p.nonZeroMemory
+	for _, r := range p.Requests {
+		c.resources.named(r.Name).at(slot).Requested += sign * r.Amount
+	}
+}
+
+func (c *Cluster) addAllocatable(n *Node, sign int64) {
+	for name, q := range n.Status.Allocatable {
+		if name == v1.ResourcePods || requests.IsTracked(name) {
+			c.resources.named(name).at(n.slot).Allocatable += sign * requests.Amount(name, q)
+		}
+	}
+}

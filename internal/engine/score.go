@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// maxTableSize is the widest range of raw scores that is normalised through a table.
+const maxTableSize = 1024
+
+// candidates are the nodes being scored, in both forms.
+type candidates struct {
+	NodeSet
+	slots []int32
+}
+
+func (v *View) candidates(set NodeSet) candidates {
+	return candidates{set, v.cluster.scratch.list(set)}
+}
+
+// A rating is a priority, prepared for one pod.
+type rating struct {
+	*WeightedPriority
+	scorer Scorer
+}
+
+// totals returns, by slot, the sum of the feasible nodes' weighted scores and preferences.
+// Unless exact, it may leave out what is the same for all of them, and leaves to the
+// caller the ratings that can be taken of any node by itself.
+func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) (totals []int64, left []rating) {
+	c := v.cluster
+	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
+	if len(feasible.slots) == 0 {
+		return nil, nil
+	}
+	clear(c.scratch.totals[feasible.slots[0] : feasible.slots[len(feasible.slots)-1]+1])
+	for i := 0; i < len(profile.Priorities) && v.err == nil; i++ {
+		priority := &profile.Priorities[i]
+		scorer := v.scorer(ctx, priority, p, feasible)
+		if !exact && scorer.Score != nil && scorer.Normalize == nil && scorer.Reads.hasKey() && scorer.Skip.isEmpty() && priority.Weight > 0 {
+			left = append(left, rating{priority, scorer})
+		} else {
+			v.addScores(priority, scorer, feasible, c.scratch.totals, exact)
+		}
+	}
+	for _, preference := range v.preferences(ctx, profile, p, feasible.NodeSet) {
+		score := profile.preferenceScore()
+		for _, slot := range c.scratch.list(preference.passing) {
+			c.scratch.totals[slot] += score
+		}
+	}
+	return c.scratch.totals, left
+}
+
+func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates) Scorer {
+	v.rule = &priority.Name
+	scorer, err := priority.Scorer(ctx, p, v, feasible.NodeSet)
+	v.Fail(err)
+	if scorer.Reads.objects && scorer.Score != nil {
+		scorer.Score = notingReads(v.cluster, scorer.Score)
+	}
+	return scorer
+}
+
+// addScores adds a priority's weighted score to each feasible node's total.
+// Unless exact, it may leave out a score that is the same for all of them.
+func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible candidates, totals []int64, exact bool) {
+	if v.err != nil || scorer.Score == nil {
+		return
+	}
+	v.rule = &priority.Name
+	scored := feasible
+	if !scorer.Skip.isEmpty() {
+		scored, exact = v.candidates(feasible.Minus(scorer.Skip)), true
+	} else if !exact && scorer.Reads.isSameEverywhere() {
+		return
+	}
+	switch {
+	case scorer.Reads.scope == perDomain:
+		v.addByClass(priority, scorer, scored.NodeSet, totals, exact)
+	case scorer.Normalize == nil:
+		points, weight := v.points(&priority.Name, scorer, scored), priority.Weight
+		for _, slot := range scored.slots {
+			totals[slot] += weight * int64(points[slot])
+		}
+	default:
+		raw := v.rawScores(&priority.Name, scorer, scored)
+		weigh := v.weigher(priority, scorer, raw, scored.slots)
+		for i := 0; i < len(scored.slots) && v.err == nil; i++ {
+			totals[scored.slots[i]] += weigh(raw[scored.slots[i]])
+		}
+	}
+}
+
+// addByClass scores one node of each class. Unless exact, it takes the score of the
+// largest class from every node, so that most totals need no change.
+func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored NodeSet, totals []int64, exact bool) {
+	c := v.cluster
+	classes, loners := c.classify(scorer.Reads, scored)
+	var judged NodeSet
+	judged.addAll(loners)
+	for _, class := range classes {
+		judged.add(class.first())
+	}
+	samples := v.candidates(judged)
+	raw := v.rawScores(&priority.Name, scorer, samples)
+	if v.err != nil {
+		return
+	}
+	weigh := v.weigher(priority, scorer, raw, samples.slots)
+	var usual int64
+	if !exact && classes != nil {
+		usual = weigh(raw[slices.MaxFunc(classes, func(a, b NodeSet) int { return a.Len() - b.Len() }).first()])
+	}
+	for _, class := range classes {
+		if lead := weigh(raw[class.first()]) - usual; lead != 0 {
+			for _, slot := range c.scratch.list(class) {
+				totals[slot] += lead
+			}
+		}
+	}
+	for _, slot := range c.scratch.list(loners) {
+		totals[slot] += weigh(raw[slot]) - usual
+	}
+}
+
+// weigher returns the function that normalises and weighs the raw scores in some slots.
+func (v *View) weigher(priority *WeightedPriority, scorer Scorer, raw []int64, slots []int32) func(raw int64) int64 {
+	lo, hi := bounds(raw, slots)
+	weigh := func(score int64) int64 {
+		if scorer.Normalize != nil {
+			score = scorer.Normalize(score, lo, hi)
+		}
+		v.Fail(CheckScore(score))
+		return priority.Weight * score
+	}
+	span := uint64(hi - lo)
+	if span >= min(maxTableSize, uint64(len(slots))) || scorer.Normalize == nil || v.err != nil || v.cluster.exhaustive {
+		return weigh
+	}
+	const unasked = math.MinInt64 // Normalize need not make sense of a score that no node has
+	table := v.cluster.scratch.table[:0]
+	for range span + 1 {
+		table = append(table, unasked)
+	}
+	v.cluster.scratch.table = table
+	return func(score int64) int64 {
+		if table[score-lo] == unasked {
+			table[score-lo] = weigh(score)
+		}
+		return table[score-lo]
+	}
+}
+
+// bounds returns the lowest and highest of the values in the slots.
+func bounds(bySlot []int64, slots []int32) (lo, hi int64) {
+	lo, hi = math.MaxInt64, math.MinInt64
+	for _, slot := range slots {
+		lo, hi = min(lo, bySlot[slot]), max(hi, bySlot[slot])
+	}
+	return lo, hi
+}
+
+// CheckScore returns an error for a score outside 0 to [MaxScore].
+func CheckScore(score int64) error {
+	if score < 0 || score > MaxScore {
+		return fmt.Errorf("score %d is outside 0 to %d", score, MaxScore)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+// Package daemonset decides which pods the DaemonSet controller would create and delete. Start at [Decide].
+package daemonset
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
+)
+
+// A Step is what the controller would do next about one node.
+type Step struct {
+	Node string
+	daemon.Fit
+	// Pods are the DaemonSet's that are on the node or meant for it, the ones to keep first.
+	Pods   []*v1.Pod
+	Create bool
+	Delete []Deletion
+
+	// Of the pods that are neither finished nor being deleted, by revision.
+	current, outdated []*v1.Pod
+	gone              bool
+}
+
+// A Deletion is a pod that the controller would delete.
+type Deletion struct {
+	Pod *v1.Pod
+	Why string
+}
+
+func (s *Step) remove(why string, pods ...*v1.Pod) {
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil {
+			s.Delete = append(s.Delete, Deletion{pod, why})
+		}
+	}
+}
+
+func (s *Step) isIdle() bool { return !s.Create && s.Delete == nil }
+
+// Decide takes all the nodes, and all the DaemonSet's pods. It returns a step for each
+// node, in their order, and then for each node that is gone but has a pod.
+//
+// Where an update may go to only some of the nodes, the controller takes any. This takes the first.
+func Decide(s *daemon.Set, nodes []*v1.Node, pods []*v1.Pod, now time.Time) []*Step {
+	byNode := map[string][]*v1.Pod{}
+	for _, pod := range slices.SortedFunc(slices.Values(pods), bySeniority) {
+		if node := daemon.NodeOf(pod); node != "" && (pod.DeletionTimestamp == nil || !engine.Finished(pod)) {
+			byNode[node] = append(byNode[node], pod)
+		}
+	}
+	steps := make([]*Step, len(nodes))
+	for i, node := range nodes {
+		steps[i] = &Step{Node: node.Name, Fit: s.On(node), Pods: byNode[node.Name]}
+		delete(byNode, node.Name)
+	}
+	if s.DeletionTimestamp != nil {
+		for _, step := range steps {
+			step.Start, step.Why = false, "the DaemonSet is being deleted"
+		}
+		return steps
+	}
+
+	u := newUpdate(s, steps, pods, now)
+	for _, step := range steps {
+		u.tidy(step)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byNode)) {
+		step := &Step{Node: name, Fit: daemon.Fit{Why: "the node is gone"}, Pods: byNode[name], gone: true}
+		for _, pod := range step.Pods {
+			if pod.Spec.NodeName == "" {
+				step.remove(step.Why, pod)
+			} else if pod.DeletionTimestamp == nil { // it is the garbage collector's, but counts in an update
+				u.file(step, pod)
+			}
+		}
+		steps = append(steps, step)
+	}
+	u.advance(steps)
+	return steps
+}
+
+// bySeniority puts bound pods first, and then old ones.
+func bySeniority(a, b *v1.Pod) int {
+	unbound := func(pod *v1.Pod) int { return 1 - min(1, len(pod.Spec.NodeName)) }
+	return cmp.Or(unbound(a)-unbound(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+// tidy brings a node to one pod or, during a surge, one of each revision.
+func (u *update) tidy(step *Step) {
+	if !step.Stay {
+		step.remove(step.Why, step.Pods...)
+		return
+	}
+	var running []*v1.Pod
+	for _, pod := range step.Pods {
+		switch {
+		case pod.DeletionTimestamp != nil:
+		case engine.Finished(pod):
+			step.remove("it has finished", pod)
+		default:
+			running = append(running, pod)
+			u.file(step, pod)
+		}
+	}
+	const duplicate = "it is a duplicate"
+	surplus := func(pods []*v1.Pod) []*v1.Pod { return pods[min(1, len(pods)):] }
+	if u.surge == 0 { // a replacement waits until the old pod has gone
+		step.Create = step.Start && step.Pods == nil
+		step.remove(duplicate, surplus(running)...)
+		return
+	}
+	step.Create = step.Start && running == nil
+	step.remove(duplicate, slices.Concat(surplus(step.current), surplus(step.outdated))...)
+	if step.current != nil && step.outdated != nil && (readySince(step.outdated[0]) == nil || u.isAvailable(step.current[0])) {
+		step.remove("it has been replaced", step.outdated[0])
+	}
+}
