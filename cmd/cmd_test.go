@@ -73,7 +73,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 
 // In the manual, a console block is a command after "$ ", and all that it prints.
 func TestManualShowsWhatCommandsPrint(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/*.md")
+	pages, _ := filepath.Glob("../docs/*/*.md")
 	block := regexp.MustCompile("(?s)```console\n\\$ berth (.*?[^\\\\])\n(.*?)```")
 	checked := 0
 	for _, page := range append(pages, "../README.md") {

@@ -72,7 +72,7 @@ func (c installation) sh(t testing.TB, script string) {
 // asInTheManual runs the first command of the install page that has the given text.
 func (c installation) asInTheManual(t testing.TB, text string) {
 	t.Helper()
-	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(Must(os.ReadFile("../docs/install.md")))
+	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(Must(os.ReadFile("../docs/reference/install.md")))
 	if line == nil {
 		t.Fatalf("the manual has no command with %q", text)
 	}
