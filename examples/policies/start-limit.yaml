@@ -5,7 +5,7 @@
 #
 # A pod is starting until its containers run and have passed their startup probes. One
 # that never gets there keeps its place, which is why the rule is relaxed in the end.
-# In berth simulate no pod ever starts, so each node takes three.
+# In berth simulate no pod ever starts, so each node takes three before the rule is relaxed.
 kind: Policy
 extends: DefaultProvider
 predicates:
