@@ -71,21 +71,25 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// In the manual, a console block is a command after "$ ", and all that it prints.
+// In the manual, a console block is a command after "$ ", and all that it prints. If the block
+// ends with "$ echo $?", the next line is the command's exit status, which must otherwise be 0.
 func TestManualShowsWhatCommandsPrint(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/*/*.md")
-	block := regexp.MustCompile("(?s)```console\n\\$ berth (.*?[^\\\\])\n(.*?)```")
+	t.Parallel()
+	block := regexp.MustCompile("(?s)```console\n\\$ (.*?[^\\\\])\n(.*?)```")
 	checked := 0
-	for _, page := range append(pages, "../README.md") {
-		text, err := os.ReadFile(page)
+	for _, page := range manualPages(t) {
+		text, err := os.ReadFile(filepath.Join("..", page))
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, match := range block.FindAllStringSubmatch(string(text), -1) {
-			command := exec.CommandContext(t.Context(), "berth", strings.Fields(strings.ReplaceAll(match[1], "\\\n", ""))...)
-			command.Dir = ".."
-			if got, err := command.CombinedOutput(); err != nil || string(got) != match[2] {
-				t.Errorf("%s: berth %s gives %v and prints:\n%s", page, match[1], err, got)
+			want, wantStatus, hasStatus := strings.Cut(match[2], "$ echo $?\n")
+			if !hasStatus {
+				wantStatus = "0"
+			}
+			got, status := runWithoutCluster(t, match[1])
+			if got != want || strconv.Itoa(status) != strings.TrimSpace(wantStatus) {
+				t.Errorf("%s: %s exits with %d and prints:\n%s", page, match[1], status, got)
 			}
 			checked++
 		}

@@ -1,0 +1,3 @@
+extends: DefaultProvider
+predicates:
+  - name: SameTeam
