@@ -55,6 +55,7 @@ func TestInstalling(t *testing.T) {
 	t.Run("its own pods are never routed to it", c.neverRoutesItself)
 	t.Run("the extender mode", c.extends)
 	t.Run("there is a way back", c.wayBack)
+	t.Run("the guides work", c.followsTheGuides)
 	t.Run("the plain manifests apply", func(t *testing.T) {
 		c.sh(t, "for mode in scheduler extender; do kubectl apply --dry-run=server --warnings-as-errors -f deploy/manifests/$mode.yaml; done")
 	})
@@ -72,7 +73,8 @@ func (c installation) sh(t testing.TB, script string) {
 // asInTheManual runs the first command of the install page that has the given text.
 func (c installation) asInTheManual(t testing.TB, text string) {
 	t.Helper()
-	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(Must(os.ReadFile("../docs/reference/install.md")))
+	page := Must(os.ReadFile("../docs/reference/install.md"))
+	line := regexp.MustCompile("```sh\n(.*" + regexp.QuoteMeta(text) + ".*)").FindSubmatch(page)
 	if line == nil {
 		t.Fatalf("the manual has no command with %q", text)
 	}
