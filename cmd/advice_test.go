@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
@@ -68,7 +69,7 @@ func suggestionsGetPodsBound(t *testing.T, c *testcluster.Cluster, pods []PodBui
 	return followed
 }
 
-func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s report.Suggestion) {
+func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s diagnose.Suggestion) {
 	nodes := c.Client.CoreV1().Nodes()
 	for _, p := range s.Patches {
 		if p.Kind == "Pod" {
@@ -105,7 +106,7 @@ func capacityIsWhatGetsBound(t *testing.T, c *testcluster.Cluster, r Random) {
 	c.Create(t, Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "many"}, Spec: appsv1.ReplicaSetSpec{
 		Selector: Selector("set=many"), Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: model.Labels}, Spec: model.Spec},
 	}}))
-	capacity := decode[report.Capacity](t, berth(t, "capacity", "rs/many", "-o", "json", "--kubeconfig", c.Kubeconfig))
+	capacity := decode[plan.Capacity](t, berth(t, "capacity", "rs/many", "-o", "json", "--kubeconfig", c.Kubeconfig))
 	t.Logf("room for %d, which may vary: %v", capacity.Replicas, capacity.Varies)
 	if capacity.Varies {
 		return

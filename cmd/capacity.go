@@ -7,6 +7,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
@@ -64,7 +65,7 @@ func capacity(q *question, changes plan.Changes, ref subject.Ref, like string) e
 		}
 		result.Policy = q.book.name
 		warnOfGaps(q.c, result.Gaps)
-		return result.Write(q.c.OutOrStdout(), q.output.Format)
+		return report.WriteGrowth(q.c.OutOrStdout(), q.output.Format, result)
 	}
 	result, err := q.planner(q.book).Capacity(q.c.Context(), q.inv, changes, ref)
 	if err != nil {
@@ -72,5 +73,5 @@ func capacity(q *question, changes plan.Changes, ref subject.Ref, like string) e
 	}
 	result.Policy = q.book.name
 	warnOfGaps(q.c, result.Gaps)
-	return result.Write(q.c.OutOrStdout(), q.output.Format)
+	return report.WriteCapacity(q.c.OutOrStdout(), q.output.Format, result)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/planner/diagnose"
@@ -72,7 +73,7 @@ func explain(q *question, refs []subject.Ref) error {
 		standing, err := q.judge().DaemonSet(q.c.Context(), ds)
 		answer.DaemonSets, faults = append(answer.DaemonSets, standing), append(faults, err)
 	}
-	answer.Basis = report.Basis{Policy: q.book.name, Gaps: q.inv.Gaps(chosen.Pods())}
+	answer.Basis = inventory.Basis{Policy: q.book.name, Gaps: q.inv.Gaps(chosen.Pods())}
 	answer.Pods = q.explanations(chosen.Cases, &faults)
 	err = answer.Write(q.c.OutOrStdout(), q.output.Format)
 	warnOfGaps(q.c, answer.Gaps)
@@ -80,8 +81,8 @@ func explain(q *question, refs []subject.Ref) error {
 }
 
 // explanations judges each case when it is asked for. For people, it takes like pods together.
-func (q *question) explanations(cases []diagnose.Case, faults *[]error) func(func(report.Explanation) bool) {
-	return func(yield func(report.Explanation) bool) {
+func (q *question) explanations(cases []diagnose.Case, faults *[]error) func(func(diagnose.Explanation) bool) {
+	return func(yield func(diagnose.Explanation) bool) {
 		judge := q.judge()
 		if !q.output.IsData() {
 			q.meter.Begin("Grouping pods", 0)

@@ -23,7 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
@@ -69,8 +69,8 @@ func decode[T any](t *testing.T, o outcome) (value T) {
 }
 
 type answer struct {
-	Pods       []report.Explanation
-	DaemonSets []report.DaemonSet
+	Pods       []diagnose.Explanation
+	DaemonSets []diagnose.DaemonSet
 }
 
 func wantAll(t *testing.T, text string, parts ...string) {

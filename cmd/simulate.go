@@ -12,7 +12,6 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/report"
-	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
@@ -69,25 +68,30 @@ func (f *simulateFlags) simulate(q *question, changes plan.Changes) error {
 	loading, ctx := time.Since(began), q.c.Context()
 	changes.Apply, changes.Survive = q.applied, f.survive
 	var faults []error
-	play := func(book *rulebook, inv *inventory.Inventory) plan.Ending {
-		result, err := q.planner(book).Simulate(ctx, inv, changes)
-		if faults = append(faults, err); result != nil {
-			result.Policy, result.Seconds.Load = book.name, report.InSeconds(loading)
+	play := func(book *rulebook) *plan.Result {
+		result, err := q.planner(book).Simulate(ctx, q.inv, changes)
+		faults = append(faults, err)
+		if result != nil {
+			result.Policy, result.Seconds.Load = book.name, plan.InSeconds(loading)
 		}
-		return plan.Ending{Result: result, Inventory: inv}
+		return result
 	}
 	var second plan.Ending
 	if rival != nil {
-		if second = play(rival, q.inv.Clone()); second.Result == nil {
+		transaction := q.inv.Begin()
+		other := play(rival)
+		if other == nil {
 			return errors.Join(faults...)
 		}
+		second = plan.EndingOf(other, q.inv)
+		transaction.Rollback()
 	}
-	first := play(q.book, q.inv)
-	result := first.Result
-	if result == nil {
+	result := &report.Simulation{Result: play(q.book)}
+	if result.Result == nil {
 		return errors.Join(faults...)
-	} else if rival != nil {
-		result.Compare = plan.Compare(first, second)
+	}
+	if rival != nil {
+		result.Compare = plan.Compare(plan.EndingOf(result.Result, q.inv), second)
 	}
 	if err := errors.Join(append(faults, writeSimulation(q, result))...); err != nil {
 		return err

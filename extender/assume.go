@@ -17,45 +17,37 @@ import (
 // becomes an assumption in the cluster, which later pods see and need not wait for.
 
 type assumption struct {
-	node    string
+	binding.Assumption
 	checkAt time.Time
-	landsBy time.Time // the last Binding that seemed to fail
 }
-
-func (a assumption) isInDoubt() bool { return time.Now().Before(a.landsBy) }
 
 // claim assumes the pod on the node, if the predicates still allow that. The
 // held pods either came later, or were found not to matter.
-func (g *gate) claim(ctx context.Context, pod *v1.Pod, node string) error {
+func (g *gate) claim(ctx context.Context, pod *v1.Pod, node string) (binding.Assumption, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	id := algorithm.IDOf(pod)
 	screening, err := g.cluster.Screen(g.unlockingForSlowWork(ctx), g.profile.Load(), engine.Offer{Pod: pod, Nodes: []string{node}}, nil)
 	if err != nil {
-		return err
+		return binding.Assumption{}, err
 	}
 	if refusal := screening.Refusals[0]; refusal != nil {
-		return fmt.Errorf("the Policy does not let %s onto %s: %s", algorithm.IDOf(pod), node, describe(refusal))
+		return binding.Assumption{}, fmt.Errorf("the Policy does not let %s onto %s: %s", id, node, describe(refusal))
 	}
-	if earlier := g.assumed[algorithm.IDOf(pod)]; earlier.isInDoubt() && earlier.node != node {
-		return fmt.Errorf("an earlier Binding of %s to %s may still land", algorithm.IDOf(pod), earlier.node)
+	earlier := g.assumed[id]
+	if earlier.DoubtLeft(time.Now()) > 0 && earlier.Node != node {
+		return binding.Assumption{}, fmt.Errorf("an earlier Binding of %s to %s may still land", id, earlier.Node)
 	}
 	g.assume(pod, node, callTimeout+g.options.HoldLimit)
-	return nil
+	return g.assumed[id].Assumption, nil
 }
 
 func (g *gate) assume(pod *v1.Pod, node string, checkIn time.Duration) {
 	id := algorithm.IDOf(pod)
-	if g.release(id); !g.isSettled(id) && g.cluster.Assume(pod, node) {
-		g.assumed[id] = assumption{node: node, checkAt: time.Now().Add(checkIn), landsBy: g.assumed[id].landsBy}
-	}
-}
-
-// doubt keeps a pod's room for as long as the Binding that has just failed can land.
-func (g *gate) doubt(id algorithm.PodID) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if a, assumed := g.assumed[id]; assumed {
-		a.landsBy = time.Now().Add(binding.LandingLimit)
+	g.release(id)
+	if !g.isSettled(id) && g.cluster.Assume(pod, node) {
+		a := g.assumed[id]
+		a.Node, a.checkAt = node, time.Now().Add(checkIn)
 		g.assumed[id] = a
 	}
 }
@@ -67,25 +59,39 @@ func (g *gate) abandon(id algorithm.PodID) {
 	g.release(id)
 }
 
-// settle brings an assumption in line with what a read found. A pod without a
-// node keeps its room, unless no Binding of it can land any more.
-func (g *gate) settle(id algorithm.PodID, found binding.Finding, wasRefused bool) {
+// afterBind takes in what became of a Binding. If that was accepted, the result must have found the pod on its node.
+func (g *gate) afterBind(id algorithm.PodID, result binding.Result) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.reconcile(id, found, wasRefused)
+	a, assumed := g.assumed[id]
+	outcome := a.AfterBind(result, time.Now())
+	if assumed {
+		g.assumed[id] = a
+	}
+	g.act(id, outcome, result.Found)
 }
 
-func (g *gate) reconcile(id algorithm.PodID, found binding.Finding, noneIsUnderWay bool) {
-	a, assumed := g.assumed[id]
-	switch {
-	case found.Node() != "":
+// afterRead takes in a read that was made while another request may be binding the pod, and so cannot show it unbound.
+func (g *gate) afterRead(id algorithm.PodID, found binding.Finding) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if outcome := g.assumed[id].AfterRead(found, time.Now()); outcome != binding.Unbound {
+		g.act(id, outcome, found)
+	}
+}
+
+func (g *gate) act(id algorithm.PodID, outcome binding.Outcome, found binding.Finding) {
+	switch outcome {
+	case binding.Bound:
 		g.assume(found.Pod, found.Node(), g.options.HoldLimit)
-	case found.Gone || found.Pod != nil && noneIsUnderWay && !a.isInDoubt():
+	case binding.Unbound, binding.Gone:
 		g.cluster.Forget(id)
 		delete(g.assumed, id)
-	case assumed:
-		a.checkAt = time.Now().Add(g.options.HoldLimit)
-		g.assumed[id] = a
+	case binding.InDoubt:
+		if a, ok := g.assumed[id]; ok {
+			a.checkAt = time.Now().Add(g.options.HoldLimit)
+			g.assumed[id] = a
+		}
 	}
 }
 
@@ -103,6 +109,6 @@ func (g *gate) verify(id algorithm.PodID, due assumption, found binding.Finding)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.assumed[id] == due {
-		g.reconcile(id, found, true)
+		g.act(id, due.AfterRead(found, time.Now()), found)
 	}
 }

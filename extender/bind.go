@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
@@ -37,27 +38,35 @@ func (h *Handler) bind(ctx context.Context, r request) (reply, error) {
 
 	found := h.find(ctx, id)
 	if found.Pod == nil || found.Node() != "" {
-		h.gate.settle(id, found, false)
+		h.gate.afterRead(id, found)
 		return errorReply{}, outcome(id, args.Node, found)
 	}
-	if err := h.gate.claim(ctx, found.Pod, args.Node); err != nil {
-		return nil, err
-	}
+	return errorReply{}, h.assumeAndBind(ctx, found.Pod, args.Node)
+}
 
-	err := binding.Send(ctx, h.options.Binder, id, args.Node)
-	if err != nil && !binding.IsRefusal(err) {
-		h.gate.doubt(id)
+func (h *Handler) assumeAndBind(ctx context.Context, pod *v1.Pod, node string) error {
+	assumed, err := h.gate.claim(ctx, pod, node)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		found.Pod.Spec.NodeName = args.Node
-	} else {
-		found = h.find(ctx, id)
+	id := algorithm.IDOf(pod)
+	read := func() binding.Finding { return h.find(ctx, id) }
+	result := assumed.Bind(func() error { return binding.Send(ctx, h.options.Binder, id, node) }, read)
+	if result.Err == nil {
+		pod.Spec.NodeName = node
+		result.Found.Pod = pod
 	}
-	h.gate.settle(id, found, binding.IsRefusal(err))
+	h.gate.afterBind(id, result)
+
+	found := result.Found
+	if result.Err != nil && !binding.IsRefusal(result.Err) { // the scheduler wants an answer now, and a read may give one
+		found = read()
+		h.gate.afterRead(id, found)
+	}
 	if found.Node() == "" {
-		return nil, fmt.Errorf("cannot bind %s: %w", id, err)
+		return fmt.Errorf("cannot bind %s: %w", id, result.Err)
 	}
-	return errorReply{}, outcome(id, args.Node, found)
+	return outcome(id, node, found)
 }
 
 // outcome says why a pod that is no longer waiting for a node is not on the one asked for.

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/hack/bench/scene"
 	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/scheduler"
+	"github.com/berth-scheduler/berth/internal/testing/fixture"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -49,8 +50,11 @@ func benchmarkEngine(b *testing.B, w scene.Workload, size scene.Size) {
 			cluster.Set(obj)
 		}
 		b.StartTimer()
-		simulation := scheduler.Simulation{Cluster: cluster, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
-		if _, pending := simulation.Run(b.Context(), s.Pending); pending != nil {
+		offline := scheduler.Offline{
+			Cluster: cluster, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile },
+			Clock: clock.RealClock{}, Store: &fixture.Bindings{Cluster: cluster},
+		}
+		if pending := offline.Run(b.Context(), s.Pending); pending != nil {
 			b.Fatalf("%d pods are left: %s", len(pending), pending[0].Message)
 		}
 	}

@@ -94,7 +94,7 @@ func (c *Cluster) Assume(pod *v1.Pod, nodeName string) bool {
 	if old := c.pods[p.PodID]; old != nil && !old.assumed {
 		return false
 	}
-	c.denominate(p.PodID)
+	c.clearNomination(p.PodID)
 	c.setPod(p)
 	return true
 }
@@ -118,12 +118,13 @@ func (c *Cluster) Has(id PodID) bool {
 func (c *Cluster) setPod(p *AssignedPod) bool {
 	p.follow(&c.behaviour)
 	if old := c.pods[p.PodID]; old != nil {
-		if p.Preempted = p.Preempted || old.Preempted; old.sameAs(p) {
-			old.assumed, old.Started, old.Preempted, old.resize = p.assumed, p.Started, p.Preempted, p.resize
-			return c.setStarting(old, p.starting)
+		p.Preempted = p.Preempted || old.Preempted
+		if old.sameAs(p) {
+			return c.updateInPlace(old, p)
 		}
 	}
 	c.deletePod(p.PodID)
+	c.record(change{kind: podAdded, pod: p})
 	c.pods[p.PodID] = p
 	addTo(c.priorities, p.Priority, +1)
 	c.groups.add(p)
@@ -137,11 +138,22 @@ func (c *Cluster) setPod(p *AssignedPod) bool {
 	return true
 }
 
+// updateInPlace copies the fields that [AssignedPod.sameAs] ignores, and reports whether a rule could notice.
+func (c *Cluster) updateInPlace(p, from *AssignedPod) bool {
+	if c.undo.depth > 0 {
+		before := *p
+		c.onRollback(func() { c.updateInPlace(p, &before) })
+	}
+	p.assumed, p.Started, p.Preempted, p.resize = from.assumed, from.Started, from.Preempted, from.resize
+	return c.setStarting(p, from.starting)
+}
+
 func (c *Cluster) deletePod(id PodID) bool {
 	p := c.pods[id]
 	if p == nil {
 		return false
 	}
+	c.record(change{kind: podRemoved, pod: p})
 	if n := c.node(p.NodeName); n != nil {
 		n.pods = without(n.pods, p)
 		c.charge(p, n.slot, -1)

@@ -28,7 +28,22 @@ type budget struct {
 	spent int64 // evictions that its status does not show yet
 }
 
+// saveBudget has a rollback restore the budget of this name as it now is, or remove it if there is none.
+func (c *Cluster) saveBudget(pdb *policyv1.PodDisruptionBudget) {
+	b := c.budgets.byName[nameOf(pdb)]
+	if b == nil {
+		c.onRollback(func() { c.deleteBudget(pdb) })
+		return
+	}
+	before, spent := b.PodDisruptionBudget, b.spent
+	c.onRollback(func() {
+		c.setBudget(before)
+		c.budgets.byName[nameOf(before)].spent = spent
+	})
+}
+
 func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
+	c.saveBudget(pdb)
 	if b := c.budgets.byName[nameOf(pdb)]; b != nil && equality.Semantic.DeepEqual(b.Spec.Selector, pdb.Spec.Selector) {
 		b.PodDisruptionBudget, b.spent = pdb, 0
 		return
@@ -45,6 +60,7 @@ func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
 
 func (c *Cluster) deleteBudget(pdb *policyv1.PodDisruptionBudget) {
 	if b := c.budgets.byName[nameOf(pdb)]; b != nil {
+		c.saveBudget(pdb)
 		c.budgets.index.remove(b, b.marks)
 		delete(c.budgets.byName, nameOf(pdb))
 		c.budgets.revision++

@@ -44,10 +44,8 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 				if w.random.OneIn(4) {
 					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe").Priority(3)).Build()
 				}
-				if step%40 == 39 { // a clone must hold the same, whatever becomes of its original
-					original := *w
-					w.cluster = w.cluster.Clone()
-					original.empty()
+				if step%10 == 9 {
+					w.changeAndRollBack(t, profiles[step/10%len(profiles)], probes[0])
 				}
 				fresh := w.rebuild()
 				var reserved []metav1.Object

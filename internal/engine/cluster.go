@@ -54,6 +54,8 @@ type Cluster struct {
 	unserved     map[Kind]bool
 	behaviour    Behaviour
 
+	undo undoLog
+
 	// The rest is built on first use, kept up to date, and dropped when idle.
 	counts      map[string]*keptCount
 	countIndex  selectorIndex[*keptCount]
@@ -127,7 +129,7 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 	switch obj := obj.(type) {
 	case *v1.Node:
 		changed := c.setNode(obj)
-		c.node(obj.Name).version = obj.ResourceVersion
+		c.setVersion(obj.Name, obj.ResourceVersion)
 		return changed
 	case *v1.Namespace:
 		return c.setNamespace(obj.Name, obj.Labels)
@@ -161,7 +163,7 @@ func (c *Cluster) observePod(pod *v1.Pod) bool {
 	p := newAssignedPod(pod, pod.Spec.NodeName)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.denominate(p.PodID)
+	c.clearNomination(p.PodID)
 	return c.setPod(p)
 }
 
@@ -172,7 +174,7 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 	defer c.mu.Unlock()
 	switch obj := obj.(type) {
 	case *v1.Pod:
-		c.denominate(IDOf(obj))
+		c.clearNomination(IDOf(obj))
 		return c.deletePod(IDOf(obj))
 	case *v1.Node:
 		return c.deleteNode(obj.Name)

@@ -61,7 +61,7 @@ func TestSetReportsOnlyChangesThatRulesCanSee(t *testing.T) {
 		"Service without one": {node, Service("s", ""), false},
 		"same ReplicaSet":     {ReplicaSet("r", "a=b,c=d"), ReplicaSet("r", "c=d,a=b"), false},
 		"namespace label":     {Namespace("n", "a=b"), Namespace("n", "a=c"), true},
-		"any other kind":        {node, Plain(&v1.ConfigMap{}), true},
+		"any other kind":      {node, Plain(&v1.ConfigMap{}), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := Cluster(tc.before).Set(tc.after.Object()); got != tc.want {

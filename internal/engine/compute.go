@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"maps"
 )
 
 // Work that may be slow is measured in steps, so that its bounds are the same on any
@@ -175,5 +174,3 @@ func (all *jobs) add(key any, j *job, nodes int) {
 }
 
 func (all *jobs) age() { all.young, all.old = map[any]*job{}, all.young }
-
-func (all *jobs) clone() jobs { return jobs{maps.Clone(all.young), maps.Clone(all.old)} }

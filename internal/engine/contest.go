@@ -15,7 +15,7 @@ func (c *Cluster) Contest(ctx context.Context, profile *Profile, pod *v1.Pod, no
 	p := NewPod(pod)
 	err := c.judge(ctx, func(v *View) {
 		found = nil
-		defer c.suppose(Offer{Pod: pod})()
+		c.deletePod(IDOf(pod))
 		defer v.startTrace()()
 		n := c.node(node)
 		if n == nil {
@@ -30,7 +30,9 @@ func (c *Cluster) Contest(ctx context.Context, profile *Profile, pod *v1.Pod, no
 		// The other scheduler may know of room that has been freed, and cannot know of a pod that is only assumed.
 		hasAssumed := slices.ContainsFunc(n.pods, func(p *AssignedPod) bool { return p.assumed && isOurs(p.scheduler.Value()) })
 		if !hasAssumed {
-			defer c.suppose(Offer{Pod: pod}, v.ownPodsInTheWay(list, n, isOurs)...)()
+			for _, own := range v.ownPodsInTheWay(list, n, isOurs) {
+				c.deletePod(own)
+			}
 			for _, remaining := range v.refusals(v.prepare(ctx, profile, p, everyRule), n) {
 				refusals = slices.DeleteFunc(refusals, func(r Refusal) bool { return r.Rule == remaining.Rule && r.Text == remaining.Text })
 			}
@@ -46,11 +48,11 @@ func (c *Cluster) Contest(ctx context.Context, profile *Profile, pod *v1.Pod, no
 }
 
 // ownPodsInTheWay returns our pods on the node and, if a rule that counts pods refuses it, those that were counted elsewhere.
-func (v *View) ownPodsInTheWay(list *shortlist, n *Node, isOurs func(string) bool) (own []AssignedPod) {
+func (v *View) ownPodsInTheWay(list *shortlist, n *Node, isOurs func(string) bool) (own []PodID) {
 	c := v.cluster
 	for _, p := range n.pods {
 		if isOurs(p.scheduler.Value()) {
-			own = append(own, *p)
+			own = append(own, p.PodID)
 		}
 	}
 	countsRefuse := slices.ContainsFunc(list.stages, func(s stage) bool { return c.trace.saw(s.rule, sawCounts) && v.check(&s, n) != Fits })
@@ -59,7 +61,7 @@ func (v *View) ownPodsInTheWay(list *shortlist, n *Node, isOurs func(string) boo
 	}
 	for _, p := range c.pods {
 		if p.slot != n.slot && isOurs(p.scheduler.Value()) && v.wouldCount(p, list.pod, everyRule) {
-			own = append(own, *p)
+			own = append(own, p.PodID)
 		}
 	}
 	return own

@@ -44,7 +44,7 @@ func (c *Cluster) judge(ctx context.Context, attempt func(*View)) error {
 	}
 }
 
-// pass runs an attempt once. A panic becomes an error.
+// pass runs an attempt once, and rolls back whatever that has changed. A panic becomes an error.
 func (c *Cluster) pass(v *View, attempt func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -53,6 +53,7 @@ func (c *Cluster) pass(v *View, attempt func(*View)) {
 		c.dropIdle()
 	}
 	defer c.endView()
+	defer c.rollback(c.begin())
 	defer func() {
 		cause := recover()
 		if cause == nil {

@@ -69,9 +69,12 @@ func (c *Cluster) setNode(obj *v1.Node) bool {
 	switch {
 	case n == nil:
 		n = c.addSlot(obj.Name)
+		c.onRollback(func() { c.deleteNode(obj.Name) })
 	case equality.Semantic.DeepEqual(n.Node, obj):
 		return false
 	default:
+		before := n.Node
+		c.onRollback(func() { c.setNode(before) })
 		c.unindexNode(n)
 	}
 	n.Node = obj
@@ -79,11 +82,21 @@ func (c *Cluster) setNode(obj *v1.Node) bool {
 	return true
 }
 
+func (c *Cluster) setVersion(name, version string) {
+	n := c.node(name)
+	before := n.version
+	c.onRollback(func() { c.setVersion(name, before) })
+	n.version = version
+}
+
 func (c *Cluster) deleteNode(name string) bool {
 	n := c.node(name)
 	if n == nil {
 		return false
 	}
+	c.setVersion(name, "")
+	before := n.Node
+	c.onRollback(func() { c.setNode(before) })
 	c.unindexNode(n)
 	for _, p := range n.pods {
 		c.charge(p, n.slot, -1)

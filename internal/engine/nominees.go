@@ -17,17 +17,26 @@ func (c *Cluster) Nominate(pod *v1.Pod, nodeName string) {
 	p := newAssignedPod(pod, nodeName)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.denominate(p.PodID); nodeName != "" && c.pods[p.PodID] == nil {
-		c.nominations[p.PodID] = p
-		c.nominees[nodeName] = append(c.nominees[nodeName], p)
+	c.clearNomination(p.PodID)
+	if nodeName != "" && c.pods[p.PodID] == nil {
+		c.addNomination(p)
 	}
 }
 
-func (c *Cluster) denominate(id PodID) {
-	if p := c.nominations[id]; p != nil {
-		removeFrom(c.nominees, p.NodeName, p)
-		delete(c.nominations, id)
+func (c *Cluster) addNomination(p *AssignedPod) {
+	c.nominations[p.PodID] = p
+	c.nominees[p.NodeName] = append(c.nominees[p.NodeName], p)
+	c.onRollback(func() { c.clearNomination(p.PodID) })
+}
+
+func (c *Cluster) clearNomination(id PodID) {
+	p := c.nominations[id]
+	if p == nil {
+		return
 	}
+	removeFrom(c.nominees, p.NodeName, p)
+	delete(c.nominations, id)
+	c.onRollback(func() { c.addNomination(p) })
 }
 
 // nominatedNode returns the node that the pod is nominated to, or nil.
@@ -72,17 +81,12 @@ func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
 		if ahead == nil {
 			continue
 		}
-		func() {
-			t := v.newTrial(ctx, list, n, ahead)
-			defer t.end()
-			t.move(ahead...)
-			t.passes(func(s *stage, verdict Verdict) {
-				if refusals[s.rule] == nil {
-					refusals[s.rule] = map[string]Reason{}
-				}
-				refusals[s.rule][name] = Reason{Text: s.reasons(n, verdict)[0].Text, Detail: "room is kept for " + describePods(ahead)}
-			})
-		}()
+		v.newRecheck(ctx, list, n, ahead).passesWith(ahead, func(s *stage, verdict Verdict) {
+			if refusals[s.rule] == nil {
+				refusals[s.rule] = map[string]Reason{}
+			}
+			refusals[s.rule][name] = Reason{Text: s.reasons(n, verdict)[0].Text, Detail: "room is kept for " + describePods(ahead)}
+		})
 	}
 	for i := range list.profile.Predicates {
 		if predicate := &list.profile.Predicates[i]; refusals[&predicate.Name] != nil {

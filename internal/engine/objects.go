@@ -70,7 +70,9 @@ func (c *Cluster) shelved(obj metav1.Object) shelved {
 // through here, so that indexes and kept answers follow it.
 func (c *Cluster) shelve(obj metav1.Object, s shelved) {
 	kind, name := reflect.TypeOf(obj), nameOf(obj)
-	before, after := c.shelves[kind][name].current(), s.current()
+	old := c.shelves[kind][name]
+	c.onRollback(func() { c.shelve(obj, old) })
+	before, after := old.current(), s.current()
 	switch {
 	case after == nil:
 		delete(c.shelves[kind], name)

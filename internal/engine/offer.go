@@ -29,7 +29,7 @@ func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]in
 	ranks := make([]int64, len(offer.Nodes))
 	p := NewPod(offer.Pod)
 	err := c.judge(ctx, func(v *View) {
-		defer c.suppose(offer)()
+		c.apply(offer)
 		slots, offered := c.locate(offer.Nodes)
 		totals, _ := v.totals(ctx, profile, p, v.candidates(offered), true)
 		for i, slot := range slots {
@@ -71,39 +71,24 @@ func (c *Cluster) locate(names []string) (slots []int32, found NodeSet) {
 	return slots, found
 }
 
-// suppose changes the cluster into the one that an offer describes, less any
-// victims, until undo is called. These are changes like any other, so all that is
-// kept follows them.
-func (c *Cluster) suppose(offer Offer, victims ...AssignedPod) (undo func()) {
-	var steps []func()
-	for _, obj := range offer.Objects {
-		if n := c.node(obj.Name); n == nil {
-			c.setNode(obj)
-			steps = append(steps, func() { c.deleteNode(obj.Name) })
-		} else if own := n.Node; c.setNode(obj) {
-			steps = append(steps, func() { c.setNode(own) })
+// apply changes the cluster into the one that an offer describes. The attempt's transaction undoes that.
+func (c *Cluster) apply(offer Offer) {
+	for _, node := range offer.Objects {
+		c.setNode(node)
+	}
+	c.deletePod(IDOf(offer.Pod))
+	if len(offer.Evicted) == 0 {
+		return
+	}
+	for _, name := range offer.Nodes {
+		n := c.node(name)
+		if n == nil {
+			continue
 		}
-	}
-
-	var gone []*AssignedPod
-	for i := 0; i < len(offer.Nodes) && len(offer.Evicted) > 0; i++ {
-		if n := c.node(offer.Nodes[i]); n != nil {
-			gone = append(gone, n.pods...)
-		}
-	}
-	gone = slices.DeleteFunc(gone, func(p *AssignedPod) bool { return !slices.Contains(offer.Evicted, p.UID) })
-	for i := range victims {
-		gone = append(gone, c.pods[victims[i].PodID])
-	}
-	for _, p := range append(gone, c.pods[IDOf(offer.Pod)]) {
-		if p != nil && c.deletePod(p.PodID) {
-			steps = append(steps, func() { c.setPod(p) })
-		}
-	}
-
-	return func() {
-		for _, step := range slices.Backward(steps) {
-			step()
+		for _, p := range slices.Clone(n.pods) {
+			if slices.Contains(offer.Evicted, p.UID) {
+				c.deletePod(p.PodID)
+			}
 		}
 	}
 }

@@ -39,9 +39,14 @@ func (v *View) Services(p *Pod) []Service {
 func (c *Cluster) setService(obj metav1.Object, selector labels.Set) bool {
 	key := types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 	old := c.services[key]
-	if old == nil && len(selector) == 0 || old != nil && maps.Equal(old.Selector, selector) {
+	var before labels.Set
+	if old != nil {
+		before = old.Selector
+	}
+	if maps.Equal(before, selector) {
 		return false
 	}
+	c.onRollback(func() { c.setService(obj, before) })
 	if old != nil {
 		c.serviceIndex.remove(old, old.marks)
 		delete(c.services, key)
@@ -84,10 +89,19 @@ func (v *View) ControllerSelector(p *Pod) labels.Selector {
 func (c *Cluster) setController(kind Kind, obj metav1.Object, spec *metav1.LabelSelector) bool {
 	key := controllerKey{kind, obj.GetNamespace(), obj.GetName()}
 	old := c.controllers[key]
-	if selector, err := metav1.LabelSelectorAsSelector(spec); err == nil && spec != nil {
-		c.controllers[key] = selector
-	} else {
-		delete(c.controllers, key)
+	selector, err := metav1.LabelSelectorAsSelector(spec)
+	if err != nil || spec == nil {
+		selector = nil
 	}
-	return !bytes.Equal(appendSelector(nil, old), appendSelector(nil, c.controllers[key]))
+	c.storeController(key, selector)
+	c.onRollback(func() { c.storeController(key, old) })
+	return !bytes.Equal(appendSelector(nil, old), appendSelector(nil, selector))
+}
+
+func (c *Cluster) storeController(key controllerKey, selector labels.Selector) {
+	if selector == nil {
+		delete(c.controllers, key)
+	} else {
+		c.controllers[key] = selector
+	}
 }

@@ -150,15 +150,30 @@ func (v *View) choose(ctx context.Context, list *shortlist, options []option) Pr
 }
 
 // IsEnough reports whether the predicates would still pass the pod on the node of
-// its preemption, once the victims were gone.
+// its preemption, once the victims were gone, and with them those of other pods' preemptions.
 func (c *Cluster) IsEnough(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
 	p := NewPod(pod)
-	return c.judge(ctx, func(v *View) { enough = v.isEnough(ctx, profile, p, preemption) }) == nil && enough
+	err := c.judge(ctx, func(v *View) {
+		if n := c.node(preemption.Node); n != nil {
+			for _, other := range slices.Clone(n.pods) {
+				if other.Preempted {
+					c.deletePod(other.PodID)
+				}
+			}
+		}
+		enough = v.isEnough(ctx, profile, p, preemption)
+	})
+	return err == nil && enough
 }
 
 func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemption Preemption) bool {
-	defer v.cluster.suppose(Offer{Pod: p.Pod}, preemption.Victims...)()
-	n := v.cluster.node(preemption.Node)
+	c := v.cluster
+	defer c.rollback(c.begin())
+	c.deletePod(IDOf(p))
+	for i := range preemption.Victims {
+		c.deletePod(preemption.Victims[i].PodID)
+	}
+	n := c.node(preemption.Node)
 	return n != nil && v.admit(ctx, profile, p, setOf(n)).feasible.Has(n)
 }
 
@@ -174,7 +189,9 @@ func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 		return false
 	}
 	p.Preempted = marked
+	c.onRollback(func() { p.Preempted = !marked })
 	for b := range c.budgetsOf(p) {
+		c.saveBudget(b.PodDisruptionBudget)
 		if marked && !p.Terminating {
 			b.spent++
 		} else if !marked && b.spent > 0 {

@@ -20,6 +20,8 @@ type Rejection struct {
 	Causes []Cause
 	// Until, if set, is when the passing of time alone may change the answer.
 	Until time.Time
+	// RelaxesAt, if set, is when the next predicate becomes a preference for the pod. It is no sooner than Until.
+	RelaxesAt time.Time
 	// ByExtenders has the names of the nodes that only an extender refused. If there
 	// are any, the answer may change although the cluster does not.
 	ByExtenders sets.Set[string]
@@ -61,8 +63,9 @@ func (v *View) reject(stages []stage) *Rejection {
 		summary = summarize(r.Causes)
 	}
 	for _, s := range stages {
-		r.reconsiderAt(s.relaxesAt) // even if it was never asked, it may be what rules out an eviction
+		r.RelaxesAt = Earliest(r.RelaxesAt, s.relaxesAt) // even if it was never asked, it may be what rules out an eviction
 	}
+	r.Until = Earliest(r.Until, r.RelaxesAt)
 	r.Message = fmt.Sprintf("0/%d nodes are available: %s.", nodes, summary)
 	return r
 }
@@ -113,14 +116,16 @@ func (v *View) addCauses(r *Rejection, s *stage) {
 		r.Resets = append(r.Resets, s.Reset()...)
 	}
 	if len(byText) > 0 {
-		r.reconsiderAt(s.Until)
+		r.Until = Earliest(r.Until, s.Until)
 	}
 }
 
-func (r *Rejection) reconsiderAt(t time.Time) {
-	if !t.IsZero() && (r.Until.IsZero() || t.Before(r.Until)) {
-		r.Until = t
+// Earliest returns the sooner of two times, taking the zero time for never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
+	return a
 }
 
 // summarize lists the causes as kube-scheduler does: sorted as text, so that

@@ -70,7 +70,7 @@ func (v *View) Resource(name v1.ResourceName) Resource {
 }
 
 func (c *Cluster) chargeResources(p *AssignedPod, slot int32, sign int64) {
-	c.nodes[slot].podsChanged = c.tick() // here, so that it follows the moves of a trial too
+	c.nodes[slot].podsChanged = c.tick() // here, so that it follows the moves of a recheck too
 	c.resources.cpu.at(slot).NonZero += sign * p.nonZeroCPU
 	c.resources.memory.at(slot).NonZero += sign * p.nonZeroMemory
 	for _, r := range p.Requests {

@@ -39,7 +39,7 @@ func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, ear
 	p := NewPod(offer.Pod)
 	err := c.judge(ctx, func(v *View) {
 		out = Screening{}
-		defer c.suppose(offer)()
+		c.apply(offer)
 		defer v.startTrace()()
 		slots, offered := c.locate(offer.Nodes)
 		list := v.admit(ctx, profile, p, offered)

@@ -32,10 +32,13 @@ func (c *Cluster) matches(s PodSelector, namespace string, podLabels labels.Set)
 
 // setNamespace records a namespace's labels. Having none is the same as not existing.
 func (c *Cluster) setNamespace(name string, set labels.Set) bool {
-	if maps.Equal(c.namespaces[name], set) {
+	before := c.namespaces[name]
+	if maps.Equal(before, set) {
 		return false
 	}
-	if c.namespaces[name] = set; len(set) == 0 {
+	c.onRollback(func() { c.setNamespace(name, before) })
+	c.namespaces[name] = set
+	if len(set) == 0 {
 		delete(c.namespaces, name)
 	}
 	c.dropCounts(func(count *keptCount) bool {

@@ -28,7 +28,7 @@ type shortlist struct {
 	applicant
 	feasible NodeSet
 	stages   []stage
-	trial    trial // the latest, whose memory the next one takes over
+	recheck  recheck // the latest, whose memory the next one takes over
 	refusals refusalMemo
 }
 

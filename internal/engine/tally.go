@@ -38,7 +38,7 @@ func (t *Tally) Add(count *Count, weight int64, among NodeSet) {
 	if t.partition.hasLoneNodes() {
 		for i, plane := range count.bitPlanes() {
 			if nodes := plane.And(among).And(t.partition.inside); !nodes.isEmpty() {
-				t.layers = append(t.layers, layer{NodeSet{slices.Clone(nodes.words)}, weight << i}) // a trial may change the plane
+				t.layers = append(t.layers, layer{NodeSet{slices.Clone(nodes.words)}, weight << i}) // a recheck may change the plane
 				t.layered.addAll(nodes)
 			}
 		}

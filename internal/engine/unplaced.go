@@ -2,7 +2,6 @@ package engine
 
 import (
 	"iter"
-	"math/bits"
 	"slices"
 )
 
@@ -110,11 +109,18 @@ func (v *View) couldSway(rivals []*Unplaced, stages []stage, n *Node) bool {
 	for _, rival := range rivals {
 		rival.pod.NodeName = n.Name
 	}
-	t := trial{view: v, node: n, stages: stages}
-	defer t.end()
-	alone := t.passes(nil)
-	for step := uint(1); step < 1<<len(rivals); step++ { // in Gray code order
-		if t.move(rivals[bits.TrailingZeros(step)].pod); t.passes(nil) != alone {
+	r := recheck{view: v, node: n, stages: stages}
+	return r.changesWithAnyOf(rivals, r.passes(nil))
+}
+
+func (r *recheck) changesWithAnyOf(rivals []*Unplaced, passed bool) bool {
+	c := r.view.cluster
+	for i, rival := range rivals {
+		start := c.begin()
+		r.add(rival.pod)
+		changed := r.passes(nil) != passed || r.changesWithAnyOf(rivals[i+1:], passed)
+		c.rollback(start)
+		if changed {
 			return true
 		}
 	}

@@ -105,18 +105,13 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
 	if s.nominated.Has(n) {
 		nominees = v.cluster.nomineesAhead(s.list.pod, n.Name)
 	}
-	t := v.newTrial(ctx, s.list, n, append(s.below, nominees...))
-	t.firmOnly = true
-	defer t.end()
-	fits := func() bool {
-		if ok := t.passes(nil); !ok || nominees == nil {
-			return ok
-		}
-		t.move(nominees...)
-		defer t.move(nominees...)
-		return t.passes(nil)
-	}
-	if t.move(s.below...); !fits() {
+	c := v.cluster
+	defer c.rollback(c.begin())
+	r := v.newRecheck(ctx, s.list, n, append(s.below, nominees...))
+	r.firmOnly = true
+	fits := func() bool { return r.passes(nil) && (nominees == nil || r.passesWith(nominees, nil)) }
+	r.remove(s.below...)
+	if !fits() {
 		return option{}
 	}
 
@@ -131,11 +126,15 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
 	})
 	o, first, protected := option{node: n.Node}, len(s.victims), v.cluster.protectedFirst(s.below)
 	for i, p := range s.below {
-		if t.move(p); fits() {
+		spared := c.begin()
+		r.add(p)
+		if fits() {
+			c.commit(spared)
 			continue
 		}
-		t.move(p)
-		if s.victims = append(s.victims, p); i < protected {
+		c.rollback(spared)
+		s.victims = append(s.victims, p)
+		if i < protected {
 			o.violations++
 		}
 	}

@@ -52,7 +52,7 @@ func (v *View) members(f family) *Count {
 	query := PodQuery{SkipTerminating: true, family: f}
 	v.cluster.trace.noteQuery(query)
 	if count := v.cluster.families[f]; count != nil {
-		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.admits} // a trial may empty the original, and start another
+		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.admits} // a recheck may empty the original, and start another
 	}
 	return &Count{}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -225,4 +226,30 @@ func (w *world) empty() map[string]int {
 	w.cluster.Sweep()
 	w.cluster.Sweep()
 	return w.cluster.Footprint()
+}
+
+// changeAndRollBack must leave the cluster as it was. It asks questions on the way, so that answers are cached for what is undone.
+func (w *world) changeAndRollBack(t *testing.T, profile *algorithm.Profile, probe *v1.Pod) {
+	t.Helper()
+	defer w.cluster.Begin().Rollback()
+	scratch := *w
+	scratch.objects, scratch.assumed, scratch.nominated = maps.Clone(w.objects), maps.Clone(w.assumed), maps.Clone(w.nominated)
+	scratch.reservations = slices.Clone(w.reservations)
+	for i := range 24 {
+		inner := w.cluster.Begin()
+		scratch.step()
+		inner.Commit()
+		if i%8 != 7 {
+			continue
+		}
+		if rejection := explain(t, w.cluster, profile, probe).Rejection; rejection != nil {
+			preemption, _ := w.cluster.Preempt(t.Context(), profile, probe, rejection, 7) // the test compares errors elsewhere
+			for _, victim := range preemption.Victims {
+				w.cluster.MarkPreempted(victim.PodID, true)
+			}
+		}
+	}
+	if w.random.OneIn(3) {
+		scratch.empty()
+	}
 }

@@ -2,8 +2,10 @@ package scheduler
 
 import (
 	"context"
+	"math"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/utils/clock"
 
@@ -41,4 +43,16 @@ func (b backoff) collect(ctx context.Context) {
 	ticker := b.clock.NewTicker(b.maximum)
 	defer ticker.Stop()
 	serveChannel(ctx, ticker.C(), func(time.Time) { b.waits.GC() })
+}
+
+// retries returns the waits between the repeats of one request.
+func (s *Scheduler) retries() *wait.Backoff {
+	return doubling(s.config.InitialBackoff, s.config.MaxBackoff)
+}
+
+// newPolls returns the waits between looks at something that a watch is about to bring.
+func newPolls() *wait.Backoff { return doubling(5*time.Millisecond, time.Second) }
+
+func doubling(first, longest time.Duration) *wait.Backoff {
+	return &wait.Backoff{Duration: first, Cap: longest, Factor: 2, Steps: math.MaxInt}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
@@ -23,47 +21,51 @@ func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
 	}
 }
 
-// bind sends the Binding of a pod that holds room. Only a definite refusal frees
-// that room: after a timeout or a server's error the Binding may still land.
+// bind sends the Binding of a pod that has been assumed on a node.
 func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	s.mu.Lock()
-	pod, node, repeated, wanted := e.pod, e.node, e.repeated, e.state == sending
+	pod, assumed, wanted := e.pod, e.assumed, e.state == sending
 	profile, waived := e.profile, e.waived
 	s.mu.Unlock()
 	if !wanted {
 		return
 	}
-	began := s.config.Clock.Now()
-	err := call(ctx, func(ctx context.Context) error { return s.config.API.Bind(ctx, profile, pod, node) })
-	s.metrics.phase(pod, "Bind", err, s.config.Clock.Since(began))
-	refused := binding.IsRefusal(err)
-	var found binding.Finding
-	if refused && (repeated || apierrors.IsConflict(err) || apierrors.IsNotFound(err)) {
-		// The pod may be gone, or refused for being bound already.
-		found = s.find(ctx, e.id)
-		refused = found.Err == nil
+	send := func() error {
+		began := s.clock.Now()
+		err := call(ctx, func(ctx context.Context) error { return s.config.API.Bind(ctx, profile, pod, assumed.Node) })
+		s.metrics.phase(pod, "Bind", err, s.clock.Since(began))
+		return err
 	}
-	if err == nil {
-		s.recordBinding(e.id, node, waived)
+	result := assumed.Bind(send, func() binding.Finding { return s.find(ctx, e.id) })
+	if result.Err == nil {
+		s.recordBinding(e.id, assumed.Node, waived)
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil {
-		s.metrics.scheduled(e, s.config.Clock.Now())
+	if result.Err == nil {
+		s.metrics.scheduled(e, s.clock.Now())
 	}
+	if ctx.Err() == nil && e.state == sending {
+		s.afterBind(e, result)
+	}
+}
+
+func (s *Scheduler) afterBind(e *entry, result binding.Result) {
+	node := e.assumed.Node
+	outcome := e.assumed.AfterBind(result, s.clock.Now())
 	switch {
-	case ctx.Err() != nil || e.state != sending || s.settle(e, found):
-	case err == nil:
+	case result.Err == nil:
 		s.move(e, bound)
 		s.readWithin(e, confirmationWait)
-	case refused && repeated && s.config.Clock.Since(e.sentAt) < binding.LandingLimit:
-		s.fail(e, doubtful, fmt.Errorf("binding to node %s was refused, but an earlier try may still land: %w", node, err))
-	case refused:
+	case outcome == binding.Bound || outcome == binding.Gone:
+		s.settle(e, result.Found)
+	case outcome == binding.Unbound:
 		s.release(e)
-		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, err))
+		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, result.Err))
+	case binding.IsRefusal(result.Err) && result.Found.Err == nil:
+		s.fail(e, doubtful, fmt.Errorf("binding to node %s was refused, but an earlier try may still land: %w", node, result.Err))
 	default:
-		e.repeated, e.sentAt = true, began
-		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, err))
+		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, result.Err))
 	}
 }

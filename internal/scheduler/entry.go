@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // A state is where a pod is between being seen unassigned and being seen bound.
@@ -46,22 +47,21 @@ type entry struct {
 	state state
 	turn  turn
 
-	edited   bool      // since judging began
-	likeness *Likeness // worked out when first needed
-	node     string    // where it holds room, if it does
-	repeated bool      // its Binding has been sent before
-	sentAt   time.Time // when it was last sent a Binding that may yet land
-	readAt   time.Time // when it is to be read again, if at all
-	told     status    // what its PodScheduled condition says, or is about to
+	edited   bool               // since judging began
+	likeness *Likeness          // worked out when first needed
+	assumed  binding.Assumption // without a Node unless it holds room
+	readAt   time.Time          // when it is to be read again, if at all
+	told     status             // what its PodScheduled condition says, or is about to
 
 	slow    slowWork
 	line    *line              // while it is in one
 	profile *algorithm.Profile // of its last attempt
 	waived  []string           // in that attempt
 
-	nominated      string // where room is kept for it, if anywhere
-	ownsNomination bool   // the scheduler has set that, so the pod's status may be out of date
-	awaitsClaims   bool   // it is waiting for its volumes or devices, so its status names its node
+	nominated      string        // where room is kept for it, if anywhere
+	ownsNomination bool          // the scheduler has set that, so the pod's status may be out of date
+	awaitsClaims   bool          // it is waiting for its volumes or devices, so its status names its node
+	preemptions    []*preemption // for its present nomination
 	preparation    *preparation
 	reserved       []metav1.Object // by its last preparation, until that is undone
 
@@ -81,63 +81,64 @@ func (e *entry) judged() *v1.Pod {
 
 // move takes an entry out of the structure that its state keeps it in, and puts
 // it into that of the new state.
-func (s *Scheduler) move(e *entry, to state) {
+func (c *core) move(e *entry, to state) {
 	switch e.state {
 	case queued:
-		s.queue.remove(e)
+		c.queue.remove(e)
 	case inLine:
 		e.line.waiting.remove(e)
 	case computing:
 		e.slow.backlog = nil // which the lane takes as its cue
 	case parked, held:
-		delete(s.parking.entries, e)
+		delete(c.parking.entries, e)
 	case preparing:
 		e.preparation.cancel()
 		e.preparation = nil
 	}
-	s.metrics.moved(e.state, to)
-	switch e.state, e.readAt = to, (time.Time{}); to {
+	from := e.state
+	e.state, e.readAt = to, time.Time{}
+	c.effects.moved(e, from)
+	switch to {
 	case queued:
-		s.queue.add(e)
-		s.stirLoop()
+		c.queue.add(e)
+		c.stirLoop()
 	case inLine:
 		e.line.waiting.add(e)
 	case parked, held:
-		s.parking.entries[e] = struct{}{}
+		c.parking.entries[e] = struct{}{}
 	}
 }
 
 // drop removes every trace of a pod, and frees its room unless it is known to be bound.
-func (s *Scheduler) drop(id algorithm.PodID) {
-	if e := s.entries[id]; e != nil {
-		s.release(e)
-		s.move(e, dropped)
-		s.nominate(e, "")
-		delete(s.entries, id)
-		s.backoff.forget(id)
-		s.statuses.Forget(id)
+func (c *core) drop(id algorithm.PodID) {
+	if e := c.entries[id]; e != nil {
+		c.release(e)
+		c.move(e, dropped)
+		c.nominate(e, "")
+		delete(c.entries, id)
 	}
 }
 
 // hold takes room for the pod on a node. If the pod turns out to be bound
 // already, it drops the entry and returns false.
-func (s *Scheduler) hold(e *entry, node string) bool {
-	if !s.cluster.Assume(e.pod, node) {
-		s.drop(e.id)
+func (c *core) hold(e *entry, node string) bool {
+	if !c.cluster.Assume(e.pod, node) {
+		c.drop(e.id)
 		return false
 	}
-	e.node, e.nominated, e.ownsNomination = node, "", true
-	s.noteChange()
+	c.callOffPreemptions(e)
+	e.assumed.Node, e.nominated, e.ownsNomination = node, "", true
+	c.noteChange()
 	return true
 }
 
-func (s *Scheduler) release(e *entry) {
-	if e.node != "" && s.cluster.Forget(e.id) {
-		s.podLeft(e.id)
-		s.noteChange()
+func (c *core) release(e *entry) {
+	if e.assumed.Node != "" && c.cluster.Forget(e.id) {
+		c.podLeft(e.id)
+		c.noteChange()
 	}
 	if e.awaitsClaims {
-		s.statuses.Add(e.id) // to take the nomination back
+		c.effects.renominated(e) // to take the nomination back
 	}
-	e.node, e.repeated, e.awaitsClaims = "", false, false
+	e.assumed, e.awaitsClaims = binding.Assumption{}, false
 }

@@ -59,7 +59,7 @@ func (s *Scheduler) sendToLane(e *entry, backlog *engine.Backlog) {
 	s.move(e, computing)
 	e.slow.backlog, e.slow.last = backlog, backlog
 	s.lane.waiting = append(s.lane.waiting, waitingWork{e, backlog})
-	if now := s.config.Clock.Now(); e.slow.advances == 0 && now.Sub(s.lane.holdBegan) >= holdEvery {
+	if now := s.clock.Now(); e.slow.advances == 0 && now.Sub(s.lane.holdBegan) >= holdEvery {
 		s.lane.holdBegan = now
 	}
 	nudge(s.lane.stir)
@@ -97,16 +97,16 @@ func (s *Scheduler) advanceLane(ctx context.Context) bool {
 		w.backlog.Abandon()
 		return true
 	}
-	began := s.config.Clock.Now()
+	began := s.clock.Now()
 	more := w.backlog.Advance()
-	took := s.config.Clock.Since(began)
+	took := s.clock.Since(began)
 
 	s.mu.Lock()
 	w.entry.slow.advances++
 	if !more && w.isWanted() {
 		s.move(w.entry, queued) // with the turn that it had
 	}
-	busy := s.config.Clock.Since(s.lane.lastDecision) < busyFor
+	busy := s.clock.Since(s.lane.lastDecision) < busyFor
 	s.mu.Unlock()
 	if busy && took > 0 {
 		s.pause(ctx, laneRest*took)

@@ -7,10 +7,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/engine"
-	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // A Likeness is shared by pods that the built-in predicates cannot tell apart.
@@ -21,14 +17,6 @@ func (e *entry) like() Likeness {
 		e.likeness = new(LikenessOf(e.pod))
 	}
 	return *e.likeness
-}
-
-// hasOwnClaim reports whether an earlier attempt has left the pod a claim for extended resources, which sets it apart from its replicas.
-func hasOwnClaim(cluster *engine.Cluster, pod *v1.Pod) (has bool) {
-	if devices.RequestsExtended(pod) {
-		cluster.Look(func(v *algorithm.View) { has = devices.ExtendedClaimsOf(pod, v) != nil })
-	}
-	return has
 }
 
 // LikenessOf digests the whole spec but for what is known to differ between

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 const (
@@ -71,7 +73,7 @@ func (l *line) overdue(now time.Time) (count int, next time.Time) {
 func (s *Scheduler) nextInLines(now time.Time) (first *entry, lookAt time.Time) {
 	for _, l := range s.lines {
 		overdue, next := l.overdue(now)
-		lookAt = earliest(lookAt, next)
+		lookAt = engine.Earliest(lookAt, next)
 		e := l.waiting.first()
 		onTime := len(l.deciding) - overdue
 		hasRoom := onTime <= overdue && l.running < maxConsulting
@@ -108,13 +110,13 @@ func (l *line) begin(e *entry, now time.Time) *consultation {
 // pauseForExtenders lets others place pods while an attempt waits for a call.
 func (s *Scheduler) pauseForExtenders(c *consultation) (resume func(error)) {
 	s.placing.Unlock()
-	began := s.config.Clock.Now()
+	began := s.clock.Now()
 	return func(err error) {
-		took := s.config.Clock.Since(began)
+		took := s.clock.Since(began)
 		s.placing.Lock()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		c.calling += s.config.Clock.Since(began)
+		c.calling += s.clock.Since(began)
 		c.line.failed = err != nil
 		if err == nil {
 			c.line.usual = took
@@ -123,7 +125,7 @@ func (s *Scheduler) pauseForExtenders(c *consultation) (resume func(error)) {
 }
 
 // consult runs an attempt of a line.
-func (s *Scheduler) consult(r *run, a attempt) {
+func (s *Scheduler) consult(a liveAttempt) {
 	c := a.consultation
 	update := func(change func()) {
 		s.mu.Lock()
@@ -131,18 +133,10 @@ func (s *Scheduler) consult(r *run, a attempt) {
 		change()
 		s.stirLoop()
 	}
-	next := s.decide(r, a)
+	next := s.decide(a)
 	update(func() {
 		c.line.deciding = slices.DeleteFunc(c.line.deciding, func(other *consultation) bool { return other == c })
 	})
 	next()
 	update(func() { c.line.running-- })
-}
-
-// earliest takes the zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -96,6 +96,21 @@ func (m *instruments) phase(pod *v1.Pod, name string, err error, took time.Durat
 	m.phaseSeconds.WithLabelValues(name, status, pod.Spec.SchedulerName).Observe(took.Seconds())
 }
 
+func (m *instruments) judged(a attempt, j judgement, now time.Time) {
+	if j.filtered.IsZero() {
+		return
+	}
+	filtering := j.filtered.Sub(a.began)
+	m.judgeSeconds.Observe(filtering.Seconds())
+	if j.Rejection == nil || a.profile.Preemption.Disabled {
+		m.phase(a.pod, "Filter", j.err, filtering)
+		return
+	}
+	m.preemptions.Inc()
+	m.phase(a.pod, "Filter", nil, filtering)
+	m.phase(a.pod, "PostFilter", j.err, now.Sub(j.filtered))
+}
+
 func (m *instruments) attempted(pod *v1.Pod, result string, took time.Duration) {
 	m.attempts.WithLabelValues(result, pod.Spec.SchedulerName).Inc()
 	m.attemptSeconds.WithLabelValues(result, pod.Spec.SchedulerName).Observe(took.Seconds())

@@ -59,9 +59,11 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		s.move(e, gated)
 	case e.state <= gated && len(pod.Spec.SchedulingGates) == 0:
 		// What an earlier process could not place must not hold up new pods after a restart.
-		e.entered = s.config.Clock.Now()
+		e.entered = s.clock.Now()
 		s.queue.sendToBack(e)
-		e.turn.woken = e.told.reason == v1.PodReasonUnschedulable || e.told.reason == v1.PodReasonSchedulerError
+		if e.told.reason == v1.PodReasonUnschedulable || e.told.reason == v1.PodReasonSchedulerError {
+			e.turn.group = woken
+		}
 		s.move(e, queued)
 	case (e.state == parked || e.state == held) && e.edited:
 		s.enqueue(e)
@@ -76,16 +78,11 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 func (s *Scheduler) DeleteUnassigned(id algorithm.PodID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[id]; e != nil && e.node != "" && e.state != preparing {
+	if e := s.entries[id]; e != nil && e.assumed.Node != "" && e.state != preparing {
 		s.readWithin(e, confirmationWait)
 	} else {
 		s.drop(id)
 	}
-}
-
-func (s *Scheduler) enqueue(e *entry) {
-	s.queue.sendToBack(e)
-	s.move(e, queued)
 }
 
 // update stores a newer version of the pod, and notes whether someone edited it.

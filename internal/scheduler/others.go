@@ -60,7 +60,7 @@ func (s *Scheduler) AdmitBinding(ctx context.Context, id algorithm.PodID, node s
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.state.isForeign() && s.hold(e, node) {
-		e.sentAt = s.config.Clock.Now()
+		e.assumed.Doubt(s.clock.Now())
 		s.move(e, admitted)
 		s.readWithin(e, confirmationWait)
 	}
@@ -110,7 +110,7 @@ func (s *Scheduler) adopt(pod *v1.Pod) *entry {
 // stillUnbound acts on a read that found no node for a pod whose Binding was admitted.
 // Something else may have refused that, but until binding.LandingLimit it may still be stored.
 func (s *Scheduler) stillUnbound(e *entry) {
-	if left := binding.LandingLimit - s.config.Clock.Since(e.sentAt); left > 0 {
+	if left := e.assumed.DoubtLeft(s.clock.Now()); left > 0 {
 		s.readWithin(e, min(left, s.backoff.next(e.id)))
 		return
 	}

@@ -1,12 +1,11 @@
 package scheduler
 
 import (
-	"strings"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 const (
@@ -27,14 +26,20 @@ type parking struct {
 	deadline  time.Time // of the next batch, should nothing change
 
 	// rejections are those made since the last batch.
-	rejections map[Likeness]*algorithm.Rejection
+	rejections map[Likeness]sharedRejection
 }
 
-func (s *Scheduler) noteChange() {
-	s.parking.changes++
-	if !s.parking.changed {
-		s.parking.changed = true
-		s.stirLoop()
+// A sharedRejection can stand for all the pods that are like the one that got it.
+type sharedRejection struct {
+	*algorithm.Rejection
+	changes uint64 // the parking's, when it was made
+}
+
+func (c *core) noteChange() {
+	c.parking.changes++
+	if !c.parking.changed {
+		c.parking.changed = true
+		c.stirLoop()
 	}
 }
 
@@ -42,41 +47,25 @@ func (s *Scheduler) noteChange() {
 // never take more than half of the loop's time.
 func (p *parking) charge(spent time.Duration) { p.notBefore = p.notBefore.Add(2 * spent) }
 
-func (s *Scheduler) park(e *entry, r *algorithm.Rejection) {
-	p := &s.parking
+func (c *core) park(e *entry, r *algorithm.Rejection) {
+	p := &c.parking
 	if len(p.entries) == 0 {
-		p.deadline = s.config.Clock.Now().Add(maxParkedTime)
+		p.deadline = c.clock.Now().Add(maxParkedTime)
 	}
-	s.stirLoop() // which may be asleep, with no deadline
-	if !r.Until.IsZero() && r.Until.Before(p.deadline) {
-		p.deadline = r.Until
-	}
-	if e.profile.ReplicasAlike && len(e.profile.Extenders) == 0 && e.nominated == "" && r.Resets == nil && !hasOwnClaim(s.cluster, e.pod) {
-		p.rejections[e.like()] = r
-	}
-	s.queue.sendToBack(e)
+	p.deadline = engine.Earliest(p.deadline, r.Until)
+	c.stirLoop() // which may be asleep, with no deadline
+	c.queue.sendToBack(e)
 	if r.Held {
-		s.move(e, held)
-		return
+		c.move(e, held)
+	} else {
+		c.move(e, parked)
 	}
-	s.move(e, parked)
-	s.metrics.attempted(e.pod, "unschedulable", s.config.Clock.Since(e.attempted))
-	s.metrics.rejected(r)
-	if len(r.ByExtenders) > 0 { // which may change its mind with no change that berth can see
-		s.readWithin(e, s.backoff.next(e.id))
-	}
-
-	var gist strings.Builder
-	for _, cause := range r.Causes {
-		gist.WriteString(cause.Text + "\n")
-	}
-	s.tell(e, status{reason: v1.PodReasonUnschedulable, message: r.Message, gist: gist.String()})
 }
 
 // wakeIfDue queues the parked pods if it is time. If it is not, it returns when
 // that will be, or the zero time if none is parked.
-func (s *Scheduler) wakeIfDue(now time.Time) time.Time {
-	p := &s.parking
+func (c *core) wakeIfDue(now time.Time) time.Time {
+	p := &c.parking
 	if len(p.entries) > 0 {
 		due := p.notBefore
 		if !p.changed && p.deadline.After(due) {
@@ -87,24 +76,45 @@ func (s *Scheduler) wakeIfDue(now time.Time) time.Time {
 		}
 		p.notBefore = now.Add(minWakeInterval)
 	}
-	for e := range p.entries {
-		s.wake(e)
-	}
-	p.changed = false
-	clear(p.rejections)
+	c.wakeAll()
 	return time.Time{}
 }
 
-func (s *Scheduler) wake(e *entry) {
-	e.turn.woken = true
-	s.move(e, queued)
+func (c *core) wakeAll() {
+	for e := range c.parking.entries {
+		c.wake(e)
+	}
+	c.parking.changed = false
+	clear(c.parking.rejections)
+}
+
+func (c *core) wake(e *entry) {
+	e.turn.group = woken
+	c.move(e, queued)
+}
+
+func (c *core) shareRejection(a attempt, r *algorithm.Rejection) {
+	replicasAlike := a.profile.ReplicasAlike && len(a.profile.Extenders) == 0
+	if replicasAlike && a.known == nil && r.Resets == nil && c.isInterchangeable(a.entry) {
+		c.parking.rejections[a.entry.like()] = sharedRejection{r, a.changes}
+	}
 }
 
 // knownRejection returns a like pod's rejection, if that can stand for this pod.
 // After a change it still can for a woken pod, which the next batch will judge again.
-func (s *Scheduler) knownRejection(e *entry) *algorithm.Rejection {
-	if p := &s.parking; len(p.rejections) > 0 && e.nominated == "" && (e.turn.woken || !p.changed) && !hasOwnClaim(s.cluster, e.pod) {
-		return p.rejections[e.like()]
+func (c *core) knownRejection(e *entry) *algorithm.Rejection {
+	p := &c.parking
+	if len(p.rejections) == 0 || !c.isInterchangeable(e) {
+		return nil
 	}
-	return nil
+	shared := p.rejections[e.like()]
+	if shared.changes != p.changes && e.turn.group != woken {
+		return nil
+	}
+	return shared.Rejection
+}
+
+// isInterchangeable reports whether nothing outside its own spec sets the pod apart from its replicas.
+func (c *core) isInterchangeable(e *entry) bool {
+	return e.nominated == "" && devices.ExtendedClaimsIn(c.cluster, e.pod) == nil
 }

@@ -52,7 +52,7 @@ func TestChangeBetweenJudgingAndParkingIsNotLost(t *testing.T) {
 				a, _ := api.s.take()
 				placement, err := api.s.cluster.Place(t.Context(), api.profile(), a.pod, 0)
 				change(api)
-				api.s.conclude(nil, a, judgement{Placement: placement, err: err})
+				api.s.concludeLive(a, judgement{Placement: placement, err: err}, nil)
 				api.start()
 				api.want("p", "a")
 			})

@@ -3,154 +3,109 @@ package scheduler
 import (
 	"context"
 	"fmt"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
-// With this many preemptions still writing, the loop waits for one to end before it goes
-// on, or it would nominate every pod before it bound any. The limit on that wait keeps
-// evictions that are stuck from stopping it.
-const (
-	maxEvicting     = 32
-	maxEvictionWait = 100 * time.Millisecond
-)
-
-type evictions struct {
-	preemptors map[algorithm.PodID]algorithm.PodID // by victim, until that has gone or is spared
-	writing    int
-	ended      chan struct{}
+// A preemption is a choice of victims that is being carried out.
+type preemption struct {
+	algorithm.Preemption
+	by *entry
+	// toDelete are the victims that nobody has asked to delete yet.
+	toDelete []algorithm.PodID
 }
 
 // nominate keeps room for the pod on a node or, with "", stops doing so.
-func (s *Scheduler) nominate(e *entry, node string) {
+func (c *core) nominate(e *entry, node string) {
 	if e.nominated == node {
 		return
 	}
 	if e.nominated != "" {
-		s.noteChange()
+		c.callOffPreemptions(e)
+		c.noteChange()
 	}
 	e.nominated, e.ownsNomination = node, true
-	s.cluster.Nominate(e.pod, node)
+	c.cluster.Nominate(e.pod, node)
 	if e.state != dropped { // a standby drops pods too, and writes no statuses
-		s.statuses.Add(e.id)
+		c.effects.renominated(e)
 	}
 }
 
 // preempt acts on the choice of victims. Marking them makes the pod wait for them,
 // however far behind the watch is, so it needs no state of its own meanwhile.
-func (s *Scheduler) preempt(r *run, e *entry, p algorithm.Preemption) {
+func (c *core) preempt(e *entry, p algorithm.Preemption) {
 	if p.Wait {
 		return
 	}
-	if s.nominate(e, p.Node); p.Node == "" {
+	c.nominate(e, p.Node)
+	if p.Node == "" {
 		return
 	}
-	s.metrics.victims.Observe(float64(len(p.Victims)))
 	for _, id := range p.Displaced {
-		if other := s.entries[id]; other != nil && !other.state.isForeign() {
-			s.nominate(other, "")
+		other := c.entries[id]
+		if other != nil && !other.state.isForeign() {
+			c.nominate(other, "")
 		}
 	}
-	var doomed []algorithm.PodID
+	begun := &preemption{Preemption: p, by: e}
 	for _, victim := range p.Victims {
-		if own := s.entries[victim.PodID]; own != nil && own.state == preparing { // and not bound, so it can just start again
-			s.release(own)
-			s.fail(own, backingOff, fmt.Errorf("its room on node %s went to a pod of higher priority", p.Node))
-		} else if s.cluster.MarkPreempted(victim.PodID, true) {
-			doomed, s.evictions.preemptors[victim.PodID] = append(doomed, victim.PodID), e.id
+		own := c.entries[victim.PodID]
+		switch {
+		case own != nil && own.state == preparing: // and not bound, so it can just start again
+			c.release(own)
+			c.fail(own, backingOff, fmt.Errorf("its room on node %s went to a pod of higher priority", p.Node))
+		case c.cluster.MarkPreempted(victim.PodID, true):
+			begun.toDelete = append(begun.toDelete, victim.PodID)
+			c.preemptors[victim.PodID] = e.id
 		}
 	}
-	s.noteChange() // in case the victims have gone already
-	s.evictions.writing++
-	r.tasks.Go(func() { s.evict(r, e, p, doomed) })
+	c.noteChange() // in case the victims have gone already
+	e.preemptions = append(e.preemptions, begun)
+	c.effects.evict(begun)
 }
 
-func (s *Scheduler) paceEvictions(ctx context.Context) {
-	s.mu.Lock()
-	writing := s.evictions.writing
-	s.mu.Unlock()
-	if writing < maxEvicting {
-		return
+// stillHelps reports whether a pod is still nominated to the node of its preemption, and
+// would fit there without the victims. Nothing may be evicted for it otherwise.
+func (c *core) stillHelps(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, p *preemption) bool {
+	return pod.Status.NominatedNodeName == p.Node && c.cluster.IsEnough(ctx, profile, pod, p.Preemption)
+}
+
+// callOffPreemptions spares the victims of a pod that has lost its nomination. Were they left
+// marked for a moment, other pods would count on their room, and this one could return to it.
+func (c *core) callOffPreemptions(e *entry) {
+	for _, p := range e.preemptions {
+		c.callOff(p)
 	}
-	timer := s.config.Clock.NewTimer(maxEvictionWait)
-	defer timer.Stop()
-	select {
-	case <-s.evictions.ended:
-	case <-timer.C():
-	case <-ctx.Done():
+	e.preemptions = nil
+}
+
+func (c *core) callOff(p *preemption) {
+	c.spare(p.toDelete...)
+	p.toDelete = nil
+}
+
+// spare takes back the choice of victims that will not be evicted after all.
+func (c *core) spare(victims ...algorithm.PodID) {
+	for _, id := range victims {
+		delete(c.preemptors, id)
+		c.cluster.MarkPreempted(id, false)
+		c.noteChange()
 	}
 }
 
 // podLeft puts the preemptor of a victim ahead of its equals, since its room stands empty.
-func (s *Scheduler) podLeft(victim algorithm.PodID) {
-	e := s.entries[s.evictions.preemptors[victim]]
-	delete(s.evictions.preemptors, victim)
-	if e != nil && e.nominated != "" && (e.state == parked || e.state == queued) {
-		if e.state == parked {
-			s.move(e, queued)
-		}
-		s.queue.sendToFront(e)
+func (c *core) podLeft(victim algorithm.PodID) {
+	e := c.entries[c.preemptors[victim]]
+	delete(c.preemptors, victim)
+	if e == nil || e.nominated == "" {
+		return
 	}
-}
-
-// evict deletes victims for as long as the pod is waiting for their room, and
-// could use it. Those that it does not get to are spared.
-func (s *Scheduler) evict(r *run, e *entry, p algorithm.Preemption, victims []algorithm.PodID) {
-	node := p.Node
-	helps := func() bool {
-		pod := s.awaitNomination(r.open, e, node)
-		return pod != nil && s.cluster.IsEnough(r.open, s.profileOf(pod), pod, p)
+	if e.state == parked {
+		c.move(e, queued)
 	}
-	var refusal error
-	for wait := s.config.InitialBackoff; len(victims) > 0 && refusal == nil && helps(); {
-		switch err := call(r.work, func(ctx context.Context) error { return s.config.API.Evict(ctx, victims[0]) }); {
-		case err == nil:
-			s.recordEviction(victims[0], e.id, node)
-			fallthrough
-		case apierrors.IsNotFound(err):
-			victims = victims[1:]
-		case binding.IsRefusal(err) && !apierrors.IsTooManyRequests(err):
-			refusal = fmt.Errorf("cannot preempt %s: %w", victims[0], err)
-		default: // the victim may be going, so no other must be chosen in its place
-			s.config.Log.Warn("Could not preempt a pod", "pod", victims[0].String(), "retryIn", wait, "err", err)
-			s.pause(r.open, wait)
-			wait = min(2*wait, s.config.MaxBackoff)
-		}
+	if e.state == queued {
+		c.queue.sendToFront(e)
 	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.evictions.writing--
-	nudge(s.evictions.ended)
-	for _, id := range victims {
-		delete(s.evictions.preemptors, id)
-		s.cluster.MarkPreempted(id, false)
-		s.noteChange()
-	}
-	if refusal != nil && e.nominated == node {
-		s.fail(e, backingOff, refusal)
-	}
-}
-
-// awaitNomination returns the pod once its status names the node, or nil if it no
-// longer wants that. Evicting any sooner, a leader that died would leave the next
-// one to choose other victims.
-func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) *v1.Pod {
-	for wait := firstLook; ctx.Err() == nil; wait = min(2*wait, lastLook) {
-		s.mu.Lock()
-		pod, nominated := e.pod, e.nominated
-		s.mu.Unlock()
-		if nominated != node || pod.DeletionTimestamp != nil {
-			break
-		} else if pod.Status.NominatedNodeName == node {
-			return pod
-		}
-		s.pause(ctx, wait)
-	}
-	return nil
 }

@@ -15,7 +15,7 @@ const twoFull = "Unschedulable: 0/2 nodes are available: 2 Insufficient cpu."
 // startFull starts with two full nodes, of which a has the pod that matters least.
 func (api *server) startFull(more ...Object) {
 	api.start(append([]Object{Node("a"), Node("b"), whole("low").On("a"), whole("middle").Priority(1).On("b")}, more...)...)
-	api.pass(firstLook)
+	api.pass(newPolls().Step())
 }
 
 func (api *server) wantNominated(name, node string) {
@@ -48,7 +48,7 @@ func TestAPreemptorWhoseVictimHasGoneWaitsForNoBatch(t *testing.T) {
 		api.remove("low")
 		api.pass(time.Millisecond)
 		api.want("urgent", "a")
-		equal(api.t, "victims remembered", len(api.s.evictions.preemptors), 0)
+		equal(api.t, "victims remembered", len(api.s.preemptors), 0)
 	})
 }
 

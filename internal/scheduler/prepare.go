@@ -7,7 +7,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -19,8 +18,6 @@ import (
 const (
 	// slotLimit is how long a write of claims counts against claimWriters.
 	slotLimit = time.Second
-	// The cluster is looked at after firstLook, and then ever less often.
-	firstLook, lastLook = 5 * time.Millisecond, time.Second
 )
 
 // A preparation gets one pod's volumes and devices ready. It has a goroutine to
@@ -33,9 +30,10 @@ type preparation struct {
 	cancel   context.CancelFunc
 }
 
-func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
+func (s *Scheduler) startPreparing(e *entry, reserved []metav1.Object) {
+	r := s.run
 	wanted, cancel := context.WithCancel(r.open)
-	p := &preparation{e.pod, e.node, reserved, s.config.Clock.Now(), cancel}
+	p := &preparation{e.pod, e.assumed.Node, reserved, s.clock.Now(), cancel}
 	s.cluster.Reserve(e.id, reserved)
 	s.move(e, preparing)
 	e.preparation, e.reserved = p, reserved
@@ -50,7 +48,7 @@ func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 		if err == nil {
 			err = s.awaitReady(wanted, e, p)
 		}
-		s.metrics.phase(p.pod, "PreBind", err, s.config.Clock.Since(p.began))
+		s.metrics.phase(p.pod, "PreBind", err, s.clock.Since(p.began))
 		if r.open.Err() == nil && s.afterPreparing(e, p, err) {
 			s.sendToBind(r.open, e)
 		}
@@ -63,7 +61,8 @@ func (s *Scheduler) startPreparing(r *run, e *entry, reserved []metav1.Object) {
 // writeReserved repeats a write whose outcome is unknown, for as long as the pod is
 // waiting for it. It reports whether one may still land.
 func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *preparation) (inDoubt bool, err error) {
-	for wait := s.config.InitialBackoff; ; wait = min(2*wait, s.config.MaxBackoff) {
+	retries := s.retries()
+	for {
 		done, ok := s.awaitWriteSlot(wanted)
 		if !ok {
 			return inDoubt, wanted.Err()
@@ -73,6 +72,7 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 		if err == nil || binding.IsRefusal(err) {
 			return inDoubt && err != nil, err
 		}
+		wait := retries.Step()
 		s.config.Log.Warn("Could not write the pod's claims", "pod", e.id.String(), "retryIn", wait, "err", err)
 		s.announceWait(e, p)
 		s.mu.Lock()
@@ -80,7 +80,7 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 			s.tell(e, errorStatus(err))
 		}
 		s.mu.Unlock()
-		if inDoubt = true; s.config.Clock.Since(p.began) >= s.config.BindTimeout || !s.pause(wanted, wait) {
+		if inDoubt = true; s.clock.Since(p.began) >= s.config.BindTimeout || !s.pause(wanted, wait) {
 			return true, err
 		}
 	}
@@ -134,18 +134,19 @@ func (s *Scheduler) announceWait(e *entry, p *preparation) {
 }
 
 func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) error {
-	for wait := firstLook; ; wait = min(2*wait, lastLook) {
+	polls := newPolls()
+	for {
 		var ready bool
 		var err error
 		s.cluster.Look(func(v *algorithm.View) { ready, err = isReady(v, p.node, p.reserved) })
 		switch {
 		case ready || err != nil:
 			return err
-		case s.config.Clock.Since(p.began) >= s.config.BindTimeout:
+		case s.clock.Since(p.began) >= s.config.BindTimeout:
 			return fmt.Errorf("they were not ready within %v", s.config.BindTimeout)
 		}
 		s.announceWait(e, p)
-		if !s.pause(ctx, wait) {
+		if !s.pause(ctx, polls.Step()) {
 			return ctx.Err()
 		}
 	}
@@ -176,23 +177,4 @@ func (s *Scheduler) afterPreparing(e *entry, p *preparation, err error) bool {
 	}
 	s.move(e, sending)
 	return true
-}
-
-// startReset writes the objects of a rejection. The watch will report that, and so wake the pod.
-// Were it judged meanwhile, it could be bound with the very claim that is being taken from it.
-func (s *Scheduler) startReset(r *run, e *entry, resets []metav1.Object) {
-	s.move(e, resetting)
-	r.tasks.Go(func() {
-		err := call(r.open, func(ctx context.Context) error { return s.config.API.Reset(ctx, resets) })
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		switch {
-		case e.state != resetting || r.open.Err() != nil:
-		case err != nil && !apierrors.IsConflict(err):
-			s.fail(e, backingOff, err)
-		default:
-			s.move(e, parked)
-			s.noteChange() // in case the watch was first
-		}
-	})
 }

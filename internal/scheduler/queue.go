@@ -1,29 +1,33 @@
 package scheduler
 
 import (
+	"cmp"
 	"container/heap"
 
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// A turn is a pod's place in the queue: higher priority first, then new pods
-// before woken ones, then in order of arrival.
+// A turn is a pod's place in the queue: by priority, then by its group, then in order of arrival.
 type turn struct {
 	priority int32
-	woken    bool
+	group    group
 	arrival  uint64
 	index    int // in the heap
 }
 
-func (t *turn) before(u *turn) bool {
-	switch {
-	case t.priority != u.priority:
-		return t.priority > u.priority
-	case t.woken != u.woken:
-		return u.woken
-	}
-	return t.arrival < u.arrival
+type group int8
+
+const (
+	preemptor group = iota - 1 // whose victims have just gone
+	newcomer
+	woken // has been tried before
+)
+
+func (t *turn) compare(u *turn) int {
+	return cmp.Or(cmp.Compare(u.priority, t.priority), cmp.Compare(t.group, u.group), cmp.Compare(t.arrival, u.arrival))
 }
+
+func (t *turn) before(u *turn) bool { return t.compare(u) < 0 }
 
 // A queue holds the pods that are ready for an attempt.
 type queue struct {
@@ -37,9 +41,9 @@ func (q *queue) sendToBack(e *entry) {
 	e.turn = turn{priority: corev1helpers.PodPriority(e.pod), arrival: q.arrivals}
 }
 
-// sendToFront gives a pod that is in the queue the earliest arrival.
+// sendToFront puts a pod that is in the queue ahead of its equals.
 func (q *queue) sendToFront(e *entry) {
-	e.turn.woken, e.turn.arrival = false, 0
+	e.turn.group = preemptor
 	heap.Fix(&q.heap, e.turn.index)
 }
 

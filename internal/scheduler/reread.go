@@ -14,7 +14,7 @@ const confirmationWait = time.Second
 
 // readWithin has the pod read again after wait, unless a read is due sooner.
 func (s *Scheduler) readWithin(e *entry, wait time.Duration) {
-	if at := s.config.Clock.Now().Add(wait); e.readAt.IsZero() || at.Before(e.readAt) {
+	if at := s.clock.Now().Add(wait); e.readAt.IsZero() || at.Before(e.readAt) {
 		e.readAt = at
 		s.reads.AddAfter(e.id, wait)
 	}
@@ -41,7 +41,7 @@ func (s *Scheduler) settle(e *entry, found binding.Finding) bool {
 			to = admitted
 		}
 		// The room stays an assumption, since only the watch would report its end.
-		if node := found.Node(); node == e.node || s.hold(e, node) {
+		if node := found.Node(); node == e.assumed.Node || s.hold(e, node) {
 			s.move(e, to)
 			s.readWithin(e, s.backoff.next(e.id))
 		}
@@ -76,7 +76,7 @@ func (s *Scheduler) dueForRead(id algorithm.PodID) (e *entry, now entry, ok bool
 	if e = s.entries[id]; e == nil || e.readAt.IsZero() {
 		return nil, entry{}, false
 	}
-	if wait := e.readAt.Sub(s.config.Clock.Now()); wait > 0 {
+	if wait := e.readAt.Sub(s.clock.Now()); wait > 0 {
 		s.reads.AddAfter(id, wait)
 		return nil, entry{}, false
 	}
@@ -103,10 +103,10 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		s.stillUnbound(e)
 	case e.state == sending:
 		s.readWithin(e, confirmationWait)
-	case e.state != backingOff && e.reserved != nil && !s.cluster.HasNode(e.node):
+	case e.state != backingOff && e.reserved != nil && !s.cluster.HasNode(e.assumed.Node):
 		s.release(e)
 		s.fail(e, backingOff, errors.New("its node was deleted"))
-	case e.state == backingOff || !s.cluster.HasNode(e.node):
+	case e.state == backingOff || !s.cluster.HasNode(e.assumed.Node):
 		if e.pod == before.pod { // or else the watch has brought something at least as new
 			s.update(e, found.Pod)
 		}
@@ -115,8 +115,8 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		s.queue.sendToBack(e)
 		s.wake(e)
 	case e.state == bound: // as an extender claimed
-		e.repeated = true
-		s.fail(e, doubtful, errors.New("binding to node "+e.node+" was accepted, but the pod has no node"))
+		e.assumed.Doubt(s.clock.Now())
+		s.fail(e, doubtful, errors.New("binding to node "+e.assumed.Node+" was accepted, but the pod has no node"))
 	default:
 		return s.bindAgain(e)
 	}
@@ -128,11 +128,11 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 func (s *Scheduler) bindAgain(e *entry) bool {
 	var lost error
 	if e.reserved != nil {
-		s.cluster.Look(func(v *algorithm.View) { _, lost = isReady(v, e.node, e.reserved) })
+		s.cluster.Look(func(v *algorithm.View) { _, lost = isReady(v, e.assumed.Node, e.reserved) })
 	}
-	switch left := binding.LandingLimit - s.config.Clock.Since(e.sentAt); {
+	left := e.assumed.DoubtLeft(s.clock.Now())
+	switch {
 	case lost == nil:
-		e.repeated = true
 		s.move(e, sending)
 		return true
 	case left > 0:

@@ -43,6 +43,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 	r := &run{open: open, work: work}
+	s.run = r
 
 	var writers sync.WaitGroup
 	start := func(group *sync.WaitGroup, n int, worker func()) {
@@ -62,9 +63,9 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	for open.Err() == nil && ctx.Err() == nil {
 		a, ok := s.next(open)
 		if a.consultation != nil {
-			r.tasks.Go(func() { s.consult(r, a) })
+			r.tasks.Go(func() { s.consult(a) })
 		} else if ok {
-			s.decide(r, a)()
+			s.decide(a)()
 		}
 	}
 	stop()
@@ -97,7 +98,7 @@ func (s *Scheduler) hasDoubts() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.entries {
-		if e.repeated && e.state != bound {
+		if (e.state == doubtful || e.assumed.HasHadDoubt()) && e.state != bound && !e.state.isForeign() {
 			return true
 		}
 	}

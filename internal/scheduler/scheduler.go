@@ -1,13 +1,13 @@
 // Package scheduler takes pods from a queue, places them and binds them.
 //
-// Start at [Scheduler.Run] for the live loop, and at the states in entry.go for
-// what can happen to a pod on the way. A [Simulation] runs the same queue and
-// engine in memory.
+// Start at step.go, which has the one step that every pod goes through, and at the states in
+// entry.go. A [Scheduler] runs that step against an API server, and [Offline] runs it for plans.
 package scheduler
 
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,7 +47,7 @@ type API interface {
 	Reset(ctx context.Context, resets []metav1.Object) error
 }
 
-// Config sets up a [Scheduler]. Every field but Metrics is required.
+// Config sets up a [Scheduler]. Every field but Metrics and Seed is required.
 type Config struct {
 	Profiles Profiles
 	Cluster  *engine.Cluster
@@ -55,6 +55,8 @@ type Config struct {
 	Clock    clock.WithTicker
 	Log      *slog.Logger
 	Metrics  prometheus.Registerer
+	// Seed gives each attempt the seed that decides its ties. The default is random.
+	Seed func() uint64
 
 	InitialBackoff, MaxBackoff time.Duration
 	// BindTimeout is how long a pod's volumes and devices get to be made ready.
@@ -69,24 +71,21 @@ type Scheduler struct {
 	config    Config
 	profiles  atomic.Pointer[Profiles]
 	contested atomic.Pointer[algorithm.Profile] // what other schedulers' Bindings are judged by
-	cluster   *engine.Cluster
 	backoff   backoff
 	metrics   *instruments
+	run       *run // set by Run, before it starts any goroutine
 
 	// placing makes one step of judging a pod and taking its room. It is taken before mu, and never held across a call.
 	placing sync.Mutex
 
 	// mu is taken before the cluster's lock, and never held across a call or a judgement.
-	mu              sync.Mutex
-	entries         map[algorithm.PodID]*entry
-	queue           queue
-	parking         parking
+	mu sync.Mutex
+	core
 	lane            lane
 	lines           map[string]*line                                   // by the names of their extenders
 	allocations     map[types.NamespacedName]*resourcev1.ResourceClaim // other schedulers', from being admitted until being seen
 	evictions       evictions
-	unsettledWrites int           // of preparations
-	stir            chan struct{} // tells the loop to look at the queue and the parking again
+	unsettledWrites int // of preparations
 
 	binds         chan *entry   // unbuffered, so that placing cannot run far ahead of binding
 	extenderBinds chan *entry   // the same, for the pods that an extender binds
@@ -99,16 +98,15 @@ type Scheduler struct {
 // New returns a scheduler with no pods. Feed it, then call [Scheduler.Run] or
 // [Scheduler.Close].
 func New(config Config) *Scheduler {
+	if config.Seed == nil {
+		config.Seed = rand.Uint64
+	}
 	s := &Scheduler{
 		config:        config,
-		cluster:       config.Cluster,
 		metrics:       newInstruments(config.Metrics, config.Cluster),
 		backoff:       newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
-		entries:       map[algorithm.PodID]*entry{},
-		parking:       parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]*algorithm.Rejection{}},
-		evictions:     evictions{preemptors: map[algorithm.PodID]algorithm.PodID{}, ended: make(chan struct{}, 1)},
+		evictions:     evictions{ended: make(chan struct{}, 1)},
 		lane:          lane{stir: make(chan struct{}, 1)},
-		stir:          make(chan struct{}, 1),
 		binds:         make(chan *entry),
 		extenderBinds: make(chan *entry),
 		lines:         map[string]*line{},
@@ -120,6 +118,7 @@ func New(config Config) *Scheduler {
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		events: events.NewQueue(config.API, config.Clock, config.Log),
 	}
+	s.core = newCore(config.Cluster, config.Clock, background{s})
 	s.profiles.Store(&config.Profiles)
 	s.contested.Store(contested(config.Profiles))
 	return s
@@ -138,8 +137,6 @@ func (s *Scheduler) SetProfiles(profiles Profiles) {
 func (s *Scheduler) profileOf(pod *v1.Pod) *algorithm.Profile {
 	return (*s.profiles.Load())[pod.Spec.SchedulerName]
 }
-
-func (s *Scheduler) stirLoop() { nudge(s.stir) }
 
 // nudge leaves word in a channel that has room for one.
 func nudge(c chan<- struct{}) {

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -28,6 +29,14 @@ type status struct {
 	recorded        time.Time // as an event; for an earlier process's status, the earliest that this can have been
 }
 
+func rejectionStatus(r *algorithm.Rejection) status {
+	var gist strings.Builder
+	for _, cause := range r.Causes {
+		gist.WriteString(cause.Text + "\n")
+	}
+	return status{reason: v1.PodReasonUnschedulable, message: r.Message, gist: gist.String()}
+}
+
 func errorStatus(err error) status {
 	return status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()}
 }
@@ -43,7 +52,7 @@ func statusOf(pod *v1.Pod) status {
 // tell has a status written to the pod, with an event, if it is news.
 // Otherwise it only repeats the event before that expires.
 func (s *Scheduler) tell(e *entry, st status) {
-	now, told := s.config.Clock.Now(), &e.told
+	now, told := s.clock.Now(), &e.told
 	st.since = now
 	switch {
 	case told.reason == st.reason && told.message == st.message:
@@ -92,7 +101,7 @@ func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 	}
 	pod, st, nominated := e.pod, e.told, e.nominated
 	if e.awaitsClaims {
-		nominated = e.node
+		nominated = e.assumed.Node
 	}
 	s.mu.Unlock()
 

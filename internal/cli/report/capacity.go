@@ -3,38 +3,12 @@ package report
 import (
 	"fmt"
 	"io"
+
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
 
-// A Capacity is how many more replicas of a workload fit.
-type Capacity struct {
-	Workload string `json:"workload"`
-	Replicas int    `json:"replicas"`
-	Nodes    []Room `json:"nodes"`
-	// LimitedBy and Message are why the next one does not. Without them, counting stopped at its limit.
-	LimitedBy []Limit `json:"limitedBy"`
-	Message   string  `json:"message"`
-	// Varies says that the number can depend on how ties between nodes fall.
-	Varies bool `json:"varies"`
-	// Pending counts the replicas that it has already, and that do not fit.
-	Pending int `json:"podsPending"`
-	Basis
-}
-
-// Room is how many replicas one node takes.
-type Room struct {
-	Name     string `json:"name"`
-	Replicas int    `json:"replicas"`
-}
-
-// A Limit is something that some nodes have run out of.
-type Limit struct {
-	Rule   string `json:"rule"`
-	Reason string `json:"reason"`
-	Nodes  int    `json:"nodesRefused"`
-}
-
-// Write prints the capacity.
-func (c *Capacity) Write(w io.Writer, format Format) error {
+// WriteCapacity prints how many more replicas fit.
+func WriteCapacity(w io.Writer, format Format, c *plan.Capacity) error {
 	if format.IsData() {
 		return writeData(w, format, c)
 	}
@@ -59,18 +33,8 @@ func (c *Capacity) Write(w io.Writer, format Format) error {
 	return writeGrids(w, []*grid{nodes, limits}, format == Wide, lines...)
 }
 
-// A Growth is how many copies of a node the pending pods need.
-type Growth struct {
-	NodeLike    string `json:"nodeLike"`
-	NodesNeeded int    `json:"nodesNeeded"`
-	// Pending counts the pods that do not fit without them, and StillPending are those that no number would help.
-	Pending      int       `json:"podsPending"`
-	StillPending []Pending `json:"stillPending"`
-	Basis
-}
-
-// Write prints the growth.
-func (g *Growth) Write(w io.Writer, format Format) error {
+// WriteGrowth prints how many more nodes are needed.
+func WriteGrowth(w io.Writer, format Format, g *plan.Growth) error {
 	if format.IsData() {
 		return writeData(w, format, g)
 	}

@@ -5,44 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 )
 
-// A DaemonSet is how one stands on each node or, with a Message, why that is unknown.
-type DaemonSet struct {
-	DaemonSet string       `json:"daemonSet"`
-	Message   string       `json:"message,omitempty"`
-	Nodes     []DaemonNode `json:"nodes"`
-}
-
-// A DaemonNode is what the controller and the rules make of one node.
-type DaemonNode struct {
-	Name string `json:"name"`
-	// Start says that a pod should be started there, and Stay that one may keep running.
-	Start bool   `json:"start"`
-	Stay  bool   `json:"stay"`
-	Why   string `json:"why,omitempty"`
-
-	Pods    []string `json:"pods"`
-	Running bool     `json:"running"`
-	Pending bool     `json:"pending"`
-
-	// Create and Delete are the controller's next steps.
-	Create bool       `json:"create"`
-	Delete []Deletion `json:"delete"`
-	// Reasons are the rules' objections to the pod that is pending, or would be created.
-	Reasons []Reason `json:"reasons,omitempty"`
-	// Victims would be evicted to make room for it.
-	Victims []string `json:"victims,omitempty"`
-}
-
-// A Deletion is a pod that a controller would delete.
-type Deletion struct {
-	Pod string `json:"pod"`
-	Why string `json:"why"`
-}
+// daemonSet adds the words for a terminal or a page.
+type daemonSet diagnose.DaemonSet
 
 // Headline is the verdict, in a sentence.
-func (d DaemonSet) Headline() string {
+func (d daemonSet) Headline() string {
 	if d.Message != "" {
 		return fmt.Sprintf("DaemonSet %s was not judged: %s.", d.DaemonSet, d.Message)
 	}
@@ -59,8 +30,8 @@ func (d DaemonSet) Headline() string {
 }
 
 // standing puts a node in words. Only with details do they name pods and amounts.
-func (n DaemonNode) standing(details bool) (state, why string) {
-	why = cmp.Or(strings.Join(each(n.Reasons, func(r Reason) string {
+func standing(n diagnose.DaemonNode, details bool) (state, why string) {
+	why = cmp.Or(strings.Join(each(n.Reasons, func(r diagnose.Reason) string {
 		if details && r.Detail != "" {
 			return r.Reason + ": " + r.Detail
 		}
@@ -68,7 +39,7 @@ func (n DaemonNode) standing(details bool) (state, why string) {
 	}), "; "), n.Why)
 	switch {
 	case n.Delete != nil && details:
-		return "has a pod to delete", strings.Join(each(n.Delete, func(d Deletion) string { return d.Pod + ": " + d.Why }), "; ")
+		return "has a pod to delete", strings.Join(each(n.Delete, func(d diagnose.Deletion) string { return d.Pod + ": " + d.Why }), "; ")
 	case n.Delete != nil:
 		return "has a pod to delete", n.Delete[0].Why
 	case n.Victims != nil && details:
@@ -91,27 +62,27 @@ func (n DaemonNode) standing(details bool) (state, why string) {
 	return "gets no pod", why
 }
 
-func (d DaemonSet) grid(wide bool) *grid {
+func (d daemonSet) grid(wide bool) *grid {
 	if wide {
 		g := newGrid("", "NODE", "STATE", "PODS", "WHY")
 		for _, n := range d.Nodes {
-			state, why := n.standing(true)
+			state, why := standing(n, true)
 			g.add(n.Name, state, strings.Join(n.Pods, ", "), why)
 		}
 		return g
 	}
 	g := newGrid("Nodes", "NODES", "STATE", "WHICH", "WHY")
-	groups := groupBy(d.Nodes, func(n DaemonNode) [2]string {
-		state, why := n.standing(false)
+	groups := groupBy(d.Nodes, func(n diagnose.DaemonNode) [2]string {
+		state, why := standing(n, false)
 		return [2]string{state, why}
 	})
 	slices.SortStableFunc(groups, largestFirst)
 	for _, nodes := range groups {
-		state, why := nodes[0].standing(true)
-		if _, general := nodes[0].standing(false); len(nodes) > 1 && why != general {
+		state, why := standing(nodes[0], true)
+		if _, general := standing(nodes[0], false); len(nodes) > 1 && why != general {
 			why = "on " + nodes[0].Name + ", " + why
 		}
-		g.add(len(nodes), state, some(each(nodes, func(n DaemonNode) string { return n.Name })), why)
+		g.add(len(nodes), state, some(each(nodes, func(n diagnose.DaemonNode) string { return n.Name })), why)
 	}
 	return g
 }

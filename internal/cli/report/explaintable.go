@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 )
 
 const (
@@ -14,16 +16,20 @@ const (
 	nodesShown = 5
 )
 
+// explanation adds the words for a terminal or a page.
+type explanation diagnose.Explanation
+
 func (a Answer) writeTables(w io.Writer, wide bool) error {
 	t, written := newTable(w), false
 	for pod := range a.Pods {
-		pod.write(t, wide)
+		(*explanation)(&pod).write(t, wide)
 		t.row()
 		if written = true; t.Flush() != nil {
 			break
 		}
 	}
-	for _, ds := range a.DaemonSets {
+	for i := range a.DaemonSets {
+		ds := daemonSet(a.DaemonSets[i])
 		if t.row(ds.Headline()); ds.Nodes != nil {
 			t.row()
 			t.grid(ds.grid(wide), indent, wide)
@@ -37,7 +43,7 @@ func (a Answer) writeTables(w io.Writer, wide bool) error {
 }
 
 // Headline is the verdict, in a sentence.
-func (e *Explanation) Headline() string {
+func (e *explanation) Headline() string {
 	fits := fmt.Sprintf("fits %d of %s, and would go to %s.", len(e.feasible()), count(len(e.Nodes), "node"), e.Node)
 	switch {
 	case e.Unjudged:
@@ -53,7 +59,7 @@ func (e *Explanation) Headline() string {
 }
 
 // Remarks follow the headline.
-func (e *Explanation) Remarks() (lines []string) {
+func (e *explanation) Remarks() (lines []string) {
 	if e.Like != nil {
 		lines = append(lines, fmt.Sprintf("It stands for %s like it: %s.", count(len(e.Like), "other pod"), some(e.Like)))
 	}
@@ -69,7 +75,7 @@ func (e *Explanation) Remarks() (lines []string) {
 	return append(lines, e.Notes...)
 }
 
-func (e *Explanation) write(t table, wide bool) {
+func (e *explanation) write(t table, wide bool) {
 	t.row(e.Headline())
 	for _, line := range e.Remarks() {
 		t.row(line)
@@ -86,7 +92,7 @@ func (e *Explanation) write(t table, wide bool) {
 	}
 }
 
-func (e *Explanation) feasible() (nodes []*Node) {
+func (e *explanation) feasible() (nodes []*diagnose.Node) {
 	for i := range e.Nodes {
 		if e.Nodes[i].Feasible {
 			nodes = append(nodes, &e.Nodes[i])
@@ -96,22 +102,22 @@ func (e *Explanation) feasible() (nodes []*Node) {
 }
 
 // ranking returns the feasible nodes, the chosen one first and then by score.
-func (e *Explanation) ranking() []*Node {
-	isChosen := func(n *Node) int {
+func (e *explanation) ranking() []*diagnose.Node {
+	isChosen := func(n *diagnose.Node) int {
 		if n.Name == e.Node {
 			return 1
 		}
 		return 0
 	}
 	nodes := e.feasible()
-	slices.SortFunc(nodes, func(a, b *Node) int {
+	slices.SortFunc(nodes, func(a, b *diagnose.Node) int {
 		return cmp.Or(isChosen(b)-isChosen(a), cmp.Compare(*b.Score, *a.Score), cmp.Compare(a.Name, b.Name))
 	})
 	return nodes
 }
 
 // best keeps the first few of a ranking, and the node that the pod is on.
-func (e *Explanation) best(ranking []*Node, few int) (nodes []*Node) {
+func (e *explanation) best(ranking []*diagnose.Node, few int) (nodes []*diagnose.Node) {
 	for i, node := range ranking {
 		if i < few || node.Name == e.RunsOn {
 			nodes = append(nodes, node)
@@ -121,24 +127,24 @@ func (e *Explanation) best(ranking []*Node, few int) (nodes []*Node) {
 }
 
 // telling returns the rules that tell any of the nodes apart.
-func (e *Explanation) telling(nodes []*Node) []string {
-	return slices.DeleteFunc(slices.Clone(e.rules), func(rule string) bool {
-		return !slices.ContainsFunc(nodes, func(n *Node) bool { return n.Scores.of(rule) != nodes[0].Scores.of(rule) })
+func (e *explanation) telling(nodes []*diagnose.Node) []string {
+	return slices.DeleteFunc(slices.Clone(e.Rules), func(rule string) bool {
+		return !slices.ContainsFunc(nodes, func(n *diagnose.Node) bool { return n.Scores.Of(rule) != nodes[0].Scores.Of(rule) })
 	})
 }
 
-func (e *Explanation) writeRanking(t table, ranking []*Node, wide bool) {
-	nodes, rules := ranking, e.rules
+func (e *explanation) writeRanking(t table, ranking []*diagnose.Node, wide bool) {
+	nodes, rules := ranking, e.Rules
 	if !wide {
 		if nodes = e.best(ranking, nodesShown); len(e.telling(nodes)) > 0 {
 			rules = e.telling(nodes)
 		} else { // a tie, or one node: show what its score is made of
-			rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool { return nodes[0].Scores.of(rule) == 0 })
+			rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool { return nodes[0].Scores.Of(rule) == 0 })
 		}
 	}
 	g := newGrid("", append([]string{"NODE", "SCORE"}, rules...)...)
 	for _, node := range nodes {
-		g.Rows = append(g.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, each(rules, func(rule string) string { return fmt.Sprint(node.Scores.of(rule)) })...))
+		g.Rows = append(g.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, each(rules, func(rule string) string { return fmt.Sprint(node.Scores.Of(rule)) })...))
 	}
 	t.grid(g, indent, true)
 	t.more(indent, len(ranking)-len(nodes))
@@ -147,10 +153,10 @@ func (e *Explanation) writeRanking(t table, ranking []*Node, wide bool) {
 // An objection is a reason, with its node.
 type objection struct {
 	node string
-	Reason
+	diagnose.Reason
 }
 
-func (e *Explanation) objections() (all []objection) {
+func (e *explanation) objections() (all []objection) {
 	for _, node := range e.Nodes {
 		for _, reason := range slices.Concat(node.Reasons, node.Errors) {
 			if e.Only == "" || e.Only == node.Name {
@@ -162,7 +168,7 @@ func (e *Explanation) objections() (all []objection) {
 }
 
 // causes has each reason once, commonest first, unless a few sets of particulars cover all of its nodes.
-func (e *Explanation) causes(wide bool) *grid {
+func (e *explanation) causes(wide bool) *grid {
 	if wide {
 		g := newGrid("", "NODE", "RULE", "REASON", "DETAIL")
 		for _, o := range e.objections() {
@@ -172,7 +178,7 @@ func (e *Explanation) causes(wide bool) *grid {
 	}
 	const few = 4
 	g := newGrid("Causes", "NODES", "RULE", "REASON", "PARTICULARS")
-	causes := groupBy(e.objections(), func(o objection) Reason { return Reason{Rule: o.Rule, Reason: o.Reason.Reason} })
+	causes := groupBy(e.objections(), func(o objection) diagnose.Reason { return diagnose.Reason{Rule: o.Rule, Reason: o.Reason.Reason} })
 	slices.SortStableFunc(causes, largestFirst)
 	for _, cause := range causes {
 		alike := groupBy(cause, func(o objection) string { return o.Detail })
@@ -191,7 +197,7 @@ func (e *Explanation) causes(wide bool) *grid {
 	return g
 }
 
-func (e *Explanation) suggestions() *grid {
+func (e *explanation) suggestions() *grid {
 	g := newGrid("Changes that were tried, and work", "IT WOULD FIT", "IF YOU")
 	for _, s := range e.Suggestions {
 		g.add(s.Node, strings.Join(s.Changes, ", and "))

@@ -6,6 +6,10 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
 
 //go:embed page.html
@@ -14,11 +18,11 @@ var pageTemplate string
 // A page has no scripts and loads nothing. Long lists are folded away, and share a budget of rows.
 type page struct {
 	Title, Headline string
-	Basis
+	inventory.Basis
 	Simulation *Simulation
 	Grids      []*grid
 	Pods       stream
-	DaemonSets []DaemonSet
+	DaemonSets []diagnose.DaemonSet
 
 	rowsLeft int
 }
@@ -47,9 +51,10 @@ func (p *page) write(w io.Writer) error {
 	p.rowsLeft = pageRows
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"text": Printable, "lower": strings.ToLower, "join": func(texts []string) string { return strings.Join(texts, ", and ") },
-		"foldRows": fold[[]string](p), "foldBars": fold[bar](p), "foldUsage": fold[NodeUsage](p),
-		"matrix": (*Explanation).matrix, "chart": (*Explanation).chart, "causes": func(e *Explanation) *grid { return e.causes(false) },
-		"daemons": DaemonSet.grid, "pointer": func(e Explanation) *Explanation { return &e },
+		"foldRows": fold[[]string](p), "foldBars": fold[bar](p), "foldUsage": fold[plan.NodeUsage](p),
+		"matrix": (*explanation).matrix, "chart": (*explanation).chart, "causes": func(e *explanation) *grid { return e.causes(false) },
+		"daemons": daemonSet.grid, "daemonSet": func(d diagnose.DaemonSet) daemonSet { return daemonSet(d) },
+		"explanation": func(e diagnose.Explanation) *explanation { return (*explanation)(&e) },
 	}).Parse(pageTemplate)).Execute(w, p)
 }
 
@@ -83,22 +88,22 @@ type matrixRow struct {
 	Reasons []string // by rule, and "" where it passes
 }
 
-func (e *Explanation) matrix() (m matrix) {
+func (e *explanation) matrix() (m matrix) {
 	m.Nodes = e.causes(true)
 	for _, objections := range groupBy(e.objections(), func(o objection) string { return o.Rule }) {
 		m.Rules = append(m.Rules, objections[0].Rule)
 	}
-	reasons := func(n Node) []string {
+	reasons := func(n diagnose.Node) []string {
 		return each(m.Rules, func(rule string) string {
-			own := slices.DeleteFunc(slices.Concat(n.Reasons, n.Errors), func(r Reason) bool { return r.Rule != rule })
-			return strings.Join(each(own, func(r Reason) string { return strings.TrimPrefix(r.Reason, "node(s) ") }), ", ")
+			own := slices.DeleteFunc(slices.Concat(n.Reasons, n.Errors), func(r diagnose.Reason) bool { return r.Rule != rule })
+			return strings.Join(each(own, func(r diagnose.Reason) string { return strings.TrimPrefix(r.Reason, "node(s) ") }), ", ")
 		})
 	}
-	shown := slices.DeleteFunc(slices.Clone(e.Nodes), func(n Node) bool { return e.Only != "" && e.Only != n.Name })
-	groups := groupBy(shown, func(n Node) string { return strings.Join(reasons(n), "\n") })
+	shown := slices.DeleteFunc(slices.Clone(e.Nodes), func(n diagnose.Node) bool { return e.Only != "" && e.Only != n.Name })
+	groups := groupBy(shown, func(n diagnose.Node) string { return strings.Join(reasons(n), "\n") })
 	slices.SortStableFunc(groups, largestFirst)
 	for _, nodes := range groups[:min(len(groups), 2*rowsShown)] {
-		m.Rows = append(m.Rows, matrixRow{len(nodes), some(each(nodes, func(n Node) string { return n.Name })), reasons(nodes[0])})
+		m.Rows = append(m.Rows, matrixRow{len(nodes), some(each(nodes, func(n diagnose.Node) string { return n.Name })), reasons(nodes[0])})
 	}
 	return m
 }
@@ -122,12 +127,12 @@ type part struct {
 	Percent float64
 }
 
-func (e *Explanation) chart() (c chart) {
+func (e *explanation) chart() (c chart) {
 	const colours = 8
 	ranking := e.ranking()
 	rules, longest := e.telling(ranking), int64(1)
 	if len(rules) == 0 {
-		rules = e.rules
+		rules = e.Rules
 	}
 	for i, rule := range rules {
 		c.Parts = append(c.Parts, part{Rule: rule, Colour: i % colours})
@@ -135,15 +140,15 @@ func (e *Explanation) chart() (c chart) {
 	for _, node := range ranking {
 		var length int64
 		for _, rule := range rules {
-			length += node.Scores.of(rule)
+			length += node.Scores.Of(rule)
 		}
 		longest = max(longest, length)
 	}
 	first := e.best(ranking, rowsUnfold-1)
-	for _, node := range slices.Concat(first, slices.DeleteFunc(ranking[min(len(ranking), rowsUnfold-1):], func(n *Node) bool { return n.Name == e.RunsOn })) {
+	for _, node := range slices.Concat(first, slices.DeleteFunc(ranking[min(len(ranking), rowsUnfold-1):], func(n *diagnose.Node) bool { return n.Name == e.RunsOn })) {
 		b := bar{Node: node.Name, Score: *node.Score, Mark: map[string]string{e.Node: "chosen", e.RunsOn: "it is here"}[node.Name]}
 		for _, p := range c.Parts {
-			if p.Score = node.Scores.of(p.Rule); p.Score > 0 {
+			if p.Score = node.Scores.Of(p.Rule); p.Score > 0 {
 				p.Percent = float64(1000*p.Score/longest) / 10
 				b.Parts = append(b.Parts, p)
 			}

@@ -3,193 +3,18 @@ package report
 import (
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"time"
 
-	v1 "k8s.io/api/core/v1"
-
-	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
 
-// A Simulation is the outcome of making some changes, and placing all pending pods.
+// A Simulation is the result of a plan, ready to be printed.
 type Simulation struct {
-	Placed    []Placed    `json:"placed"`
-	Pending   []Pending   `json:"pending"`
-	Preempted []Preempted `json:"preempted"`
-	// Evicted pods were on a node that was drained or removed, and Deleted ones were given up by their controller.
-	Evicted []Departure `json:"evicted"`
-	Deleted []Departure `json:"deleted"`
-	// Lost are the evicted and preempted pods that have no controller.
-	Lost            []Departure `json:"lost"`
-	BlockingBudgets []Budget    `json:"blockingBudgets"`
-	Rollouts        []Rollout   `json:"rollouts"`
-	AddedNodes      []string    `json:"addedNodes"`
-	Usage           []Usage     `json:"usage"`
-	Survive         []Loss      `json:"survive,omitempty"`
-	Compare         *Comparison `json:"compare,omitempty"`
-	// Unmatched are the selectors that match no node.
-	Unmatched []string `json:"unmatched,omitempty"`
-	Basis
-	Seconds Seconds `json:"seconds"`
-
-	// Nodes are those whose use has changed, and Why explains the pending pods. Only a page shows them.
-	Nodes []NodeUsage `json:"-"`
-	Why   stream      `json:"-"`
+	*plan.Result
+	// Why explains the pending pods. Only a page shows that.
+	Why stream `json:"-"`
 }
-
-// About is what else is known of a pod.
-type About struct {
-	Workload string `json:"workload,omitempty"`
-	// From is the node of the pod that it replaces, whose name it is given.
-	From string `json:"from,omitempty"`
-}
-
-// Placed is a pod and its node.
-type Placed struct {
-	Pod  string `json:"pod"`
-	Node string `json:"node"`
-	// Waived is as in [Explanation].
-	Waived []string `json:"waived,omitempty"`
-	About
-}
-
-// Pending is a pod that got no node.
-type Pending struct {
-	Pod     string `json:"pod"`
-	Message string `json:"message"`
-	// New says that it would not have been pending anyway.
-	New bool `json:"new"`
-	About
-}
-
-// Preempted is a pod that was evicted from a node, and the pod that it made room for.
-type Preempted struct {
-	Pod  string `json:"pod"`
-	Node string `json:"node"`
-	By   string `json:"by"`
-}
-
-// A Departure is a pod that has ended, and the node that it had.
-type Departure struct {
-	Pod  string `json:"pod"`
-	Node string `json:"node"`
-}
-
-// A Budget is a PodDisruptionBudget that would stop a drain.
-type Budget struct {
-	Budget  string   `json:"budget"`
-	Allowed int      `json:"allowed"`
-	Pods    []string `json:"pods"`
-	Why     string   `json:"why"`
-}
-
-// A Rollout is how far a controller got in replacing its pods.
-type Rollout struct {
-	Workload string `json:"workload"`
-	Updated  int    `json:"updated"`
-	Outdated int    `json:"outdated"`
-	// Stalls says that a new pod never fits, and Waits that one fits only once an old one has gone.
-	Stalls bool `json:"stalls"`
-	Waits  bool `json:"waits"`
-}
-
-// Usage is that of one resource, on the nodes that are not cordoned.
-type Usage struct {
-	Resource string `json:"resource"`
-	Before   Share  `json:"before"`
-	After    Share  `json:"after"`
-}
-
-// NodeUsage is that of one node.
-type NodeUsage struct {
-	Node        string
-	CPU, Memory Usage
-}
-
-// A Share is how much of a resource has been requested.
-type Share struct {
-	Requested   string  `json:"requested"`
-	Allocatable string  `json:"allocatable"`
-	Percent     float64 `json:"percent"`
-
-	brief string
-}
-
-// NewShare takes the engine's figures.
-func NewShare(name v1.ResourceName, u algorithm.Usage) Share {
-	exact := func(amount int64) string { return algorithm.Request{Name: name, Amount: amount}.Quantity() }
-	round := func(amount int64) string {
-		switch text := exact(amount); {
-		case name == v1.ResourceCPU && amount >= 100_000:
-			return fmt.Sprint(amount / 1000)
-		case name == v1.ResourceCPU:
-			return text
-		case amount < 1<<20:
-			return fmt.Sprint(amount)
-		case amount >= 1<<40:
-			return fmt.Sprintf("%.1fTi", float64(amount)/(1<<40))
-		case amount >= 1<<30 && len(text) > len("1000Mi"):
-			return fmt.Sprintf("%.1fGi", float64(amount)/(1<<30))
-		default:
-			return text
-		}
-	}
-	if u.Allocatable == 0 {
-		return Share{exact(u.Requested), "0", 0, "none"}
-	}
-	percent := math.Round(1000*float64(u.Requested)/float64(u.Allocatable)) / 10
-	return Share{exact(u.Requested), exact(u.Allocatable), percent, fmt.Sprintf("%.0f%% (%s of %s)", percent, round(u.Requested), round(u.Allocatable))}
-}
-
-func (s Share) String() string { return s.brief }
-
-// A Loss is what follows when the nodes with one value of a label are gone.
-type Loss struct {
-	Label   string `json:"label"`
-	Value   string `json:"value"`
-	Nodes   int    `json:"nodesLost"`
-	Evicted int    `json:"podsEvicted"`
-	// Pending are only the new ones.
-	Pending   []Pending   `json:"pending"`
-	Preempted []Preempted `json:"preempted"`
-	Lost      []Departure `json:"lost"`
-}
-
-// A Comparison is of two Policies on the same input.
-type Comparison struct {
-	First       Score        `json:"first"`
-	Second      Score        `json:"second"`
-	Differences []Difference `json:"differences"`
-}
-
-// A Score is how the cluster ends up under one Policy.
-type Score struct {
-	Policy     string `json:"policy"`
-	NodesInUse int    `json:"nodesInUse"`
-	Pending    int    `json:"podsPending"`
-	Preempted  int    `json:"podsPreempted"`
-	// DoubledUp counts the pods beyond the first of their workload on a node.
-	DoubledUp int `json:"doubledUp"`
-	// ZoneSkew is the widest gap, for any workload, between its fullest zone and its emptiest.
-	ZoneSkew int `json:"zoneSkew"`
-}
-
-// A Difference is a pod's node under each Policy, or "" for none.
-type Difference struct {
-	Pod    string `json:"pod"`
-	First  string `json:"first"`
-	Second string `json:"second"`
-}
-
-// Seconds are the times taken to read the input and to place the pods.
-type Seconds struct {
-	Load     float64 `json:"load"`
-	Schedule float64 `json:"schedule"`
-}
-
-// InSeconds keeps whole microseconds.
-func InSeconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }
 
 // Objections are why a gate on pending pods says no.
 func (s *Simulation) Objections() (objections []string) {
@@ -204,14 +29,14 @@ func (s *Simulation) Objections() (objections []string) {
 	for _, selector := range s.Unmatched {
 		objections = append(objections, "no node matches "+selector)
 	}
-	if slices.ContainsFunc(s.Gaps, func(g Gap) bool { return g.Decisive }) {
+	if slices.ContainsFunc(s.Gaps, func(g inventory.Gap) bool { return g.Decisive }) {
 		objections = append(objections, "the input is incomplete")
 	}
 	return objections
 }
 
 func (s *Simulation) newlyPending() int {
-	return len(slices.DeleteFunc(slices.Clone(s.Pending), func(p Pending) bool { return !p.New }))
+	return len(slices.DeleteFunc(slices.Clone(s.Pending), func(p plan.Pending) bool { return !p.New }))
 }
 
 // Write prints the simulation.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
 
 // Headline is the outcome in figures.
@@ -59,7 +61,7 @@ func (s *Simulation) placed(wide bool) *grid {
 		return s.placedByWorkload()
 	}
 	g := newGrid("Placed", "POD", "NODE")
-	if slices.ContainsFunc(s.Placed, func(p Placed) bool { return p.From != "" }) {
+	if slices.ContainsFunc(s.Placed, func(p plan.Placed) bool { return p.From != "" }) {
 		g.Head = append(g.Head, "WAS ON")
 	}
 	for _, p := range s.Placed {
@@ -73,24 +75,24 @@ func (s *Simulation) placed(wide bool) *grid {
 
 func (s *Simulation) placedByWorkload() *grid {
 	g := newGrid("Placed", "WORKLOAD", "PLACED", "ON")
-	workloadOf := func(p Placed) string {
+	workloadOf := func(p plan.Placed) string {
 		namespace, _, _ := strings.Cut(p.Pod, "/")
 		return cmp.Or(p.Workload, "no controller, in "+namespace)
 	}
 	workloads := groupBy(s.Placed, workloadOf)
 	slices.SortStableFunc(workloads, largestFirst)
 	for _, pods := range workloads {
-		nodes := groupBy(pods, func(p Placed) string { return p.Node })
+		nodes := groupBy(pods, func(p plan.Placed) string { return p.Node })
 		slices.SortStableFunc(nodes, largestFirst)
-		g.add(workloadOf(pods[0]), len(pods), some(each(nodes, func(on []Placed) string { return fmt.Sprintf("%s (%d)", on[0].Node, len(on)) })))
+		g.add(workloadOf(pods[0]), len(pods), some(each(nodes, func(on []plan.Placed) string { return fmt.Sprintf("%s (%d)", on[0].Node, len(on)) })))
 	}
 	return g
 }
 
-func pendingGrid(pending []Pending, wide bool) *grid {
+func pendingGrid(pending []plan.Pending, wide bool) *grid {
 	g := newGrid("Pending", "PENDING", "WHY")
-	someAreNew := slices.ContainsFunc(pending, func(p Pending) bool { return p.New })
-	groups := groupBy(pending, func(p Pending) Pending {
+	someAreNew := slices.ContainsFunc(pending, func(p plan.Pending) bool { return p.New })
+	groups := groupBy(pending, func(p plan.Pending) plan.Pending {
 		if p.From = ""; !wide && (p.Workload != "" || len(pending) > rowsShown) {
 			p.Pod = ""
 		}
@@ -120,7 +122,7 @@ func (s *Simulation) usage() *grid {
 // outlook is what --survive and --compare add.
 func (s *Simulation) outlook(wide bool) []*grid {
 	losses := newGrid("Losing each in turn", "WITHOUT", "NODES", "EVICTED", "LOST", "PENDING", "SUCH AS")
-	for _, loss := range slices.SortedStableFunc(slices.Values(s.Survive), func(a, b Loss) int { return len(b.Pending) - len(a.Pending) }) {
+	for _, loss := range slices.SortedStableFunc(slices.Values(s.Survive), func(a, b plan.Loss) int { return len(b.Pending) - len(a.Pending) }) {
 		example := ""
 		if len(loss.Pending) > 0 {
 			example = loss.Pending[0].Pod + ": " + loss.Pending[0].Message
@@ -132,7 +134,7 @@ func (s *Simulation) outlook(wide bool) []*grid {
 		return []*grid{losses}
 	}
 	scores := newGrid("Two Policies", "POLICY", "NODES IN USE", "PENDING", "EVICTED", "DOUBLED UP", "ZONE SKEW")
-	for _, score := range []Score{c.First, c.Second} {
+	for _, score := range []plan.Score{c.First, c.Second} {
 		scores.add(score.Policy, score.NodesInUse, score.Pending, score.Preempted, score.DoubledUp, score.ZoneSkew)
 	}
 	differences := newGrid("Pods that fare differently", "POD", "FIRST POLICY", "SECOND POLICY")

@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/planner/usage"
 )
 
 // A Status is a cluster in figures.
@@ -13,9 +16,9 @@ type Status struct {
 	Group
 	Pods PodCounts `json:"pods"`
 	// By is the label whose values the Groups have.
-	By     string  `json:"label,omitempty"`
-	Groups []Group `json:"groups,omitempty"`
-	Gaps   []Gap   `json:"incomplete,omitempty"`
+	By     string          `json:"label,omitempty"`
+	Groups []Group         `json:"groups,omitempty"`
+	Gaps   []inventory.Gap `json:"incomplete,omitempty"`
 }
 
 // A Group is some nodes, and what has been requested of them.
@@ -36,7 +39,7 @@ type NodeCounts struct {
 // A ResourceShare is a share, with its resource.
 type ResourceShare struct {
 	Resource string `json:"resource"`
-	Share
+	usage.Share
 }
 
 // PodCounts have each pod once, but in ByCause once for each of its causes.

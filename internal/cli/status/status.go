@@ -93,7 +93,7 @@ func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) st
 	for _, value := range slices.Sorted(maps.Keys(counts)) {
 		g := report.Group{Value: value, Nodes: counts[value]}
 		for _, name := range resources {
-			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: report.NewShare(name, ledgers[value][name])})
+			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: usage.NewShare(name, ledgers[value][name])})
 		}
 		groups = append(groups, g)
 	}

@@ -114,12 +114,24 @@ func (inv *Inventory) Doubt(format string, args ...any) {
 }
 
 // AddGaps records those that are new.
-func (inv *Inventory) AddGaps(gaps ...Gap) {
-	for _, gap := range gaps {
-		if !slices.Contains(inv.coverage.Gaps, gap) {
-			inv.coverage.Gaps = append(inv.coverage.Gaps, gap)
+func (inv *Inventory) AddGaps(gaps ...Gap) { inv.coverage.Gaps = withGaps(inv.coverage.Gaps, gaps) }
+
+// A Basis is what a result rests on.
+type Basis struct {
+	Policy string `json:"policy"`
+	Gaps   []Gap  `json:"incomplete,omitempty"`
+}
+
+// AddGaps adds those that are new.
+func (b *Basis) AddGaps(gaps []Gap) { b.Gaps = withGaps(b.Gaps, gaps) }
+
+func withGaps(known, more []Gap) []Gap {
+	for _, gap := range more {
+		if !slices.Contains(known, gap) {
+			known = append(known, gap)
 		}
 	}
+	return known
 }
 
 // Lacks reports whether the source may have left a kind out altogether.

@@ -24,56 +24,28 @@ type Inventory struct {
 	// Schedulers are those that bound pods name.
 	Schedulers sets.Set[string]
 
+	clock     *offsetClock
 	coverage  Coverage
-	objects   map[string]shelf[kinds.Object] // by kind
+	objects   map[string]byName[kinds.Object] // by kind
 	keep      func(*v1.Pod) bool
-	pods      shelf[*Pod]
+	pods      byName[*Pod]
 	pending   sets.Set[*Pod]
-	unkept    shelf[types.UID] // of the pods that only the engine has, if they have one
-	hosts     sets.Set[string] // the nodes that pods are bound to
-	populated sets.Set[string] // the namespaces that have pods
-	claimless bool             // the source may have left out ResourceClaims, whichever have been made since
+	unkept    byName[types.UID] // of the pods that only the engine has, if they have one
+	hosts     sets.Set[string]  // the nodes that pods are bound to
+	populated sets.Set[string]  // the namespaces that have pods
+	claimless bool              // the source may have left out ResourceClaims, whichever have been made since
 	serial    int
-}
-
-// A shelf holds things by namespace and name.
-type shelf[T any] map[string]map[string]T
-
-func (s shelf[T]) put(namespace, name string, thing T) {
-	if s[namespace] == nil {
-		s[namespace] = map[string]T{}
-	}
-	s[namespace][name] = thing
-}
-
-func (s shelf[T]) clone() shelf[T] {
-	clone := shelf[T]{}
-	for namespace, things := range s {
-		clone[namespace] = maps.Clone(things)
-	}
-	return clone
 }
 
 // New returns an empty inventory. The engine counts every pod, but a pod that is bound
 // or finished can be had again only if keep says so. A nil keep keeps none.
 func New(clock clock.PassiveClock, keep func(*v1.Pod) bool) *Inventory {
+	own := &offsetClock{base: clock}
 	return &Inventory{
-		Cluster: engine.NewCluster(clock), Schedulers: sets.New[string](), keep: keep, hosts: sets.New[string](), populated: sets.New[string](),
-		objects: map[string]shelf[kinds.Object]{}, pods: shelf[*Pod]{}, pending: sets.New[*Pod](), unkept: shelf[types.UID]{},
+		Cluster: engine.NewCluster(own), clock: own, keep: keep,
+		Schedulers: sets.New[string](), hosts: sets.New[string](), populated: sets.New[string](),
+		objects: map[string]byName[kinds.Object]{}, pods: byName[*Pod]{}, pending: sets.New[*Pod](), unkept: byName[types.UID]{},
 	}
-}
-
-// Clone returns an inventory that changes apart from this one.
-func (inv *Inventory) Clone() *Inventory {
-	clone := *inv
-	clone.Cluster, clone.Schedulers, clone.hosts = inv.Cluster.Clone(), inv.Schedulers.Clone(), inv.hosts.Clone()
-	clone.pods, clone.pending, clone.unkept = inv.pods.clone(), inv.pending.Clone(), inv.unkept.clone()
-	clone.populated, clone.coverage.Gaps = inv.populated.Clone(), slices.Clone(inv.coverage.Gaps)
-	clone.objects = map[string]shelf[kinds.Object]{}
-	for kind, objects := range inv.objects {
-		clone.objects[kind] = objects.clone()
-	}
-	return &clone
 }
 
 // Set adds an object, or replaces the one of its name.
@@ -84,9 +56,9 @@ func (inv *Inventory) Set(obj kinds.Object) {
 	}
 	kind := kinds.Of(obj)
 	if inv.objects[kind] == nil {
-		inv.objects[kind] = shelf[kinds.Object]{}
+		put(inv, inv.objects, kind, byName[kinds.Object]{})
 	}
-	inv.objects[kind].put(obj.GetNamespace(), obj.GetName(), obj)
+	inv.objects[kind].put(inv, obj.GetNamespace(), obj.GetName(), obj)
 	inv.Cluster.Set(obj)
 }
 
@@ -96,7 +68,7 @@ func (inv *Inventory) Delete(obj kinds.Object) {
 		inv.deletePod(obj.GetNamespace(), obj.GetName())
 		return
 	}
-	delete(inv.objects[kinds.Of(obj)][obj.GetNamespace()], obj.GetName())
+	remove(inv, inv.objects[kinds.Of(obj)][obj.GetNamespace()], obj.GetName())
 	inv.Cluster.Delete(obj)
 }
 

@@ -67,12 +67,12 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 
 	finished, bound := engine.Finished(pod), pod.Spec.NodeName != ""
 	if bound && !finished {
-		inv.Schedulers.Insert(pod.Spec.SchedulerName)
-		inv.hosts.Insert(pod.Spec.NodeName)
+		insert(inv, inv.Schedulers, pod.Spec.SchedulerName)
+		insert(inv, inv.hosts, pod.Spec.NodeName)
 	}
 	if (bound || finished) && (inv.keep == nil || !inv.keep(pod)) {
 		if pod.UID != "" {
-			inv.unkept.put(pod.Namespace, pod.Name, pod.UID)
+			inv.unkept.put(inv, pod.Namespace, pod.Name, pod.UID)
 		}
 		return
 	}
@@ -80,11 +80,12 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 		PodID: algorithm.IDOf(pod), Node: pod.Spec.NodeName, Labels: pod.Labels, Owner: OwnerOf(pod),
 		Finished: finished, Terminating: pod.DeletionTimestamp != nil, arrival: arrival,
 	}
-	if inv.pods.put(pod.Namespace, pod.Name, p); bound || finished {
+	inv.pods.put(inv, pod.Namespace, pod.Name, p)
+	if bound || finished {
 		p.packed, _ = pod.Marshal() // generated code, which fails for no value
 	} else {
 		p.whole = pod
-		inv.pending.Insert(p)
+		insert(inv, inv.pending, p)
 	}
 }
 
@@ -93,7 +94,8 @@ func (inv *Inventory) implyNamespace(name string) {
 	if inv.populated.Has(name) {
 		return
 	}
-	if inv.populated.Insert(name); Get[*v1.Namespace](inv, "", name) == nil {
+	insert(inv, inv.populated, name)
+	if Get[*v1.Namespace](inv, "", name) == nil {
 		inv.Cluster.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelMetadataName: name}}})
 	}
 }
@@ -102,22 +104,31 @@ func (inv *Inventory) deletePod(namespace, name string) {
 	uid := inv.unkept[namespace][name]
 	if p := inv.Pod(namespace, name); p != nil {
 		uid = p.UID
-		inv.pending.Delete(p)
+		remove(inv, inv.pending, p)
 	}
-	delete(inv.pods[namespace], name)
-	delete(inv.unkept[namespace], name)
+	remove(inv, inv.pods[namespace], name)
+	remove(inv, inv.unkept[namespace], name)
 	inv.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}})
 }
 
 // Started records that a pending pod, which the engine has assumed on a node, runs there and has long been ready.
 func (inv *Inventory) Started(id algorithm.PodID, node string) {
-	old := inv.Pod(id.Namespace, id.Name)
-	p, pod := *old, *old.whole
+	pod := *inv.Pod(id.Namespace, id.Name).whole
 	pod.Spec.NodeName, pod.Status.Phase, pod.Status.NominatedNodeName = node, v1.PodRunning, ""
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue, LastTransitionTime: metav1.Unix(1, 0)}}
-	p.Node, p.whole = node, &pod
-	inv.pending.Delete(old)
-	inv.pods.put(id.Namespace, id.Name, &p)
+	inv.Update(&pod)
+}
+
+// Update replaces a pending pod by a version that a scheduler has written. The engine knows of that already.
+func (inv *Inventory) Update(pod *v1.Pod) {
+	old := inv.Pod(pod.Namespace, pod.Name)
+	updated := *old
+	updated.Node, updated.whole = pod.Spec.NodeName, pod
+	remove(inv, inv.pending, old)
+	inv.pods.put(inv, pod.Namespace, pod.Name, &updated)
+	if updated.Node == "" {
+		insert(inv, inv.pending, &updated)
+	}
 }
 
 // Pod returns nil if there is no such pod, or it was not kept.

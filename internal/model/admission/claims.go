@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -70,12 +71,16 @@ func bindAtOnce(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim) {
 	if pv, _ := volume.FindMatchingVolume(claim, volumes, nil, nil, false, true); pv != nil { // a bad selector matches nothing
 		bind(inv, claim, pv.DeepCopy())
 	} else if class != nil && class.Provisioner != volume.NotSupportedProvisioner {
-		name := "pvc-" + string(claim.UID)
-		bind(inv, claim, &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PersistentVolumeSpec{
-			StorageClassName: class.Name, Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
-			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: class.Provisioner, VolumeHandle: name}},
-		}})
+		bind(inv, claim, provision(claim, class))
 	}
+}
+
+func provision(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass) *v1.PersistentVolume {
+	name := "pvc-" + cmp.Or(string(claim.UID), claim.Namespace+"-"+claim.Name)
+	return &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PersistentVolumeSpec{
+		StorageClassName: class.Name, Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
+		PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: class.Provisioner, VolumeHandle: name}},
+	}}
 }
 
 func bind(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) {

@@ -9,10 +9,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/workload"
@@ -20,7 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
-// A Judge tries changes on its inventory's cluster, and undoes them.
+// A Judge tries changes on its inventory's cluster, and rolls them back.
 type Judge struct {
 	Inventory *inventory.Inventory
 	ProfileOf func(*v1.Pod) *algorithm.Profile
@@ -35,8 +33,8 @@ type Judge struct {
 
 // Explain judges a pod as if no other were pending and, if it has a node, as if it had just left that.
 // The error is a rule's fault, and is the explanation's message too.
-func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) {
-	out := report.Explanation{Pod: algorithm.IDOf(c.Pod).String(), Like: c.Like, Notes: c.notes}
+func (j Judge) Explain(ctx context.Context, c Case) (Explanation, error) {
+	out := Explanation{Pod: algorithm.IDOf(c.Pod).String(), Like: c.Like, Notes: c.notes}
 	if engine.Finished(c.Pod) {
 		out.Message, out.Unjudged = fmt.Sprintf("it has %s, and needs no node", c.Pod.Status.Phase), true
 		if status := c.Pod.Status; status.Reason != "" {
@@ -53,15 +51,12 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 
 	cluster, pod := j.Inventory.Cluster, c.Pod
 	if out.RunsOn != "" {
+		defer cluster.Begin().Rollback()
 		cluster.Delete(pod)
-		defer cluster.Set(pod)
 		pod = workload.Unbound(pod)
 		pod.Status.ResourceClaimStatuses = c.Pod.Status.ResourceClaimStatuses
-		var claims []*resourcev1.ResourceClaim
-		cluster.Look(func(v *algorithm.View) { claims = devices.ExtendedClaimsOf(pod, v) })
-		for _, claim := range claims {
+		for _, claim := range devices.ExtendedClaimsIn(cluster, pod) {
 			cluster.Delete(claim)
-			defer cluster.Set(claim)
 		}
 	}
 	e, err := cluster.Explain(ctx, j.ProfileOf(pod), pod, j.Seed)
@@ -71,7 +66,7 @@ func (j Judge) Explain(ctx context.Context, c Case) (report.Explanation, error) 
 			out.Suggestions = j.suggest(ctx, pod, e.Nodes)
 		}
 	}
-	if out.Fill(e, preemption); isWaitingDaemon(c.Pod) {
+	if out.fill(e, preemption); isWaitingDaemon(c.Pod) {
 		out.Only = daemon.NodeOf(pod)
 	}
 	if e.Rejection != nil && !e.Rejection.Unresolvable && out.RunsOn == "" && out.Suggestions == nil && preemption.Node == "" {

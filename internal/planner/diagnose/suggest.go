@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
@@ -49,7 +48,7 @@ func (r remedy) shape() string {
 }
 
 // suggest guesses generously what would open each node, and then lets the engine strike out what is not needed.
-func (j Judge) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []report.Suggestion) {
+func (j Judge) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []Suggestion) {
 	var proven []remedy
 	for _, r := range j.guess(pod, nodes) {
 		if j.helps(ctx, pod, r) {
@@ -127,14 +126,14 @@ func (j Judge) helps(ctx context.Context, pod *v1.Pod, r remedy) bool {
 // placeWith returns where a pod would go if one node were different, or "".
 func (j Judge) placeWith(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node *v1.Node) string {
 	cluster := j.Inventory.Cluster
+	defer cluster.Begin().Rollback()
 	cluster.Set(node)
-	defer cluster.Set(inventory.Get[*v1.Node](j.Inventory, "", node.Name))
 	placement, _ := cluster.Place(ctx, profile, pod, j.Seed) // a change on which a rule fails is no help
 	return placement.Node
 }
 
 // verify judges what the patches give, so that what is printed is what was tried.
-func (j Judge) verify(ctx context.Context, pod *v1.Pod, r remedy) (s report.Suggestion, ok bool) {
+func (j Judge) verify(ctx context.Context, pod *v1.Pod, r remedy) (s Suggestion, ok bool) {
 	changedPod, changedNode := r.apply(pod)
 	changedPod, podOK := viaPatch(&s, pod, changedPod)
 	changedNode, nodeOK := viaPatch(&s, r.node, changedNode)
@@ -152,14 +151,14 @@ func (j Judge) verify(ctx context.Context, pod *v1.Pod, r remedy) (s report.Sugg
 func viaPatch[T any, P interface {
 	*T
 	kinds.Object
-}](s *report.Suggestion, before, after P) (_ P, ok bool) {
+}](s *Suggestion, before, after P) (_ P, ok bool) {
 	from, _ := json.Marshal(before) // which fails for no API object
 	to, _ := json.Marshal(after)
 	patch, err := strategicpatch.CreateTwoWayMergePatch(from, to, before)
 	if err != nil || string(patch) == "{}" {
 		return before, err == nil
 	}
-	s.Patches = append(s.Patches, report.Patch{Kind: kinds.Of(before), Namespace: before.GetNamespace(), Name: before.GetName(), Patch: patch})
+	s.Patches = append(s.Patches, Patch{Kind: kinds.Of(before), Namespace: before.GetNamespace(), Name: before.GetName(), Patch: patch})
 	patched := P(new(T))
 	to, err = strategicpatch.StrategicMergePatch(from, patch, before)
 	return patched, err == nil && json.Unmarshal(to, patched) == nil

@@ -13,7 +13,6 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/planner/diagnose"
@@ -70,7 +69,7 @@ func TestNoLowerRequestIsSuggestedWhenTheOverheadAloneIsTooMuch(t *testing.T) {
 	}
 }
 
-func patched[T any](obj *T, patch report.Patch) *T {
+func patched[T any](obj *T, patch diagnose.Patch) *T {
 	var out T
 	if err := json.Unmarshal(Must(strategicpatch.StrategicMergePatch(Must(json.Marshal(obj)), patch.Patch, obj)), &out); err != nil {
 		panic(err)

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
@@ -81,9 +80,9 @@ func (r *run) statusOf(budget *policyv1.PodDisruptionBudget, covers func(*invent
 }
 
 // blockingBudgets leaves out a budget that only slows a drain, which waits for each replacement.
-func (r *run) blockingBudgets() (blocking []report.Budget) {
+func (r *run) blockingBudgets() (blocking []Budget) {
 	for _, s := range r.strains {
-		b, gone := report.Budget{Budget: s.budget.Namespace + "/" + s.budget.Name, Allowed: s.allowed}, 0
+		b, gone := Budget{Budget: s.budget.Namespace + "/" + s.budget.Name, Allowed: s.allowed}, 0
 		for _, p := range s.pods {
 			b.Pods = append(b.Pods, p.String())
 			successor := r.inv.Pod(p.Namespace, p.Name)

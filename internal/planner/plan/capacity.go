@@ -12,15 +12,52 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
+// A Capacity is how many more replicas of a workload fit.
+type Capacity struct {
+	Workload string `json:"workload"`
+	Replicas int    `json:"replicas"`
+	Nodes    []Room `json:"nodes"`
+	// LimitedBy and Message are why the next one does not. Without them, counting stopped at its limit.
+	LimitedBy []Limit `json:"limitedBy"`
+	Message   string  `json:"message"`
+	// Varies says that the number can depend on how ties between nodes fall.
+	Varies bool `json:"varies"`
+	// Pending counts the replicas that it has already, and that do not fit.
+	Pending int `json:"podsPending"`
+	inventory.Basis
+}
+
+// Room is how many replicas one node takes.
+type Room struct {
+	Name     string `json:"name"`
+	Replicas int    `json:"replicas"`
+}
+
+// A Limit is something that some nodes have run out of.
+type Limit struct {
+	Rule   string `json:"rule"`
+	Reason string `json:"reason"`
+	Nodes  int    `json:"nodesRefused"`
+}
+
+// A Growth is how many copies of a node the pending pods need.
+type Growth struct {
+	NodeLike    string `json:"nodeLike"`
+	NodesNeeded int    `json:"nodesNeeded"`
+	// Pending counts the pods that do not fit without them, and StillPending are those that no number would help.
+	Pending      int       `json:"podsPending"`
+	StillPending []Pending `json:"stillPending"`
+	inventory.Basis
+}
+
 // Capacity makes the changes and places the pending pods. Then it adds replicas, evicting nobody, until one does not fit.
-func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes Changes, ref subject.Ref) (*report.Capacity, error) {
+func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes Changes, ref subject.Ref) (*Capacity, error) {
 	r := p.newRun(inv)
 	if err := r.play(ctx, changes); err != nil {
 		return nil, err
@@ -29,37 +66,57 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 	if err != nil {
 		return nil, err
 	}
-	out, perNode := &report.Capacity{Workload: workload.Name(obj), Pending: len(r.pendingOf(obj))}, map[string]int{}
-	maker, simulation := workload.NewMaker(inv, obj, obj), r.simulation()
+	out := &Capacity{Workload: workload.Name(obj), Pending: len(r.pendingOf(obj))}
+	maker := workload.NewMaker(inv, obj, obj)
 	pod := maker.Next()
 	out.Varies = orderMatters(pod)
-	peaceful := *p.ProfileOf(pod)
-	peaceful.Preemption.Disabled, simulation.ProfileOf = true, func(*v1.Pod) *algorithm.Profile { return &peaceful }
+	withoutPreemption := *p.ProfileOf(pod)
+	withoutPreemption.Preemption.Disabled = true
+	perNode := map[string]int{}
+	offline := r.scheduler(replicaCounter{store{r}, perNode})
+	offline.ProfileOf = func(*v1.Pod) *algorithm.Profile { return &withoutPreemption }
 
-	p.Meter.Begin("Adding replicas", 0)
-	for ; out.Replicas < MaxPods; pod = maker.Next() {
-		placed, pending := simulation.Run(ctx, []*v1.Pod{pod})
-		if pending != nil {
-			e, err := inv.Cluster.Explain(ctx, &peaceful, pod, p.Seed)
-			if err = cmp.Or(pending[0].Err, err); err != nil {
-				return nil, fmt.Errorf("could not judge a pod of %s: %w", out.Workload, err)
-			}
-			out.Message, out.LimitedBy = pending[0].Message, limits(e.Nodes)
-			break
+	r.Meter.Begin("Adding replicas", 0)
+	for out.Replicas < MaxPods {
+		pending := offline.Run(ctx, []*v1.Pod{pod})
+		if pending == nil {
+			out.Replicas++
+			pod = maker.Next()
+			continue
 		}
-		perNode[placed[0].Node]++
-		out.Replicas++
+		pod = pending[0].Pod
+		if !pending[0].RelaxesAt.IsZero() {
+			inv.WaitUntil(pending[0].RelaxesAt)
+			continue
+		}
+		e, err := inv.Cluster.Explain(ctx, &withoutPreemption, pod, p.Seed)
+		if err := cmp.Or(pending[0].Err, err); err != nil {
+			return nil, fmt.Errorf("could not judge a pod of %s: %w", out.Workload, err)
+		}
+		out.Message, out.LimitedBy = pending[0].Message, limits(e.Nodes)
+		break
 	}
 	for _, node := range slices.Sorted(maps.Keys(perNode)) {
-		out.Nodes = append(out.Nodes, report.Room{Name: node, Replicas: perNode[node]})
+		out.Nodes = append(out.Nodes, Room{Name: node, Replicas: perNode[node]})
 	}
-	slices.SortStableFunc(out.Nodes, func(a, b report.Room) int { return b.Replicas - a.Replicas })
+	slices.SortStableFunc(out.Nodes, func(a, b Room) int { return b.Replicas - a.Replicas })
 	out.AddGaps(append(r.gaps(), inv.Gaps([]*v1.Pod{pod})...))
 	return out, errors.Join(r.faults()...)
 }
 
+// A replicaCounter is the store for replicas that only the engine need know of.
+type replicaCounter struct {
+	store
+	perNode map[string]int
+}
+
+func (c replicaCounter) Bind(_ *v1.Pod, node string, _ []string) {
+	c.perNode[node]++
+	c.Meter.Step()
+}
+
 // gaps count a selector that matched no node among them.
-func (r *run) gaps() []report.Gap {
+func (r *run) gaps() []inventory.Gap {
 	for _, selector := range r.out.Unmatched {
 		r.inv.Miss("no node matches %s", selector)
 	}
@@ -83,29 +140,29 @@ func orderMatters(pod *v1.Pod) bool {
 }
 
 // limits counts the reasons on the nodes that have run out of something. If there are none, it counts all.
-func limits(nodes []algorithm.NodeReport) (limits []report.Limit) {
+func limits(nodes []algorithm.NodeReport) (limits []Limit) {
 	exhausted := slices.DeleteFunc(slices.Clone(nodes), func(n algorithm.NodeReport) bool {
 		return slices.ContainsFunc(n.Refusals, func(r algorithm.Refusal) bool { return r.Unresolvable })
 	})
 	if len(exhausted) > 0 {
 		nodes = exhausted
 	}
-	index := map[report.Limit]int{}
+	index := map[Limit]int{}
 	for _, n := range nodes {
 		for _, refusal := range n.Refusals {
-			limit := report.Limit{Rule: refusal.Rule, Reason: refusal.Text}
+			limit := Limit{Rule: refusal.Rule, Reason: refusal.Text}
 			if _, ok := index[limit]; !ok {
 				index[limit], limits = len(limits), append(limits, limit)
 			}
 			limits[index[limit]].Nodes++
 		}
 	}
-	slices.SortStableFunc(limits, func(a, b report.Limit) int { return b.Nodes - a.Nodes })
+	slices.SortStableFunc(limits, func(a, b Limit) int { return b.Nodes - a.Nodes })
 	return limits
 }
 
 // pendingOf returns a workload's pending pods or, for nil, all but the daemons'.
-func (r *run) pendingOf(obj kinds.Object) []report.Pending {
+func (r *run) pendingOf(obj kinds.Object) []Pending {
 	wanted := map[string]bool{}
 	if pod, ok := obj.(*v1.Pod); ok {
 		wanted[algorithm.IDOf(pod).String()] = true
@@ -121,37 +178,53 @@ func (r *run) pendingOf(obj kinds.Object) []report.Pending {
 	for id := range r.unasked {
 		wanted[id.String()] = wanted[id.String()] && obj != nil
 	}
-	return slices.DeleteFunc(r.result(nil).Pending, func(p report.Pending) bool { return !wanted[p.Pod] })
+	return slices.DeleteFunc(r.result(nil).Pending, func(p Pending) bool { return !wanted[p.Pod] })
 }
 
 // NodesNeeded makes the changes, and finds the fewest copies of a node that place as many of the pods
 // still pending as a copy for each would. If ref has a name, only that workload's pods count.
-func (p Planner) NodesNeeded(ctx context.Context, inv *inventory.Inventory, changes Changes, like string, ref subject.Ref) (*report.Growth, error) {
+func (p Planner) NodesNeeded(ctx context.Context, inv *inventory.Inventory, changes Changes, like string, ref subject.Ref) (*Growth, error) {
 	var failure error
-	try := func(nodes int) (*run, []report.Pending) {
-		r, grown := p.newRun(inv.Clone()), changes
-		grown.Add = append(slices.Clip(changes.Add), Addition{like, nodes})
-		var obj kinds.Object
-		if failure = cmp.Or(failure, r.play(ctx, grown), errors.Join(r.faults()...)); failure == nil && ref.Name != "" {
-			obj, failure = p.Scope.FindOne(r.inv, ref)
-		}
-		return r, r.pendingOf(obj)
+	try := func(nodes int) growthTrial {
+		trial, err := p.tryGrowth(ctx, inv, changes, Addition{like, nodes}, ref)
+		failure = cmp.Or(failure, err)
+		return trial
 	}
-	r, pending := try(0)
-	out, most := &report.Growth{NodeLike: like, Pending: len(pending), StillPending: pending}, len(r.pending)
-	if out.AddGaps(r.gaps()); failure != nil || len(pending) == 0 {
+	first := try(0)
+	pending, most := first.pending, min(first.mostNeeded, MaxNodes)
+	out := &Growth{NodeLike: like, Pending: len(pending), StillPending: pending}
+	out.AddGaps(first.gaps)
+	if failure != nil || len(pending) == 0 {
 		return out, failure
 	}
-	for _, rollout := range r.out.Rollouts { // one that has stalled has more pods to come
-		most += rollout.Outdated
-	}
-	most = min(most, MaxNodes)
-	if _, hopeless := try(most); len(hopeless) < len(pending) {
+	hopeless := try(most).pending
+	if len(hopeless) < len(pending) {
 		out.StillPending = hopeless
-		out.NodesNeeded = 1 + sort.Search(most-1, func(i int) bool {
-			_, left := try(1 + i)
-			return len(left) <= len(hopeless)
-		})
+		out.NodesNeeded = 1 + sort.Search(most-1, func(i int) bool { return len(try(1+i).pending) <= len(hopeless) })
 	}
 	return out, failure
+}
+
+// A growthTrial is how the changes end with some number of nodes added.
+type growthTrial struct {
+	pending    []Pending
+	gaps       []inventory.Gap
+	mostNeeded int // more nodes than this could not help
+}
+
+// tryGrowth leaves the inventory as it was.
+func (p Planner) tryGrowth(ctx context.Context, inv *inventory.Inventory, c Changes, more Addition, ref subject.Ref) (growthTrial, error) {
+	defer inv.Begin().Rollback()
+	r := p.newRun(inv)
+	c.Add = append(slices.Clip(c.Add), more)
+	err := cmp.Or(r.play(ctx, c), errors.Join(r.faults()...))
+	var obj kinds.Object
+	if err == nil && ref.Name != "" {
+		obj, err = p.Scope.FindOne(inv, ref)
+	}
+	trial := growthTrial{pending: r.pendingOf(obj), gaps: r.gaps(), mostNeeded: len(r.pending)}
+	for _, rollout := range r.out.Rollouts { // one that has stalled has more pods to come
+		trial.mostNeeded += rollout.Outdated
+	}
+	return trial, err
 }

@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/progress"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube"
@@ -36,8 +34,21 @@ type Planner struct {
 	Now       time.Time
 	// Scope finds workloads, and narrows the report on the pods that are pending in the input.
 	Scope subject.Scope
-	Meter *progress.Meter
+	// Meter may be nil.
+	Meter Meter
 }
+
+// A Meter is told how far a plan has got.
+type Meter interface {
+	// Begin names a task of so many steps, or of 0 if that is not known.
+	Begin(task string, steps int)
+	Step()
+}
+
+type noMeter struct{}
+
+func (noMeter) Begin(string, int) {}
+func (noMeter) Step()             {}
 
 // Changes are all made together. Nodes are chosen by names, with commas between, or by a selector.
 type Changes struct {
@@ -68,7 +79,7 @@ func (c Changes) isEmpty() bool {
 
 // Simulate makes the changes, and places every pod that can be placed. If a rule
 // fails on some pods, it returns both a result and an error.
-func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes Changes) (*report.Simulation, error) {
+func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes Changes) (*Result, error) {
 	before, anyway := measure(inv), p.pendingAnyway(ctx, inv, changes)
 	r := p.newRun(inv)
 	if err := r.play(ctx, changes); err != nil {
@@ -78,7 +89,7 @@ func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes
 	result.Usage, result.Nodes = compareUsage(before, measure(inv))
 	faults := r.faults()
 	for _, label := range changes.Survive {
-		faults = append(faults, p.survive(ctx, inv, label, result))
+		faults = append(faults, r.survive(ctx, label, result))
 	}
 	return result, errors.Join(faults...)
 }
@@ -92,10 +103,11 @@ func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, ch
 			return pod.DeletionTimestamp == nil && kube.Unscheduled(pod) == nil && p.Scope.Admits(pod)
 		})
 	} else if len(pods) > 0 {
-		baseline := p.newRun(inv.Clone())
+		defer inv.Begin().Rollback()
+		baseline := p.newRun(inv)
 		baseline.expire()
-		baseline.settle(ctx)
-		pods = baseline.inv.Pending()
+		baseline.finish(ctx, nil)
+		pods = inv.Pending()
 	}
 	return rolesOf(pods)
 }
@@ -121,7 +133,19 @@ func rolesOf(pods []*v1.Pod) sets.Set[role] {
 	return roles
 }
 
-// play lets the controllers and the scheduler take turns until neither has more to do.
+// finish lets the scheduler and the controllers take turns. When neither has more to do, it
+// lets time pass until a predicate relaxes for some pending pod, and goes on from there.
+func (r *run) finish(ctx context.Context, rollouts []*rollout) {
+	for moved := true; moved || r.waitForRelaxing(); {
+		r.settle(ctx)
+		moved = false
+		for _, o := range rollouts {
+			moved = o.advance() || moved
+		}
+	}
+}
+
+// play makes the changes, and sees them through.
 func (r *run) play(ctx context.Context, changes Changes) error {
 	if !changes.isEmpty() {
 		r.expire()
@@ -142,13 +166,7 @@ func (r *run) play(ctx context.Context, changes Changes) error {
 		r.repack()
 	}
 	rollouts := r.startRollouts(r.runEarlyHooks(ctx, applied))
-	for moved := true; moved; {
-		r.settle(ctx)
-		moved = false
-		for _, o := range rollouts {
-			moved = o.advance() || moved
-		}
-	}
+	r.finish(ctx, rollouts)
 	for _, o := range rollouts {
 		o.report()
 	}
@@ -162,7 +180,7 @@ func (r *run) runEarlyHooks(ctx context.Context, edits []*edit) []*edit {
 			return false
 		}
 		r.startRollouts([]*edit{e})
-		r.settle(ctx)
+		r.finish(ctx, nil)
 		for _, pod := range inventory.Objects(workload.Active(r.inv, e.after)) {
 			if pod = pod.DeepCopy(); pod.Spec.NodeName != "" {
 				pod.Status.Phase = v1.PodSucceeded

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/clock"
@@ -42,9 +43,9 @@ func simulate(t *testing.T, changes plan.Changes, objects ...Object) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	parts := []string{s.Headline()}
+	parts := []string{(&report.Simulation{Result: s}).Headline()}
 	for _, r := range s.Rollouts {
-		parts = append(parts, fmt.Sprintf("%d new and %d old%s", r.Updated, r.Outdated, map[report.Rollout]string{{Stalls: true}: ", stalls", {Waits: true}: ", waits"}[report.Rollout{Stalls: r.Stalls, Waits: r.Waits}]))
+		parts = append(parts, fmt.Sprintf("%d new and %d old%s", r.Updated, r.Outdated, map[plan.Rollout]string{{Stalls: true}: ", stalls", {Waits: true}: ", waits"}[plan.Rollout{Stalls: r.Stalls, Waits: r.Waits}]))
 	}
 	for _, b := range s.BlockingBudgets {
 		parts = append(parts, b.Why)
@@ -237,5 +238,24 @@ func TestWhatElseControllersAndHelmWouldDo(t *testing.T) {
 		if got := simulate(t, tc.changes, append(tc.cluster, Node("a"))...); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
+	}
+}
+
+func TestAClaimThatIsBoundInAPlanLetsItsPodsUseTheWholeZone(t *testing.T) {
+	zonal := func(n *storagev1.CSINode) { n.Spec.Drivers[0].TopologyKeys = []string{v1.LabelTopologyZone} }
+	pod := Pod("").Requests("cpu=4").Mounts("data")
+	cluster := []Object{Class("disk", "csi.example.com"), Claim("data", "disk", "1Gi"), pod.Named("p"), pod.Named("q"), pod.Named("r")}
+	for _, node := range []string{"a", "b"} {
+		cluster = append(cluster, Node(node).Zone("x"))
+	}
+	cluster = append(cluster, Node("c").Zone("y").Has("cpu=5").Taint("last", v1.TaintEffectPreferNoSchedule))
+	if got, want := simulate(t, plan.Changes{}, cluster...), "1 placed, 2 pending"; got != want {
+		t.Errorf("with the driver's topology unknown: got %q, want %q", got, want)
+	}
+	for _, node := range []string{"a", "b", "c"} {
+		cluster = append(cluster, CSINode(node, "csi.example.com", 9).With(zonal))
+	}
+	if got, want := simulate(t, plan.Changes{}, cluster...), "2 placed, 1 pending"; got != want {
+		t.Errorf("with a zonal driver: got %q, want %q", got, want)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
@@ -22,8 +21,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
-func departure(p *inventory.Pod) report.Departure {
-	return report.Departure{Pod: p.String(), Node: p.Node}
+func departure(p *inventory.Pod) Departure {
+	return Departure{Pod: p.String(), Node: p.Node}
 }
 
 // displace ends a pod. If it has a controller, one of the same name takes its place.
@@ -104,9 +103,7 @@ func (r *run) erase(pod *v1.Pod) {
 			r.inv.Set(claim)
 		}
 	}
-	var extended []*resourcev1.ResourceClaim
-	r.inv.Cluster.Look(func(v *algorithm.View) { extended = devices.ExtendedClaimsOf(pod, v) })
-	for _, claim := range extended {
+	for _, claim := range devices.ExtendedClaimsIn(r.inv.Cluster, pod) {
 		r.inv.Delete(claim)
 	}
 }

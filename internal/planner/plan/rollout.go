@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 )
@@ -203,7 +202,7 @@ func partitionOf(set *appsv1.StatefulSet) int {
 
 func (o *rollout) report() {
 	if down := len(slices.DeleteFunc(slices.Clone(o.fresh), o.isUp)); o.replaces {
-		o.out.Rollouts = append(o.out.Rollouts, report.Rollout{
+		o.out.Rollouts = append(o.out.Rollouts, Rollout{
 			Workload: workload.Name(o.after), Updated: len(o.fresh) - down, Outdated: len(o.old), Stalls: down > 0, Waits: o.waited && down == 0,
 		})
 	}

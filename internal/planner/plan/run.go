@@ -1,18 +1,13 @@
 package plan
 
 import (
-	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
@@ -25,14 +20,25 @@ type run struct {
 	inv     *inventory.Inventory
 	unasked sets.Set[algorithm.PodID] // pending in the input and out of scope: placed like any, but not reported
 
-	out             report.Simulation
-	placed, pending []scheduler.Outcome
-	origins         map[algorithm.PodID]string // of the pods that replace others
-	strains         []*strain
-	makers          map[*appsv1.StatefulSet]*workload.Maker
+	out     Result
+	placed  []placement
+	pending []scheduler.Pending        // after the scheduler's last turn
+	written []kinds.Object             // by the scheduler, and yet to be seen by the volume controller
+	origins map[algorithm.PodID]string // of the pods that replace others
+	strains []*strain
+	makers  map[*appsv1.StatefulSet]*workload.Maker
+}
+
+type placement struct {
+	pod    algorithm.PodID
+	node   string
+	waived []string
 }
 
 func (p Planner) newRun(inv *inventory.Inventory) *run {
+	if p.Meter == nil {
+		p.Meter = noMeter{}
+	}
 	unasked := sets.New[algorithm.PodID]()
 	for _, pod := range inv.Pending() {
 		if !p.Scope.Admits(pod) {
@@ -42,70 +48,46 @@ func (p Planner) newRun(inv *inventory.Inventory) *run {
 	return &run{Planner: p, inv: inv, unasked: unasked, origins: map[algorithm.PodID]string{}, makers: map[*appsv1.StatefulSet]*workload.Maker{}}
 }
 
-func (r *run) simulation() scheduler.Simulation {
-	return scheduler.Simulation{
-		Cluster: r.inv.Cluster, ProfileOf: r.ProfileOf, Seed: r.Seed,
-		Write: func(obj metav1.Object) { r.inv.Set(obj.(kinds.Object)) }, Attempted: r.Meter.Step,
-	}
-}
-
-// settle places the pending pods, and then those that replace their victims.
-func (r *run) settle(ctx context.Context) {
-	for again := true; again; {
-		again = r.schedule(ctx, r.inv.Pending())
-	}
-}
-
-// schedule reports whether it has evicted any pod.
-func (r *run) schedule(ctx context.Context, pods []*v1.Pod) (evicted bool) {
-	r.Meter.Begin("Placing pods", len(pods))
-	began := time.Now()
-	placed, pending := r.simulation().Run(ctx, pods)
-	r.out.Seconds.Schedule += report.InSeconds(time.Since(began))
-
-	r.placed, r.pending = append(r.placed, placed...), pending
-	for _, o := range placed {
-		r.inv.Started(o.Pod, o.Node)
-	}
-	for _, o := range slices.Concat(placed, pending) {
-		for _, victim := range o.Victims {
-			r.out.Preempted = append(r.out.Preempted, report.Preempted{Pod: victim.String(), Node: victim.NodeName, By: o.Pod.String()})
-			r.displace(r.inv.Pod(victim.Namespace, victim.Name))
-			evicted = true
-		}
-	}
-	return evicted
-}
-
 // result has each pod under its last fate.
-func (r *run) result(anyway sets.Set[role]) *report.Simulation {
+func (r *run) result(anyway sets.Set[role]) *Result {
 	out := r.out
 	var judged []*v1.Pod
-	for _, o := range slices.Concat(r.placed, r.pending) {
-		p := r.inv.Pod(o.Pod.Namespace, o.Pod.Name)
-		if p == nil || p.PodID != o.Pod {
-			continue
+	for _, placed := range r.placed {
+		p := r.current(placed.pod)
+		if p != nil && !r.unasked.Has(p.PodID) {
+			judged = append(judged, p.Object())
+			out.Placed = append(out.Placed, Placed{Pod: p.String(), Node: placed.node, Waived: placed.waived, About: r.about(p)})
 		}
-		pod := p.Object()
-		isNew := o.Node == "" && len(pod.Spec.SchedulingGates) == 0 && !anyway.Has(roleOf(pod))
-		if r.unasked.Has(o.Pod) && !isNew {
-			continue
-		}
-		judged = append(judged, pod)
-		if about := (report.About{Workload: workload.Of(p), From: r.origins[o.Pod]}); o.Node != "" {
-			out.Placed = append(out.Placed, report.Placed{Pod: o.Pod.String(), Node: o.Node, Waived: o.Waived, About: about})
-		} else {
-			out.Pending = append(out.Pending, report.Pending{Pod: o.Pod.String(), Message: o.Message, New: isNew, About: about})
+	}
+	for _, pending := range r.pending {
+		p := r.current(algorithm.IDOf(pending.Pod))
+		isNew := len(pending.Pod.Spec.SchedulingGates) == 0 && !anyway.Has(roleOf(pending.Pod))
+		if p != nil && (isNew || !r.unasked.Has(p.PodID)) {
+			judged = append(judged, pending.Pod)
+			out.Pending = append(out.Pending, Pending{Pod: p.String(), Message: pending.Message, New: isNew, About: r.about(p)})
 		}
 	}
 	out.BlockingBudgets, out.Gaps = r.blockingBudgets(), r.inv.Gaps(judged)
 	return &out
 }
 
+// current returns nil if the pod has ended, even if another has its name.
+func (r *run) current(id algorithm.PodID) *inventory.Pod {
+	p := r.inv.Pod(id.Namespace, id.Name)
+	if p == nil || p.PodID != id {
+		return nil
+	}
+	return p
+}
+
+func (r *run) about(p *inventory.Pod) About {
+	return About{Workload: workload.Of(p), From: r.origins[p.PodID]}
+}
+
 func (r *run) faults() (faults []error) {
 	for _, o := range r.pending {
 		if o.Err != nil {
-			faults = append(faults, fmt.Errorf("could not judge %s: %w", o.Pod, o.Err))
+			faults = append(faults, fmt.Errorf("could not judge %s: %w", algorithm.IDOf(o.Pod), o.Err))
 		}
 	}
 	return faults

@@ -8,14 +8,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 )
 
-// survive removes the nodes with each value of a label from a copy of the cluster, and adds to the result.
-func (p Planner) survive(ctx context.Context, inv *inventory.Inventory, label string, result *report.Simulation) error {
+// survive removes the nodes with each value of a label in turn, and adds what follows to the result.
+func (r *run) survive(ctx context.Context, label string, result *Result) error {
 	domains := map[string][]*v1.Node{}
-	for _, node := range inventory.List[*v1.Node](inv, "") {
+	for _, node := range inventory.List[*v1.Node](r.inv, "") {
 		if value, ok := node.Labels[label]; ok {
 			domains[value] = append(domains[value], node)
 		}
@@ -23,22 +22,25 @@ func (p Planner) survive(ctx context.Context, inv *inventory.Inventory, label st
 	if len(domains) == 0 {
 		result.Unmatched = append(result.Unmatched, label)
 	}
-	meter, anyway := p.Meter, rolesOf(inv.Pending())
-	p.Meter = nil
-	meter.Begin("Losing each value of the label", len(domains))
+	anyway, quiet := rolesOf(r.inv.Pending()), r.Planner
+	quiet.Meter = nil
+	r.Meter.Begin("Losing each value of the label", len(domains))
 	var faults []error
 	for _, value := range slices.Sorted(maps.Keys(domains)) {
-		r := p.newRun(inv.Clone())
-		r.removeNodes(domains[value])
-		r.settle(ctx)
-		after := r.result(anyway)
-		result.Survive = append(result.Survive, report.Loss{
+		transaction := r.inv.Begin()
+		loss := quiet.newRun(r.inv)
+		loss.removeNodes(domains[value])
+		loss.finish(ctx, nil)
+		after := loss.result(anyway)
+		transaction.Rollback()
+
+		result.Survive = append(result.Survive, Loss{
 			Label: label, Value: value, Nodes: len(domains[value]), Evicted: len(after.Evicted), Preempted: after.Preempted, Lost: after.Lost,
-			Pending: slices.DeleteFunc(after.Pending, func(p report.Pending) bool { return !p.New }),
+			Pending: slices.DeleteFunc(after.Pending, func(p Pending) bool { return !p.New }),
 		})
 		result.AddGaps(after.Gaps)
-		faults = append(faults, r.faults()...)
-		meter.Step()
+		faults = append(faults, loss.faults()...)
+		r.Meter.Step()
 	}
 	return errors.Join(faults...)
 }

@@ -6,7 +6,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
 )
@@ -17,9 +16,9 @@ func measure(inv *inventory.Inventory) map[string]usage.Ledger {
 }
 
 // compareUsage gives the totals, and cpu and memory for each node on which anything has changed.
-func compareUsage(before, after map[string]usage.Ledger) (totals []report.Usage, nodes []report.NodeUsage) {
-	compare := func(name v1.ResourceName, a, b usage.Ledger) report.Usage {
-		return report.Usage{Resource: string(name), Before: report.NewShare(name, a[name]), After: report.NewShare(name, b[name])}
+func compareUsage(before, after map[string]usage.Ledger) (totals []Usage, nodes []NodeUsage) {
+	compare := func(name v1.ResourceName, a, b usage.Ledger) Usage {
+		return Usage{Resource: string(name), Before: usage.NewShare(name, a[name]), After: usage.NewShare(name, b[name])}
 	}
 	a, b := usage.Total(before), usage.Total(after)
 	for _, name := range usage.Notable(a, b) {
@@ -27,7 +26,7 @@ func compareUsage(before, after map[string]usage.Ledger) (totals []report.Usage,
 	}
 	for _, node := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
 		if !maps.Equal(before[node], after[node]) {
-			nodes = append(nodes, report.NodeUsage{Node: node, CPU: compare(v1.ResourceCPU, before[node], after[node]), Memory: compare(v1.ResourceMemory, before[node], after[node])})
+			nodes = append(nodes, NodeUsage{Node: node, CPU: compare(v1.ResourceCPU, before[node], after[node]), Memory: compare(v1.ResourceMemory, before[node], after[node])})
 		}
 	}
 	return totals, nodes

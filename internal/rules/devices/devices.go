@@ -57,7 +57,7 @@ func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.F
 	if len(p.Spec.ResourceClaims) == 0 && !RequestsExtended(p.Pod) {
 		return nil, algorithm.Filter{}, nil
 	}
-	extended, leftOver := extendedResourcesOf(p, v), ExtendedClaimsOf(p.Pod, v)
+	extended, leftOver := extendedResourcesOf(p, v), extendedClaimsOf(p.Pod, v)
 	if len(p.Spec.ResourceClaims) == 0 && extended == nil && leftOver == nil {
 		return nil, algorithm.Filter{}, nil
 	}

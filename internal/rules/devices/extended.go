@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
@@ -142,8 +143,8 @@ func IsExtended(claim *resourcev1.ResourceClaim) bool {
 	return claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
 }
 
-// ExtendedClaimsOf returns the claims that have been made for a pod's extended resources, and are not as good as gone.
-func ExtendedClaimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.ResourceClaim) {
+// extendedClaimsOf returns the claims that have been made for a pod's extended resources, and are not as good as gone.
+func extendedClaimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.ResourceClaim) {
 	for _, claim := range algorithm.IndexBy(v, extendedClaimsByPod{}).Lookup(algorithm.IndexKey{Name: pod.Namespace, Value: pod.Name}) {
 		if metav1.IsControlledBy(claim, pod) && (claim.DeletionTimestamp == nil || claim.Status.Allocation != nil) {
 			claims = append(claims, claim)
@@ -180,4 +181,12 @@ func resourcesIn(pod *v1.Pod, claim *resourcev1.ResourceClaim) (names []v1.Resou
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// ExtendedClaimsIn returns the claims that a scheduler has made for a pod's extended resources.
+func ExtendedClaimsIn(cluster *engine.Cluster, pod *v1.Pod) (claims []*resourcev1.ResourceClaim) {
+	if RequestsExtended(pod) {
+		cluster.Look(func(v *algorithm.View) { claims = extendedClaimsOf(pod, v) })
+	}
+	return claims
 }

@@ -65,7 +65,6 @@ func claimKinds(more ...algorithm.Kind) []algorithm.Kind {
 	return append(more, algorithm.PersistentVolumeClaims, algorithm.PersistentVolumes, algorithm.StorageClasses)
 }
 
-// nowhere is the filter that refuses a pod whatever the node.
 func claimMissing(vol *v1.Volume) algorithm.Filter {
 	return algorithm.Nowhere(fmt.Sprintf("persistentvolumeclaim %q not found", vol.PersistentVolumeClaim.ClaimName), "")
 }

@@ -1,5 +1,7 @@
 // Package binding sends a pod's Binding, and works out what became of it.
-// Start at [Send].
+//
+// The scheduler and the extender both count a pod on its node before they bind it. An
+// [Assumption] tells them when that room can be freed again, so start there.
 package binding
 
 import (

@@ -1,0 +1,22 @@
+package inventory
+
+import (
+	"time"
+
+	"k8s.io/utils/clock"
+)
+
+// An offsetClock runs ahead of another by the time that a plan has let pass.
+type offsetClock struct {
+	base   clock.PassiveClock
+	offset time.Duration
+}
+
+func (c *offsetClock) Now() time.Time                  { return c.base.Now().Add(c.offset) }
+func (c *offsetClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
+
+// Clock returns the one that the cluster's rules read.
+func (inv *Inventory) Clock() clock.PassiveClock { return inv.clock }
+
+// WaitUntil moves the clock on to a time, unless that has passed.
+func (inv *Inventory) WaitUntil(t time.Time) { inv.clock.offset += max(0, -inv.clock.Since(t)) }

@@ -1,0 +1,78 @@
+package plan
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/scheduler"
+)
+
+// settle places the pending pods, and then those that replace their victims.
+func (r *run) settle(ctx context.Context) {
+	for evicted := true; evicted; {
+		before := len(r.out.Preempted)
+		r.schedule(ctx, r.inv.Pending())
+		evicted = len(r.out.Preempted) > before
+	}
+}
+
+func (r *run) schedule(ctx context.Context, pods []*v1.Pod) {
+	r.Meter.Begin("Placing pods", len(pods))
+	began := time.Now()
+	r.pending = r.scheduler(store{r}).Run(ctx, pods)
+	r.out.Seconds.Schedule += InSeconds(time.Since(began))
+	for _, p := range r.pending {
+		r.inv.Update(p.Pod)
+	}
+}
+
+func (r *run) scheduler(s scheduler.Store) scheduler.Offline {
+	return scheduler.Offline{Cluster: r.inv.Cluster, ProfileOf: r.ProfileOf, Clock: r.inv.Clock(), Seed: r.Seed, Store: s}
+}
+
+// waitForRelaxing lets time pass until a predicate relaxes for some pending pod. It returns false if none ever will.
+func (r *run) waitForRelaxing() bool {
+	var next time.Time
+	for _, p := range r.pending {
+		next = engine.Earliest(next, p.RelaxesAt)
+	}
+	if next.IsZero() {
+		return false
+	}
+	r.inv.WaitUntil(next)
+	return true
+}
+
+// store is the [scheduler.Store] of a run.
+type store struct{ *run }
+
+func (s store) Write(obj metav1.Object) {
+	s.inv.Set(obj.(kinds.Object))
+	s.written = append(s.written, obj.(kinds.Object))
+}
+
+func (s store) Bind(pod *v1.Pod, node string, waived []string) {
+	s.inv.Started(algorithm.IDOf(pod), node)
+	s.placed = append(s.placed, placement{algorithm.IDOf(pod), node, waived})
+	s.Meter.Step()
+}
+
+func (s store) Evict(victim algorithm.AssignedPod, by algorithm.PodID) {
+	s.out.Preempted = append(s.out.Preempted, Preempted{Pod: victim.String(), Node: victim.NodeName, By: by.String()})
+	s.displace(s.inv.Pod(victim.Namespace, victim.Name))
+}
+
+func (s store) Idle() (changed bool) {
+	for _, obj := range s.written {
+		changed = admission.CompleteBinding(s.inv, obj) || changed
+	}
+	s.written = nil
+	return changed
+}

@@ -1,0 +1,171 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
+)
+
+// core is the part of scheduling that the live loop and plans share: the queue, the pods that
+// fit nowhere, and the step that takes a pod from one to the other or to a node. It makes no
+// request and starts no goroutine. Whatever is to be written, it passes to its effects.
+type core struct {
+	cluster *engine.Cluster
+	clock   clock.PassiveClock
+	effects effects
+
+	entries    map[algorithm.PodID]*entry
+	queue      queue
+	parking    parking
+	preemptors map[algorithm.PodID]algorithm.PodID // by victim, until that has gone or is spared
+	stir       chan struct{}                       // tells a loop that is asleep to look at the queue and the parking again
+}
+
+// effects carry out what a step has decided. [Scheduler] sends requests in the background,
+// and [Offline] writes to memory. None of the methods may block.
+type effects interface {
+	// bind stores the reserved objects of a pod that has been assumed on a node, and then binds the pod.
+	bind(e *entry, reserved []metav1.Object)
+	// evict has the victims of a pod's preemption deleted, for as long as [core.stillHelps].
+	evict(p *preemption)
+	// reset stores the objects that stand in a pod's way, and then calls [core.afterReset].
+	reset(e *entry, resets []metav1.Object)
+
+	// rejected and failed report why a pod has no node.
+	rejected(e *entry, r *algorithm.Rejection)
+	failed(e *entry, err error)
+	// renominated is called when the pod's nominatedNodeName is out of date.
+	renominated(e *entry)
+	// moved is called after each change of a pod's state.
+	moved(e *entry, from state)
+}
+
+func newCore(cluster *engine.Cluster, clock clock.PassiveClock, effects effects) core {
+	return core{
+		cluster: cluster, clock: clock, effects: effects,
+		entries:    map[algorithm.PodID]*entry{},
+		parking:    parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]sharedRejection{}},
+		preemptors: map[algorithm.PodID]algorithm.PodID{},
+		stir:       make(chan struct{}, 1),
+	}
+}
+
+// An attempt is one try at placing one pod. It has three parts: [core.begin], [core.judge] and [core.conclude].
+type attempt struct {
+	entry   *entry
+	pod     *v1.Pod
+	profile *algorithm.Profile
+	began   time.Time
+	seed    uint64
+	known   *algorithm.Rejection // that of a like pod, which saves judging this one
+	changes uint64               // the parking's, when it began
+}
+
+// begin takes a pod out of the queue.
+func (c *core) begin(e *entry, profile *algorithm.Profile, seed uint64) attempt {
+	c.move(e, judging)
+	e.edited, e.profile = false, profile
+	return attempt{
+		entry: e, pod: e.judged(), profile: profile, began: c.clock.Now(), seed: seed,
+		known: c.knownRejection(e), changes: c.parking.changes,
+	}
+}
+
+// A judgement is what the engine made of a pod.
+type judgement struct {
+	algorithm.Placement
+	preemption algorithm.Preemption
+	err        error
+	// filtered is when the search for a node ended. It is zero if the pod was not judged.
+	filtered time.Time
+}
+
+// judge looks for a node and, if there is none, for victims. It reads only the attempt
+// and the cluster, so the live loop can call it without holding its own lock.
+func (c *core) judge(ctx context.Context, a attempt) (j judgement) {
+	if a.known != nil {
+		j.Rejection = a.known
+		return j
+	}
+	j.Placement, j.err = c.cluster.Place(ctx, a.profile, a.pod, a.seed)
+	j.filtered = c.clock.Now()
+	if j.Rejection != nil && !a.profile.Preemption.Disabled {
+		j.preemption, j.err = c.cluster.Preempt(ctx, a.profile, a.pod, j.Rejection, a.seed)
+	}
+	return j
+}
+
+// An undecidedError is the message of a pod that some rule could not judge. Were that
+// reported as Unschedulable, an autoscaler would add a node.
+type undecidedError string
+
+func (e undecidedError) Error() string { return string(e) }
+
+// isUndecided reports whether the pod was rejected for want of an answer, and has nothing else to wait for.
+func (j judgement) isUndecided(e *entry) bool {
+	awaitsVictims := j.preemption.Wait && e.nominated != ""
+	return j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil && !awaitsVictims
+}
+
+// conclude acts on a judgement.
+func (c *core) conclude(a attempt, j judgement) {
+	e := a.entry
+	e.waived = j.Waived
+	switch {
+	case e.state != judging: // it was dropped meanwhile, or an eviction for it failed
+	case j.err != nil:
+		c.fail(e, backingOff, j.err)
+	case j.Rejection != nil && e.edited:
+		c.enqueue(e)
+	case j.isUndecided(e):
+		c.fail(e, backingOff, undecidedError(j.Rejection.Message))
+	case j.Rejection != nil:
+		c.reject(a, j)
+	case c.hold(e, j.Node):
+		c.effects.bind(e, j.Reserved)
+	}
+}
+
+func (c *core) reject(a attempt, j judgement) {
+	e := a.entry
+	missedChange := a.changes != c.parking.changes // the batch that it woke may have gone without this pod
+	c.preempt(e, j.preemption)
+	c.park(e, j.Rejection)
+	c.shareRejection(a, j.Rejection)
+	if missedChange {
+		c.parking.changed = true
+	}
+	c.effects.rejected(e, j.Rejection)
+	if j.Rejection.Resets != nil {
+		// Were the pod judged meanwhile, it could be bound with the very claim that is being taken from it.
+		c.move(e, resetting)
+		c.effects.reset(e, j.Rejection.Resets)
+	}
+}
+
+// afterReset has the pod judged again with the next batch.
+func (c *core) afterReset(e *entry) {
+	c.move(e, parked)
+	c.noteChange()
+}
+
+func (c *core) fail(e *entry, to state, err error) {
+	c.nominate(e, "")
+	c.move(e, to)
+	c.effects.failed(e, err)
+}
+
+func (c *core) enqueue(e *entry) {
+	c.queue.sendToBack(e)
+	c.move(e, queued)
+}
+
+func (c *core) stirLoop() { nudge(c.stir) }
+
+func beingDeleted(id algorithm.PodID) string { return "skip schedule deleting pod: " + id.String() }
