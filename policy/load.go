@@ -39,7 +39,7 @@ func Read(name string, r io.Reader) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, warnings, faults := document.Quarry{
+	root, warnings, faults := document.Finder{
 		Kind: "Policy", Group: "kubescheduler.config.k8s.io", Key: ConfigMapKey, Hint: "policy",
 		Resembles: func(v *document.Value) bool {
 			return slices.ContainsFunc([]string{"predicates", "priorities", "extenders", "extends"}, func(key string) bool { return v.Get(key) != nil })

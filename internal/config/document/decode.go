@@ -6,7 +6,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,59 +15,64 @@ import (
 	"github.com/berth-scheduler/berth/internal/config/nearest"
 )
 
-// A Decoder fills Go values by their JSON tags, matching keys in any case. Unlike a JSON
-// library it goes on past a fault, so that one run shows them all, and it remembers where
-// each value stood. The zero Decoder is ready for use.
+// A Decoder fills Go values by their JSON tags, ignoring the case of keys. Unlike a JSON library it
+// continues after a fault, so that one run reports them all, and it remembers the position of each value.
+// The zero Decoder is ready for use.
 type Decoder struct {
-	// Strict makes a fault of an unknown or a repeated key. Otherwise those are warnings.
+	// Strict makes an unknown or repeated key a fault. Otherwise it is a warning.
 	Strict bool
-	// Unknown, if set, is offered each member that the struct pointed to has no field
-	// for, and reports whether it has dealt with it.
+	// Unknown, if set, is called for each key that has no field in the struct that into points to.
+	// It reports whether it has handled the key.
 	Unknown func(path *field.Path, into reflect.Value, m Member) bool
 
 	Faults, Warnings Faults
 
-	values map[string]*Value // by path
-	unread map[string]Fault  // by path: the values of the wrong type
+	values     map[string]*Value // by path
+	typeFaults map[string]Fault  // by path, for values of the wrong type
 }
 
 // Decode fills what into points to. The path is nil for the root of a document.
 func Decode[T any](d *Decoder, path *field.Path, v *Value, into *T) {
 	if d.values == nil {
-		d.values, d.unread = map[string]*Value{}, map[string]Fault{}
+		d.values = map[string]*Value{}
+		d.typeFaults = map[string]Fault{}
 	}
 	d.decode(path, v, reflect.ValueOf(into).Elem())
 }
 
 // At returns the value that was decoded at a path, or nil.
-func (d *Decoder) At(path *field.Path) *Value { return d.values[nameOf(path)] }
+func (d *Decoder) At(path *field.Path) *Value { return d.values[pathString(path)] }
 
-// Mark gives a place to a path at which nothing is decoded.
-func (d *Decoder) Mark(path *field.Path, at Place) { d.values[nameOf(path)] = &Value{Place: at} }
+// Mark records the position of a path that the caller decodes itself, for [Decoder.FaultAt].
+func (d *Decoder) Mark(path *field.Path, at Place) { d.values[pathString(path)] = &Value{Place: at} }
 
-// FaultAt returns a fault at the path's place. A key that is missing takes the place of
-// the object that lacks it. A value that could not be read keeps the fault that it has.
+// FaultAt returns a fault at the position of a path. For a missing key, that is the position of the object that lacks it.
+// If the value was of the wrong type, FaultAt returns that fault again, so that one mistake is reported once.
 func (d *Decoder) FaultAt(path *field.Path, cause, fix string) Fault {
-	name := nameOf(path)
-	for at := name; ; at = at[:max(0, strings.LastIndexAny(at, ".["))] {
-		if earlier, ok := d.unread[at]; ok {
+	name := pathString(path)
+	for {
+		if earlier, ok := d.typeFaults[name]; ok {
 			return earlier
-		} else if v := d.values[at]; v != nil {
+		}
+		if v, ok := d.values[name]; ok {
 			return v.FaultIn(path, cause, fix)
-		} else if at == "" {
+		}
+		if name == "" {
 			return Place{}.FaultIn(path, cause, fix)
 		}
+		parentEnd := max(0, strings.LastIndexAny(name, ".["))
+		name = name[:parentEnd]
 	}
 }
 
 // FaultIn is [Place.Fault] with a path.
 func (p Place) FaultIn(path *field.Path, cause, fix string) Fault {
 	f := p.Fault(cause, fix)
-	f.Path = nameOf(path)
+	f.Path = pathString(path)
 	return f
 }
 
-func nameOf(path *field.Path) string {
+func pathString(path *field.Path) string {
 	if path == nil {
 		return ""
 	}
@@ -76,10 +80,11 @@ func nameOf(path *field.Path) string {
 }
 
 func (d *Decoder) decode(path *field.Path, v *Value, into reflect.Value) {
-	d.values[nameOf(path)] = v
+	d.values[pathString(path)] = v
 	into.SetZero()
 	_, decodesItself := reflect.TypeAssert[json.Unmarshaler](into.Addr())
-	switch kind := into.Kind(); {
+	kind := into.Kind()
+	switch {
 	case v.Kind == Null: // the same as absent
 	case kind == reflect.Pointer:
 		into.Set(reflect.New(into.Type().Elem()))
@@ -92,45 +97,59 @@ func (d *Decoder) decode(path *field.Path, v *Value, into reflect.Value) {
 			d.decode(path.Index(i), element, into.Index(i))
 		}
 	case strings.Contains(v.Text, "{{") && strings.Contains(v.Text, "}}"):
-		d.refuse(path, v, renderIt)
-	case kind == reflect.String && v.bare:
+		d.wrongType(path, v, fixTemplate)
+	case kind == reflect.String && v.unquoted:
 		into.SetString(v.Text)
-	case json.Unmarshal(v.JSON(), into.Addr().Interface()) != nil:
-		d.refuse(path, v, "write "+describeType(into.Type()))
+	default:
+		if err := json.Unmarshal(v.JSON(), into.Addr().Interface()); err != nil {
+			d.wrongType(path, v, "write "+DescribeType(into.Type()))
+		}
 	}
 }
 
-func (d *Decoder) refuse(path *field.Path, v *Value, fix string) {
-	f := v.FaultIn(path, "found "+v.Describe(), fix)
-	d.Faults, d.unread[f.Path] = append(d.Faults, f), f
+func (d *Decoder) wrongType(path *field.Path, v *Value, fix string) {
+	f := v.FaultIn(path, "found "+v.describe(), fix)
+	d.Faults = append(d.Faults, f)
+	d.typeFaults[f.Path] = f
 }
 
 func (d *Decoder) decodeObject(path *field.Path, object *Value, into reflect.Value) {
 	fields := fieldsOf(into.Type())
 	keys := slices.Sorted(maps.Keys(fields))
-	last := map[string]int{}
+	lastIndex := map[string]int{}
 	for i, m := range object.Members {
-		last[strings.ToLower(m.Key)] = i
+		lastIndex[strings.ToLower(m.Key)] = i
 	}
 	for i, m := range object.Members {
+		last := lastIndex[strings.ToLower(m.Key)]
 		known := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(key, m.Key) })
-		switch later := last[strings.ToLower(m.Key)]; {
-		case later != i:
-			d.doubt(path, m, fmt.Sprintf("the key %.80q is repeated on line %d", m.Key, object.Members[later].Line), "keep only one")
+		switch {
+		case last != i:
+			d.badKey(path, m, fmt.Sprintf("the key %.80q is repeated on line %d", m.Key, object.Members[last].Line), "keep only one")
 		case known >= 0:
-			d.decode(path.Child(keys[known]), m.Value, into.FieldByIndex(fields[keys[known]]))
-		case d.Unknown != nil && d.Unknown(path, into.Addr(), m):
+			key := keys[known]
+			d.decode(path.Child(key), m.Value, into.FieldByIndex(fields[key]))
 		default:
-			fix := "remove it"
-			if meant, ok := nearest.Among(m.Key, keys); ok {
-				fix = fmt.Sprintf("did you mean %q?", meant)
-			}
-			d.doubt(path, m, fmt.Sprintf("the key %.80q is unknown", m.Key), fix)
+			d.unknownKey(path, m, into, keys)
 		}
 	}
 }
 
-func (d *Decoder) doubt(path *field.Path, m Member, cause, fix string) {
+func (d *Decoder) unknownKey(path *field.Path, m Member, into reflect.Value, knownKeys []string) {
+	if d.Unknown != nil {
+		handled := d.Unknown(path, into.Addr(), m)
+		if handled {
+			return
+		}
+	}
+	fix := "remove it"
+	if meant, ok := nearest.Among(m.Key, knownKeys); ok {
+		fix = fmt.Sprintf("did you mean %q?", meant)
+	}
+	d.badKey(path, m, fmt.Sprintf("the key %.80q is unknown", m.Key), fix)
+}
+
+func (d *Decoder) badKey(path *field.Path, m Member, cause, fix string) {
 	if d.Strict {
 		d.Faults = append(d.Faults, m.FaultIn(path, cause, fix))
 	} else {
@@ -142,33 +161,37 @@ func (d *Decoder) doubt(path *field.Path, m Member, cause, fix string) {
 func fieldsOf(t reflect.Type) map[string][]int {
 	fields := map[string][]int{}
 	for _, f := range reflect.VisibleFields(t) {
-		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); key != "" && key != "-" {
+		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if key != "" && key != "-" {
 			fields[key] = f.Index
 		}
 	}
 	return fields
 }
 
-func describeType(t reflect.Type) string {
-	switch kind := t.Kind(); {
-	case t == reflect.TypeFor[time.Duration]():
+// DescribeType tells the author of a file what to write for a field of this type, such as "true or false".
+func DescribeType(t reflect.Type) string {
+	switch t {
+	case reflect.TypeFor[time.Duration]():
 		return "a whole number of nanoseconds, such as 5000000000 for 5 s"
-	case t == reflect.TypeFor[metav1.Duration]():
+	case reflect.TypeFor[metav1.Duration]():
 		return `a time such as "90s" or "2m"`
-	case t == reflect.TypeFor[[]byte]():
+	case reflect.TypeFor[[]byte]():
 		return "base64 text"
-	case kind == reflect.Struct:
-		return "an object with keys"
-	case kind == reflect.Map:
+	case reflect.TypeFor[map[string]string]():
 		return "an object whose values are text"
-	case kind == reflect.Slice:
-		return "a list"
-	case kind == reflect.String:
-		return "text in quotes"
-	case kind == reflect.Bool:
-		return "true or false"
-	case kind == reflect.Float32:
-		return "a number"
 	}
-	return "a whole number that fits in " + strconv.Itoa(t.Bits()) + " bits"
+	switch t.Kind() {
+	case reflect.Slice:
+		return "a list"
+	case reflect.String:
+		return "text in quotes"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Float32, reflect.Float64:
+		return "a number"
+	case reflect.Int, reflect.Int32, reflect.Int64, reflect.Uint32, reflect.Uint64:
+		return fmt.Sprintf("a whole number that fits in %d bits", t.Bits())
+	}
+	return "an object with keys"
 }

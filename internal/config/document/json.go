@@ -13,10 +13,12 @@ import (
 
 const jsonString = `"(?:[^"\\\n]|\\.)*"`
 
-// withoutComments blanks out JSON's comments, which people also start with #, and moves nothing.
+// withoutComments replaces //, /* */ and # comments by spaces, so that every position stays the same.
 func withoutComments(text string) string {
-	return regexp.MustCompile(jsonString+`|(?://|#).*|/\*(?s:.*?)(?:\*/|\z)`).ReplaceAllStringFunc(text, func(token string) string {
-		if token[0] == '"' || strings.HasPrefix(token, "/*") && !strings.HasSuffix(token[2:], "*/") {
+	stringOrComment := regexp.MustCompile(jsonString + `|(?://|#).*|/\*(?s:.*?)(?:\*/|\z)`)
+	return stringOrComment.ReplaceAllStringFunc(text, func(token string) string {
+		isUnclosed := strings.HasPrefix(token, "/*") && !strings.HasSuffix(token[2:], "*/")
+		if token[0] == '"' || isUnclosed {
 			return token
 		}
 		blank := []byte(token)
@@ -29,67 +31,94 @@ func withoutComments(text string) string {
 	})
 }
 
-type jsonText struct {
+// A jsonParser reads JSON that may have trailing commas.
+type jsonParser struct {
 	origin     Place
-	lineStarts []int
-	allowance  *allowance
+	lineStarts []int // as offsets in the text
+	expansion  *expansionLimit
 }
 
-func parseJSON(origin Place, text string, left *allowance) ([]*Value, Faults) {
-	j := jsonText{origin, []int{0}, left}
+func parseJSON(origin Place, text string, expansion *expansionLimit) ([]*Value, Faults) {
+	p := jsonParser{origin: origin, lineStarts: []int{0}, expansion: expansion}
+	offset := 0
 	for line := range strings.Lines(text) {
-		j.lineStarts = append(j.lineStarts, j.lineStarts[len(j.lineStarts)-1]+len(line))
+		offset += len(line)
+		p.lineStarts = append(p.lineStarts, offset)
 	}
-	depth := 0
-	for _, token := range regexp.MustCompile(jsonString+`|[][{}]`).FindAllStringIndex(text, -1) {
-		switch text[token[0]] {
-		case '{', '[':
-			if depth++; depth > maxDepth {
-				return nil, tooDeep(j.place(token[0]))
-			}
-		case '}', ']':
-			depth--
-		case '"':
-			if !utf8.ValidString(text[token[0]:token[1]]) {
-				return nil, Faults{j.place(token[0]).Fault("this text is not UTF-8", "save the file as UTF-8")}
-			}
-		}
+	faults := p.checkDepthAndEncoding(text)
+	if faults != nil {
+		return nil, faults
 	}
 	root, err := hujson.Parse([]byte(text))
 	if err != nil {
-		cause, line, column := err.Error(), 0, 0
-		if _, err := fmt.Sscanf(cause, "hujson: line %d, column %d:", &line, &column); err == nil {
-			cause = strings.SplitN(cause, ": ", 3)[2]
-		}
-		return nil, Faults{origin.plus(line, column).Fault(fmt.Sprintf("%.120s", cause), "correct the JSON")}
+		return nil, Faults{p.syntaxFault(err)}
 	}
-	return []*Value{j.value(root)}, nil
+	return []*Value{p.value(root)}, nil
 }
 
-func (j jsonText) place(offset int) Place {
-	line, _ := slices.BinarySearch(j.lineStarts, offset+1)
-	return j.origin.plus(line, offset-j.lineStarts[line-1]+1)
+// checkDepthAndEncoding makes the two checks that hujson does not.
+func (p jsonParser) checkDepthAndEncoding(text string) Faults {
+	stringOrBracket := regexp.MustCompile(jsonString + `|[][{}]`)
+	depth := 0
+	for _, match := range stringOrBracket.FindAllStringIndex(text, -1) {
+		token := text[match[0]:match[1]]
+		switch token {
+		case "{", "[":
+			depth++
+		case "}", "]":
+			depth--
+		}
+		if depth > maxDepth {
+			return Faults{tooDeep(p.place(match[0]))}
+		}
+		if !utf8.ValidString(token) {
+			return Faults{p.place(match[0]).Fault("this text is not UTF-8", "save the file as UTF-8")}
+		}
+	}
+	return nil
 }
 
-func (j jsonText) value(from hujson.Value) *Value {
-	v := &Value{Place: j.place(from.StartOffset), allowance: j.allowance}
+// syntaxFault takes the position out of the error's message, which is the only place where hujson gives it.
+func (p jsonParser) syntaxFault(err error) Fault {
+	cause := err.Error()
+	var line, column int
+	_, scanErr := fmt.Sscanf(cause, "hujson: line %d, column %d:", &line, &column)
+	if scanErr == nil {
+		cause = strings.SplitN(cause, ": ", 3)[2]
+	}
+	return p.origin.plus(line, column).InvalidJSON(cause)
+}
+
+func (p jsonParser) place(offset int) Place {
+	line, _ := slices.BinarySearch(p.lineStarts, offset+1)
+	return p.origin.plus(line, offset-p.lineStarts[line-1]+1)
+}
+
+func (p jsonParser) value(from hujson.Value) *Value {
+	v := &Value{Place: p.place(from.StartOffset), expansion: p.expansion}
 	switch content := from.Value.(type) {
 	case *hujson.Object:
 		v.Kind = Object
 		for _, m := range content.Members {
-			key := j.value(m.Name)
-			v.Members = append(v.Members, Member{key.Place, key.Text, j.value(m.Value)})
+			key := p.value(m.Name)
+			v.Members = append(v.Members, Member{Place: key.Place, Key: key.Text, Value: p.value(m.Value)})
 		}
 	case *hujson.Array:
 		v.Kind = List
 		for _, element := range content.Elements {
-			v.Elements = append(v.Elements, j.value(element))
+			v.Elements = append(v.Elements, p.value(element))
 		}
 	case hujson.Literal:
-		if content.Kind() == '"' {
-			v.Kind, v.Text = String, content.String()
-		} else if content.Kind() != 'n' {
-			v.Kind, v.Text, v.literal = Scalar, content.String(), json.RawMessage(content)
+		switch content.Kind() {
+		case 'n':
+			v.Kind = Null
+		case '"':
+			v.Kind = String
+			v.Text = content.String()
+		default:
+			v.Kind = Scalar
+			v.Text = content.String()
+			v.literal = json.RawMessage(content)
 		}
 	}
 	return v

@@ -1,89 +1,105 @@
+// Package document reads JSON and YAML, and keeps the line and column of every value for error messages.
+//
+// For a configuration file, start at [Read], which returns a tree of values. A [Finder] then picks the
+// wanted document out of a manifest, and [Decode] fills a struct from it.
+//
+// For a file too large to hold in memory, such as a cluster dump, start at [YAMLToJSON], which streams.
+// Both ways share [UTF8], [IsJSON], the YAML parser with its limits, and the wording of a [Fault].
 package document
 
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/berth-scheduler/berth/internal/config/textfile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// MaxSize is the size in bytes of the largest text, which is also the most that a ConfigMap holds.
-const MaxSize = 1 << 20
+const (
+	// MaxSize is the most bytes that [Read] accepts, which is also the most that a ConfigMap holds.
+	MaxSize = 1 << 20
+	// maxDepth keeps the parsers, which recurse, within a small stack.
+	maxDepth = 100
+)
 
-// maxDepth keeps the parsers, which recurse, within a small stack.
-const maxDepth = 100
+// UTF8 returns r as UTF-8 without a byte order mark. UTF-16 is recognized by its mark.
+func UTF8(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
 
-const wrongFile = "check that this is the right file"
+// IsJSON reports whether a file that starts with these bytes is JSON rather than YAML.
+//
+// JSON opens with { or [{ and then a quoted key. An unquoted key means YAML's flow style, unless it starts outside
+// ASCII: that is a curly quote or a no-break space pasted into JSON, which YAML would accept as part of the key.
+func IsJSON(start []byte) bool {
+	return regexp.MustCompile(`^\s*(\[\s*)?(\{\s*(["}\]]|[^[:ascii:]]|$)|]|$)`).Match(start)
+}
 
-// Read returns those documents of a text that are not empty. As in kube-scheduler, a
-// text that opens with { is JSON, and any other is YAML. The name is for messages.
-// An error in the text is of type [Faults].
+// Read returns the documents in a JSON or YAML file, leaving out empty ones. The name is used in messages.
+// A mistake in the file is returned as [Faults].
 func Read(name string, r io.Reader) ([]*Value, error) {
-	text, err := io.ReadAll(io.LimitReader(textfile.Decode(r), MaxSize+1))
+	text, err := io.ReadAll(io.LimitReader(UTF8(r), MaxSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", name, err)
 	}
 	if len(text) > MaxSize {
-		return nil, Faults{{File: name, Cause: "it can be 1 MiB at most", Fix: wrongFile}}
+		return nil, Faults{{File: name, Cause: "it can be 1 MiB at most", Fix: FixWrongFile}}
 	}
-	documents, faults := parse(Place{File: name}, string(text), new(allowance(maxImplied)))
+	documents, faults := parse(Place{File: name}, string(text), &expansionLimit{})
 	return documents, faults.Err()
 }
 
-// documents is [Read] on the text of a value, such as one of a ConfigMap's. If its
-// lines are not those of the file, messages count from its start, and name it by the key.
-func (v *Value) documents(key string) ([]*Value, Faults) {
+// parseEmbedded reads the documents inside a string, such as the value of a key in a ConfigMap.
+// Positions in a YAML literal block are those of the outer file. In any other string they count from its start.
+func (v *Value) parseEmbedded(key string) ([]*Value, Faults) {
 	if v.Kind != String {
 		return nil, nil
 	}
-	if faults := v.allowance.spend(v.Place, textSize+len(v.Text)); faults != nil {
+	faults := v.expansion.add(v.Place, embeddedOverhead+len(v.Text))
+	if faults != nil {
 		return nil, faults
 	}
-	if v.block != nil {
-		return parse(*v.block, v.Text, v.allowance)
+	if v.blockOrigin != nil {
+		return parse(*v.blockOrigin, v.Text, v.expansion)
 	}
-	return parse(Place{File: fmt.Sprintf("%s (the value of %q)", v.File, key)}, v.Text, v.allowance)
+	origin := Place{File: fmt.Sprintf("%s (the value of %q)", v.File, key)}
+	return parse(origin, v.Text, v.expansion)
 }
 
-// parse takes the place of the text's line 0 and column 0.
-func parse(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
-	text = withLineFeeds(text)
-	switch plain := withoutComments(text); {
-	case strings.TrimSpace(plain) == "":
-	case strings.HasPrefix(strings.TrimSpace(plain), "{"):
-		documents, faults = parseJSON(origin, plain, left)
-	default:
-		documents, faults = parseYAML(origin, text, left)
+// parse adds the origin's line and column to every position in the text.
+func parse(origin Place, text string, expansion *expansionLimit) (documents []*Value, faults Faults) {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	uncommented := withoutComments(text)
+	content := strings.TrimSpace(uncommented)
+	if content == "" {
+		return nil, nil
 	}
-	if faults != nil && strings.Contains(text, "{{") {
-		faults[0].Fix = renderIt
+	if IsJSON([]byte(content)) {
+		documents, faults = parseJSON(origin, uncommented, expansion)
+	} else {
+		parser := &yamlParser{origin: origin, expansion: expansion}
+		documents, faults = parser.parse(text)
 	}
-	return slices.DeleteFunc(documents, func(v *Value) bool { return v.Kind == Null }), faults
+	documents = slices.DeleteFunc(documents, func(v *Value) bool { return v.Kind == Null })
+	return documents, withTemplateHint(faults, text)
 }
 
-func withLineFeeds(text string) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-}
+// An expansionLimit guards against alias bombs. It counts the bytes that one file's aliases and embedded documents expand to.
+type expansionLimit struct{ used int }
 
-const renderIt = "this looks like a template, so render it first"
+const (
+	maxExpansion     = 4 * MaxSize
+	valueOverhead    = 64   // counted for each value that an alias expands to
+	embeddedOverhead = 1024 // counted for each embedded document
+)
 
-func (p Place) plus(line, column int) Place { return Place{p.File, p.Line + line, p.Column + column} }
-
-func tooDeep(at Place) Faults {
-	return Faults{at.Fault(fmt.Sprintf("values can be nested %d deep at most", maxDepth), wrongFile)}
-}
-
-// An allowance bounds, in bytes, what a file's aliases and the texts inside its texts
-// stand for. Each value counts as valueSize more, and each inner text as textSize.
-type allowance int
-
-const maxImplied, valueSize, textSize = 4 * MaxSize, 64, 1024
-
-func (a *allowance) spend(at Place, size int) Faults {
-	if *a -= allowance(size); *a < 0 {
-		return Faults{at.Fault("aliases and inner documents can stand for 4 MiB at most", wrongFile)}
+func (e *expansionLimit) add(at Place, size int) Faults {
+	e.used += size
+	if e.used > maxExpansion {
+		return Faults{at.Fault("aliases and inner documents can stand for 4 MiB at most", FixWrongFile)}
 	}
 	return nil
 }

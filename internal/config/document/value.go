@@ -1,8 +1,3 @@
-// Package document reads configuration that people write, in JSON or YAML, and keeps
-// the place of every value for messages.
-//
-// Start at [Read], which gives a tree of values, and at [Decoder], which fills a
-// struct from one.
 package document
 
 import (
@@ -10,24 +5,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A Value is an object, a list or a scalar. The nil Value is an absent one.
+// A Value is an object, a list or a scalar. A nil *Value stands for a missing one.
 type Value struct {
 	Place
 	Kind     Kind
 	Members  []Member
 	Elements []*Value
-	// Text is a scalar as it was written, less any quotes.
+	// Text is a scalar as it was written, without any quotes.
 	Text string
 
-	literal json.RawMessage // of a scalar
-	bare    bool            // it is YAML without quotes, and so can be taken for text whatever it looks like
-	block   *Place          // where a YAML literal block has its line 0 and column 0
-
-	allowance *allowance // of its file
+	literal     json.RawMessage // the JSON of a Scalar
+	unquoted    bool            // a plain YAML scalar, which a string field accepts even if it looks like a number
+	blockOrigin *Place          // for a YAML literal block: what to add to a position in Text to get one in the file
+	expansion   *expansionLimit // shared by the whole file
 }
 
 // A Kind is the type of a value.
@@ -42,20 +34,24 @@ const (
 	Object
 )
 
-// A Member is a key of an object, at its own place, and its value.
+// A Member is a key of an object and its value. Its Place is that of the key.
 type Member struct {
 	Place
 	Key   string
 	Value *Value
 }
 
-// A Place is in a file. Lines and columns count from 1, and are 0 if not known.
+// A Place is a position in a file. Lines and columns count from 1, and are 0 if not known.
 type Place struct {
 	File         string
 	Line, Column int
 }
 
-// Get returns the value of the last key that matches in any case, or nil.
+func (p Place) plus(line, column int) Place {
+	return Place{File: p.File, Line: p.Line + line, Column: p.Column + column}
+}
+
+// Get returns the value of a key, ignoring case, or nil. If the key is repeated, the last one wins.
 func (v *Value) Get(key string) *Value {
 	if v == nil {
 		return nil
@@ -79,45 +75,8 @@ func (v *Value) TextAt(keys ...string) string {
 	return v.Text
 }
 
-// JSON returns the value in its shortest form.
-func (v *Value) JSON() json.RawMessage { return v.appendJSON(nil) }
-
-func (v *Value) appendJSON(text []byte) []byte {
-	separate := func(i int) {
-		if i > 0 {
-			text = append(text, ',')
-		}
-	}
-	switch v.Kind {
-	case Object:
-		text = append(text, '{')
-		for i, m := range v.Members {
-			separate(i)
-			text = m.Value.appendJSON(append(append(text, quoted(m.Key)...), ':'))
-		}
-		return append(text, '}')
-	case List:
-		text = append(text, '[')
-		for i, element := range v.Elements {
-			separate(i)
-			text = element.appendJSON(text)
-		}
-		return append(text, ']')
-	case String:
-		return append(text, quoted(v.Text)...)
-	case Scalar:
-		return append(text, v.literal...)
-	}
-	return append(text, "null"...)
-}
-
-func quoted(text string) []byte {
-	literal, _ := jsontext.AppendQuote(nil, text) // which replaces whatever is not UTF-8
-	return literal
-}
-
-// Describe says what was found where something else was wanted.
-func (v *Value) Describe() string {
+// describe names the value in an error message.
+func (v *Value) describe() string {
 	switch v.Kind {
 	case Object:
 		return "an object"

@@ -11,29 +11,30 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-type yamlText struct {
+// A yamlParser turns YAML into values, expanding aliases and merge keys.
+type yamlParser struct {
 	origin    Place
 	lines     []string
-	allowance *allowance
-	// anchors, if set, are those of the document so far, of which the text is one part.
+	expansion *expansionLimit
+	// anchors is set when the text is only one chunk of a document. It has the anchors of all chunks so far.
 	anchors map[string]*yaml.Node
 }
 
-func parseYAML(origin Place, text string, left *allowance) (documents []*Value, faults Faults) {
-	return (&yamlText{origin: origin, allowance: left}).parse(text)
-}
-
-func (y *yamlText) parse(text string) (documents []*Value, _ Faults) {
-	y.lines = strings.Split(text, "\n")
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+func (p *yamlParser) parse(text string) ([]*Value, Faults) {
+	p.lines = strings.Split(text, "\n")
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	var documents []*Value
+	for {
 		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&node)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
-			return nil, Faults{y.syntaxFault(err)}
+		}
+		if err != nil {
+			return nil, Faults{p.syntaxFault(err)}
 		}
 		for _, root := range node.Content {
-			v, faults := y.value(root, 0, false, false)
+			v, faults := p.value(root, ancestry{})
 			if faults != nil {
 				return nil, faults
 			}
@@ -42,28 +43,33 @@ func (y *yamlText) parse(text string) (documents []*Value, _ Faults) {
 	}
 }
 
-func (y *yamlText) syntaxFault(err error) Fault {
-	cause, fix, at := err.Error(), fixForYAML(""), Place{File: y.origin.File}
-	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
-		if cause = load.Message; load.Mark.Line > 0 {
-			at = y.origin.plus(load.Mark.Line, load.Mark.Column)
-			fix = fixForYAML(y.lines[min(load.Mark.Line, len(y.lines))-1])
-		}
-		if strings.HasPrefix(cause, "exceeded max depth") { // the parser has a limit too, a far higher one
-			return tooDeep(Place{File: at.File})[0]
-		} else if load.Stage == yaml.ReaderStage {
-			return at.Fault(cause, "save the file as UTF-8 text")
-		}
-		if from := load.ContextMark.Line; from > 0 && from != load.Mark.Line {
-			cause += fmt.Sprintf(" %s that starts on line %d", load.ContextMsg, y.origin.Line+from)
-		}
+func (p *yamlParser) syntaxFault(err error) Fault {
+	at := Place{File: p.origin.File}
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return at.Fault(fmt.Sprintf("%.160s", err), fixYAML)
+	}
+	cause := load.Message
+	if strings.HasPrefix(cause, "exceeded max depth") { // the library's own limit, which is far higher than maxDepth
+		return tooDeep(at)
+	}
+	fix := fixYAML
+	if load.Mark.Line > 0 {
+		at = p.origin.plus(load.Mark.Line, load.Mark.Column)
+		fix = fixForLine(p.lines[min(load.Mark.Line, len(p.lines))-1])
+	}
+	if load.Stage == yaml.ReaderStage {
+		return at.Fault(cause, "save the file as UTF-8 text")
+	}
+	startLine := load.ContextMark.Line
+	if startLine > 0 && startLine != load.Mark.Line {
+		cause += fmt.Sprintf(" %s that starts on line %d", load.ContextMsg, p.origin.Line+startLine)
 	}
 	return at.Fault(fmt.Sprintf("%.160s", cause), fix)
 }
 
-// fixForYAML says what to do about a line that does not parse. The parser's own
-// message names none of the characters that cannot be seen, or that came with a paste.
-func fixForYAML(line string) string {
+// fixForLine returns advice for a line that does not parse. It names invisible and pasted characters, which the library's message does not.
+func fixForLine(line string) string {
 	switch {
 	case strings.HasPrefix(line, "```"):
 		return "remove the Markdown fence"
@@ -72,110 +78,145 @@ func fixForYAML(line string) string {
 	case strings.Contains(line, "\u00a0"):
 		return "replace the no-break space with a plain one"
 	}
-	return "correct the YAML"
+	return fixYAML
 }
 
-// value uses the node up, unless it is within one that an alias may refer to.
-func (y *yamlText) value(n *yaml.Node, depth int, aliased, inAnchor bool) (*Value, Faults) {
-	inAnchor = inAnchor || n.Anchor != ""
-	v := &Value{Place: y.origin.plus(n.Line, n.Column), allowance: y.allowance}
-	if aliased && y.anchors != nil {
-		v.Place = y.origin.plus(1, 0) // the node's own line may be of another part
-	}
-	if aliased {
-		if faults := y.allowance.spend(v.Place, valueSize+len(n.Value)); faults != nil {
-			return nil, faults
+// An ancestry is what a node inherits from the nodes above it.
+type ancestry struct {
+	depth    int
+	inAlias  bool // the node was reached through an alias
+	inAnchor bool // an alias may refer to the node later
+}
+
+// value converts a node. It frees the node's children as it goes, unless an alias may still need them.
+func (p *yamlParser) value(n *yaml.Node, above ancestry) (*Value, Faults) {
+	v := &Value{Place: p.origin.plus(n.Line, n.Column), expansion: p.expansion}
+	if above.inAlias {
+		if p.anchors != nil {
+			v.Place = p.origin.plus(1, 0) // the node's own line may count from another chunk
 		}
-	}
-	if y.anchors != nil && n.Anchor != "" && !aliased {
-		if n.Tag == standInTag && y.anchors[n.Anchor] != nil {
-			*n = *y.anchors[n.Anchor] // for the aliases that point to it
-			return v, nil
-		}
-		y.anchors[n.Anchor] = n
-	}
-	switch {
-	case depth > maxDepth:
-		return nil, tooDeep(v.Place)
-	case n.Kind == yaml.AliasNode:
-		return y.value(n.Alias, depth, true, true)
-	case n.Kind == yaml.ScalarNode:
-		y.scalar(n, v)
-		return v, nil
-	}
-	v.Kind, v.Elements = List, make([]*Value, 0, len(n.Content))
-	for i, child := range n.Content {
-		element, faults := y.value(child, depth+1, aliased, inAnchor)
+		faults := p.expansion.add(v.Place, valueOverhead+len(n.Value))
 		if faults != nil {
 			return nil, faults
 		}
-		v.Elements = append(v.Elements, element)
-		if !inAnchor {
-			n.Content[i] = nil // so that a large text is not held twice
+	}
+	if n.Anchor != "" {
+		above.inAnchor = true
+	}
+	if n.Anchor != "" && p.anchors != nil && !above.inAlias {
+		if earlier, ok := p.anchors[n.Anchor]; ok && n.Tag == placeholderTag {
+			*n = *earlier // aliases of the placeholder now lead to the real node
+			return v, nil
+		}
+		p.anchors[n.Anchor] = n
+	}
+	switch {
+	case above.depth > maxDepth:
+		return nil, Faults{tooDeep(v.Place)}
+	case n.Kind == yaml.AliasNode:
+		return p.value(n.Alias, ancestry{depth: above.depth, inAlias: true, inAnchor: true})
+	case n.Kind == yaml.ScalarNode:
+		p.fillScalar(v, n)
+		return v, nil
+	}
+	return p.fillCollection(v, n, above)
+}
+
+func (p *yamlParser) fillCollection(v *Value, n *yaml.Node, above ancestry) (*Value, Faults) {
+	above.depth++
+	children := make([]*Value, 0, len(n.Content))
+	for i, node := range n.Content {
+		child, faults := p.value(node, above)
+		if faults != nil {
+			return nil, faults
+		}
+		children = append(children, child)
+		if !above.inAnchor {
+			n.Content[i] = nil // so that a large document is not held twice
 		}
 	}
 	if n.Kind == yaml.MappingNode {
-		return objectOf(v)
+		return fillObject(v, children)
 	}
+	v.Kind = List
+	v.Elements = children
 	return v, nil
 }
 
-// objectOf takes a list of keys and values in turn.
-func objectOf(list *Value) (*Value, Faults) {
-	v := &Value{Place: list.Place, Kind: Object}
+// fillObject takes keys and values in turn. The object's own keys win over those that a << key merges in.
+func fillObject(v *Value, keysAndValues []*Value) (*Value, Faults) {
+	v.Kind = Object
 	var merged []Member
-	for pair := range slices.Chunk(list.Elements, 2) {
-		switch key, value := pair[0], pair[1]; {
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		key, value := pair[0], pair[1]
+		switch {
 		case key.Kind == Object || key.Kind == List:
-			return nil, Faults{key.Fault("found "+key.Describe()+" in the place of a key", "correct the YAML")}
-		case key.bare && key.Text == "<<" && (value.Kind == Object || value.Kind == List):
-			for _, from := range append(value.Elements, value) {
-				merged = append(merged, from.Members...)
+			return nil, Faults{key.Fault("found "+key.describe()+" in the place of a key", fixYAML)}
+		case key.unquoted && key.Text == "<<" && (value.Kind == Object || value.Kind == List):
+			merged = append(merged, value.Members...)
+			for _, element := range value.Elements {
+				merged = append(merged, element.Members...)
 			}
 		default:
-			v.Members = append(v.Members, Member{key.Place, key.Text, value})
+			v.Members = append(v.Members, Member{Place: key.Place, Key: key.Text, Value: value})
 		}
 	}
-	has, own := map[string]bool{}, len(v.Members)
-	for i, m := range slices.Concat(v.Members, merged) {
-		if !has[m.Key] && i >= own {
+	has := map[string]bool{}
+	for _, m := range v.Members {
+		has[m.Key] = true
+	}
+	for _, m := range merged {
+		if !has[m.Key] {
+			has[m.Key] = true
 			v.Members = append(v.Members, m)
 		}
-		has[m.Key] = true
 	}
 	return v, nil
 }
 
-func (y *yamlText) scalar(n *yaml.Node, v *Value) {
-	v.Kind, v.Text, v.bare = String, n.Value, n.Style == 0
-	var decoded any
-	switch tag, truth := n.ShortTag(), false; {
-	case tag == "!!null":
-		v.Kind, v.Text = Null, ""
-	case tag == "!!int" || tag == "!!float":
-		_ = n.Decode(&decoded) // a number that cannot be had stays text
-	case (v.bare || tag == "!!bool") && mayBeBoolean(n.Value) && n.Decode(&truth) == nil:
-		decoded = truth
-	case n.Style&yaml.LiteralStyle != 0:
-		v.block = y.originOfBlock(n)
-	}
-	if decoded == nil {
+func (p *yamlParser) fillScalar(v *Value, n *yaml.Node) {
+	v.unquoted = n.Style == 0
+	tag := n.ShortTag()
+	if tag == "!!null" {
 		return
 	}
-	if literal, err := json.Marshal(decoded); err == nil {
-		v.Kind, v.literal = Scalar, literal
+	v.Kind = String
+	v.Text = n.Value
+	switch {
+	case tag == "!!int" || tag == "!!float":
+		v.literal = literalOf[any](n) // the library chooses between int, uint64 and float64
+	case (v.unquoted || tag == "!!bool") && mayBeBoolean(n.Value):
+		v.literal = literalOf[bool](n)
+	case n.Style&yaml.LiteralStyle != 0:
+		v.blockOrigin = p.originOfBlock(n)
+	}
+	if v.literal != nil {
+		v.Kind = Scalar
 	}
 }
 
-// mayBeBoolean spares most text the slow way of finding out. As in Kubernetes, yes and no count.
-func mayBeBoolean(text string) bool {
-	return len(text) <= len("false") && slices.Contains([]string{"true", "false", "yes", "no", "y", "n", "on", "off"}, strings.ToLower(text))
+// literalOf returns the node's JSON as a T, or nil if it has none, as with .inf.
+func literalOf[T any](n *yaml.Node) json.RawMessage {
+	var decoded T
+	if err := n.Decode(&decoded); err != nil {
+		return nil
+	}
+	literal, _ := json.Marshal(decoded) // nil on an error
+	return literal
 }
 
-func (y *yamlText) originOfBlock(n *yaml.Node) *Place {
+// mayBeBoolean is a quick test that saves decoding most strings. As in Kubernetes, yes, no, on and off are booleans.
+func mayBeBoolean(text string) bool {
+	words := []string{"true", "false", "yes", "no", "y", "n", "on", "off"}
+	return len(text) <= len("false") && slices.Contains(words, strings.ToLower(text))
+}
+
+// originOfBlock returns the line before a literal block's content and the content's indentation, or nil if they cannot be found.
+func (p *yamlParser) originOfBlock(n *yaml.Node) *Place {
 	for i, line := range strings.Split(n.Value, "\n") {
-		if line != "" && n.Line+i < len(y.lines) && strings.HasSuffix(y.lines[n.Line+i], line) {
-			return new(y.origin.plus(n.Line, len(y.lines[n.Line+i])-len(line)))
+		if line != "" && n.Line+i < len(p.lines) && strings.HasSuffix(p.lines[n.Line+i], line) {
+			indent := len(p.lines[n.Line+i]) - len(line)
+			return new(p.origin.plus(n.Line, indent))
 		}
 	}
 	return nil

@@ -61,7 +61,7 @@ func Read(name string, r io.Reader) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, warnings, faults := document.Quarry{
+	root, warnings, faults := document.Finder{
 		Kind: kind, Group: configv1.GroupName, Key: "config.yaml", Hint: "config",
 		Instead: map[string]string{"Policy": "pass it with --policy-config-file"},
 	}.Find(name, documents)

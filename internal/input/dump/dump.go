@@ -1,5 +1,8 @@
-// Package dump reads API objects from files, such as kubectl get and helm template
-// write, and writes snapshots. Start at [Read] and at [Writer].
+// Package dump reads API objects from files, such as the output of kubectl get and helm template, and writes snapshots.
+// Start at [Read] and at [Writer].
+//
+// Reading streams. YAML is converted to JSON on the way (file.go), each List is cut into items (list.go),
+// and each item is decoded and validated (item.go), on several cores if possible (parallel.go).
 package dump
 
 import (
@@ -16,7 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/berth-scheduler/berth/internal/config/textfile"
+	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/kube/limits"
@@ -28,7 +31,7 @@ type Options struct {
 	Sink func(kinds.Object)
 	// Stdin is read for the path "-".
 	Stdin io.Reader
-	// Namespace is for the objects that need one and state none.
+	// Namespace is given to namespaced objects that have none.
 	Namespace string
 }
 
@@ -42,18 +45,28 @@ type Summary struct {
 type reader struct {
 	Options
 	Summary
-	kinds                 map[string]kinds.Kind
-	strict, lenient, lean json.Options
-	remarked              map[string]bool
-	peeker                jsontext.Decoder
-	generated             int // names
+	kinds map[string]kinds.Kind
+	// These are options for decoding. The strict ones refuse unknown fields.
+	lenient, strict, strictWithoutEnv json.Options
+
+	gapKeys        map[string]bool
+	typeDecoder    jsontext.Decoder // reused by typeOf
+	generatedNames int
 }
 
 // Read takes files, folders and "-". It holds only a few hundred items of a list at a time.
 func Read(paths []string, options Options) (Summary, error) {
-	r := &reader{Options: options, kinds: map[string]kinds.Kind{}, remarked: map[string]bool{}, lenient: limits.Amounts()}
-	r.Skipped, r.strict = map[string]int{}, json.JoinOptions(r.lenient, json.RejectUnknownMembers(true))
-	r.lean = withoutEnvironment(r.strict)
+	lenient := limits.Amounts()
+	strict := json.JoinOptions(lenient, json.RejectUnknownMembers(true))
+	r := &reader{
+		Options:          options,
+		Summary:          Summary{Skipped: map[string]int{}},
+		kinds:            map[string]kinds.Kind{},
+		lenient:          lenient,
+		strict:           strict,
+		strictWithoutEnv: withoutEnvironment(strict),
+		gapKeys:          map[string]bool{},
+	}
 	for _, k := range kinds.All() {
 		r.kinds[k.Kind] = k
 	}
@@ -65,10 +78,11 @@ func Read(paths []string, options Options) (Summary, error) {
 	return r.Summary, nil
 }
 
-// remark records a gap, unless there has been one about the same.
-func (r *reader) remark(about string, decisive bool, format string, args ...any) {
-	if !r.remarked[about] {
-		r.remarked[about], r.Gaps = true, append(r.Gaps, inventory.Gap{Text: fmt.Sprintf(format, args...), Decisive: decisive})
+// addGap records that something in the input was left out. Only the first gap with each key is kept.
+func (r *reader) addGap(key string, decisive bool, text string) {
+	if !r.gapKeys[key] {
+		r.gapKeys[key] = true
+		r.Gaps = append(r.Gaps, inventory.Gap{Text: text, Decisive: decisive})
 	}
 }
 
@@ -80,18 +94,24 @@ func (r *reader) readPath(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the input: %w", err)
 	}
-	if !info.IsDir() {
-		return r.readFile(path)
+	if info.IsDir() {
+		return r.readFolder(path)
 	}
+	return r.readFile(path)
+}
+
+func (r *reader) readFolder(path string) error {
 	files := 0
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
+	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
 			return fmt.Errorf("cannot read the folder %s: %w", path, err)
-		case name != "." && strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
+		}
+		isHidden := name != "." && strings.HasPrefix(entry.Name(), ".")
+		if isHidden && entry.IsDir() {
 			return fs.SkipDir
-		case entry.IsDir() || strings.HasPrefix(entry.Name(), ".") ||
-			!slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))):
+		}
+		extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+		if isHidden || entry.IsDir() || !slices.Contains([]string{".json", ".yaml", ".yml"}, extension) {
 			return nil
 		}
 		files++
@@ -112,10 +132,13 @@ func (r *reader) readFile(path string) error {
 	return r.readStream(path, file)
 }
 
+const gzipMagic = "\x1f\x8b"
+
 func (r *reader) readStream(name string, stream io.Reader) error {
 	raw := bufio.NewReaderSize(stream, bufferSize)
 	stream = raw
-	if start, _ := raw.Peek(2); string(start) == "\x1f\x8b" { // any error comes again with the next read
+	start, _ := raw.Peek(len(gzipMagic)) // any error comes again with the next read
+	if string(start) == gzipMagic {
 		unzipped, err := gzip.NewReader(raw)
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w", name, err)
@@ -123,11 +146,11 @@ func (r *reader) readStream(name string, stream io.Reader) error {
 		stream = unzipped
 	}
 	f := &file{reader: r, name: name}
-	if err := f.read(textfile.Decode(stream)); err != nil {
+	if err := f.read(document.UTF8(stream)); err != nil {
 		return err
 	}
 	if f.documents == 0 {
-		r.remark(name, true, "%s is empty; check the command that wrote it", name)
+		r.addGap(name, true, name+" is empty; check the command that wrote it")
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,39 +15,41 @@ import (
 
 const bufferSize = 64 << 10
 
-// A file is a stream of documents: JSON ones, YAML ones, or the first and then the second.
+// A file is a stream of JSON documents, of YAML documents, or of JSON followed by YAML.
 type file struct {
 	*reader
 	name      string
-	documents int
-	nesting   int
+	documents int // read so far
+	nesting   int // of lists inside lists
 }
 
 func (f *file) read(text io.Reader) error {
-	// A brace without a quote after it opens YAML's flow style.
-	opensJSON := regexp.MustCompile(`^\s*(\[\s*)?(\{\s*["}]|]|\{?\s*$)`)
 	buffered := bufio.NewReaderSize(text, bufferSize)
 	start, _ := buffered.Peek(4096) // any error comes again with the next read
 	s := newScanner(f.name, buffered, 1)
-	if opensJSON.Match(start) {
-		for kind := s.PeekKind(); kind == '{' || kind == '['; kind = s.PeekKind() {
+	if document.IsJSON(start) {
+		for s.PeekKind() == '{' || s.PeekKind() == '[' {
 			if err := f.readDocument(s); err != nil {
 				return err
 			}
 		}
 	}
-	if err := s.failure(); err != nil {
+	if err := s.readError(); err != nil {
 		return err
 	}
-	line := s.line()
-	rest := document.Transcribe(document.Place{File: f.name, Line: line - 1}, io.MultiReader(bytes.NewReader(s.UnreadBuffer()), s.source.rest()))
-	defer func() { _ = rest.Close() }() // which ends the goroutine that writes to it
-	for s = newScanner(f.name, rest, line); s.PeekKind() != 0; {
+	return f.readYAML(s.unread(), s.line())
+}
+
+func (f *file) readYAML(text io.Reader, firstLine int) error {
+	converted := document.YAMLToJSON(document.Place{File: f.name, Line: firstLine - 1}, text)
+	defer func() { _ = converted.Close() }() // ends the goroutine that writes to it
+	s := newScanner(f.name, converted, firstLine)
+	for s.PeekKind() != 0 {
 		if err := f.readDocument(s); err != nil {
 			return err
 		}
 	}
-	return s.failure()
+	return s.readError()
 }
 
 // A scanner is a JSON decoder that knows its line.
@@ -58,12 +59,14 @@ type scanner struct {
 	source *lineCounter
 }
 
+// A lineCounter is the source of a scanner. The JSON decoder buffers each value whole, so this
+// also fails once it has been read more than [limits.MaxBytes] past the end of the last value.
 type lineCounter struct {
 	io.Reader
-	line int
-	err  error // stays, so that a peek cannot swallow it
-	// The decoder holds a value whole, so it gets no more than the largest beyond the end of the last one.
-	read, consumed int64
+	line     int
+	err      error // kept, because PeekKind discards errors
+	read     int64 // bytes given to the decoder
+	consumed int64 // bytes up to the end of the last value or token
 }
 
 func (c *lineCounter) Read(p []byte) (n int, _ error) {
@@ -78,32 +81,34 @@ func (c *lineCounter) Read(p []byte) (n int, _ error) {
 	return n, c.err
 }
 
-// rest returns what has not been read yet.
-func (c *lineCounter) rest() io.Reader {
-	if c.err != nil {
-		return bytes.NewReader(nil)
-	}
-	return c.Reader
-}
-
 func linesIn(text []byte) int { return bytes.Count(text, []byte{'\n'}) }
 
 func newScanner(name string, text io.Reader, line int) *scanner {
 	source := &lineCounter{Reader: text, line: line}
-	return &scanner{jsontext.NewDecoder(source, jsontext.AllowDuplicateNames(true)), name, source} // those are found later
+	decoder := jsontext.NewDecoder(source, jsontext.AllowDuplicateNames(true)) // they are refused later, with a better message
+	return &scanner{Decoder: decoder, name: name, source: source}
 }
 
-// line is that of the end of what was last read.
+// unread returns the input that the decoder has not consumed.
+func (s *scanner) unread() io.Reader {
+	buffered := bytes.NewReader(s.UnreadBuffer())
+	if s.source.err != nil {
+		return buffered
+	}
+	return io.MultiReader(buffered, s.source.Reader)
+}
+
+// line returns the line on which the last value or token ended.
 func (s *scanner) line() int { return s.source.line - linesIn(s.UnreadBuffer()) }
 
-// item reads a value, whose text lasts until the next read.
+// item reads a value. Its text is valid until the next read.
 func (s *scanner) item(index int) (item, error) {
 	text, err := s.ReadValue()
 	if err != nil {
 		return item{}, s.describe(err)
 	}
 	s.source.consumed = s.InputOffset()
-	return item{text, s.name, s.line() - linesIn(text), index}, nil
+	return item{text: text, file: s.name, line: s.line() - linesIn(text), index: index}, nil
 }
 
 func (s *scanner) token() (jsontext.Token, error) {
@@ -115,14 +120,18 @@ func (s *scanner) token() (jsontext.Token, error) {
 	return token, nil
 }
 
-// failure returns any error that a peek has met in the source.
-func (s *scanner) failure() error {
-	if err := s.source.err; err != nil && !errors.Is(err, io.EOF) {
+// readError returns any error from the source that PeekKind has discarded.
+func (s *scanner) readError() error {
+	err := s.source.err
+	if err != nil && !errors.Is(err, io.EOF) {
 		return s.describe(err)
 	}
 	return nil
 }
 
+func (s *scanner) place(line int) document.Place { return document.Place{File: s.name, Line: line} }
+
+// describe adds the position and advice to an error from the decoder.
 func (s *scanner) describe(err error) error {
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	faults, isYAML := errors.AsType[document.Faults](err)
@@ -130,13 +139,14 @@ func (s *scanner) describe(err error) error {
 	case isYAML:
 		return faults
 	case errors.Is(err, limits.ErrTooLarge):
-		return item{file: s.name, line: s.line(), index: noIndex}.oversize(limits.ErrTooLarge)
+		return s.place(s.line()).Fault(limits.ErrTooLarge.Error(), document.FixWrongFile)
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("%s, line %d: the file is cut short; write it again", s.name, s.source.line)
+		return s.place(s.source.line).Fault("the file is cut short", "write it again")
 	case !isSyntax:
 		return fmt.Errorf("cannot read %s: %w", s.name, err)
 	}
 	unread := s.UnreadBuffer()
-	line := s.line() + linesIn(unread[:min(max(0, int(syntax.ByteOffset-s.InputOffset())), len(unread))])
-	return fmt.Errorf("%s, line %d: %w; correct the JSON", s.name, line, syntax.Err)
+	offset := max(0, int(syntax.ByteOffset-s.InputOffset()))
+	line := s.line() + linesIn(unread[:min(offset, len(unread))])
+	return s.place(line).InvalidJSON(syntax.Err.Error())
 }

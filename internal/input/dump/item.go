@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -13,16 +12,17 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/kube/limits"
 )
 
-// An item is the text of one object, and its place.
+// An item is the JSON of one object, and its position.
 type item struct {
 	text  jsontext.Value
 	file  string
 	line  int
-	index int // in its list
+	index int // in its list, or noIndex
 }
 
 const noIndex = -1
@@ -38,17 +38,17 @@ func (it item) fault(format string, args ...any) error {
 	return fmt.Errorf("%s: %s", it, fmt.Sprintf(format, args...))
 }
 
-func (it item) oversize(cause error) error {
-	return it.fault("%v; check that this is the right file", cause)
+func (it item) overLimit(cause error) error {
+	return it.fault("%v; %s", cause, document.FixWrongFile)
 }
 
-// at moves the place on to a byte of the text.
+// at returns the item with the line of one byte of its text.
 func (it item) at(offset int64) item {
 	it.line += linesIn(it.text[:min(int(offset), len(it.text))])
 	return it
 }
 
-// describe words a decoding error for the file's author.
+// describe adds the position and the path of the field to a decoding error.
 func (it item) describe(what string, err error) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return it.at(syntax.ByteOffset).fault("%s: %.200s: %v", what, syntax.JSONPointer, syntax.Err)
@@ -59,18 +59,17 @@ func (it item) describe(what string, err error) error {
 	}
 	cause := fmt.Sprintf(": %.200v", semantic.Err)
 	if semantic.Err == nil && semantic.GoType != nil {
-		cause = " must be " + cmp.Or(map[reflect.Kind]string{
-			reflect.String: "text; put it in quotes", reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
-		}[semantic.GoType.Kind()], "a number")
+		cause = " must be " + document.DescribeType(semantic.GoType)
 	}
 	return it.at(semantic.ByteOffset).fault("%s: %.200s%s", what, semantic.JSONPointer, cause)
 }
 
-// typeOf reads no further into an object than it must.
+// typeOf returns the apiVersion and kind of an object, and stops reading once it has both.
 func (r *reader) typeOf(text jsontext.Value) (t metav1.TypeMeta) {
-	d := &r.peeker
+	d := &r.typeDecoder
 	d.Reset(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
-	if opening, _ := d.ReadToken(); opening.Kind() != '{' { // the text has been read once, so there are no errors
+	opening, _ := d.ReadToken() // the scanner has already checked the syntax
+	if opening.Kind() != '{' {
 		return t
 	}
 	for d.PeekKind() == '"' && (t.Kind == "" || t.APIVersion == "") {
@@ -92,19 +91,20 @@ func unquoted(value jsontext.Value) string {
 	return string(text)
 }
 
-func orElse(own, implied metav1.TypeMeta) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: cmp.Or(own.APIVersion, implied.APIVersion), Kind: cmp.Or(own.Kind, implied.Kind)}
+func typeWithDefaults(own, defaults metav1.TypeMeta) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: cmp.Or(own.APIVersion, defaults.APIVersion), Kind: cmp.Or(own.Kind, defaults.Kind)}
 }
 
-func (f *file) take(it item, implied metav1.TypeMeta) error {
-	t := orElse(f.typeOf(it.text), implied)
+// readItem decodes an item and passes it to the sink. The defaults come from a typed list, such as a NodeList.
+func (f *file) readItem(it item, defaults metav1.TypeMeta) error {
+	t := typeWithDefaults(f.typeOf(it.text), defaults)
 	switch {
 	case it.text.Kind() != '{':
 		return it.fault("this is not a Kubernetes object; write the file with kubectl get -o json or -o yaml")
 	case t.Kind == "" || t.APIVersion == "":
 		return it.fault("the object needs both an apiVersion and a kind")
 	}
-	return f.takeAs(it, t, nil)
+	return f.readTyped(it, t)
 }
 
 func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
@@ -112,45 +112,60 @@ func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
 	return kind, known && (kind.GroupVersionKind == t.GroupVersionKind() || slices.Contains(kind.APIVersions, t.APIVersion))
 }
 
-// takeAs decodes the item, unless it is given the object.
-func (f *file) takeAs(it item, t metav1.TypeMeta, obj kinds.Object) (err error) {
+// readTyped is readItem for an item whose type is known.
+func (f *file) readTyped(it item, t metav1.TypeMeta) error {
 	kind, known := f.kindOf(t)
 	if !known {
 		return f.skip(it, t)
-	} else if obj == nil {
-		if err := limits.Check(it.text); err != nil {
-			return it.oversize(err)
-		}
-		obj = kind.New()
-		err = json.Unmarshal(it.text, obj, f.strict)
 	}
+	if err := limits.Check(it.text); err != nil {
+		return it.overLimit(err)
+	}
+	obj := kind.New()
+	err := json.Unmarshal(it.text, obj, f.strict)
 	unknown, _ := errors.AsType[*json.SemanticError](err)
 	if errors.Is(err, json.ErrUnknownName) {
 		obj = kind.New()
 		err = json.Unmarshal(it.text, obj, f.lenient)
 	}
-	if obj.GetName() == "" && obj.GetGenerateName() != "" {
-		f.generated++
-		obj.SetName(fmt.Sprint(obj.GetGenerateName(), "new-", f.generated))
+	f.generateName(obj)
+	if err != nil {
+		return it.describe(kindAndName(t, obj), err)
 	}
-	switch what := func() string { return fmt.Sprintf("%s %.253q", t.Kind, obj.GetName()) }; {
-	case err != nil:
-		return it.describe(what(), err)
-	case obj.GetName() == "":
-		return it.fault("the %s needs a metadata.name", t.Kind)
-	case unknown != nil: // a slip of the hand, or a field of a later release
+	if unknown != nil { // a typo, or a field from a later release of Kubernetes
 		field := unknown.JSONPointer
-		f.remark(t.Kind+field.LastToken(), kinds.HandWritten(obj), "%s: %s: the field %.200s is unknown, and was left out", it.at(unknown.ByteOffset), what(), field)
+		text := fmt.Sprintf("%s: %s: the field %.200s is unknown, and was left out", it.at(unknown.ByteOffset), kindAndName(t, obj), field)
+		f.addGap(t.Kind+field.LastToken(), kinds.HandWritten(obj), text)
 	}
-	if err := check(obj); err != nil {
-		return it.fault("%s %.253q: %v", t.Kind, obj.GetName(), err)
+	return f.emit(it, t, obj)
+}
+
+func kindAndName(t metav1.TypeMeta, obj metav1.Object) string {
+	return fmt.Sprintf("%s %.253q", t.Kind, obj.GetName())
+}
+
+// generateName names an object that has only a generateName, as an API server would.
+func (r *reader) generateName(obj metav1.Object) {
+	if obj.GetName() == "" && obj.GetGenerateName() != "" {
+		r.generatedNames++
+		obj.SetName(fmt.Sprint(obj.GetGenerateName(), "new-", r.generatedNames))
 	}
-	if !kind.Namespaced {
+}
+
+// emit validates a decoded object, defaults its namespace, and passes it to the sink.
+func (f *file) emit(it item, t metav1.TypeMeta, obj kinds.Object) error {
+	if obj.GetName() == "" {
+		return it.fault("the %s needs a metadata.name", t.Kind)
+	}
+	if err := validate(obj); err != nil {
+		return it.fault("%s: %v", kindAndName(t, obj), err)
+	}
+	if !f.kinds[t.Kind].Namespaced {
 		obj.SetNamespace("")
 	} else if obj.GetNamespace() == "" {
 		obj.SetNamespace(f.Namespace)
 	}
-	if kinds.HandWritten(obj) && isIdleHook(obj) {
+	if kinds.HandWritten(obj) && isOtherHelmHook(obj) {
 		f.Skipped["Helm hook"]++
 	} else {
 		f.Sink(obj)
@@ -158,13 +173,14 @@ func (f *file) takeAs(it item, t metav1.TypeMeta, obj kinds.Object) (err error) 
 	return nil
 }
 
-// isIdleHook reports whether Helm creates the object, but not on installing or upgrading.
-func isIdleHook(obj metav1.Object) bool {
+// isOtherHelmHook reports whether the object is a Helm hook that neither an install nor an upgrade runs, such as a test.
+func isOtherHelmHook(obj metav1.Object) bool {
 	hooks := obj.GetAnnotations()[kinds.HelmHook]
 	return hooks != "" && !strings.Contains(hooks, "install") && !strings.Contains(hooks, "upgrade")
 }
 
-// skip counts an object of another kind or version, and remarks on one that would have mattered.
+// skip counts an object of a kind or version that berth does not read, and adds a gap if it could affect scheduling.
+// A list inside a list also comes here, and is read.
 func (f *file) skip(it item, t metav1.TypeMeta) error {
 	var other struct {
 		Metadata struct {
@@ -188,28 +204,32 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 	_ = json.Unmarshal(it.text, &other) // it may have any shape
 	if strings.HasSuffix(t.Kind, "List") && other.Metadata.Name == "" {
 		if other.Items.Kind() == '[' {
-			return f.readInner(it)
+			return f.readNestedList(it)
 		}
 		return nil
 	}
 	f.Skipped[t.Kind]++
 	kind, known := kinds.Named(t.Kind)
-	handWritten := kinds.HandWritten(&metav1.ObjectMeta{ResourceVersion: other.Metadata.ResourceVersion, CreationTimestamp: other.Metadata.CreationTimestamp})
-	if group := t.GroupVersionKind().Group; known && (group == kind.Group || !strings.Contains(group, ".")) {
-		f.remark(t.APIVersion+t.Kind, true, "%s: %s %s was left out; berth reads %s %s", it, t.APIVersion, t.Kind, kind.GroupVersion(), kind.Kind)
-	} else if group == "" && (other.Spec.Containers != nil || other.Status.Allocatable != nil) {
-		f.remark(t.Kind, true, "%s: there is no kind %.63q, so what looks like a pod or a node was left out", it, t.Kind)
-	} else if other.Spec.Template.Spec.Containers != nil && handWritten {
-		f.remark(t.Kind, true, "%s: berth does not know the kind %.63s, so its pods were left out", it, t.Kind)
+	group := t.GroupVersionKind().Group
+	meta := &metav1.ObjectMeta{ResourceVersion: other.Metadata.ResourceVersion, CreationTimestamp: other.Metadata.CreationTimestamp}
+	switch {
+	case known && (group == kind.Group || !strings.Contains(group, ".")):
+		text := fmt.Sprintf("%s: %s %s was left out; berth reads %s %s", it, t.APIVersion, t.Kind, kind.GroupVersion(), kind.Kind)
+		f.addGap(t.APIVersion+t.Kind, true, text)
+	case group == "" && (other.Spec.Containers != nil || other.Status.Allocatable != nil):
+		f.addGap(t.Kind, true, fmt.Sprintf("%s: there is no kind %.63q, so what looks like a pod or a node was left out", it, t.Kind))
+	case other.Spec.Template.Spec.Containers != nil && kinds.HandWritten(meta):
+		f.addGap(t.Kind, true, fmt.Sprintf("%s: berth does not know the kind %.63s, so its pods were left out", it, t.Kind))
 	}
 	return nil
 }
 
-// maxNesting is of lists in lists, each of which is read once more.
+// maxNesting limits lists inside lists, since each level scans the same text again.
 const maxNesting = 8
 
-func (f *file) readInner(it item) error {
-	if f.nesting++; f.nesting > maxNesting {
+func (f *file) readNestedList(it item) error {
+	f.nesting++
+	if f.nesting > maxNesting {
 		return it.fault("lists can be nested %d deep at most", maxNesting)
 	}
 	defer func() { f.nesting-- }()

@@ -3,30 +3,31 @@ package dump
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-scheduler/berth/internal/input/redact"
 	"github.com/berth-scheduler/berth/internal/kube/limits"
 )
 
-// A list is a document, which is known to be a list only once its kind has been read.
-// kubectl writes that after the items.
+// A list is a document that is being read. It may turn out to be a single object: that is
+// known only from its kind, which kubectl writes after the items.
 type list struct {
 	*file
 	rest     item // the document without its items
-	restLine int  // on which that ends so far
+	restLine int  // the line on which rest ends so far
 	keys     map[string]bool
-	implied  metav1.TypeMeta // for items that do not state their type
-	waiting  []item          // for that to be known
-	nameless int             // of those
-	streamed bool
+	typeMeta metav1.TypeMeta
+	hasItems bool
+
+	untyped         []item // items that state no type, and wait for the list's kind
+	withoutMetadata int    // how many of those have no metadata
 }
 
-// readDocument takes in an object, a list or an array.
+// readDocument reads an object, a list or an array.
 func (f *file) readDocument(s *scanner) error {
 	l := &list{file: f, keys: map[string]bool{}}
 	switch s.PeekKind() {
@@ -35,20 +36,24 @@ func (f *file) readDocument(s *scanner) error {
 		return l.readObject(s)
 	case '[':
 		f.documents++
-		return cmp.Or(l.readItems(s), l.takeWaiting())
+		if err := l.readItems(s); err != nil {
+			return err
+		}
+		return l.readUntyped()
 	}
 	it, err := s.item(noIndex)
 	if err != nil || it.text.Kind() == 'n' {
 		return err
 	}
-	return f.take(it, metav1.TypeMeta{})
+	return f.readItem(it, metav1.TypeMeta{})
 }
 
 func (l *list) readObject(s *scanner) error {
 	if _, err := s.token(); err != nil {
 		return err
 	}
-	l.rest, l.restLine = item{jsontext.Value("{"), l.name, s.line(), noIndex}, s.line()
+	l.rest = item{text: jsontext.Value("{"), file: l.name, line: s.line(), index: noIndex}
+	l.restLine = s.line()
 	for s.PeekKind() != '}' {
 		if err := l.readMember(s); err != nil {
 			return err
@@ -58,8 +63,8 @@ func (l *list) readObject(s *scanner) error {
 		return err
 	}
 	l.rest.text = append(bytes.TrimSuffix(l.rest.text, []byte{','}), '}')
-	if !l.streamed {
-		return l.take(l.rest, metav1.TypeMeta{})
+	if !l.hasItems {
+		return l.readItem(l.rest, metav1.TypeMeta{})
 	}
 	return l.end()
 }
@@ -71,11 +76,11 @@ func (l *list) readMember(s *scanner) error {
 	}
 	key := token.String()
 	if l.keys[key] {
-		return item{file: l.name, line: s.line(), index: noIndex}.fault("the key %.40q comes twice; put a line of --- between objects", key)
+		return s.place(s.line()).Fault(fmt.Sprintf("the key %.40q comes twice", key), "put a line of --- between objects")
 	}
 	l.keys[key] = true
 	if key == "items" && s.PeekKind() == '[' && (!l.keys["kind"] || l.isList()) {
-		l.streamed = true
+		l.hasItems = true
 		return l.readItems(s)
 	}
 
@@ -83,91 +88,116 @@ func (l *list) readMember(s *scanner) error {
 	if err != nil {
 		return err
 	}
-	l.rest.text, _ = jsontext.AppendQuote(append(l.rest.text, strings.Repeat("\n", value.line-l.restLine)...), key) // it was read as valid
-	l.rest.text, l.restLine = append(append(append(l.rest.text, ':'), value.text...), ','), s.line()
+	l.rest.text = append(l.rest.text, strings.Repeat("\n", value.line-l.restLine)...) // so that errors name the right line
+	l.rest.text, _ = jsontext.AppendQuote(l.rest.text, key)                           // the scanner has checked that it is UTF-8
+	l.rest.text = append(l.rest.text, ':')
+	l.rest.text = append(l.rest.text, value.text...)
+	l.rest.text = append(l.rest.text, ',')
+	l.restLine = s.line()
 	if len(l.rest.text) > limits.MaxBytes {
-		return l.rest.oversize(limits.ErrTooLarge)
-	} else if len(l.keys) > limits.MaxValues {
-		return l.rest.oversize(limits.ErrTooManyValues)
+		return l.rest.overLimit(limits.ErrTooLarge)
+	}
+	if len(l.keys) > limits.MaxValues {
+		return l.rest.overLimit(limits.ErrTooManyValues)
 	}
 	switch key {
 	case "kind":
-		l.implied.Kind = unquoted(value.text)
+		l.typeMeta.Kind = unquoted(value.text)
 	case "apiVersion":
-		l.implied.APIVersion = unquoted(value.text)
+		l.typeMeta.APIVersion = unquoted(value.text)
 	}
 	return nil
 }
 
-func (l *list) isList() bool { return strings.HasSuffix(l.implied.Kind, "List") }
+func (l *list) isList() bool { return strings.HasSuffix(l.typeMeta.Kind, "List") }
 
 func (l *list) itemType() metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: l.implied.APIVersion, Kind: strings.TrimSuffix(l.implied.Kind, "List")}
+	return metav1.TypeMeta{APIVersion: l.typeMeta.APIVersion, Kind: strings.TrimSuffix(l.typeMeta.Kind, "List")}
 }
 
 func (l *list) readItems(s *scanner) error {
-	ahead := &lookahead{file: l.file}
+	if _, err := s.token(); err != nil {
+		return err
+	}
+	decoder := &parallelDecoder{file: l.file}
+	var scanErr error
+	for index := 0; scanErr == nil && s.PeekKind() != ']'; index++ {
+		scanErr = l.scanItem(s, index, decoder)
+	}
+	decodeErr := decoder.flush(0)
+	if err := cmp.Or(decodeErr, scanErr); err != nil { // the decoder's items come earlier in the file
+		return err
+	}
 	_, err := s.token()
-	for index := 0; err == nil && s.PeekKind() != ']'; index++ {
-		var it item
-		if it, err = s.item(index); err != nil {
-			break
-		}
-		if t := orElse(l.typeOf(it.text), l.itemType()); t.Kind != "" && t.APIVersion != "" && it.text.Kind() == '{' {
-			err = ahead.add(it, t)
-		} else {
-			err = l.putOff(it)
-		}
-	}
-	if err = cmp.Or(ahead.advance(0), err); err == nil { // the earlier fault first
-		_, err = s.token()
-	}
 	return err
 }
 
-// putOff keeps an item until its type is known. Those without metadata can only be part of some other object, and so count against its limits.
-func (l *list) putOff(it item) error {
-	if !bytes.Contains(it.text, []byte(`"metadata"`)) {
-		l.nameless++
+// scanItem gives the next item to the decoder, or keeps it until its type is known.
+func (l *list) scanItem(s *scanner, index int, decoder *parallelDecoder) error {
+	it, err := s.item(index)
+	if err != nil {
+		return err
 	}
-	if l.nameless > limits.MaxValues {
-		return it.oversize(limits.ErrTooManyValues)
+	t := typeWithDefaults(l.typeOf(it.text), l.itemType())
+	if t.Kind != "" && t.APIVersion != "" && it.text.Kind() == '{' {
+		return decoder.add(it, t)
+	}
+	// An item without metadata is no API object but part of one, so it counts against the limit for one object.
+	if !bytes.Contains(it.text, []byte(`"metadata"`)) {
+		l.withoutMetadata++
+	}
+	if l.withoutMetadata > limits.MaxValues {
+		return it.overLimit(limits.ErrTooManyValues)
 	}
 	it.text = bytes.Clone(it.text)
-	l.waiting = append(l.waiting, it)
+	l.untyped = append(l.untyped, it)
 	return nil
 }
 
-func (l *list) takeWaiting() error {
-	for _, it := range l.waiting {
-		if err := l.take(it, l.itemType()); err != nil {
+func (l *list) readUntyped() error {
+	for _, it := range l.untyped {
+		if err := l.readItem(it, l.itemType()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// end finishes a document that has items.
 func (l *list) end() error {
-	if l.implied.Kind == "" {
+	if l.typeMeta.Kind == "" {
 		return l.rest.fault("the list has no kind, which kubectl writes last; if the file is cut short, write it again")
-	} else if !l.isList() {
-		return l.take(l.rest, metav1.TypeMeta{})
+	}
+	if !l.isList() {
+		return l.readItem(l.rest, metav1.TypeMeta{})
 	}
 	var rest struct {
 		Metadata metav1.ListMeta `json:"metadata"`
-		Snapshot *header         `json:"snapshot"`
+		Snapshot *snapshotInfo   `json:"snapshot"`
 	}
 	if err := json.Unmarshal(l.rest.text, &rest); err != nil {
 		return l.rest.describe("the list", err)
 	}
 	if rest.Metadata.Continue != "" {
-		l.remark(l.name, true, "%s has only the first page of a list", l.name)
+		l.addGap(l.name, true, l.name+" has only the first page of a list")
 	}
-	if h := rest.Snapshot; h != nil && (h.Version < 1 || h.Version > formatVersion) {
-		return l.rest.fault("the snapshot has the format %d, and this berth reads up to %d; upgrade berth", h.Version, formatVersion)
-	} else if h != nil {
-		l.Listed, l.Release, l.Forbidden, l.Unserved = true, h.Release, h.Forbidden, h.Unserved
-		l.Omitted = redact.Omitted{Fields: append(l.Omitted.Fields, h.Omitted.Fields...), Annotations: append(l.Omitted.Annotations, h.Omitted.Annotations...)}
+	if rest.Snapshot != nil {
+		if err := l.readSnapshotInfo(rest.Snapshot); err != nil {
+			return err
+		}
 	}
-	return l.takeWaiting()
+	return l.readUntyped()
+}
+
+func (l *list) readSnapshotInfo(info *snapshotInfo) error {
+	if info.Version < 1 || info.Version > formatVersion {
+		return l.rest.fault("the snapshot has the format %d, and this berth reads up to %d; upgrade berth", info.Version, formatVersion)
+	}
+	l.Listed = true
+	l.Release = info.Release
+	l.Forbidden = info.Forbidden
+	l.Unserved = info.Unserved
+	l.Omitted.Fields = append(l.Omitted.Fields, info.Omitted.Fields...)
+	l.Omitted.Annotations = append(l.Omitted.Annotations, info.Omitted.Annotations...)
+	return nil
 }
