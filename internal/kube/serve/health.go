@@ -18,7 +18,7 @@ func NewMetrics() *prometheus.Registry {
 	return metrics
 }
 
-// Health is what a command shows of itself.
+// Health configures the health, metrics and profiling endpoints of a command.
 type Health struct {
 	// Ready makes /readyz answer 503, with the error's text, while it returns one.
 	Ready func() error
@@ -32,16 +32,17 @@ type Health struct {
 // Routes serves /healthz, /readyz and /metrics.
 func (h Health) Routes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { ok(w, "") })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w, "") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		switch err := h.Ready(); {
-		case err != nil:
+		if err := h.Ready(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		case h.Note != nil:
-			ok(w, h.Note())
-		default:
-			ok(w, "")
+			return
 		}
+		note := ""
+		if h.Note != nil {
+			note = h.Note()
+		}
+		writeOK(w, note)
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(h.Metrics, promhttp.HandlerOpts{}))
 	if h.Profiling {
@@ -50,13 +51,14 @@ func (h Health) Routes() *http.ServeMux {
 	return mux
 }
 
-func ok(w http.ResponseWriter, note string) {
+func writeOK(w http.ResponseWriter, note string) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = io.WriteString(w, strings.TrimSpace("ok\n"+note)+"\n") // a client that has gone needs no answer
 }
 
 func profile(w http.ResponseWriter, r *http.Request) {
-	if name := r.PathValue("name"); name == "profile" {
+	name := r.PathValue("name")
+	if name == "profile" {
 		pprof.Profile(w, r)
 	} else {
 		pprof.Handler(name).ServeHTTP(w, r)

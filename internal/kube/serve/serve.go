@@ -20,16 +20,19 @@ const (
 	idleTimeout    = 2 * time.Minute  // longer than Go's clients keep a connection, so that they close it first
 )
 
-// drainTimeout is how long the requests under way get at the end.
+// drainTimeout is how long requests in flight get to finish at shutdown.
 const drainTimeout = 5 * time.Second
 
 // Until serves until ctx ends, and closes the listener.
 func Until(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
-		// A web page must not be able to drive a server on its reader's loopback.
+		// Stop a page in the user's browser from sending requests to a server on localhost.
 		Handler:           http.NewCrossOriginProtection().Handler(handler),
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: replyTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      replyTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
@@ -40,7 +43,8 @@ func Until(ctx context.Context, listener net.Listener, handler http.Handler, log
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
-	if err := server.Shutdown(drain); !errors.Is(err, context.DeadlineExceeded) {
+	err := server.Shutdown(drain)
+	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return server.Close()

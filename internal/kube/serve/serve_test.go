@@ -44,32 +44,43 @@ func (p pipes) Accept() (net.Conn, error) {
 	}
 	return nil, net.ErrClosed
 }
-func (p pipes) Close() error   { close(p); return nil }
+func (p pipes) Close() error {
+	close(p)
+	return nil
+}
+
 func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
 
 func TestSlowClientsAreCutOff(t *testing.T) {
 	const headers = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n"
-	for sent, want := range map[string]time.Duration{"POST / HTTP/1.1\r\n": 5 * time.Second, headers + "{": 30 * time.Second, headers + "{}": 2 * time.Minute} {
+	for sent, want := range map[string]time.Duration{
+		"POST / HTTP/1.1\r\n": 5 * time.Second,
+		headers + "{":         30 * time.Second,
+		headers + "{}":        2 * time.Minute,
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			listener, began := make(pipes), time.Now()
+			listener := make(pipes)
+			began := time.Now()
 			start(t, listener, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }))
 			client, server := net.Pipe()
 			listener <- server
 			_, err := io.WriteString(client, sent)
 			check(t, err)
 			_, err = io.ReadAll(client)
-			if got := time.Since(began); err != nil || got != want {
+			got := time.Since(began)
+			if err != nil || got != want {
 				t.Errorf("after %q the connection lasted %v (%v), want %v", sent, got, err, want)
 			}
 		})
 	}
 }
 
-// visit returns the name in the server's certificate and the reply's status, or an error's text.
+// visit returns the name in the server's certificate and the reply's status, or "refused".
 func visit(ctx context.Context, url, trusted, cert, key string) string {
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM([]byte(trusted))
-	if pair, err := tls.X509KeyPair([]byte(cert), []byte(key)); err == nil {
+	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	if err == nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -83,17 +94,26 @@ func visit(ctx context.Context, url, trusted, cert, key string) string {
 
 func TestNewConnectionsGetRenewedCertificates(t *testing.T) {
 	dir := t.TempDir()
-	files := serve.Credentials{CertFile: filepath.Join(dir, "cert"), KeyFile: filepath.Join(dir, "key"), ClientCAFile: filepath.Join(dir, "ca")}
+	files := serve.Credentials{
+		CertFile:     filepath.Join(dir, "cert"),
+		KeyFile:      filepath.Join(dir, "key"),
+		ClientCAFile: filepath.Join(dir, "ca"),
+	}
 	write := func(path, text string) { check(t, os.WriteFile(path, []byte(text), 0o600)) }
 	oldCert, oldKey := fixture.Certificate("old")
 	newCert, newKey := fixture.Certificate("new")
 	annCert, annKey := fixture.Certificate("first client")
 	bobCert, bobKey := fixture.Certificate("second client")
 
+	_, err := files.TLSConfig(quiet)
+	if err == nil || !strings.Contains(err.Error(), "cannot read a certificate or key: open "+files.CertFile) {
+		t.Errorf("error = %v, want one that names the missing file", err)
+	}
 	write(files.CertFile, oldCert)
 	write(files.KeyFile, oldKey)
 	write(files.ClientCAFile, "not PEM")
-	if _, err := files.TLSConfig(quiet); err == nil || !strings.Contains(err.Error(), files.ClientCAFile) {
+	_, err = files.TLSConfig(quiet)
+	if err == nil || !strings.Contains(err.Error(), files.ClientCAFile) {
 		t.Errorf("error = %v, want one that names the bad file", err)
 	}
 	write(files.ClientCAFile, annCert)
@@ -107,7 +127,8 @@ func TestNewConnectionsGetRenewedCertificates(t *testing.T) {
 
 	want := func(path, cert, key, want string) {
 		t.Helper()
-		if got := visit(t.Context(), "https://"+listener.Addr().String()+path, oldCert+newCert, cert, key); got != want {
+		got := visit(t.Context(), "https://"+listener.Addr().String()+path, oldCert+newCert, cert, key)
+		if got != want {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}
 	}
@@ -120,6 +141,11 @@ func TestNewConnectionsGetRenewedCertificates(t *testing.T) {
 	want("/verb", annCert, annKey, "old 404") // while the key is still the old one
 	write(files.KeyFile, newKey)
 	write(files.ClientCAFile, bobCert)
+	want("/verb", annCert, annKey, "refused")
+	want("/verb", bobCert, bobKey, "new 404")
+
+	write(files.ClientCAFile, "not PEM")
+	check(t, os.Remove(files.KeyFile))
 	want("/verb", annCert, annKey, "refused")
 	want("/verb", bobCert, bobKey, "new 404")
 }
