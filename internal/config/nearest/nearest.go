@@ -1,4 +1,4 @@
-// Package nearest finds the word that someone probably meant. Start at [Among].
+// Package nearest suggests the name that was probably meant by a misspelt one. Start at [Among].
 package nearest
 
 import (
@@ -8,24 +8,26 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// longest is the length beyond which a word is no slip for any name.
-const longest = 256
+// maxLength bounds the work. A longer word cannot be a misspelling of any name.
+const maxLength = 256
 
 // Among returns the candidate most like word, or false if none is close.
 func Among(word string, candidates []string) (string, bool) {
-	if word == "" || len(word) > longest {
+	if word == "" || len(word) > maxLength {
 		return "", false
 	}
 	word = strings.ToLower(word)
-	best, least := "", max(2, len(word)/3)+1
+	best := ""
+	bestDistance := max(2, len(word)/3) + 1 // a match must be nearer than this
 	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
 		lower := strings.ToLower(candidate)
 		distance := levenshtein.ComputeDistance(word, lower)
 		if 2*len(word) >= len(lower) && strings.Contains(lower, word) {
-			distance = min(distance, 2) // cut short, such as a priority without its suffix
+			distance = min(distance, 2) // part of a name, such as a priority without its suffix
 		}
-		if distance < least {
-			best, least = candidate, distance
+		if distance < bestDistance {
+			best = candidate
+			bestDistance = distance
 		}
 	}
 	return best, best != ""

@@ -16,7 +16,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 )
 
-// keptAnnotations returns the keys of those that berth reads, or has a library read.
+// keptAnnotations returns the keys of the annotations that berth or one of its libraries reads.
 func keptAnnotations() []string {
 	return []string{
 		v1.PreferAvoidPodsAnnotationKey, v1.PodDeletionCost, appsv1.DeprecatedTemplateGeneration,
@@ -35,9 +35,13 @@ func keep[T any](list fieldList, keys ...string) {
 
 func keptFields() fieldList {
 	l := fieldList{}
-	for _, add := range []func(fieldList){commonFields, nodeFields, podFields, workloadFields, admissionFields, storageFields, deviceFields} {
-		add(l)
-	}
+	commonFields(l)
+	nodeFields(l)
+	podFields(l)
+	workloadFields(l)
+	admissionFields(l)
+	storageFields(l)
+	deviceFields(l)
 	return l
 }
 
@@ -86,7 +90,8 @@ func podFields(l fieldList) {
 	keep[v1.PreferredSchedulingTerm](l, "weight preference")
 	keep[v1.WeightedPodAffinityTerm](l, "weight podAffinityTerm")
 	keep[v1.PodAffinityTerm](l, "labelSelector namespaces namespaceSelector topologyKey matchLabelKeys mismatchLabelKeys")
-	keep[v1.TopologySpreadConstraint](l, "maxSkew topologyKey whenUnsatisfiable labelSelector minDomains nodeAffinityPolicy nodeTaintsPolicy matchLabelKeys")
+	keep[v1.TopologySpreadConstraint](l, "maxSkew topologyKey whenUnsatisfiable labelSelector minDomains nodeAffinityPolicy",
+		"nodeTaintsPolicy matchLabelKeys")
 	keep[v1.PodSchedulingGate](l, "name")
 	keep[v1.PodSchedulingGroup](l, "podGroupName")
 	keep[v1.PodResourceClaim](l, "name resourceClaimName resourceClaimTemplateName")
@@ -111,7 +116,8 @@ func workloadFields(l fieldList) {
 	keep[appsv1.DeploymentStrategy](l, "type rollingUpdate")
 	keep[appsv1.RollingUpdateDeployment](l, "maxSurge maxUnavailable")
 	keep[appsv1.StatefulSet](l, "metadata spec status")
-	keep[appsv1.StatefulSetSpec](l, "replicas selector template volumeClaimTemplates podManagementPolicy updateStrategy ordinals minReadySeconds")
+	keep[appsv1.StatefulSetSpec](l, "replicas selector template volumeClaimTemplates podManagementPolicy updateStrategy",
+		"ordinals minReadySeconds")
 	keep[appsv1.StatefulSetUpdateStrategy](l, "type rollingUpdate")
 	keep[appsv1.RollingUpdateStatefulSetStrategy](l, "partition maxUnavailable")
 	keep[appsv1.StatefulSetOrdinals](l, "start")
@@ -130,7 +136,8 @@ func workloadFields(l fieldList) {
 	keep[batchv1.JobCondition](l, "type status")
 	keep[policyv1.PodDisruptionBudget](l, "metadata spec status")
 	keep[policyv1.PodDisruptionBudgetSpec](l, "selector minAvailable maxUnavailable unhealthyPodEvictionPolicy")
-	keep[policyv1.PodDisruptionBudgetStatus](l, "observedGeneration disruptionsAllowed disruptedPods currentHealthy desiredHealthy expectedPods")
+	keep[policyv1.PodDisruptionBudgetStatus](l, "observedGeneration disruptionsAllowed disruptedPods currentHealthy",
+		"desiredHealthy expectedPods")
 }
 
 func admissionFields(l fieldList) {
@@ -163,7 +170,8 @@ func storageFields(l fieldList) {
 	keep[v1.VolumeResourceRequirements](l, "requests")
 	keep[v1.PersistentVolumeClaimStatus](l, "phase")
 	keep[v1.PersistentVolume](l, "metadata spec status")
-	keep[v1.PersistentVolumeSpec](l, "capacity accessModes claimRef storageClassName volumeMode volumeAttributesClassName nodeAffinity csi", disks)
+	keep[v1.PersistentVolumeSpec](l, "capacity accessModes claimRef storageClassName volumeMode volumeAttributesClassName",
+		"nodeAffinity csi", disks)
 	keep[v1.ObjectReference](l, "apiVersion kind namespace name uid")
 	keep[v1.VolumeNodeAffinity](l, "required")
 	keep[v1.CSIPersistentVolumeSource](l, "driver volumeHandle") // a handle that is more than a plain name becomes a digest
@@ -219,7 +227,7 @@ func deviceFields(l fieldList) {
 	keep[resourcev1.ResourceClaimConsumerReference](l, "apiGroup resource name uid")
 	keep[resourcev1.AllocationResult](l, "devices nodeSelector allocationTimestamp")
 	keep[resourcev1.DeviceAllocationResult](l, "results")
-	keep[resourcev1.DeviceRequestAllocationResult](l, "request driver pool device adminAccess tolerations bindingConditions bindingFailureConditions shareID",
-		"consumedCapacity")
+	keep[resourcev1.DeviceRequestAllocationResult](l, "request driver pool device adminAccess tolerations bindingConditions",
+		"bindingFailureConditions shareID consumedCapacity")
 	keep[resourcev1.AllocatedDeviceStatus](l, "driver pool device shareID conditions")
 }

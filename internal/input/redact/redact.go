@@ -1,5 +1,5 @@
-// Package redact takes out of API objects all that berth does not read, since any of
-// that may be secret. Start at [Filter]; kept.go lists what stays.
+// Package redact removes from API objects every field that berth does not read, since any of
+// them may hold a secret. Start at [Filter]; kept.go lists what stays.
 package redact
 
 import (
@@ -21,14 +21,14 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// A Filter keeps only the fields and annotations on its lists, so one that is new to Kubernetes is left out.
+// A Filter keeps only the fields and annotations on its lists, so a field that Kubernetes adds later is left out.
 type Filter struct {
 	fields      map[reflect.Type][]string // by JSON key
 	extraFields sets.Set[string]          // as in [algorithm.Parts]
 	annotations sets.Set[string]
 	url         *regexp.Regexp // with its scheme and host as groups
 
-	layouts                           map[reflect.Type][]field
+	structFields                      map[reflect.Type][]field // a cache for fieldsOf
 	omittedFields, omittedAnnotations sets.Set[string]
 }
 
@@ -38,12 +38,16 @@ type field struct {
 	kept  bool
 }
 
-// NewFilter returns one that keeps what berth itself reads.
+// NewFilter returns a Filter that keeps what berth itself reads.
 func NewFilter() *Filter {
 	return &Filter{
-		fields: keptFields(), extraFields: sets.New[string](), annotations: sets.New(keptAnnotations()...),
-		url:     regexp.MustCompile(`(\w+://)(?:[^/\s]*@)?([^/?#\s]*)\S*`),
-		layouts: map[reflect.Type][]field{}, omittedFields: sets.New[string](), omittedAnnotations: sets.New[string](),
+		fields:             keptFields(),
+		extraFields:        sets.New[string](),
+		annotations:        sets.New(keptAnnotations()...),
+		url:                regexp.MustCompile(`(\w+://)(?:[^/\s]*@)?([^/?#\s]*)\S*`),
+		structFields:       map[reflect.Type][]field{},
+		omittedFields:      sets.New[string](),
+		omittedAnnotations: sets.New[string](),
 	}
 }
 
@@ -53,7 +57,7 @@ func (f *Filter) Keep(parts algorithm.Parts) {
 	f.annotations.Insert(parts.Annotations...)
 }
 
-// Apply changes the object.
+// Apply redacts the object in place.
 func (f *Filter) Apply(obj metav1.Object) { f.filter(reflect.ValueOf(obj)) }
 
 func (f *Filter) filter(v reflect.Value) {
@@ -67,7 +71,8 @@ func (f *Filter) filter(v reflect.Value) {
 			f.filter(v.Index(i))
 		}
 	case reflect.Map:
-		if element := v.Type().Elem(); element.Kind() != reflect.String && !isScalar(element) {
+		element := v.Type().Elem()
+		if element.Kind() != reflect.String && !isScalar(element) {
 			for key, value := range v.Seq2() {
 				filtered := reflect.New(element).Elem()
 				filtered.Set(value)
@@ -92,17 +97,19 @@ func (f *Filter) filterStruct(v reflect.Value) {
 	case *metav1.ObjectMeta:
 		maps.DeleteFunc(part.Annotations, func(key, _ string) bool { return f.omitsAnnotation(key) })
 	case *v1.PodCondition:
-		if part.Type == v1.PodScheduled { // whose message is a scheduler's, whereas others can quote a log
+		// Keep the scheduler's message, with each URL cut to its host. The messages of other conditions can quote a log.
+		if part.Type == v1.PodScheduled {
 			message := f.url.ReplaceAllString(part.Message, "$1$2")
+			part.Message = "" // so that the loop below does not record it as omitted
 			defer func() { part.Message = message }()
-			part.Message = ""
 		}
 	case *v1.CSIPersistentVolumeSource:
-		if strings.ContainsAny(part.VolumeHandle, ":@?#=") { // as in the address of a share, with its password
-			part.VolumeHandle = fmt.Sprintf("%x", sha256.Sum256([]byte(part.VolumeHandle))) // which need only equal the same handles
+		// A handle can be the address of a share, with its password. Handles are only compared, so a digest will do.
+		if strings.ContainsAny(part.VolumeHandle, ":@?#=") {
+			part.VolumeHandle = fmt.Sprintf("%x", sha256.Sum256([]byte(part.VolumeHandle)))
 		}
 	}
-	for _, field := range f.layoutOf(v.Type()) {
+	for _, field := range f.fieldsOf(v.Type()) {
 		value := v.FieldByIndex(field.index)
 		if field.kept {
 			f.filter(value)
@@ -121,11 +128,12 @@ func (f *Filter) omitsAnnotation(key string) bool {
 	return true
 }
 
-func (f *Filter) layoutOf(t reflect.Type) []field {
-	layout, known := f.layouts[t]
-	if known {
-		return layout
+// fieldsOf returns the fields of a struct as JSON sees them, with those of embedded structs inlined.
+func (f *Filter) fieldsOf(t reflect.Type) []field {
+	if fields, ok := f.structFields[t]; ok {
+		return fields
 	}
+	var fields []field
 	var add func(in reflect.Type, within []int)
 	add = func(in reflect.Type, within []int) {
 		for goField := range in.Fields() {
@@ -133,24 +141,25 @@ func (f *Filter) layoutOf(t reflect.Type) []field {
 			key, _, _ := strings.Cut(goField.Tag.Get("json"), ",")
 			name := t.Name() + "." + key
 			switch {
-			case goField.Type == reflect.TypeFor[metav1.TypeMeta](), !goField.IsExported():
-			case goField.Anonymous && key == "": // whose fields JSON has among t's own
+			case goField.Type == reflect.TypeFor[metav1.TypeMeta](), !goField.IsExported(): // never redacted
+			case goField.Anonymous && key == "":
 				add(goField.Type, index)
 			default:
-				layout = append(layout, field{index, name, slices.Contains(f.fields[t], key) || f.extraFields.HasAny(name, "."+key)})
+				kept := slices.Contains(f.fields[t], key) || f.extraFields.HasAny(name, "."+key)
+				fields = append(fields, field{index: index, name: name, kept: kept})
 			}
 		}
 	}
 	add(t, nil)
-	f.layouts[t] = layout
-	return layout
+	f.structFields[t] = fields
+	return fields
 }
 
-// Omitted is what some object had, and a filter left out.
+// Omitted lists the fields and annotations that a Filter removed from at least one object.
 type Omitted struct {
 	// Fields are as in [algorithm.Parts].
 	Fields []string `json:"fields,omitzero"`
-	// Annotations are digests of keys, since even a key can say too much.
+	// Annotations are digests of keys, since even a key can be sensitive.
 	Annotations []string `json:"annotations,omitzero"`
 }
 
@@ -171,12 +180,15 @@ func digestOf(key string) string {
 // IsZero reports whether nothing was left out.
 func (o Omitted) IsZero() bool { return len(o.Fields)+len(o.Annotations) == 0 }
 
-// Affecting says what a custom rule may miss, or returns "". The reader is nil for a rule that does not say what it reads.
+// Affecting returns a warning if a custom rule may read something that was omitted, and otherwise "".
+// The reader is nil for a rule that does not declare what it reads.
 func (o Omitted) Affecting(rule string, reader algorithm.PartsReader) string {
 	if o.IsZero() {
 		return ""
-	} else if reader == nil {
-		return fmt.Sprintf("the snapshot has only what berth's own rules read, and %s may read more; ask the cluster itself, or use a dump from kubectl", rule)
+	}
+	if reader == nil {
+		return fmt.Sprintf("the snapshot has only what berth's own rules read, and %s may read more; "+
+			"ask the cluster itself, or use a dump from kubectl", rule)
 	}
 	parts := reader.PartsRead()
 	var lacking []string
@@ -193,9 +205,11 @@ func (o Omitted) Affecting(rule string, reader algorithm.PartsReader) string {
 	}
 	switch {
 	case lacking != nil:
-		return fmt.Sprintf("the snapshot leaves out %s, which %s reads; give berth snapshot this Policy", strings.Join(sets.List(sets.New(lacking...)), ", "), rule)
+		names := strings.Join(sets.List(sets.New(lacking...)), ", ")
+		return fmt.Sprintf("the snapshot leaves out %s, which %s reads; give berth snapshot this Policy", names, rule)
 	case parts.AnyAnnotation && len(o.Annotations) > 0:
-		return fmt.Sprintf("the snapshot leaves out most annotations, and %s may read any; write their keys out in the rule, or ask the cluster itself", rule)
+		return fmt.Sprintf("the snapshot leaves out most annotations, and %s may read any; "+
+			"write their keys out in the rule, or ask the cluster itself", rule)
 	}
 	return ""
 }

@@ -30,7 +30,8 @@ func fill(v reflect.Value, text string, list fieldList) {
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(v.Index(0), text, list)
 	case reflect.Map:
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		key := reflect.New(v.Type().Key()).Elem()
+		value := reflect.New(v.Type().Elem()).Elem()
 		fill(key, text, list)
 		fill(value, text, list)
 		v.Set(reflect.MakeMap(v.Type()))
@@ -46,7 +47,8 @@ const marker = "hunter2"
 
 func fillFields(v reflect.Value, owner reflect.Type, text string, list fieldList) {
 	for field, value := range v.Fields() {
-		switch key, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
 		case !field.IsExported() || field.Name == "TypeMeta":
 		case field.Anonymous && key == "":
 			fillFields(value, owner, text, list)
@@ -66,13 +68,14 @@ func TestOnlyListedFieldsOfAnyKindAreKept(t *testing.T) {
 		filter := NewFilter()
 		filter.Apply(obj)
 		after := string(fixture.Must(json.Marshal(obj))) + string(fixture.Must(json.Marshal(filter.Omitted())))
-		if !strings.Contains(before, marker) || strings.Contains(after, marker) || strings.Count(after, "listed") != strings.Count(before, "listed") {
+		keptListed := strings.Count(after, "listed") == strings.Count(before, "listed")
+		if !strings.Contains(before, marker) || strings.Contains(after, marker) || !keptListed {
 			t.Errorf("%s comes out as %s", kind.Kind, after)
 		}
 	}
 }
 
-// These have leaked before, or plainly would. The test above would not notice their being put on the list.
+// These fields often hold secrets. The test above would not notice if one were added to the list.
 func TestFieldsThatHoldSecretsAreNotListed(t *testing.T) {
 	secret := strings.Fields(`env envFrom command args lifecycle exec httpGet gitRepo config opaque parameters data mountOptions
 		volumeAttributes options inlineVolumeSpec attachmentMetadata managedFields lastState providerID message`)
@@ -89,7 +92,7 @@ func TestEveryListedFieldExists(t *testing.T) {
 	filter := NewFilter()
 	for owner, keys := range filter.fields {
 		for _, key := range keys {
-			if !slices.ContainsFunc(filter.layoutOf(owner), func(f field) bool { return f.name == owner.Name()+"."+key }) {
+			if !slices.ContainsFunc(filter.fieldsOf(owner), func(f field) bool { return f.name == owner.Name()+"."+key }) {
 				t.Errorf("%v has no field %s", owner, key)
 			}
 		}
@@ -97,26 +100,34 @@ func TestEveryListedFieldExists(t *testing.T) {
 }
 
 func TestAddressesLoseTheirSecrets(t *testing.T) {
-	pod := &v1.Pod{Status: v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Message: "extender https://me:hunter2@a:1/hunter2?hunter2 failed"}}}}
+	scheduled := v1.PodCondition{Type: v1.PodScheduled, Message: "extender https://me:hunter2@a:1/hunter2?hunter2 failed"}
+	pod := &v1.Pod{Status: v1.PodStatus{Conditions: []v1.PodCondition{scheduled}}}
 	NewFilter().Apply(pod)
-	if got, want := pod.Status.Conditions[0].Message, "extender https://a:1 failed"; got != want {
+	got := pod.Status.Conditions[0].Message
+	want := "extender https://a:1 failed"
+	if got != want {
 		t.Errorf("the message is %q, want %q", got, want)
 	}
 	handle := func(of string) string {
-		pv := &v1.PersistentVolume{Spec: v1.PersistentVolumeSpec{PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{VolumeHandle: of}}}}
+		pv := &v1.PersistentVolume{}
+		pv.Spec.CSI = &v1.CSIPersistentVolumeSource{VolumeHandle: of}
 		NewFilter().Apply(pv)
 		return pv.Spec.CSI.VolumeHandle
 	}
-	a, again, b := handle("//me:hunter2@smb/a"), handle("//me:hunter2@smb/a"), handle("//me:hunter2@smb/b")
+	a := handle("//me:hunter2@smb/a")
+	again := handle("//me:hunter2@smb/a")
+	b := handle("//me:hunter2@smb/b")
 	if strings.Contains(a, marker) || a != again || a == b || handle("vol-1") != "vol-1" {
 		t.Errorf("the handles are %q, %q, %q and %q", a, again, b, handle("vol-1"))
 	}
 }
 
 func TestOnlyASchedulersMessageIsKeptOfAPodsConditions(t *testing.T) {
-	pod := &v1.Pod{Status: v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Message: "0/1 nodes"}, {Type: v1.PodReady, Message: marker}}}}
+	conditions := []v1.PodCondition{{Type: v1.PodScheduled, Message: "0/1 nodes"}, {Type: v1.PodReady, Message: marker}}
+	pod := &v1.Pod{Status: v1.PodStatus{Conditions: conditions}}
 	NewFilter().Apply(pod)
-	if got := pod.Status.Conditions; got[0].Message != "0/1 nodes" || got[1].Message != "" {
+	got := pod.Status.Conditions
+	if got[0].Message != "0/1 nodes" || got[1].Message != "" {
 		t.Errorf("got %v", got)
 	}
 }
@@ -126,7 +137,9 @@ type reading algorithm.Parts
 func (r reading) PartsRead() algorithm.Parts { return algorithm.Parts(r) }
 
 func TestARuleIsToldOfWhatItReadsAndWasLeftOut(t *testing.T) {
-	pod := fixture.Pod("p").Annotation("team", "red").Annotation("tier", "gold").With(func(p *v1.Pod) { p.Spec.Subdomain, p.Spec.Hostname = "a", "b" }).Build()
+	pod := fixture.Pod("p").Annotation("team", "red").Annotation("tier", "gold").Build()
+	pod.Spec.Subdomain = "a"
+	pod.Spec.Hostname = "b"
 	filter := NewFilter()
 	filter.Keep(algorithm.Parts{Annotations: []string{"team"}, Fields: []string{"PodSpec.subdomain"}})
 	filter.Apply(pod)
@@ -135,11 +148,15 @@ func TestARuleIsToldOfWhatItReadsAndWasLeftOut(t *testing.T) {
 		want   string
 	}{
 		{reading{Annotations: []string{"team", "never-set"}, Fields: []string{"PodSpec.subdomain", "PodSpec.dnsPolicy"}}, ""},
-		{reading{Annotations: []string{"tier"}, Fields: []string{".hostname"}}, "leaves out the annotation tier, the field PodSpec.hostname, which Own reads"},
+		{
+			reading{Annotations: []string{"tier"}, Fields: []string{".hostname"}},
+			"leaves out the annotation tier, the field PodSpec.hostname, which Own reads",
+		},
 		{reading{AnyAnnotation: true}, "Own may read any"},
 		{nil, "Own may read more"},
 	} {
-		if got := filter.Omitted().Affecting("Own", tc.reader); !strings.Contains(got, tc.want) || (got == "") != (tc.want == "") {
+		got := filter.Omitted().Affecting("Own", tc.reader)
+		if !strings.Contains(got, tc.want) || (got == "") != (tc.want == "") {
 			t.Errorf("for %v got %q, want %q", tc.reader, got, tc.want)
 		}
 	}

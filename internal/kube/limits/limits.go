@@ -1,5 +1,5 @@
-// Package limits keeps objects that no API server has checked within reason, so that a
-// small file or request cannot take all the memory or time there is. Start at [Check].
+// Package limits bounds the size of objects that no API server has checked, so that a small file
+// or request cannot use up all memory or time. Start at [Check].
 package limits
 
 import (
@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// An API server stores 1.5 MiB of an object at most, in which a value takes 2 bytes or
-// more, and a valid element of a list of objects 7. So it stores none beyond these limits.
+// An API server stores at most 1.5 MiB for one object. A value takes at least 2 bytes of that, and a valid
+// object in a list at least 7, so every object that a server stores is within these limits.
 const (
 	// MaxBytes leaves room for indentation.
 	MaxBytes  = 16 << 20
@@ -28,12 +28,12 @@ var (
 	ErrTooManyValues = errors.New("an object can hold 800,000 values, and 250,000 objects, at most, which is more than an API server stores")
 )
 
-// A Size counts what is in a JSON value. A null is among the objects, since it can stand for one.
+// A Size counts what is in a JSON value. A null counts as an object, since it can be decoded into an empty struct.
 type Size struct{ Values, Objects int }
 
 // Check returns an error if valid JSON is beyond the limits of one object.
 func Check(text []byte) error {
-	if len(text) <= 2*maxObjects {
+	if len(text) <= 2*maxObjects { // too short to reach any limit
 		return nil
 	}
 	_, err := Measure(text)
@@ -47,13 +47,15 @@ func Measure(text []byte) (size Size, _ error) {
 	}
 	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for size.Values <= MaxValues && size.Objects <= maxObjects {
-		within, read := d.StackIndex(d.StackDepth())
-		isKey := within == '{' && read%2 == 0
+		parent, tokensRead := d.StackIndex(d.StackDepth())
+		atKey := parent == '{' && tokensRead%2 == 0 // or at the closing brace
 		token, err := d.ReadToken()
-		switch kind := token.Kind(); {
-		case err != nil: // the end, or what decoding will report
-			return size, nil //nolint:nilerr // see above
-		case isKey || kind == ']': // a closing brace comes in the place of a key
+		if err != nil {
+			return size, nil //nolint:nilerr // either the end of the text, or a syntax error that the caller's decoding will report
+		}
+		kind := token.Kind()
+		switch {
+		case atKey || kind == ']': // not a value
 		case kind == '{' || kind == 'n':
 			size.Objects++
 			size.Values++
@@ -64,12 +66,12 @@ func Measure(text []byte) (size Size, _ error) {
 	return size, ErrTooManyValues
 }
 
-// Amounts is a decoding option that refuses an amount such as 1e200000000, which
+// Amounts is a decoding option that refuses a quantity such as 1e200000000, which
 // would take minutes to parse or compare.
 func Amounts() json.Options {
-	farOut := regexp.MustCompile(`[eE][-+]?0*[1-9][0-9]{2}`)
+	hugeExponent := regexp.MustCompile(`[eE][-+]?0*[1-9][0-9]{2}`)
 	return json.WithUnmarshalers(json.UnmarshalFunc(func(text []byte, q *resource.Quantity) error {
-		if len(text) > 100 || farOut.Match(text) {
+		if len(text) > 100 || hugeExponent.Match(text) {
 			return errors.New("an amount can have 100 characters, and an exponent of 99, at most")
 		}
 		return q.UnmarshalJSON(text)

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// A ConfigMap holds a Policy. Rights to its one name are enough.
+// A ConfigMap is a [Source] in the cluster. An RBAC rule that is limited to its name by resourceNames is enough.
 type ConfigMap struct {
 	Client          kubernetes.Interface
 	Namespace, Name string
@@ -28,7 +28,7 @@ func (c *ConfigMap) Object() *v1.ObjectReference {
 	return &v1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: c.Namespace, Name: c.Name, UID: c.uid}
 }
 
-// Read implements [Source]. It returns a manifest with nothing but the data, so that other changes are none.
+// Read implements [Source]. It returns a manifest with only the data, so that a change of metadata causes no reload.
 func (c *ConfigMap) Read(ctx context.Context) ([]byte, error) {
 	found, err := c.Client.CoreV1().ConfigMaps(c.Namespace).Get(ctx, c.Name, metav1.GetOptions{})
 	if err != nil {
@@ -40,11 +40,15 @@ func (c *ConfigMap) Read(ctx context.Context) ([]byte, error) {
 
 // Watch implements [Source].
 func (c *ConfigMap) Watch(ctx context.Context, changed func()) {
-	lw := cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "configmaps", c.Namespace, fields.OneTermEqualSelector(metav1.ObjectNameField, c.Name))
+	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, c.Name)
+	lw := cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "configmaps", c.Namespace, byName)
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: lw, ObjectType: &v1.ConfigMap{},
+		ListerWatcher: lw,
+		ObjectType:    &v1.ConfigMap{},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
+			AddFunc:    func(any) { changed() },
+			UpdateFunc: func(_, _ any) { changed() },
+			DeleteFunc: func(any) { changed() },
 		},
 	})
 	informer.RunWithContext(ctx)

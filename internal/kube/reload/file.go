@@ -13,10 +13,10 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// A File is the path of a Policy.
+// A File is a [Source] on disk, given by its path.
 type File string
 
-// pollInterval is also how long a file must stay as it is before it counts as written.
+// pollInterval is also how long a file must stay unchanged before it is taken to be completely written.
 const pollInterval = 500 * time.Millisecond
 
 func (f File) String() string { return string(f) }
@@ -24,7 +24,7 @@ func (f File) String() string { return string(f) }
 // Object implements [Source].
 func (File) Object() *v1.ObjectReference { return nil }
 
-// Read implements [Source]. It stops where no encoding could still be within the limit.
+// Read implements [Source]. It stops at four times the size limit, which leaves room for UTF-16.
 func (f File) Read(context.Context) ([]byte, error) {
 	file, err := os.Open(string(f))
 	if err != nil {
@@ -38,22 +38,26 @@ func (f File) Read(context.Context) ([]byte, error) {
 	return text, nil
 }
 
-// Watch implements [Source]. It reads the file by its path again and again, which sees
-// through every way of replacing one, such as the swap of links in a mounted ConfigMap.
+// Watch implements [Source]. It polls the path, which works however the file is replaced,
+// including by the kubelet's swap of symlinks in a mounted ConfigMap.
 func (f File) Watch(ctx context.Context, changed func()) {
-	if info, err := os.Stat(string(f)); err == nil && !info.Mode().IsRegular() {
+	info, err := os.Stat(string(f))
+	if err == nil && !info.Mode().IsRegular() {
 		return // a pipe can be read only once
 	}
 	var last []byte
-	for tick, told := time.Tick(pollInterval), false; ; {
+	notified := false
+	tick := time.Tick(pollInterval)
+	for {
 		text, err := f.Read(ctx)
 		if err != nil {
 			text = []byte(err.Error())
 		}
 		if !bytes.Equal(text, last) {
-			last, told = text, false
-		} else if !told {
-			told = true
+			last = text
+			notified = false
+		} else if !notified {
+			notified = true
 			changed()
 		}
 		select {

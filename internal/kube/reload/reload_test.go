@@ -21,15 +21,15 @@ import (
 
 const first = "extends: first\npredicates: [{name: A}]"
 
-// A mount is a Policy laid out as the kubelet lays out a ConfigMap, and what following it has led to.
+// A mount is a Policy in a folder laid out like a mounted ConfigMap. It records the Policies applied and the events.
 type mount struct {
 	*testing.T
 	dir     string
 	metrics *prometheus.Registry
 
-	mu      sync.Mutex
-	refusal error
-	news    []string
+	mu       sync.Mutex
+	applyErr error
+	history  []string
 }
 
 func follow(t *testing.T, test func(*mount)) {
@@ -41,7 +41,10 @@ func follow(t *testing.T, test func(*mount)) {
 		m.check(os.Symlink("..data/policy.cfg", m.path()))
 		p, err := policy.Load(m.path())
 		m.check(err)
-		f := &reload.Follower{Source: reload.File(m.path()), Text: []byte(first), Policy: p, Apply: m.apply, Events: m, Metrics: m.metrics, Log: slog.New(slog.DiscardHandler)}
+		f := &reload.Follower{
+			Source: reload.File(m.path()), Text: []byte(first), Policy: p,
+			Apply: m.apply, Events: m, Metrics: m.metrics, Log: slog.New(slog.DiscardHandler),
+		}
 		go f.Run(t.Context())
 		m.want(time.Minute, "", 1)
 		test(m)
@@ -51,7 +54,8 @@ func follow(t *testing.T, test func(*mount)) {
 func (m *mount) path() string { return filepath.Join(m.dir, "policy.cfg") }
 
 func (m *mount) check(err error) {
-	if m.Helper(); err != nil {
+	m.Helper()
+	if err != nil {
 		m.Fatal(err)
 	}
 }
@@ -67,28 +71,28 @@ func (m *mount) swap(text string) {
 func (m *mount) apply(_ context.Context, p *policy.Policy) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	err := errors.Join(p.Check().Err(), m.refusal)
+	err := errors.Join(p.Check().Err(), m.applyErr)
 	if err == nil {
-		m.news = append(m.news, p.Extends)
+		m.history = append(m.history, p.Extends)
 	}
 	return err
 }
 
-func (m *mount) refuse(err error) {
+func (m *mount) failApply(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.refusal = err
+	m.applyErr = err
 }
 
 func (m *mount) Record(_ context.Context, e events.Event) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.news = append(m.news, e.Reason)
+	m.history = append(m.history, e.Reason)
 	return nil
 }
 
 // want lets fake time pass, and compares what has been applied and recorded meanwhile.
-func (m *mount) want(after time.Duration, news string, upToDate float64) {
+func (m *mount) want(after time.Duration, history string, upToDate float64) {
 	m.Helper()
 	<-time.After(after)
 	synctest.Wait()
@@ -96,10 +100,12 @@ func (m *mount) want(after time.Duration, news string, upToDate float64) {
 	defer m.mu.Unlock()
 	families, err := m.metrics.Gather()
 	m.check(err)
-	if got, gauge := strings.Join(m.news, " "), families[1].Metric[0].Gauge.GetValue(); got != news || gauge != upToDate {
-		m.Errorf("got %q and %s = %v, want %q and %v", got, families[1].GetName(), gauge, news, upToDate)
+	got := strings.Join(m.history, " ")
+	gauge := families[1].Metric[0].Gauge.GetValue()
+	if got != history || gauge != upToDate {
+		m.Errorf("got %q and %s = %v, want %q and %v", got, families[1].GetName(), gauge, history, upToDate)
 	}
-	m.news = nil
+	m.history = nil
 }
 
 func TestSwapOfLinksIsAppliedWithinASecond(t *testing.T) {
@@ -142,10 +148,10 @@ func TestBadEditIsReportedOnceAndChangesNothing(t *testing.T) {
 
 func TestRefusedEditIsTriedAgain(t *testing.T) {
 	follow(t, func(m *mount) {
-		m.refuse(errors.New("forbidden to list services"))
+		m.failApply(errors.New("forbidden to list services"))
 		m.swap("extends: second")
 		m.want(time.Second, "PolicyRefused", 0)
-		m.refuse(nil)
+		m.failApply(nil)
 		m.want(30*time.Second, "second PolicyReloaded", 1)
 	})
 }
