@@ -32,6 +32,7 @@ func TestReadingAndStreamingAgree(t *testing.T) {
 	for text, want := range map[string]string{
 		"{a: [1, yes, '2', ~, .inf]}":     `{"a":[1,true,"2",null,".inf"]}`,
 		"{a: &x {b: 1}, c: {<<: *x}}":     `{"a":{"b":1},"c":{"b":1}}`,
+		"a:\u00a0b\nc: d":                 "replace the no-break space on the line before with a plain one",
 		"a: {{ .A }}":                     "this looks like a template, so render it first",
 		"a: '{{ .A }}'\nb:\n\t- c":        "indent with spaces, not tabs",
 		"a: " + strings.Repeat("[", 1e+5): "values can be nested 100 deep at most; check that this is the right file",

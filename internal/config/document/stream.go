@@ -169,7 +169,7 @@ func (s *splitter) readBlockLine(line []byte, indent int) error {
 	switch {
 	case s.section == inItems && isDash && indent == s.dashIndent:
 		err = s.endItem("")
-	case s.section == inItems && indent == 0 && s.layout == blockItems:
+	case s.section == inItems && indent == 0 && s.layout == blockItems && line[0] != '\t': // a tab is a mistake inside the item
 		err = s.endItems("")
 	case s.section == atItemsKey && isDash:
 		err = s.beginItems(blockItems, indent, "")

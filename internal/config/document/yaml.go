@@ -56,7 +56,7 @@ func (p *yamlParser) syntaxFault(err error) Fault {
 	fix := fixYAML
 	if load.Mark.Line > 0 {
 		at = p.origin.plus(load.Mark.Line, load.Mark.Column)
-		fix = fixForLine(p.lines[min(load.Mark.Line, len(p.lines))-1])
+		fix = p.fixForLine(min(load.Mark.Line, len(p.lines)))
 	}
 	if load.Stage == yaml.ReaderStage {
 		return at.Fault(cause, "save the file as UTF-8 text")
@@ -69,7 +69,8 @@ func (p *yamlParser) syntaxFault(err error) Fault {
 }
 
 // fixForLine returns advice for a line that does not parse. It names invisible and pasted characters, which the library's message does not.
-func fixForLine(line string) string {
+func (p *yamlParser) fixForLine(number int) string {
+	line := p.lines[number-1]
 	switch {
 	case strings.HasPrefix(line, "```"):
 		return "remove the Markdown fence"
@@ -77,6 +78,8 @@ func fixForLine(line string) string {
 		return "indent with spaces, not tabs"
 	case strings.Contains(line, "\u00a0"):
 		return "replace the no-break space with a plain one"
+	case number > 1 && strings.Contains(p.lines[number-2], ":\u00a0"): // the key became text, which ran on into this line
+		return "replace the no-break space on the line before with a plain one"
 	}
 	return fixYAML
 }

@@ -150,6 +150,7 @@ func TestBrokenInputIsRefusedWithItsPlace(t *testing.T) {
 		{"a: b\n c: d", "line 2"},
 		{"{\n\"kind\" \"Pod\"}", "line 2: invalid character '\"' after object name (expecting ':'); correct the JSON"},
 		{"{\u201ckind\u201d: \"Pod\"}", "correct the JSON"},
+		{"kind: NodeList\napiVersion: v1\nitems:\n- metadata:\n\tname: a", "indent with spaces, not tabs"},
 		{"kind: {{ .Kind }}", "this looks like a template, so render it first"},
 		{"NAME   READY\nweb 1/1", "line 1: this is not a Kubernetes object"},
 		{`{"kind": "Pod"}`, "line 1: the object needs both an apiVersion and a kind"},
