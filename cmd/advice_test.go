@@ -1,9 +1,11 @@
 package cmd_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -27,7 +29,7 @@ var adviceSeeds = flag.Uint64("advice.seeds", usualAdviceSeeds, "how many seeds 
 func TestAdviceHoldsOnARealServer(t *testing.T) {
 	t.Parallel()
 	c := startWithNamespaces(t)
-	var tried, followed int
+	var tried, followed, filled int
 	for seed := range *adviceSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := NewRandom(seed, 5)
@@ -38,11 +40,14 @@ func TestAdviceHoldsOnARealServer(t *testing.T) {
 			}
 			tried, followed = tried+1, followed+suggestions
 			for i := range 3 {
-				t.Run(fmt.Sprint("capacity ", i), func(t *testing.T) { capacityIsWhatGetsBound(t, c, r) })
+				t.Run(fmt.Sprint("capacity ", i), func(t *testing.T) { filled += capacityIsWhatGetsBound(t, c, r) })
 			}
 		})
 	}
-	t.Logf("followed %d suggestions", followed)
+	t.Logf("followed %d suggestions, and bound %d replicas", followed, filled)
+	if filled < tried {
+		t.Errorf("%d clusters had room for too few replicas to test capacity", tried)
+	}
 	if followed < tried {
 		t.Errorf("%d clusters gave too few suggestions to test them", tried)
 	}
@@ -85,18 +90,38 @@ func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s report.Suggestio
 	}
 	pod.ResourceVersion = ""
 	c.Create(t, Plain(&pod))
+	best := bestNodes(t, c, pod)
+	if !slices.Contains(best, s.Node) {
+		t.Errorf("the suggestion names the node %q, but the best are %v", s.Node, best)
+	}
 	startSchedule(t, c, "--leader-elect=false")
 	var fate string
 	testcluster.Eventually(t, "a decision", func() bool {
 		fate = testcluster.Fate(Must(c.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})))
 		return fate != ""
 	})
-	if strings.HasPrefix(fate, v1.PodReasonUnschedulable) {
-		t.Errorf("the pod is %s", fate)
+	if !slices.Contains(best, fate) {
+		t.Errorf("the pod's fate is %q, want it bound to one of %v", fate, best)
 	}
 }
 
-func capacityIsWhatGetsBound(t *testing.T, c *testcluster.Cluster, r Random) {
+// bestNodes returns the nodes that tie for the top score of a pending pod. A scheduler may choose any of them.
+func bestNodes(t *testing.T, c *testcluster.Cluster, pod v1.Pod) (names []string) {
+	e := decode[answer](t, berth(t, "explain", pod.Name, "-n", pod.Namespace, "-o", "json", "--kubeconfig", c.Kubeconfig)).Pods[0]
+	chosen := slices.IndexFunc(e.Nodes, func(n report.Node) bool { return n.Name == e.Node })
+	if chosen < 0 {
+		t.Fatalf("the pod still fits nowhere: %s", e.Message)
+	}
+	for _, node := range e.Nodes {
+		if node.Feasible && reflect.DeepEqual(node.Score, e.Nodes[chosen].Score) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// capacityIsWhatGetsBound returns how many replicas it has seen bound.
+func capacityIsWhatGetsBound(t *testing.T, c *testcluster.Cluster, r Random) int {
 	replica := r.Pod("").In("default").Labels("set=many").OwnedBy("apps/v1", "ReplicaSet", "many")
 	if model := replica.Build(); model.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() < 500 {
 		replica = replica.Requests("cpu=700m") // so that there are not hundreds
@@ -107,16 +132,44 @@ func capacityIsWhatGetsBound(t *testing.T, c *testcluster.Cluster, r Random) {
 	}}))
 	capacity := decode[report.Capacity](t, berth(t, "capacity", "rs/many", "-o", "json", "--kubeconfig", c.Kubeconfig))
 	t.Logf("room for %d, which may vary: %v", capacity.Replicas, capacity.Varies)
+	sure, steps := capacity.Replicas, capacity.Replicas+1
 	if capacity.Varies {
-		return
+		if !orderCanMatter(model) {
+			t.Fatal("capacity says that it may vary, but every order of these replicas fills the nodes alike")
+		}
+		sure, steps = min(capacity.Replicas, 1), 1 // no tie decides whether the first one fits
 	}
 	startSchedule(t, c, "--leader-elect=false")
-	for i := range capacity.Replicas + 1 { // one at a time, so that a refusal is final
+	for i := range steps { // one at a time, so that a refusal is final
 		name := fmt.Sprint("many-", i)
 		c.Create(t, replica.Named(name))
 		testcluster.Eventually(t, "a decision", func() bool { return testcluster.Fate(c.Pod(t, name)) != "" })
-		if pod := c.Pod(t, name); (pod.Spec.NodeName != "") != (i < capacity.Replicas) {
+		pod := c.Pod(t, name)
+		asPromised := pod.Spec.NodeName != ""
+		if i == sure {
+			asPromised = strings.HasPrefix(testcluster.Fate(pod), v1.PodReasonUnschedulable)
+		}
+		if !asPromised {
 			t.Fatalf("capacity says %d, and replica %d is %s", capacity.Replicas, i+1, testcluster.Fate(pod))
 		}
 	}
+	return sure
+}
+
+// orderCanMatter reports whether a pod has a required affinity, or several required constraints that keep pods apart.
+func orderCanMatter(pod *v1.Pod) bool {
+	constraints := 0
+	for _, spread := range pod.Spec.TopologySpreadConstraints {
+		if spread.WhenUnsatisfiable == v1.DoNotSchedule {
+			constraints++
+		}
+	}
+	affinity := cmp.Or(pod.Spec.Affinity, &v1.Affinity{})
+	if affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		return true
+	}
+	if affinity.PodAntiAffinity != nil {
+		constraints += len(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	}
+	return constraints > 1
 }
