@@ -26,7 +26,7 @@ ours = $(filter $(TOOLS)/%,$(1))
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test lint bench dist image push manifests
+.PHONY: build test test-quick lint bench dist image push manifests
 
 build:
 	go build -o berth ./cmd/berth
@@ -36,6 +36,10 @@ test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl
 	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
 	@[ -n "$(RACE)" ] || echo "Running without the race detector; install a C compiler to get it."
 	go test $(RACE) -vet=off -timeout 30m -parallel 4 ./...
+
+# -short leaves out the tests that need an API server, Helm or a browser, or that link a program, and tries fewer seeds.
+test-quick:
+	go test -short -race=false -vet=off -timeout 5m ./...
 
 # With the flags of the tests, the packages need not be compiled a second time.
 lint: $(LINTER)

@@ -18,11 +18,20 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/cmd"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
+
+// clusters is for the tests that need no special flags, and leave the server running.
+var clusters testcluster.Pool
+
+// pooledTests stops the clusters after the tests, which TestMain cannot do: testscript.Main does not return.
+type pooledTests struct{ m *testing.M }
+
+func (p pooledTests) Run() int { return clusters.Run(p.m) }
 
 // TestMain puts berth on the PATH, and with it a build that has rules for tests.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){
+	testscript.Main(pooledTests{m}, map[string]func(){
 		"berth":         func() { cmd.Main(nil) },
 		"kubectl-berth": func() { cmd.Main(nil) },
 		"berth-with-rules": func() {
@@ -83,6 +92,9 @@ func TestManualShowsWhatCommandsPrint(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, match := range block.FindAllStringSubmatch(string(text), -1) {
+			if testing.Short() && strings.HasPrefix(match[1], "go run ") { // linking a program takes seconds
+				continue
+			}
 			want, wantStatus, hasStatus := strings.Cut(match[2], "$ echo $?\n")
 			if !hasStatus {
 				wantStatus = "0"

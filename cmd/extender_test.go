@@ -18,7 +18,7 @@ const zoneAndRacks = "../examples/policies/zone-and-racks.json"
 
 func TestExtenderBehindTheRealKubeScheduler(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t)
+	c := clusters.Borrow(t)
 	t.Run("queued Services keep to a zone and spread over its racks", func(t *testing.T) {
 		queueServices(t, c, 3, "berth")
 		e := startExtender(t, c)

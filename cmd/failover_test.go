@@ -18,7 +18,7 @@ var longLease = []string{"--leader-elect-lease-duration=1h", "--leader-elect-ren
 
 func TestFailover(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t)
+	c := clusters.Borrow(t)
 	t.Run("a standby says who leads, and takes over after SIGTERM", func(t *testing.T) { standbyTakesOver(t, c) })
 	t.Run("a leader that was paused writes nothing more", func(t *testing.T) { pausedLeaderStops(t, c) })
 	t.Run("to and from kube-scheduler", func(t *testing.T) { takesTurnsWithKubeScheduler(t, c, testcluster.Current) })

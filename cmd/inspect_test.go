@@ -97,7 +97,7 @@ func populate(t *testing.T, c *testcluster.Cluster, r Random, pending int) (pods
 }
 
 func startWithNamespaces(t *testing.T) *testcluster.Cluster {
-	c := testcluster.Start(t)
+	c := clusters.Borrow(t)
 	c.Create(t, Namespace("shop", "team=red"), Namespace("lab", "team=blue"))
 	return c
 }

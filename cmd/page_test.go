@@ -25,6 +25,7 @@ type tab struct {
 }
 
 func startBrowser(t *testing.T) tab {
+	testcluster.SkipIfShort(t, "a browser")
 	program, err := exec.LookPath("chromium")
 	if err != nil {
 		testcluster.Lacking(t, "this test needs chromium on the PATH")

@@ -20,7 +20,7 @@ const spotShare = "../examples/policies/spot-share.yaml"
 
 func TestOwnRulesOnARealServer(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t)
+	c := clusters.Borrow(t)
 	schedule := func(t *testing.T, policy string) process {
 		return startSchedule(t, c, "--leader-elect=false", "--policy-config-file", policy)
 	}

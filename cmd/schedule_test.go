@@ -25,7 +25,7 @@ func startSchedule(t *testing.T, c *testcluster.Cluster, args ...string) process
 
 func TestScheduleOnARealServer(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t)
+	cluster := clusters.Borrow(t)
 	t.Run("each Service stays in one zone, spread over its racks", func(t *testing.T) { servicesKeepToAZone(t, cluster) })
 	t.Run("a pod that fits nowhere is bound when a node is added", func(t *testing.T) { nodeIsAdded(t, cluster) })
 	t.Run("a StatefulSet's pods get local volumes, and follow them", func(t *testing.T) { podsFollowTheirVolumes(t, cluster) })

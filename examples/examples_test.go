@@ -12,6 +12,9 @@ import (
 
 // A copy outside this module can import only what an outsider can.
 func TestExtenderPassesItsTestAsAModuleOfItsOwn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that link a program")
+	}
 	berth, err := filepath.Abs("..")
 	if err != nil {
 		t.Fatal(err)

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestATinyRaceFillsItsTable(t *testing.T) {
+	testcluster.SkipIfShort(t, "Kubernetes' own programs")
 	if os.Getenv(testcluster.Current) == "" {
 		testcluster.Lacking(t, "this test needs Kubernetes' own programs: run make test with micromamba on the PATH")
 	}

@@ -18,7 +18,7 @@ import (
 
 // 1.34 has what 1.37 turns on behind a feature gate.
 func TestStorageCapacityIsScoredAsByKubeScheduler(t *testing.T) {
-	w := &twin{server: testcluster.Start(t), copy: engine.NewCluster(clock.RealClock{})}
+	w := &twin{server: clusters.Borrow(t), copy: engine.NewCluster(clock.RealClock{})}
 	w.copy.SetRelease(37)
 	objects := []Object{TrackingDriver(), Class("fast", Driver), Class("slow", Driver), Class("local", "")}
 	for i, size := range []string{"7Gi", "20Gi", "333Gi"} {

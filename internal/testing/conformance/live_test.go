@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -24,6 +25,10 @@ import (
 
 var liveSeeds = flag.Uint64("live.seeds", 2, "how many random clusters to try the real kube-scheduler on")
 
+var clusters testcluster.Pool
+
+func TestMain(m *testing.M) { os.Exit(clusters.Run(m)) }
+
 //go:embed testdata/tuned.yaml
 var tunedConfig string
 
@@ -31,7 +36,7 @@ var tunedConfig string
 // scores, the message or the victims that berth gives it. Unlike the
 // recordings, this covers resizing and kube-scheduler's oddities.
 func TestRunningKubeSchedulerAgrees(t *testing.T) {
-	server := testcluster.Start(t)
+	server := clusters.Borrow(t)
 	profile, err := factory.NewRegistry().Build(nil)
 	if err != nil {
 		t.Fatal(err)

@@ -83,10 +83,19 @@ const helm = "BERTH_HELM"
 
 func folderOf(t testing.TB, release string) string {
 	t.Helper()
+	SkipIfShort(t, "Kubernetes' own programs or Helm")
 	if os.Getenv(release) == "" {
 		Lacking(t, "this test needs Kubernetes' own programs or Helm: run make test with micromamba on the PATH, or set "+release+" to their folder")
 	}
 	return os.Getenv(release)
+}
+
+// SkipIfShort keeps a test out of the quick run, and says what it needs.
+func SkipIfShort(t testing.TB, needs string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that need " + needs)
+	}
 }
 
 // Lacking skips a test for want of a program or, if $BERTH_REQUIRE_CLUSTER is set, fails it.

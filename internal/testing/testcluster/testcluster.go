@@ -1,4 +1,4 @@
-// Package testcluster gives tests a real API server of their own. Start at [Start].
+// Package testcluster gives tests a real API server of their own. Start at [Start] and [Pool].
 //
 // There are no kubelets or controllers: nodes are plain objects, and a deleted
 // pod goes at once.
@@ -40,8 +40,8 @@ type Cluster struct {
 }
 
 // Start runs the programs in $KUBEBUILDER_ASSETS until the test ends. Without
-// them it skips the test or, if $BERTH_REQUIRE_CLUSTER is set, fails it. It never
-// uses an existing cluster, whatever the environment says.
+// them it skips the test or, if $BERTH_REQUIRE_CLUSTER is set, fails it. Under -short
+// it always skips. It never uses an existing cluster, whatever the environment says.
 func Start(t testing.TB, serverFlags ...string) *Cluster {
 	t.Helper()
 	return StartRelease(t, Current, serverFlags...)
@@ -58,14 +58,26 @@ func StartRelease(t testing.TB, release string, serverFlags ...string) *Cluster 
 		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
 		env.ControlPlane.APIServer.Configure().Set(name, value)
 	}
-	config, err := env.Start()
+	_, err := env.Start()
 	check(t, err)
 	t.Cleanup(func() { check(t, env.Stop()) })
+	return connect(t, env)
+}
 
+// connect gives a test its own clients for a control plane that has started.
+func connect(t testing.TB, env *envtest.Environment) *Cluster {
+	t.Helper()
+	config := rest.CopyConfig(env.Config)
 	config.QPS = -1
-	c := &Cluster{env: env, Config: config, Client: kubernetes.NewForConfigOrDie(config), Kubeconfig: File(t, string(env.KubeConfig))}
-	c.generic, err = client.New(config, client.Options{})
+	generic, err := client.New(config, client.Options{})
 	check(t, err)
+	c := &Cluster{
+		Config:     config,
+		Client:     kubernetes.NewForConfigOrDie(config),
+		Kubeconfig: File(t, string(env.KubeConfig)),
+		env:        env,
+		generic:    generic,
+	}
 	Eventually(t, "the default namespace", func() bool {
 		_, err := c.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceDefault, metav1.GetOptions{})
 		return err == nil
