@@ -38,8 +38,9 @@ test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl
 	go test $(RACE) -vet=off -timeout 30m -parallel 4 ./...
 
 # -short leaves out the tests that need an API server, Helm or a browser, or that link a program, and tries fewer seeds.
+# Most of the time goes on linking a test binary for each package, so the tools and the example programs are left out too.
 test-quick:
-	go test -short -race=false -vet=off -timeout 5m ./...
+	@go test -short -race=false -vet=off -timeout 5m $$(go list ./... | grep -v -e /hack/ -e /examples/)
 
 # With the flags of the tests, the packages need not be compiled a second time.
 lint: $(LINTER)

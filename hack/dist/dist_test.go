@@ -29,9 +29,6 @@ const here = runtime.GOOS + "/" + runtime.GOARCH
 
 // enterClone stands in a clone whose program is quick to build.
 func enterClone(t *testing.T) {
-	if testing.Short() {
-		t.Skip("-short leaves out the tests that link a program")
-	}
 	t.Chdir(t.TempDir())
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	clone := files{}

@@ -10,12 +10,8 @@ import (
 )
 
 func TestScenesStartLegal(t *testing.T) {
-	size := scene.Size{Nodes: 60, Running: 1800, Pending: 10}
-	if testing.Short() {
-		size = scene.Size{Nodes: 12, Running: 120, Pending: 10}
-	}
 	for _, w := range scene.All() {
-		s, err := scene.New(w, size)
+		s, err := scene.New(w, scene.Size{Nodes: 60, Running: 1800, Pending: 10})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -48,7 +48,7 @@ func TestReleasedRulesInGoGiveTheSameAnswers(t *testing.T) {
 	}
 	dependOnTheSource(t)
 	program := filepath.Join(t.TempDir(), "ownrules")
-	run(t, "go", "build", raceFlag(), "-o", program, "./programs/ownrules")
+	run(t, "go", "build", raceFlag(), "-ldflags=-s -w", "-o", program, "./programs/ownrules")
 	wantRecordedAnswers(t, program, "ownrules")
 }
 
