@@ -26,7 +26,7 @@ ours = $(filter $(TOOLS)/%,$(1))
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-quick lint bench dist image push manifests
+.PHONY: build test test-quick lint bench dist image push generate
 
 build:
 	go build -o berth ./cmd/berth
@@ -40,7 +40,7 @@ test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl
 # -short leaves out the tests that need an API server, Helm or a browser, or that link a program, and tries fewer seeds.
 # Most of the time goes on linking a test binary for each package, so the tools and the example programs are left out too.
 test-quick:
-	@go test -short -race=false -vet=off -timeout 5m $$(go list ./... | grep -v -e /hack/ -e /examples/)
+	@go test -short -race=false -vet=off -timeout 5m $$(go list ./... | grep -v -e /hack/bench -e /hack/dist -e /examples/)
 
 # With the flags of the tests, the packages need not be compiled a second time.
 lint: $(LINTER)
@@ -57,7 +57,9 @@ dist:
 image push:
 	go run ./hack/dist -version $(VERSION) -platforms "$(IMAGE_PLATFORMS)" $@ $(REPOSITORY)
 
-manifests: $(call ours,$(BERTH_HELM)/helm)
+# The plain manifests are made from the chart, so they come second.
+generate: $(call ours,$(BERTH_HELM)/helm)
+	go run ./hack/generate
 	go test ./cmd -run PlainManifests -manifests.write
 
 $(TOOLS)/helm-$(HELM)/bin/helm:

@@ -109,7 +109,7 @@ func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s diagnose.Suggest
 // bestNodes returns the nodes that tie for the top score of a pending pod. A scheduler may choose any of them.
 func bestNodes(t *testing.T, c *testcluster.Cluster, pod v1.Pod) (names []string) {
 	e := decode[answer](t, berth(t, "explain", pod.Name, "-n", pod.Namespace, "-o", "json", "--kubeconfig", c.Kubeconfig)).Pods[0]
-	chosen := slices.IndexFunc(e.Nodes, func(n report.Node) bool { return n.Name == e.Node })
+	chosen := slices.IndexFunc(e.Nodes, func(n diagnose.Node) bool { return n.Name == e.Node })
 	if chosen < 0 {
 		t.Fatalf("the pod still fits nowhere: %s", e.Message)
 	}

@@ -37,14 +37,14 @@ func TestPlainManifestsAreTheCharts(t *testing.T) {
 		if err != nil {
 			t.Fatal(text)
 		}
-		path, want := "../deploy/manifests/"+name+".yaml", "# Made from the chart by \"make manifests\".\n"+text
+		path, want := "../deploy/manifests/"+name+".yaml", "# Made from the chart by \"make generate\".\n"+text
 		if *writeManifests {
 			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 				t.Fatal(err)
 			}
 		}
 		if diff := cmp.Diff(want, string(Must(os.ReadFile(path)))); diff != "" {
-			t.Errorf("%s is out of date; run make manifests (-chart +file):\n%s", path, diff)
+			t.Errorf("%s is out of date; run make generate (-chart +file):\n%s", path, diff)
 		}
 		// No server here has the policy of 1.36, so its types are all that can check it.
 		for _, document := range strings.Split(text, "---\n")[1:] {

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/config/schedconfig"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/reload"
 	"github.com/berth-scheduler/berth/internal/kube/rights"
 	"github.com/berth-scheduler/berth/policy"
@@ -175,10 +176,10 @@ func (b *rulebook) addExtenders(options extender.ClientOptions) (err error) {
 	return err
 }
 
-// customRules yields those of all the profiles, as [algorithm.Profile.CustomRules] does.
+// customRules yields those of all the profiles, as [engine.PartsReaders] does.
 func (b *rulebook) customRules(yield func(string, algorithm.PartsReader) bool) {
 	for _, p := range b.profiles {
-		for name, reader := range p.CustomRules() {
+		for name, reader := range engine.PartsReaders(p.Profile) {
 			if !yield(name, reader) {
 				return
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/config/nearest"
+	"github.com/berth-scheduler/berth/internal/rules"
 	"github.com/berth-scheduler/berth/internal/rules/celrule"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -23,7 +25,7 @@ import (
 // if the Policy lacks them. A nil Policy is the same as an empty one. The error
 // is [policy.Faults], and lists every fault that the Policy has.
 func (r *Registry) Build(p *policy.Policy) (*algorithm.Profile, error) {
-	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{}), implied: safetyPredicates()}).build()
+	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{}), implied: r.predicatesThatRun(algorithm.ForSafety)}).build()
 }
 
 // BuildAsWritten is [Registry.Build] without adding the safety predicates. That is how
@@ -42,11 +44,11 @@ func (b *builder) build() (*algorithm.Profile, error) {
 	b.faults = b.policy.Check()
 	base := b.inherited()
 	profile := &algorithm.Profile{
-		Predicates:       b.predicates(base.Predicates),
+		Predicates:       append(b.builtinPredicates(base.Predicates), b.ownPredicates()...),
 		Priorities:       b.priorities(base.Priorities),
 		CountAllRefusals: b.policy.AlwaysCheckAllPredicates,
 	}
-	profile.ReplicasAlike = !b.hasOwnPredicate
+	profile.ReplicasAlike = !slices.ContainsFunc(profile.Predicates, mayTellReplicasApart)
 	if err := b.faults.Err(); err != nil {
 		return nil, err
 	}
@@ -60,8 +62,7 @@ type builder struct {
 	implied    []policy.Predicate // which run whether or not the Policy lists them
 	faults     policy.Faults
 
-	hasOwnPredicate bool              // which may read anything of a pod
-	compiler        *celrule.Compiler // once an entry needs it
+	compiler *celrule.Compiler // once an entry needs it
 }
 
 func (b *builder) fault(path *field.Path, cause, fix string) {
@@ -79,7 +80,7 @@ func (b *builder) unknown(path *field.Path, cause, word string, known []string, 
 // inherited returns the provider's entries that come before the Policy's own.
 func (b *builder) inherited() *policy.Policy {
 	p := b.policy
-	base := provider(cmp.Or(p.Extends, DefaultProvider))
+	base := b.registry.provider(cmp.Or(p.Extends, DefaultProvider))
 	if base == nil {
 		known := []string{DefaultProvider, ClusterAutoscalerProvider}
 		b.unknown(field.NewPath("extends"), "there is no provider", p.Extends, known, fmt.Sprintf("use %q or %q", known[0], known[1]))
@@ -96,34 +97,71 @@ func (b *builder) inherited() *policy.Policy {
 	return base
 }
 
-func (b *builder) predicates(inherited []policy.Predicate) []algorithm.NamedPredicate {
-	var rules []algorithm.NamedPredicate
-	ignored := b.policy.IgnoredResources()
-	if b.listedOnly {
-		ignored = nil // the extender that looks after them may be this one
+func (b *builder) settings() rules.Settings {
+	s := rules.Settings{HardPodAffinityWeight: int64(b.policy.HardPodAffinitySymmetricWeight)}
+	if !b.listedOnly { // or else the extender that looks after them may be this one
+		s.IgnoredResources = b.policy.IgnoredResources()
 	}
-	for _, builtin := range builtinPredicates(ignored) {
-		if b.listedOnly {
-			builtin.always = ""
+	return s
+}
+
+// mayTellReplicasApart reports whether a predicate may read more of a pod than its labels, owners and spec.
+func mayTellReplicasApart(p algorithm.NamedPredicate) bool {
+	_, readsMore := p.Predicate.(algorithm.PartsReader)
+	return p.Custom || p.RelaxAfter > 0 || readsMore
+}
+
+// builtinPredicates returns those that the Policy asks for, in running order.
+func (b *builder) builtinPredicates(inherited []policy.Predicate) (list []algorithm.NamedPredicate) {
+	entries := slices.Concat(inherited, b.policy.Predicates, b.implied)
+	for _, builtin := range rules.Predicates(b.settings()) {
+		for i, entry := range b.policy.Predicates {
+			rule, name := withArgument(b, builtin, field.NewPath("predicates").Index(i), entry.Name, entry.Argument)
+			if rule != nil {
+				list = append(list, algorithm.NamedPredicate{Name: name, Predicate: rule, RelaxAfter: relaxAfter(entry)})
+			}
 		}
-		rules = append(rules, builtin.rulesFor(slices.Concat(inherited, b.policy.Predicates, b.implied))...)
+		if name := b.nameFor(builtin.Describe(), entries); name != "" {
+			list = append(list, algorithm.NamedPredicate{Name: name, Predicate: builtin})
+		}
 	}
+	return list
+}
+
+// nameFor returns the name under which a built-in predicate runs without an argument, or "" if it does not.
+func (b *builder) nameFor(d algorithm.Description, entries []policy.Predicate) string {
+	for _, entry := range entries {
+		if entry.Argument == nil && entry.Name != "" && (entry.Name == d.PartOf || slices.Contains(d.Names, entry.Name)) {
+			return entry.Name
+		}
+	}
+	switch {
+	case d.Runs != algorithm.Always || b.listedOnly:
+		return ""
+	case d.ShownAs != "":
+		return d.ShownAs
+	}
+	return d.Names[0]
+}
+
+// ownPredicates returns the registered ones and those in CEL, in the Policy's order.
+func (b *builder) ownPredicates() (list []algorithm.NamedPredicate) {
 	for i, entry := range b.policy.Predicates {
 		path := field.NewPath("predicates").Index(i)
 		rule, name := lookUp(b, b.registry.predicates, path, entry.Name, entry.Argument)
 		if entry.Argument != nil && entry.Argument.CEL != nil {
 			rule, name = compiled(b, (*celrule.Compiler).Predicate, path, entry.Name, entry.Argument.CEL)
 		}
-		if entry.Argument == nil && entry.RelaxAfter != nil && slices.Contains(b.registry.predicates.builtins, entry.Name) {
-			b.fault(path.Child("relaxAfter"), fmt.Sprintf("%s cannot be relaxed", entry.Name), "remove this, which is for rules with an argument and registered ones")
+		if entry.Argument == nil && entry.RelaxAfter != nil && slices.Contains(b.registry.predicates.builtinNames, entry.Name) {
+			b.fault(path.Child("relaxAfter"), entry.Name+" cannot be relaxed", "remove this, which is for rules with an argument and registered ones")
 		}
-		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil })
+		isSame := func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil }
+		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], isSame)
 		if rule != nil && !repeated {
-			rules = append(rules, algorithm.NamedPredicate{Name: name, Predicate: rule, Custom: true, RelaxAfter: relaxAfter(entry)})
+			list = append(list, algorithm.NamedPredicate{Name: name, Predicate: rule, Custom: true, RelaxAfter: relaxAfter(entry)})
 		}
-		b.hasOwnPredicate = b.hasOwnPredicate || rule != nil || entry.RelaxAfter != nil
 	}
-	return rules
+	return list
 }
 
 func relaxAfter(entry policy.Predicate) time.Duration {
@@ -131,35 +169,72 @@ func relaxAfter(entry policy.Predicate) time.Duration {
 }
 
 func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPriority {
-	var rules []algorithm.WeightedPriority
-	builtins, places := builtinPriorities(b.policy), map[string]int{}
+	var list []algorithm.WeightedPriority
+	builtins := rules.Priorities(b.settings())
+	positions := map[string]int{} // of the entries without an argument
 	for i, entry := range slices.Concat(inherited, b.policy.Priorities) {
 		path := field.NewPath("priorities").Index(i - len(inherited)) // a provider's entries have no faults
-		rule, name := lookUp(b, b.registry.priorities, path, entry.Name, entry.Argument)
-		custom := rule != nil || entry.Argument != nil && entry.Argument.CEL != nil
-		switch place, repeated := places[entry.Name]; {
-		case entry.Argument != nil && entry.Argument.CEL != nil:
-			rule, name = compiled(b, (*celrule.Compiler).Priority, path, entry.Name, entry.Argument.CEL)
+		rule := b.priority(builtins, path, entry)
+		position, repeated := positions[entry.Name]
+		switch {
 		case entry.Argument != nil:
-			if builtin, key := argumentPriority(entry.Argument); builtin != nil {
-				rule, name = builtin, cmp.Or(entry.Name, key)
-			}
+			list = append(list, rule)
 		case repeated:
-			rules[place].Weight = entry.Weight // the last one wins
-			continue
+			list[position].Weight = entry.Weight // the last one wins
 		default:
-			if places[entry.Name] = len(rules); rule == nil {
-				rule, name = builtins[entry.Name], entry.Name
-			}
+			positions[entry.Name] = len(list)
+			list = append(list, rule)
 		}
-		rules = append(rules, algorithm.WeightedPriority{Name: name, Weight: entry.Weight, Priority: rule, Custom: custom})
 	}
-	return merged(rules)
+	return merged(list)
+}
+
+func (b *builder) priority(builtins []rules.Priority, path *field.Path, entry policy.Priority) algorithm.WeightedPriority {
+	rule, name := lookUp(b, b.registry.priorities, path, entry.Name, entry.Argument)
+	if entry.Argument != nil && entry.Argument.CEL != nil {
+		rule, name = compiled(b, (*celrule.Compiler).Priority, path, entry.Name, entry.Argument.CEL)
+	}
+	if rule != nil {
+		return algorithm.WeightedPriority{Name: name, Weight: entry.Weight, Priority: rule, Custom: true}
+	}
+	for _, builtin := range builtins {
+		if entry.Argument == nil && slices.Contains(builtin.Describe().Names, entry.Name) {
+			return algorithm.WeightedPriority{Name: entry.Name, Weight: entry.Weight, Priority: builtin}
+		}
+		rule, name := withArgument(b, builtin, path, entry.Name, entry.Argument)
+		if rule != nil {
+			return algorithm.WeightedPriority{Name: name, Weight: entry.Weight, Priority: rule}
+		}
+	}
+	return algorithm.WeightedPriority{} // after a fault
+}
+
+// withArgument returns a copy of a built-in rule with an entry's settings in it, and the name
+// to show it under. If the argument is for another rule, and after a fault, it returns nil.
+func withArgument[Rule algorithm.Describer](b *builder, builtin Rule, path *field.Path, name string, a *policy.Argument) (Rule, string) {
+	var none Rule
+	key := builtin.Describe().Argument
+	if a == nil || key == "" {
+		return none, ""
+	}
+	if rule, ok := classicRule(a).(Rule); ok && rule.Describe().Argument == key {
+		return rule, cmp.Or(name, key)
+	}
+	written := spelling(key, slices.Collect(maps.Keys(a.Registered)))
+	if written == "" {
+		return none, ""
+	}
+	rule, err := configured(builtin, a.Registered[written])
+	if err != nil {
+		b.fault(path.Child("argument", written), err.Error(), "write settings such as "+builtin.Describe().Example)
+		return none, ""
+	}
+	return rule, cmp.Or(name, key)
 }
 
 // lookUp returns the registered rule that an entry asks for, and the name to show
 // it under. For a built-in rule, and after a fault, it returns nil.
-func lookUp[Rule any](b *builder, s shelf[Rule], path *field.Path, name string, argument *policy.Argument) (rule Rule, shownAs string) {
+func lookUp[Rule any](b *builder, s ruleSet[Rule], path *field.Path, name string, argument *policy.Argument) (rule Rule, shownAs string) {
 	build := func(path *field.Path, registeredAs string, settings json.RawMessage) {
 		built, err := s.registered[registeredAs](settings)
 		if err != nil {
@@ -170,20 +245,27 @@ func lookUp[Rule any](b *builder, s shelf[Rule], path *field.Path, name string, 
 	}
 	switch {
 	case argument != nil:
-		registered := slices.Collect(maps.Keys(s.registered))
+		keys := slices.AppendSeq(slices.Clone(s.argumentKeys), maps.Keys(s.registered))
 		for _, key := range slices.Sorted(maps.Keys(argument.Registered)) {
-			if at, known := path.Child("argument", key), spelling(key, registered); known != "" {
+			at, known := path.Child("argument", key), spelling(key, keys)
+			if s.registered[known] != nil {
 				build(at, known, argument.Registered[key])
-			} else {
-				b.unknown(at, fmt.Sprintf("in the argument of %.200q, there is no kind of %s", name, s.noun), key, slices.Concat(s.argumentKeys, registered), fmt.Sprintf("use one of %q", s.argumentKeys))
+			} else if known == "" {
+				cause := fmt.Sprintf("in the argument of %.200q, there is no kind of %s", name, s.noun)
+				b.unknown(at, cause, key, keys, fmt.Sprintf("use one of %q", s.argumentKeys))
 			}
 		}
 	case s.registered[name] != nil:
 		build(path, name, nil)
 	case name == "":
 		b.fault(path.Child("name"), "the "+s.noun+" has no name", "name a rule, or give it an argument")
-	case !slices.Contains(s.builtins, name):
+	case !slices.Contains(s.builtinNames, name):
 		b.unknown(path.Child("name"), "there is no "+s.noun, name, s.names(), "name a built-in or registered one, or give it an argument")
 	}
 	return rule, shownAs
+}
+
+func isBuiltin(rule algorithm.Predicate) bool {
+	hasSameType := func(builtin rules.Predicate) bool { return reflect.TypeOf(builtin) == reflect.TypeOf(rule) }
+	return slices.ContainsFunc(rules.Predicates(rules.Settings{}), hasSameType)
 }

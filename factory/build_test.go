@@ -158,8 +158,7 @@ func TestPolicySettingsReachTheRules(t *testing.T) {
 	equal(t, "priorities", got, []algorithm.Priority{
 		priorities.PodAffinity{HardWeight: 9},
 		priorities.CapacityRatio{
-			Shape:     []priorities.Point{{Utilization: 0, Score: 100}, {Utilization: 100, Score: 0}},
-			Resources: []priorities.ResourceWeight{{Name: "cpu", Weight: 1}, {Name: "memory", Weight: 1}},
+			Shape: []priorities.Point{{Utilization: 0, Score: 100}, {Utilization: 100, Score: 0}},
 		},
 		priorities.LabelPreferences{{Label: "x"}}, // the argument wins over the name
 	})

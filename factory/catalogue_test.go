@@ -31,8 +31,8 @@ func TestRulesListsEveryNameAndAWorkingExampleOfEveryArgument(t *testing.T) {
 		}
 	}
 	want := map[string]sets.Set[string]{
-		"predicate": sets.New(slices.Concat(r.predicates.builtins, r.predicates.argumentKeys)...),
-		"priority":  sets.New(slices.Concat(r.priorities.builtins, r.priorities.argumentKeys)...),
+		"predicate": sets.New(slices.Concat(r.predicates.builtinNames, r.predicates.argumentKeys)...),
+		"priority":  sets.New(slices.Concat(r.priorities.builtinNames, r.priorities.argumentKeys)...),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("names and arguments (-known +listed):\n%s", diff)

@@ -1,6 +1,11 @@
 package factory
 
-import "github.com/berth-scheduler/berth/policy"
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/policy"
+)
 
 // A provider is a ready-made set of rules.
 const (
@@ -11,36 +16,31 @@ const (
 )
 
 // provider returns nil for an unknown name.
-func provider(name string) *policy.Policy {
-	var allocation string
-	switch name {
-	case DefaultProvider:
-		allocation = "LeastRequestedPriority"
-	case ClusterAutoscalerProvider:
-		allocation = "MostRequestedPriority"
-	default:
+func (r *Registry) provider(name string) *policy.Policy {
+	if name != DefaultProvider && name != ClusterAutoscalerProvider {
 		return nil
 	}
-	return &policy.Policy{
-		Predicates: append(named("HostName"), safetyPredicates()...),
-		Priorities: []policy.Priority{
-			{Name: "TaintTolerationPriority", Weight: 3},
-			{Name: "NodeAffinityPriority", Weight: 2},
-			{Name: allocation, Weight: 1},
-			{Name: evenPodsSpread, Weight: 2},
-			{Name: "InterPodAffinityPriority", Weight: 2},
-			{Name: "BalancedResourceAllocation", Weight: 1},
-			{Name: "ImageLocalityPriority", Weight: 1},
-			{Name: "DeviceChoicePriority", Weight: 2},
-			{Name: "StorageCapacityPriority", Weight: 1},
-		},
+	p := &policy.Policy{Predicates: slices.Concat(r.predicatesThatRun(algorithm.InProviders), r.predicatesThatRun(algorithm.ForSafety))}
+	for _, d := range r.priorities.builtin {
+		if d.Weight == 0 {
+			continue
+		}
+		entry := policy.Priority{Name: d.Names[0], Weight: d.Weight}
+		if name == ClusterAutoscalerProvider && entry.Name == "LeastRequestedPriority" {
+			entry.Name = "MostRequestedPriority"
+		}
+		p.Priorities = append(p.Priorities, entry)
 	}
+	return p
 }
 
-// safetyPredicates keep pods off the nodes where they could not run, or that their own specs forbid.
-func safetyPredicates() []policy.Predicate {
-	return named("MatchNodeSelector", "PodFitsHostPorts", "PodFitsResources",
-		"NoDiskConflict", "MaxCSIVolumeCountPred", "CheckVolumeBinding", "NoVolumeZoneConflict", "EvenPodsSpread", "MatchInterPodAffinity")
+func (r *Registry) predicatesThatRun(runs algorithm.Runs) (entries []policy.Predicate) {
+	for _, d := range r.predicates.builtin {
+		if d.Runs == runs {
+			entries = append(entries, policy.Predicate{Name: d.Names[0]})
+		}
+	}
+	return entries
 }
 
 // named never returns nil, which in a Policy would mean the defaults.

@@ -9,26 +9,27 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/rules"
 	"github.com/berth-scheduler/berth/policy"
 )
 
 // A Registry knows the rules that a Policy can name. Register all rules before
 // its first use; after that it is safe for concurrent use.
 type Registry struct {
-	predicates shelf[algorithm.Predicate]
-	priorities shelf[algorithm.Priority]
+	predicates ruleSet[algorithm.Predicate]
+	priorities ruleSet[algorithm.Priority]
 	weights    map[string]int64
 }
 
 // NewRegistry returns a registry with the built-in rules.
 func NewRegistry() *Registry {
 	r := &Registry{
-		predicates: newShelf[algorithm.Predicate]("predicate", builtinPredicateNames(), celKey, "labelsPresence", "serviceAffinity"),
-		priorities: newShelf[algorithm.Priority]("priority", slices.Collect(maps.Keys(builtinPriorities(&policy.Policy{}))),
-			celKey, "labelPreference", "serviceAntiAffinity", "requestedToCapacityRatioArguments"),
-		weights: map[string]int64{},
+		predicates: newRuleSet[algorithm.Predicate]("predicate", rules.Describe(rules.Predicates(rules.Settings{}))),
+		priorities: newRuleSet[algorithm.Priority]("priority", rules.Describe(rules.Priorities(rules.Settings{}))),
+		weights:    map[string]int64{},
 	}
-	for _, entry := range provider(DefaultProvider).Priorities {
+	r.predicates.builtinNames = append(r.predicates.builtinNames, namesWithoutEffect()...)
+	for _, entry := range r.provider(DefaultProvider).Priorities {
 		r.weights[entry.Name] = entry.Weight
 	}
 	return r
@@ -73,19 +74,33 @@ func AddPriority[T algorithm.Priority](r *Registry, name string, rule T, weight 
 
 func (r *Registry) defaultWeight(name string) int64 { return max(1, r.weights[name]) }
 
-// A shelf holds the names of either the predicates or the priorities.
-type shelf[Rule any] struct {
+// A ruleSet has either the predicates or the priorities.
+type ruleSet[Rule any] struct {
 	noun         string
-	builtins     []string
+	builtin      []algorithm.Description
+	builtinNames []string
 	argumentKeys []string
 	registered   map[string]func(settings json.RawMessage) (Rule, error)
 }
 
-func newShelf[Rule any](noun string, builtins []string, argumentKeys ...string) shelf[Rule] {
-	return shelf[Rule]{noun, builtins, argumentKeys, map[string]func(json.RawMessage) (Rule, error){}}
+func newRuleSet[Rule any](noun string, builtin []algorithm.Description) ruleSet[Rule] {
+	s := ruleSet[Rule]{
+		noun: noun, builtin: builtin, argumentKeys: []string{celKey},
+		registered: map[string]func(json.RawMessage) (Rule, error){},
+	}
+	for _, d := range builtin {
+		s.builtinNames = append(s.builtinNames, d.Names...)
+		if d.PartOf != "" {
+			s.builtinNames = append(s.builtinNames, d.PartOf)
+		}
+		if d.Argument != "" {
+			s.argumentKeys = append(s.argumentKeys, d.Argument)
+		}
+	}
+	return s
 }
 
-func (s shelf[Rule]) add(name string, isNil bool, build func(json.RawMessage) (Rule, error)) error {
+func (s ruleSet[Rule]) add(name string, isNil bool, build func(json.RawMessage) (Rule, error)) error {
 	switch taken := spelling(name, slices.Concat(s.names(), s.argumentKeys)); {
 	case name == "":
 		return errors.New("cannot register a " + s.noun + " without a name")
@@ -98,8 +113,8 @@ func (s shelf[Rule]) add(name string, isNil bool, build func(json.RawMessage) (R
 	return nil
 }
 
-func (s shelf[Rule]) names() []string {
-	return slices.AppendSeq(slices.Clone(s.builtins), maps.Keys(s.registered))
+func (s ruleSet[Rule]) names() []string {
+	return slices.AppendSeq(slices.Clone(s.builtinNames), maps.Keys(s.registered))
 }
 
 // spelling returns the name that equals word but for case, or "".

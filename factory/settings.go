@@ -5,31 +5,35 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	jsonv2 "github.com/go-json-experiment/json"
 )
 
-// configured returns a copy of a registered rule with a Policy's settings in it.
+// configured returns a copy of a rule with a Policy's settings in it. T can be the rule's own type or an interface.
 func configured[T any](rule T, settings json.RawMessage) (T, error) {
-	if text := string(settings); text != "" && text != "{}" && text != "null" {
-		value := reflect.ValueOf(&rule).Elem()
-		if value.Kind() == reflect.Func || value.Kind() == reflect.Interface {
+	own := reflect.New(reflect.TypeOf(rule))
+	own.Elem().Set(reflect.ValueOf(rule))
+	if !slices.Contains([]string{"", "{}", "null"}, string(settings)) {
+		if own.Elem().Kind() == reflect.Func {
 			return rule, errors.New("the rule takes no settings")
 		}
-		detach(value)
-		err := jsonv2.Unmarshal(settings, &rule, jsonv2.RejectUnknownMembers(true), jsonv2.MatchCaseInsensitiveNames(true))
+		detach(own.Elem())
+		err := jsonv2.Unmarshal(settings, own.Interface(), jsonv2.RejectUnknownMembers(true), jsonv2.MatchCaseInsensitiveNames(true))
 		if err != nil {
 			return rule, describeSettingsError(err)
 		}
 	}
-	if v, ok := any(&rule).(interface{ Validate() error }); ok {
-		return rule, v.Validate()
+	var err error
+	if v, ok := own.Interface().(validator); ok {
+		err = v.Validate()
+	} else if v, ok := own.Elem().Interface().(validator); ok {
+		err = v.Validate()
 	}
-	if v, ok := any(rule).(interface{ Validate() error }); ok {
-		return rule, v.Validate()
-	}
-	return rule, nil
+	return own.Elem().Interface().(T), err
 }
+
+type validator interface{ Validate() error }
 
 // exampleArgument returns "" for a rule that has no settings.
 func exampleArgument[T any](name string, rule T) string {

@@ -15,6 +15,14 @@ import (
 // not report passes.
 type NodeCondition struct{}
 
+// Describe implements [algorithm.Describer].
+func (NodeCondition) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"CheckNodeCondition"},
+		Summary: "nodes that are not ready, lack their network or are cordoned, whatever the pod tolerates",
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (NodeCondition) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {
 	healthy := [...]struct {
@@ -57,6 +65,11 @@ func (NodeCondition) Filter(context.Context, *algorithm.Pod, *algorithm.View) (a
 // MemoryPressure keeps BestEffort pods off nodes that are short of memory.
 type MemoryPressure struct{}
 
+// Describe implements [algorithm.Describer].
+func (MemoryPressure) Describe() algorithm.Description {
+	return algorithm.Description{Names: []string{"CheckNodeMemoryPressure"}, Summary: "nodes under memory pressure, for BestEffort pods"}
+}
+
 // Filter implements [algorithm.Predicate].
 func (MemoryPressure) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	if !isBestEffort(p.Pod) {
@@ -68,6 +81,11 @@ func (MemoryPressure) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.V
 // DiskPressure refuses nodes that are short of disk.
 type DiskPressure struct{}
 
+// Describe implements [algorithm.Describer].
+func (DiskPressure) Describe() algorithm.Description {
+	return algorithm.Description{Names: []string{"CheckNodeDiskPressure"}, Summary: "nodes under disk pressure"}
+}
+
 // Filter implements [algorithm.Predicate].
 func (DiskPressure) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {
 	return noPressure(v1.NodeDiskPressure, "node(s) had disk pressure"), nil
@@ -75,6 +93,11 @@ func (DiskPressure) Filter(context.Context, *algorithm.Pod, *algorithm.View) (al
 
 // PIDPressure refuses nodes that are short of process IDs.
 type PIDPressure struct{}
+
+// Describe implements [algorithm.Describer].
+func (PIDPressure) Describe() algorithm.Description {
+	return algorithm.Description{Names: []string{"CheckNodePIDPressure"}, Summary: "nodes under PID pressure"}
+}
 
 // Filter implements [algorithm.Predicate].
 func (PIDPressure) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {

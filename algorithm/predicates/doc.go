@@ -3,5 +3,5 @@
 // Each is an [algorithm.Predicate] whose zero value, or whose exported fields,
 // are all the set-up it needs. [Resources] is a good one to read first. Their
 // reasons are worded as kube-scheduler's are, since people and tools search for
-// those words. Package factory gives them their Policy names.
+// those words. The method Describe of each gives its names in a Policy.
 package predicates

@@ -19,6 +19,15 @@ const firstFeatures = 36
 
 type declaresAny struct{}
 
+// Describe implements [algorithm.Describer].
+func (Features) Describe() algorithm.Description {
+	return algorithm.Description{
+		ShownAs: "RequiredFeatures",
+		Summary: "nodes that do not declare a feature that the pod uses, on a cluster whose nodes declare them",
+		Runs:    algorithm.Always,
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	if p.Spec.SchedulingGroup != nil {

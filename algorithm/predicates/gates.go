@@ -10,6 +10,15 @@ import (
 // Gates refuses a pod that has scheduling gates.
 type Gates struct{}
 
+// Describe implements [algorithm.Describer].
+func (Gates) Describe() algorithm.Description {
+	return algorithm.Description{
+		ShownAs: "SchedulingGates",
+		Summary: "every node, for a pod with scheduling gates",
+		Runs:    algorithm.Always,
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (Gates) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	var names []string

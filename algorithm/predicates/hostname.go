@@ -9,6 +9,17 @@ import (
 // HostName keeps a pod that has a spec.nodeName to that node.
 type HostName struct{}
 
+// Describe implements [algorithm.Describer].
+func (HostName) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"HostName", "PodFitsHost"},
+		PartOf:  general,
+		Summary: "nodes other than the pod's nodeName",
+		Runs:    algorithm.InProviders,
+		Plugin:  "NodeName",
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (HostName) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	want := p.Spec.NodeName

@@ -17,6 +17,15 @@ type LabelsPresence struct {
 	Presence bool
 }
 
+// Describe implements [algorithm.Describer].
+func (LabelsPresence) Describe() algorithm.Description {
+	return algorithm.Description{
+		Argument: "labelsPresence",
+		Example:  `{"labels": ["rack"], "presence": true}`,
+		Summary:  "nodes that lack one of the labels or, if presence is false, have one",
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (l LabelsPresence) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {
 	firstWrong := func(n *algorithm.Node) int {

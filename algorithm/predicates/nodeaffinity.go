@@ -19,6 +19,17 @@ import (
 // NodeAffinity enforces the pod's node selector and required node affinity.
 type NodeAffinity struct{}
 
+// Describe implements [algorithm.Describer].
+func (NodeAffinity) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"MatchNodeSelector", "PodMatchNodeSelector"},
+		PartOf:  general,
+		Summary: "nodes that fail the node selector or required node affinity",
+		Runs:    algorithm.ForSafety,
+		Plugin:  "NodeAffinity",
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (NodeAffinity) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	affinity := nodefit.AffinityOf(p)
@@ -82,6 +93,11 @@ func (a AddedAffinity) Filter(context.Context, *algorithm.Pod, *algorithm.View) 
 // every filter: where each term names its nodes, as a DaemonSet's do, the other
 // nodes are not examined, and are counted under a reason of their own.
 type NamedNodes struct{}
+
+// Describe implements [algorithm.Describer]. It has no summary, since it runs as a part of [NodeAffinity].
+func (NamedNodes) Describe() algorithm.Description {
+	return algorithm.Description{Names: NodeAffinity{}.Describe().Names, PartOf: general}
+}
 
 // Filter implements [algorithm.Predicate].
 func (NamedNodes) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {

@@ -21,6 +21,17 @@ const (
 	isAvoided
 )
 
+// Describe implements [algorithm.Describer].
+func (PodAffinity) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:     []string{"MatchInterPodAffinity"},
+		Summary:   "nodes that would break required pod affinity or anti-affinity, the pod's or another's",
+		Runs:      algorithm.ForSafety,
+		Plugin:    "InterPodAffinity",
+		Contested: true,
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (PodAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.Namespaces} }
 

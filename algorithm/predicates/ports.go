@@ -12,6 +12,18 @@ import (
 // HostPorts refuses nodes on which a host port of the pod is taken.
 type HostPorts struct{}
 
+// Describe implements [algorithm.Describer].
+func (HostPorts) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:     []string{"PodFitsHostPorts", "PodFitsPorts"},
+		PartOf:    general,
+		Summary:   "nodes where a host port is taken",
+		Runs:      algorithm.ForSafety,
+		Plugin:    "NodePorts",
+		Contested: true,
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (HostPorts) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	if len(p.HostPorts) == 0 {

@@ -79,6 +79,18 @@ func (needs needs) reads() algorithm.Reads {
 	return algorithm.NodeAndPods(string(key))
 }
 
+// Describe implements [algorithm.Describer].
+func (Resources) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:     []string{"PodFitsResources"},
+		PartOf:    general,
+		Summary:   "nodes without room for the requests, or for another pod",
+		Runs:      algorithm.ForSafety,
+		Plugin:    "NodeResourcesFit",
+		Contested: true,
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (Resources) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.DeviceClasses} }
 

@@ -20,6 +20,15 @@ type ServiceAffinity struct {
 	Labels []string
 }
 
+// Describe implements [algorithm.Describer].
+func (ServiceAffinity) Describe() algorithm.Description {
+	return algorithm.Description{
+		Argument: "serviceAffinity",
+		Example:  `{"labels": ["topology.kubernetes.io/zone"]}`,
+		Summary:  "nodes that differ in the labels from where the pod's Service runs",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (ServiceAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.Services} }
 

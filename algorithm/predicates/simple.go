@@ -16,3 +16,6 @@ func nodeTest(reads algorithm.Reads, admit func(*algorithm.Node) bool, text stri
 
 // noKey is the key of a test that takes nothing from the pod.
 type noKey struct{}
+
+// general is the name under which a Policy asks for the four checks that a kubelet repeats.
+const general = "GeneralPredicates"

@@ -20,6 +20,16 @@ type TopologySpread struct {
 	Defaults []v1.TopologySpreadConstraint
 }
 
+// Describe implements [algorithm.Describer].
+func (TopologySpread) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"EvenPodsSpread"},
+		Summary: "nodes that would break a DoNotSchedule topology spread constraint",
+		Runs:    algorithm.ForSafety,
+		Plugin:  "PodTopologySpread",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (s TopologySpread) Watches() []algorithm.Kind {
 	if len(s.Defaults) == 0 {

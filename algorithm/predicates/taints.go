@@ -11,6 +11,16 @@ import (
 // Taints refuses nodes with a NoSchedule or NoExecute taint that the pod does not tolerate.
 type Taints struct{}
 
+// Describe implements [algorithm.Describer].
+func (Taints) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"PodToleratesNodeTaints", "PodToleratesNodeNoExecuteTaints"},
+		Summary: "nodes with a NoSchedule or NoExecute taint that is not tolerated",
+		Runs:    algorithm.Always,
+		Plugin:  "TaintToleration",
+	}
+}
+
 // Filter implements [algorithm.Predicate].
 func (Taints) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	tolerations := nodefit.Tolerations(p.Spec.Tolerations)

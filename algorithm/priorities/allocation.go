@@ -15,6 +15,16 @@ type LeastRequested struct {
 	Resources []ResourceWeight
 }
 
+// Describe implements [algorithm.Describer].
+func (LeastRequested) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"LeastRequestedPriority"},
+		Summary: "nodes with much cpu and memory left",
+		Weight:  1,
+		Plugin:  "NodeResourcesFit",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (r LeastRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	return weightedShare(p, v, r.Resources, true), nil
@@ -22,6 +32,11 @@ func (r LeastRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm
 
 // MostRequested favours the nodes that would have the least left, which packs them.
 type MostRequested LeastRequested
+
+// Describe implements [algorithm.Describer].
+func (MostRequested) Describe() algorithm.Description {
+	return algorithm.Description{Names: []string{"MostRequestedPriority"}, Summary: "nodes with little cpu and memory left"}
+}
 
 // Scorer implements [algorithm.Priority].
 func (r MostRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {

@@ -13,6 +13,14 @@ import (
 // pod's ReplicationController or ReplicaSet, and full marks to the rest.
 type AvoidPods struct{}
 
+// Describe implements [algorithm.Describer].
+func (AvoidPods) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"NodePreferAvoidPodsPriority"},
+		Summary: "nodes whose preferAvoidPods annotation does not name the pod's controller",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (AvoidPods) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	owner := metav1.GetControllerOfNoCopy(p)

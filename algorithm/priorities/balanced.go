@@ -16,6 +16,16 @@ type Balanced struct {
 	Resources []v1.ResourceName
 }
 
+// Describe implements [algorithm.Describer].
+func (Balanced) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"BalancedResourceAllocation"},
+		Summary: "nodes where cpu and memory would be equally used or, from 1.36, where the pod brings them closer together",
+		Weight:  1,
+		Plugin:  "NodeResourcesBalancedAllocation",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (b Balanced) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	if b.Resources != nil {

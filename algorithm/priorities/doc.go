@@ -2,7 +2,7 @@
 //
 // Each is an [algorithm.Priority] whose zero value, or whose exported fields,
 // are all the set-up it needs. [PreferredNodes] is a good one to read first.
-// Package factory gives them their Policy names.
+// The method Describe of each gives its names in a Policy.
 //
 // Scores must equal kube-scheduler's to the last point, so the order of the
 // divisions and of the floating-point operations here is deliberate.

@@ -21,6 +21,16 @@ const (
 	ampleBytes      = 1000 << 20
 )
 
+// Describe implements [algorithm.Describer].
+func (ImageLocality) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"ImageLocalityPriority"},
+		Summary: "nodes that hold the pod's images",
+		Weight:  1,
+		Plugin:  "ImageLocality",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet) (algorithm.Scorer, error) {
 	type heldImage struct {

@@ -16,6 +16,15 @@ type LabelPreference struct {
 	Presence bool
 }
 
+// Describe implements [algorithm.Describer].
+func (LabelPreferences) Describe() algorithm.Description {
+	return algorithm.Description{
+		Argument: "labelPreference",
+		Example:  `{"label": "ssd", "presence": true}`,
+		Summary:  "nodes that have the label or, if presence is false, lack it",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (preferences LabelPreferences) Scorer(context.Context, *algorithm.Pod, *algorithm.View, algorithm.NodeSet) (algorithm.Scorer, error) {
 	return algorithm.Scorer{

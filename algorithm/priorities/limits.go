@@ -13,6 +13,14 @@ import (
 // enough for the pod's cpu limit or for its memory limit.
 type ResourceLimits struct{}
 
+// Describe implements [algorithm.Describer].
+func (ResourceLimits) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"ResourceLimitsPriority"},
+		Summary: "by 1 point, nodes large enough for the pod's cpu or memory limit",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (ResourceLimits) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	limits := resourcehelper.PodLimits(p.Pod, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})

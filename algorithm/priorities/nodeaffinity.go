@@ -17,6 +17,16 @@ type PreferredNodes struct {
 	Added []v1.PreferredSchedulingTerm
 }
 
+// Describe implements [algorithm.Describer].
+func (PreferredNodes) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"NodeAffinityPriority"},
+		Summary: "nodes that match the pod's preferred node affinity",
+		Weight:  2,
+		Plugin:  "NodeAffinity",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (r PreferredNodes) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	preferred := r.Added

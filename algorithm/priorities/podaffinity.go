@@ -16,6 +16,16 @@ type PodAffinity struct {
 	OnlyIfOwn bool
 }
 
+// Describe implements [algorithm.Describer].
+func (PodAffinity) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"InterPodAffinityPriority"},
+		Summary: "nodes that suit preferred pod affinity and anti-affinity, the pod's and others'",
+		Weight:  2,
+		Plugin:  "InterPodAffinity",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (PodAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.Namespaces} }
 

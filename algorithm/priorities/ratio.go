@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
@@ -13,7 +15,8 @@ import (
 type CapacityRatio struct {
 	// Shape needs at least one point, in order of rising utilization. The curve
 	// runs straight between them and level outside them.
-	Shape     []Point
+	Shape []Point
+	// Resources default to cpu and memory.
 	Resources []ResourceWeight
 }
 
@@ -22,8 +25,21 @@ type Point struct {
 	Utilization, Score int64
 }
 
+// Describe implements [algorithm.Describer].
+func (CapacityRatio) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:    []string{"RequestedToCapacityRatioPriority"},
+		Argument: "requestedToCapacityRatioArguments",
+		Example:  `{"shape": [{"utilization": 100, "score": 10}], "resources": [{"name": "cpu", "weight": 1}]}`,
+		Summary:  "nodes by a curve over how full they would be or, without an argument, empty nodes",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (r CapacityRatio) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
+	if r.Resources == nil {
+		r.Resources = []ResourceWeight{{v1.ResourceCPU, 1}, {v1.ResourceMemory, 1}}
+	}
 	parts, reads := partsOf(p, v, r.Resources)
 	return algorithm.Scorer{
 		Score: func(n *algorithm.Node) int64 {

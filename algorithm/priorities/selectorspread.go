@@ -13,6 +13,14 @@ import (
 // pod that has spread constraints of its own.
 type SelectorSpread struct{}
 
+// Describe implements [algorithm.Describer].
+func (SelectorSpread) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"SelectorSpreadPriority", "ServiceSpreadingPriority"},
+		Summary: "nodes and zones with few pods of the same Services and controller",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (SelectorSpread) Watches() []algorithm.Kind { return spread.SiblingKinds() }
 

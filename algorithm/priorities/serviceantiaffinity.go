@@ -16,6 +16,15 @@ type ServiceAntiAffinity struct {
 	Labels []string
 }
 
+// Describe implements [algorithm.Describer].
+func (ServiceAntiAffinity) Describe() algorithm.Description {
+	return algorithm.Description{
+		Argument: "serviceAntiAffinity",
+		Example:  `{"label": "rack"}`,
+		Summary:  "values of the label with few pods of the pod's Service",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (ServiceAntiAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.Services} }
 

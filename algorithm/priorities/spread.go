@@ -18,6 +18,16 @@ type TopologySpread struct {
 	Defaults []v1.TopologySpreadConstraint
 }
 
+// Describe implements [algorithm.Describer].
+func (TopologySpread) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"EvenPodsSpreadPriority"},
+		Summary: "nodes that suit the pod's ScheduleAnyway constraints or, if it has none, that spread its Services and controller",
+		Weight:  2,
+		Plugin:  "PodTopologySpread",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (TopologySpread) Watches() []algorithm.Kind { return spread.SiblingKinds() }
 

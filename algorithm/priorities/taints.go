@@ -14,6 +14,16 @@ import (
 // pod does not tolerate.
 type SoftTaints struct{}
 
+// Describe implements [algorithm.Describer].
+func (SoftTaints) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"TaintTolerationPriority"},
+		Summary: "nodes with few untolerated PreferNoSchedule taints",
+		Weight:  3,
+		Plugin:  "TaintToleration",
+	}
+}
+
 // Scorer implements [algorithm.Priority].
 func (SoftTaints) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View, _ algorithm.NodeSet) (algorithm.Scorer, error) {
 	tolerations := nodefit.Tolerations(p.Spec.Tolerations)

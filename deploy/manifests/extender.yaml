@@ -1,4 +1,4 @@
-# Made from the chart by "make manifests".
+# Made from the chart by "make generate".
 ---
 # Source: berth/templates/quota.yaml
 # Some clusters, GKE's among them, admit pods of this priority outside kube-system only under a quota.

@@ -1,4 +1,4 @@
-# Made from the chart by "make manifests".
+# Made from the chart by "make generate".
 ---
 # Source: berth/templates/route.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,4 +1,4 @@
-# Made from the chart by "make manifests".
+# Made from the chart by "make generate".
 ---
 # Source: berth/templates/quota.yaml
 # Some clusters, GKE's among them, admit pods of this priority outside kube-system only under a quota.
@@ -66,9 +66,11 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
 rules:
-- {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers], verbs: [list, watch]}
-- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, pods], verbs: [list, watch]}
+- {apiGroups: ["apps"], resources: [replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: ["resource.k8s.io"], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
+- {apiGroups: ["storage.k8s.io"], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -78,12 +80,10 @@ rules:
 # The leader has the API server trust its certificate.
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [berth.berth-system], verbs: [get, watch, patch]}
 # Volumes
-- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
 # Devices
-- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, update, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [update]}
-- {apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -21,18 +21,19 @@ type Parts struct {
 	Fields []string
 }
 
-// CustomRules yields the name of each custom rule, and the rule itself if it is a [PartsReader], or else nil.
-func (p *Profile) CustomRules() iter.Seq2[string, PartsReader] {
+// PartsReaders yields the name of each rule that may read more than a snapshot usually keeps: the
+// custom ones, and any built-in [PartsReader]. With it comes the rule, or nil if that does not say what it reads.
+func PartsReaders(p *Profile) iter.Seq2[string, PartsReader] {
 	return func(yield func(string, PartsReader) bool) {
 		for _, rule := range p.Predicates {
 			reader, _ := rule.Predicate.(PartsReader)
-			if rule.Custom && !yield(rule.Name, reader) {
+			if (rule.Custom || reader != nil) && !yield(rule.Name, reader) {
 				return
 			}
 		}
 		for _, rule := range p.Priorities {
 			reader, _ := rule.Priority.(PartsReader)
-			if rule.Custom && !yield(rule.Name, reader) {
+			if (rule.Custom || reader != nil) && !yield(rule.Name, reader) {
 				return
 			}
 		}

@@ -13,9 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth/algorithm"
-	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
-	"github.com/berth-scheduler/berth/internal/rules/volumes"
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
@@ -28,11 +26,10 @@ func contested(profiles Profiles) *algorithm.Profile {
 	all := &algorithm.Profile{}
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
 		for _, p := range profiles[name].Predicates {
-			switch p.Predicate.(type) {
-			case predicates.Resources, predicates.HostPorts, predicates.PodAffinity, volumes.Conflicts, volumes.AttachLimits:
-				if !slices.ContainsFunc(all.Predicates, func(other algorithm.NamedPredicate) bool { return other.Name == p.Name }) {
-					all.Predicates = append(all.Predicates, p)
-				}
+			described, ok := p.Predicate.(algorithm.Describer)
+			isThere := slices.ContainsFunc(all.Predicates, func(other algorithm.NamedPredicate) bool { return other.Name == p.Name })
+			if ok && !p.Custom && described.Describe().Contested && !isThere {
+				all.Predicates = append(all.Predicates, p)
 			}
 		}
 	}

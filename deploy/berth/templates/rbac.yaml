@@ -1,6 +1,6 @@
 {{- $name := include "berth.name" . }}
 {{- $scheduler := eq .Values.mode "scheduler" }}
-{{- $daemonSets := contains "DaemonSetHeadroom" (include "berth.policy" .) -}}
+{{- $policyWatches := include "berth.policyWatches" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -24,20 +24,17 @@ metadata:
   {{- include "berth.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 {{ include "berth.subjects" . }}
-{{- if or $scheduler $daemonSets }}
+{{- if or $scheduler $policyWatches }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "berth.clusterMetadata" . | nindent 2 }}
 rules:
-{{- if $daemonSets }}
-- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-{{- end }}
+{{- $policyWatches }}
 {{- if $scheduler }}
-- {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers], verbs: [list, watch]}
-- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+{{- include "berth.defaultWatches" . }}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -51,12 +48,10 @@ rules:
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ include "berth.clusterName" . }}], verbs: [get, watch, patch]}
 {{- end }}
 # Volumes
-- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list, watch, patch]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
 # Devices
-- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, update, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [update]}
-- {apiGroups: [resource.k8s.io], resources: [resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -23,11 +23,11 @@ import (
 // An argReader applies one plugin's arguments to the rules.
 type argReader struct {
 	*Config
-	*rules
+	*pluginRules
 	path *field.Path
 }
 
-func (c *Config) readArguments(path *field.Path, entries []configv1.PluginConfig) rules {
+func (c *Config) readArguments(path *field.Path, entries []configv1.PluginConfig) pluginRules {
 	r := defaultRules()
 	r.filters[nodeResourcesFit] = []algorithm.Predicate{predicates.Resources{Ignored: c.extenders.IgnoredResources()}}
 	bindTimeout := defaultBindTimeout

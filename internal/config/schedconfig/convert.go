@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -38,12 +37,11 @@ type Conversion struct {
 // Convert takes a Policy, and the profile that was built from it.
 func Convert(p *policy.Policy, profile *algorithm.Profile) *Conversion {
 	c := &Conversion{weights: map[string]int64{}, hardWeight: 1}
-	defaults := defaultRules()
 	for _, predicate := range profile.Predicates {
-		c.addPredicate(predicate, defaults)
+		c.addPredicate(predicate)
 	}
 	for _, priority := range profile.Priorities {
-		c.addPriority(priority, defaults)
+		c.addPriority(priority)
 	}
 	if p.AlwaysCheckAllPredicates {
 		c.lose("alwaysCheckAllPredicates has no counterpart; it changes only the messages")
@@ -71,7 +69,7 @@ func (c *Conversion) lose(format string, args ...any) {
 
 const noCounterpart = "%q has no counterpart; berth extender can serve it to kube-scheduler"
 
-func (c *Conversion) addPredicate(p algorithm.NamedPredicate, defaults rules) {
+func (c *Conversion) addPredicate(p algorithm.NamedPredicate) {
 	switch rule := p.Predicate.(type) {
 	case predicates.Gates, predicates.NamedNodes, predicates.Features: // kube-scheduler needs no telling
 	case predicates.NodeCondition, predicates.MemoryPressure, predicates.DiskPressure, predicates.PIDPressure:
@@ -92,14 +90,20 @@ func (c *Conversion) addPredicate(p algorithm.NamedPredicate, defaults rules) {
 			c.lose("%q needs NodeAffinity, which also enforces the node selectors that the Policy leaves out", p.Name)
 		}
 	default:
-		for plugin, filters := range defaults.filters {
-			if reflect.TypeOf(filters[0]) == reflect.TypeOf(rule) {
-				c.filters = append(c.filters, plugin)
-				return
-			}
+		if plugin := pluginOf(rule); plugin != "" && !p.Custom {
+			c.filters = append(c.filters, plugin)
+		} else {
+			c.lose(noCounterpart, p.Name)
 		}
-		c.lose(noCounterpart, p.Name)
 	}
+}
+
+// pluginOf returns the plugin that does what a rule does, or "".
+func pluginOf[Rule any](rule Rule) string {
+	if described, ok := any(rule).(algorithm.Describer); ok {
+		return described.Describe().Plugin
+	}
+	return ""
 }
 
 func areLabelKeys(keys ...string) bool {
@@ -113,7 +117,7 @@ func presence(label string, present bool) v1.NodeSelectorRequirement {
 	return v1.NodeSelectorRequirement{Key: label, Operator: v1.NodeSelectorOpDoesNotExist}
 }
 
-func (c *Conversion) addPriority(p algorithm.WeightedPriority, defaults rules) {
+func (c *Conversion) addPriority(p algorithm.WeightedPriority) {
 	switch rule := p.Priority.(type) {
 	case priorities.Equal: // which ranks nothing
 	case priorities.LeastRequested:
@@ -143,13 +147,11 @@ func (c *Conversion) addPriority(p algorithm.WeightedPriority, defaults rules) {
 	case priorities.AvoidPods:
 		c.lose("%q has no counterpart; give such nodes a PreferNoSchedule taint instead", p.Name)
 	default:
-		for plugin, scorer := range defaults.scorers {
-			if reflect.TypeOf(scorer) == reflect.TypeOf(rule) {
-				c.weights[plugin] = p.Weight
-				return
-			}
+		if plugin := pluginOf(rule); plugin != "" && !p.Custom {
+			c.weights[plugin] = p.Weight
+		} else {
+			c.lose(noCounterpart, p.Name)
 		}
-		c.lose(noCounterpart, p.Name)
 	}
 }
 

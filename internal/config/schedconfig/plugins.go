@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/internal/config/nearest"
+	"github.com/berth-scheduler/berth/internal/rules"
 )
 
 // The names of kube-scheduler's plugins.
@@ -69,7 +70,7 @@ func pluginSets(p *configv1.Plugins) map[point]configv1.PluginSet {
 // A plugin does each of its jobs at one or more points. berth does a job whole or not at all.
 type plugin struct {
 	name   string
-	weight int32
+	weight int32 // by default, if it scores
 	// jobs each start with the point that decides whether it is done.
 	jobs [][]point
 	// essential ones cannot be disabled, and optional ones are not among the defaults.
@@ -81,15 +82,15 @@ type plugin struct {
 // plugins returns those that berth can stand in for, in the order of kube-scheduler 1.34's default profile.
 func plugins() []plugin {
 	simple, filters, scores := []point{filter}, []point{filter, preFilter}, []point{score, preScore}
-	return []plugin{
+	all := []plugin{
 		{name: schedulingGates, jobs: [][]point{{preEnqueue}}}, // whose rule runs in any case, since no gated pod can be bound
 		{name: prioritySort, jobs: [][]point{{queueSort}}, essential: true},
 		{name: nodeUnschedulable, jobs: [][]point{simple}, risk: "pods can land on cordoned nodes"},
 		{name: nodeName, jobs: [][]point{simple}},
-		{name: taintToleration, weight: 3, jobs: [][]point{simple, scores}, risk: "pods can land on nodes whose taints they do not tolerate"},
-		{name: nodeAffinity, weight: 2, jobs: [][]point{filters, {score}, {preScore}}, risk: "pods can land on nodes that their selectors forbid"},
+		{name: taintToleration, jobs: [][]point{simple, scores}, risk: "pods can land on nodes whose taints they do not tolerate"},
+		{name: nodeAffinity, jobs: [][]point{filters, {score}, {preScore}}, risk: "pods can land on nodes that their selectors forbid"},
 		{name: nodePorts, jobs: [][]point{filters}, risk: "pods can land where their host ports are taken"},
-		{name: nodeResourcesFit, weight: 1, jobs: [][]point{filters, {score}, {preScore}}, risk: "pods can land on nodes that have no room for them"},
+		{name: nodeResourcesFit, jobs: [][]point{filters, {score}, {preScore}}, risk: "pods can land on nodes that have no room for them"},
 		{name: volumeRestrictions, jobs: [][]point{filters}, risk: "pods can be given a disk that another holds alone"},
 		{name: ebsLimits, jobs: [][]point{filters}, optional: true},
 		{name: gcePDLimits, jobs: [][]point{filters}, optional: true},
@@ -97,22 +98,28 @@ func plugins() []plugin {
 		{name: azureDiskLimits, jobs: [][]point{filters}, optional: true},
 		{name: cinderLimits, jobs: [][]point{filters}, optional: true},
 		{
-			name: volumeBinding, weight: 1, jobs: [][]point{{filter, preFilter, reserve, preBind}, {score}, {preScore}},
+			name: volumeBinding, jobs: [][]point{{filter, preFilter, reserve, preBind}, {score}, {preScore}},
 			risk: "pods can land away from their volumes, and claims that wait for a consumer are never bound",
 		},
 		{name: volumeZone, jobs: [][]point{filters}, risk: "pods can land outside the zone of their volumes"},
-		{name: podTopologySpread, weight: 2, jobs: [][]point{filters, scores}, risk: "DoNotSchedule spread constraints are not kept"},
-		{name: interPodAffinity, weight: 2, jobs: [][]point{filters, scores}, risk: "required pod affinity and anti-affinity are not kept"},
+		{name: podTopologySpread, jobs: [][]point{filters, scores}, risk: "DoNotSchedule spread constraints are not kept"},
+		{name: interPodAffinity, jobs: [][]point{filters, scores}, risk: "required pod affinity and anti-affinity are not kept"},
 		{
-			name: dynamicResources, weight: 2, jobs: [][]point{{filter, preFilter, reserve, preBind}, {postFilter}, {preEnqueue}, {score}},
+			name: dynamicResources, jobs: [][]point{{filter, preFilter, reserve, preBind}, {postFilter}, {preEnqueue}, {score}},
 			risk: "pods are bound without their devices",
 		},
 		{name: declaredFeatures, jobs: [][]point{filters}, optional: true}, // whose rule runs in any case
 		{name: defaultPreemption, jobs: [][]point{{postFilter}, {preEnqueue}}},
-		{name: balancedAllocation, weight: 1, jobs: [][]point{{score}, {preScore}}},
-		{name: imageLocality, weight: 1, jobs: [][]point{{score}}},
+		{name: balancedAllocation, jobs: [][]point{{score}, {preScore}}},
+		{name: imageLocality, jobs: [][]point{{score}}},
 		{name: defaultBinder, jobs: [][]point{{bind}}, essential: true},
 	}
+	for _, d := range rules.Describe(rules.Priorities(rules.Settings{})) {
+		if i := slices.IndexFunc(all, func(p plugin) bool { return p.name == d.Plugin }); i >= 0 {
+			all[i].weight = int32(d.Weight)
+		}
+	}
+	return all
 }
 
 func pluginNamed(name string) (plugin, bool) {

@@ -9,51 +9,30 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
-	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/rules"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
-	"github.com/berth-scheduler/berth/internal/rules/volumes"
 )
 
-// rules are what the plugins of one profile come to, by name.
-type rules struct {
+// pluginRules are what the plugins of one profile come to, by name.
+type pluginRules struct {
 	filters    map[string][]algorithm.Predicate
 	scorers    map[string]algorithm.Priority
 	preemption algorithm.PreemptionSettings
 }
 
-func defaultRules() rules {
-	return rules{
-		filters: map[string][]algorithm.Predicate{
-			nodeUnschedulable:  {predicates.Cordon{}},
-			nodeName:           {predicates.HostName{}},
-			taintToleration:    {predicates.Taints{}},
-			nodeAffinity:       {predicates.NodeAffinity{}},
-			nodePorts:          {predicates.HostPorts{}},
-			nodeResourcesFit:   {predicates.Resources{}},
-			volumeRestrictions: {volumes.Conflicts{}},
-			nodeVolumeLimits:   {volumes.AttachLimits{}},
-			volumeBinding:      {volumes.Binding{}},
-			volumeZone:         {volumes.Zones{}},
-			podTopologySpread:  {predicates.TopologySpread{}},
-			interPodAffinity:   {predicates.PodAffinity{}},
-			dynamicResources:   {devices.NewClaims()},
-			ebsLimits:          {volumes.NewClassicLimit(volumes.EBS)},
-			gcePDLimits:        {volumes.NewClassicLimit(volumes.GCEPD)},
-			azureDiskLimits:    {volumes.NewClassicLimit(volumes.AzureDisk)},
-			cinderLimits:       {volumes.NewClassicLimit(volumes.Cinder)},
-		},
-		scorers: map[string]algorithm.Priority{
-			taintToleration:    priorities.SoftTaints{},
-			nodeAffinity:       priorities.PreferredNodes{},
-			nodeResourcesFit:   priorities.LeastRequested{},
-			podTopologySpread:  priorities.TopologySpread{},
-			interPodAffinity:   priorities.PodAffinity{HardWeight: 1},
-			balancedAllocation: priorities.Balanced{},
-			imageLocality:      priorities.ImageLocality{},
-			dynamicResources:   devices.NewChoices(),
-			volumeBinding:      volumes.SpareCapacity{},
-		},
+func defaultRules() pluginRules {
+	r := pluginRules{filters: map[string][]algorithm.Predicate{}, scorers: map[string]algorithm.Priority{}}
+	for _, rule := range rules.Predicates(rules.Settings{}) {
+		if plugin := rule.Describe().Plugin; plugin != "" {
+			r.filters[plugin] = []algorithm.Predicate{rule}
+		}
 	}
+	for _, rule := range rules.Priorities(rules.Settings{}) {
+		if plugin := rule.Describe().Plugin; plugin != "" {
+			r.scorers[plugin] = rule
+		}
+	}
+	return r
 }
 
 func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfile) *algorithm.Profile {
@@ -72,8 +51,8 @@ func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfi
 	}
 	profile := &algorithm.Profile{ReplicasAlike: true, Preemption: r.preemption}
 	profile.Preemption.Disabled = !running[postFilter].has(defaultPreemption)
-	add := func(name string, rules ...algorithm.Predicate) {
-		for _, rule := range rules {
+	add := func(name string, filters ...algorithm.Predicate) {
+		for _, rule := range filters {
 			profile.Predicates = append(profile.Predicates, algorithm.NamedPredicate{Name: name, Predicate: rule})
 		}
 	}

@@ -58,9 +58,6 @@ func (a argReader) strategy(path *field.Path, given *configv1.ScoringStrategy) a
 	case configv1.MostAllocated:
 		return priorities.MostRequested{Resources: resources}
 	case configv1.RequestedToCapacityRatio:
-		if resources == nil {
-			resources = cpuAndMemory()
-		}
 		shape := ptr.Deref(given.RequestedToCapacityRatio, configv1.RequestedToCapacityRatioParam{}).Shape
 		return priorities.CapacityRatio{Resources: resources, Shape: a.shape(path.Child("requestedToCapacityRatio", "shape"), shape)}
 	}

@@ -32,6 +32,14 @@ type member struct {
 	pod *algorithm.Pod
 }
 
+// Describe implements [algorithm.Describer].
+func (*Headroom) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"DaemonSetHeadroom"},
+		Summary: "nodes where the pod would take the room or host ports of daemon pods that have yet to arrive",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (*Headroom) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.DaemonSets} }
 

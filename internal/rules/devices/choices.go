@@ -17,6 +17,16 @@ type Choices struct{ claims Claims }
 // NewChoices returns the rule.
 func NewChoices() Choices { return Choices{NewClaims()} }
 
+// Describe implements [algorithm.Describer].
+func (Choices) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"DeviceChoicePriority"},
+		Summary: "from 1.35, nodes that have the devices which a claim lists first under firstAvailable",
+		Weight:  2,
+		Plugin:  "DynamicResources",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (c Choices) Watches() []algorithm.Kind { return c.claims.Watches() }
 

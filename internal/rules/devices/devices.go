@@ -34,6 +34,16 @@ func NewClaims() Claims {
 	return Claims{selectors: cel.NewCache(256, celFeatures())}
 }
 
+// Describe implements [algorithm.Describer].
+func (Claims) Describe() algorithm.Description {
+	return algorithm.Description{
+		ShownAs: "ResourceClaims",
+		Summary: "nodes that lack the devices for the pod's ResourceClaims, or for extended resources that a DeviceClass provides",
+		Runs:    algorithm.Always,
+		Plugin:  "DynamicResources",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (Claims) Watches() []algorithm.Kind {
 	return []algorithm.Kind{algorithm.ResourceClaims, algorithm.ResourceSlices, algorithm.DeviceClasses, algorithm.DeviceTaintRules}

@@ -27,6 +27,16 @@ const (
 	noCapacity
 )
 
+// Describe implements [algorithm.Describer].
+func (Binding) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"CheckVolumeBinding", "NoVolumeNodeConflict"},
+		Summary: "nodes that the pod's volumes cannot reach, or where its claims could get none",
+		Runs:    algorithm.ForSafety,
+		Plugin:  "VolumeBinding",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (Binding) Watches() []algorithm.Kind {
 	return claimKinds(algorithm.CSINodes, algorithm.CSIDrivers, algorithm.CSIStorageCapacities)

@@ -14,6 +14,16 @@ import (
 // smallest share of the storage. It scores only in the releases that do so.
 type SpareCapacity struct{}
 
+// Describe implements [algorithm.Describer].
+func (SpareCapacity) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"StorageCapacityPriority"},
+		Summary: "from 1.37, nodes with much storage left for the pod's unbound claims",
+		Weight:  1,
+		Plugin:  "VolumeBinding",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (SpareCapacity) Watches() []algorithm.Kind { return Binding{}.Watches() }
 

@@ -40,6 +40,16 @@ func NewClassicLimit(cloud Cloud) ClassicLimit {
 	return ClassicLimit{Cloud: cloud, Default: limit}
 }
 
+// Describe implements [algorithm.Describer].
+func (l ClassicLimit) Describe() algorithm.Description {
+	name := map[Cloud]string{EBS: "EBS", GCEPD: "GCEPD", AzureDisk: "AzureDisk", Cinder: "Cinder"}[l.Cloud]
+	return algorithm.Description{
+		Names:   []string{"Max" + name + "VolumeCount"},
+		Summary: "nodes with too many volumes of the in-tree plugin " + string(l.Cloud),
+		Plugin:  name + "Limits",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (ClassicLimit) Watches() []algorithm.Kind { return claimKinds(algorithm.CSINodes) }
 

@@ -20,6 +20,17 @@ const (
 	claimTaken
 )
 
+// Describe implements [algorithm.Describer].
+func (Conflicts) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:     []string{"NoDiskConflict"},
+		Summary:   "nodes where another pod writes to one of the pod's disks, and every node while another has its ReadWriteOncePod claim",
+		Runs:      algorithm.ForSafety,
+		Plugin:    "VolumeRestrictions",
+		Contested: true,
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (Conflicts) Watches() []algorithm.Kind {
 	return []algorithm.Kind{algorithm.PersistentVolumeClaims}

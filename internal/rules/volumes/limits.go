@@ -32,6 +32,17 @@ type attachment struct {
 	plugin         string // the built-in one that it comes from, if any
 }
 
+// Describe implements [algorithm.Describer].
+func (AttachLimits) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:     []string{"MaxCSIVolumeCountPred", "MaxCSIVolumeCount"},
+		Summary:   "nodes whose CSINode allows no more volumes, counting those that are still detaching",
+		Runs:      algorithm.ForSafety,
+		Plugin:    "NodeVolumeLimits",
+		Contested: true,
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (AttachLimits) Watches() []algorithm.Kind {
 	return claimKinds(algorithm.CSINodes, algorithm.CSIDrivers, algorithm.VolumeAttachments)

@@ -37,6 +37,16 @@ func (d zoneDemand) metBy(n *algorithm.Node) bool {
 	return ok && slices.Contains(d.values, value)
 }
 
+// Describe implements [algorithm.Describer].
+func (Zones) Describe() algorithm.Description {
+	return algorithm.Description{
+		Names:   []string{"NoVolumeZoneConflict"},
+		Summary: "nodes outside the zone or region that a volume is labelled with",
+		Runs:    algorithm.ForSafety,
+		Plugin:  "VolumeZone",
+	}
+}
+
 // Watches implements [algorithm.Watcher].
 func (Zones) Watches() []algorithm.Kind { return claimKinds() }
 

@@ -8,11 +8,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
-	"github.com/berth-scheduler/berth/internal/rules/devices"
-	"github.com/berth-scheduler/berth/internal/rules/volumes"
 	"github.com/berth-scheduler/berth/policy"
 )
+
+// This file has what is peculiar to the rules of Kubernetes' own Policy format.
 
 const (
 	evenPodsSpread   = "EvenPodsSpreadPriority"
@@ -20,43 +21,26 @@ const (
 	serviceSpreading = "ServiceSpreadingPriority"
 )
 
-// builtinPriorities returns the priorities that a name alone asks for.
-func builtinPriorities(p *policy.Policy) map[string]algorithm.Priority {
-	return map[string]algorithm.Priority{
-		"LeastRequestedPriority":      priorities.LeastRequested{},
-		"MostRequestedPriority":       priorities.MostRequested{},
-		"BalancedResourceAllocation":  priorities.Balanced{},
-		"ResourceLimitsPriority":      priorities.ResourceLimits{},
-		"NodeAffinityPriority":        priorities.PreferredNodes{},
-		"TaintTolerationPriority":     priorities.SoftTaints{},
-		"ImageLocalityPriority":       priorities.ImageLocality{},
-		"NodePreferAvoidPodsPriority": priorities.AvoidPods{},
-		"DeviceChoicePriority":        devices.NewChoices(),
-		"StorageCapacityPriority":     volumes.SpareCapacity{},
-		"EqualPriority":               priorities.Equal{},
-		evenPodsSpread:                priorities.TopologySpread{},
-		selectorSpread:                priorities.SelectorSpread{},
-		serviceSpreading:              priorities.SelectorSpread{},
-
-		"InterPodAffinityPriority": priorities.PodAffinity{HardWeight: int64(cmp.Or(p.HardPodAffinitySymmetricWeight, 1))},
-		"RequestedToCapacityRatioPriority": capacityRatio(&policy.CapacityRatio{
-			Shape: []policy.ShapePoint{{Utilization: 0, Score: policy.MaxShapeScore}, {Utilization: 100, Score: 0}},
-		}),
-	}
+// namesWithoutEffect are predicates that mean the rule in their argument, and nothing without one.
+func namesWithoutEffect() []string {
+	return []string{"CheckServiceAffinity", "checkServiceAffinity", "CheckNodeLabelPresence"}
 }
 
-// argumentPriority returns the built-in priority that an argument defines, with
-// the argument's key, or nil.
-func argumentPriority(a *policy.Argument) (rule algorithm.Priority, key string) {
+// classicRule returns the rule for an argument that has a field of its own in a Policy, or nil.
+func classicRule(a *policy.Argument) algorithm.Describer {
 	switch {
+	case a.LabelsPresence != nil:
+		return predicates.LabelsPresence(*a.LabelsPresence)
+	case a.ServiceAffinity != nil:
+		return predicates.ServiceAffinity(*a.ServiceAffinity)
 	case a.LabelPreference != nil:
-		return priorities.LabelPreferences{priorities.LabelPreference(*a.LabelPreference)}, "labelPreference"
+		return priorities.LabelPreferences{priorities.LabelPreference(*a.LabelPreference)}
 	case a.ServiceAntiAffinity != nil:
-		return priorities.ServiceAntiAffinity{Labels: []string{a.ServiceAntiAffinity.Label}}, "serviceAntiAffinity"
+		return priorities.ServiceAntiAffinity{Labels: []string{a.ServiceAntiAffinity.Label}}
 	case a.CapacityRatio != nil:
-		return capacityRatio(a.CapacityRatio), "requestedToCapacityRatioArguments"
+		return capacityRatio(a.CapacityRatio)
 	}
-	return nil, ""
+	return nil
 }
 
 func capacityRatio(a *policy.CapacityRatio) priorities.CapacityRatio {
@@ -67,9 +51,6 @@ func capacityRatio(a *policy.CapacityRatio) priorities.CapacityRatio {
 	}
 	for _, r := range a.Resources {
 		rule.Resources = append(rule.Resources, priorities.ResourceWeight{Name: v1.ResourceName(r.Name), Weight: int64(cmp.Or(r.Weight, 1))})
-	}
-	if rule.Resources == nil {
-		rule.Resources = []priorities.ResourceWeight{{Name: v1.ResourceCPU, Weight: 1}, {Name: v1.ResourceMemory, Weight: 1}}
 	}
 	return rule
 }

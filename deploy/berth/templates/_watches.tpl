@@ -1,0 +1,13 @@
+{{/* Written by "make generate", from the kinds that the built-in rules watch. */}}
+{{- define "berth.defaultWatches" }}
+- {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, pods], verbs: [list, watch]}
+- {apiGroups: ["apps"], resources: [replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: ["resource.k8s.io"], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
+- {apiGroups: ["storage.k8s.io"], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+{{- end }}
+
+{{- define "berth.policyWatches" }}
+{{- if regexMatch "DaemonSetHeadroom" (include "berth.policy" .) }}
+- {apiGroups: ["apps"], resources: [daemonsets], verbs: [list, watch]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+)
+
+// chartWatches defines the rights to list and watch: those for the default rules, and those
+// that another built-in rule needs besides if the chart's Policy mentions it.
+func chartWatches(all []rule) string {
+	usual := sets.New[algorithm.Kind](kinds.Node, kinds.Pod)
+	for _, r := range all {
+		if r.isDefault() {
+			usual.Insert(r.watches...)
+		}
+	}
+	text := `{{/* Written by "make generate", from the kinds that the built-in rules watch. */}}` + "\n"
+	text += `{{- define "berth.defaultWatches" }}` + watchRules(usual) + "\n{{- end }}\n\n"
+	text += `{{- define "berth.policyWatches" }}`
+	for _, r := range all {
+		more := sets.New(r.watches...).Difference(usual)
+		if len(more) == 0 {
+			continue
+		}
+		words := slices.DeleteFunc(append(slices.Clone(r.Names), r.Argument), func(word string) bool { return word == "" })
+		text += fmt.Sprintf("\n{{- if regexMatch %q (include \"berth.policy\" .) }}", strings.Join(words, "|"))
+		text += watchRules(more) + "\n{{- end }}"
+	}
+	return text + "\n{{- end }}\n"
+}
+
+func watchRules(wanted sets.Set[algorithm.Kind]) (text string) {
+	table := slices.DeleteFunc(kinds.All(), func(k kinds.Kind) bool { return !wanted.Has(algorithm.Kind(k.Kind)) })
+	for group, resources := range byGroup(table) {
+		text += fmt.Sprintf("\n- {apiGroups: [%q], resources: [%s], verbs: [list, watch]}", group, strings.Join(resources, ", "))
+	}
+	return text
+}
