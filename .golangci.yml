@@ -9,8 +9,10 @@ linters:
     - errorlint
     - gochecknoglobals
     - gochecknoinits
+    - gocognit
     - gocritic
     - intrange
+    - lll
     - misspell
     - modernize
     - nilerr
@@ -38,6 +40,10 @@ linters:
     errcheck:
       exclude-functions:
         - (*os.File).Close # no file here is closed to finish a write
+    gocognit:
+      min-complexity: 20
+    lll:
+      line-length: 140
     revive:
       enable-default-rules: true
       rules:

@@ -78,14 +78,8 @@ func TestGuidesQuoteTheExamples(t *testing.T) {
 }
 
 func TestManualLinksResolve(t *testing.T) {
-	// These pages still link to where the reference pages were.
-	unchecked := []string{"docs/architecture.md", "docs/contributing.md"}
-
 	link := regexp.MustCompile(`\]\(([^)\s]+)\)`)
 	for _, page := range manualPages(t) {
-		if slices.Contains(unchecked, page) {
-			continue
-		}
 		for _, match := range link.FindAllStringSubmatch(proseOf(page), -1) {
 			target := match[1]
 			if strings.Contains(target, "://") {

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
@@ -61,8 +62,8 @@ and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard 
 			if err != nil {
 				return err
 			}
-			if !f.forExtender {
-				note(c.ErrOrStderr(), "warning: ", extender.CheckAddresses(book.policy).Error())
+			if err := checkAddresses(*book.policy); err != nil && !f.forExtender {
+				note(c.ErrOrStderr(), "warning: ", err.Error())
 			}
 			return report.WriteProfile(c.OutOrStdout(), book.profiles[0].Profile, len(book.policy.Extenders))
 		},
@@ -70,6 +71,16 @@ and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard 
 	f.addAsWrittenFlag(c)
 	c.Flags().BoolVar(&f.forExtender, "extender", false, "check it for berth extender, which runs only the rules that it lists")
 	return c
+}
+
+// checkAddresses finds the faults in a Policy's extenders without opening any certificate.
+func checkAddresses(p policy.Policy) error {
+	p.Extenders = slices.Clone(p.Extenders)
+	for i := range p.Extenders {
+		p.Extenders[i].TLSConfig = nil
+	}
+	_, err := extender.NewClients(&p, extender.ClientOptions{})
+	return err
 }
 
 func newPolicyRules(rules *factory.Registry) *cobra.Command {

@@ -18,7 +18,7 @@ type Clients []*Client
 // The error is [policy.Faults].
 func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
 	var needed, ignorable Clients
-	faults := CheckAddresses(p)
+	faults := checkAddresses(p)
 	for i, config := range p.Extenders {
 		if !isCalled(config) {
 			continue
@@ -41,8 +41,7 @@ func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
 	return slices.Concat(needed, ignorable), nil
 }
 
-// CheckAddresses returns the faults of [NewClients] that can be found without reading a file.
-func CheckAddresses(p *policy.Policy) (faults policy.Faults) {
+func checkAddresses(p *policy.Policy) (faults policy.Faults) {
 	for i, config := range p.Extenders {
 		if _, ok := parsePrefix(config.URLPrefix); !ok && isCalled(config) { // the fault must not quote it, since it may hold a password
 			faults = append(faults, p.FaultAt(field.NewPath("extenders").Index(i).Child("urlPrefix"), "this is not an HTTP address", `write one such as "http://127.0.0.1:8888"`))

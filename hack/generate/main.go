@@ -44,6 +44,7 @@ func files() []file {
 	return []file{
 		{"docs/reference/policy.md", []part{marked("predicates", predicateTable(predicates)), marked("priorities", priorityTable(priorities))}},
 		{"docs/reference/operating.md", []part{marked("watches", watchTable(slices.Concat(predicates, priorities)))}},
+		{"docs/reference/library.md", []part{marked("types", typeTable(slices.Concat(predicates, priorities)))}},
 		{"docs/reference/input.md", []part{marked("kinds", kindTable())}},
 		{"deploy/berth/templates/_watches.tpl", []part{{`(?s)\A(.*)`, []string{chartWatches(slices.Concat(predicates, priorities))}}}},
 		{"policy/policy.schema.json", schemaParts(predicates, priorities)},

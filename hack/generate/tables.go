@@ -45,6 +45,17 @@ func (r rule) askedFor() string {
 	return code(r.Names...) + ", or any with the argument " + code(r.Argument)
 }
 
+// typeTable has the rules that other programs can import.
+func typeTable(all []rule) string {
+	table := row("Type", "Its name in a Policy") + "|---|---|\n"
+	for _, r := range all {
+		if strings.Contains(r.goType.PkgPath(), "/algorithm/") {
+			table += row(code(r.goType.String()), r.askedFor())
+		}
+	}
+	return table
+}
+
 // watchTable has a row for each set of kinds that the same rules read.
 func watchTable(all []rule) string {
 	var readers []string
