@@ -32,12 +32,12 @@ func readFiles(c *cobra.Command, files []string, namespace string, sink func(kin
 
 // loadFiles fills an inventory with the cluster that -f names.
 func loadFiles(c *cobra.Command, files []string, inv *inventory.Inventory, meter *progress.Meter) error {
-	intake := admission.NewIntake(inv)
+	intake := admission.NewLoader(inv)
 	coverage, err := readFiles(c, files, "", counting(meter, intake.Add))
 	if err != nil {
 		return err
 	}
-	if intake.Close(coverage); inv.Cluster.Size().Nodes == 0 && !coverage.Blind() {
+	if intake.Close(coverage); inv.Cluster.Size().Nodes == 0 && !coverage.LacksNodesOrPods() {
 		warnOfGaps(c, coverage.Gaps)
 		return usageError("the files have no nodes, and -f takes the whole cluster;\n" +
 			"give manifests with --apply, or add the output of kubectl get nodes -o json")

@@ -127,7 +127,7 @@ func (q *question) read(keep func(*v1.Pod) bool) (err error) {
 		q.noteOmissions(q.book)
 		return err
 	}
-	intake := admission.NewIntake(q.inv)
+	intake := admission.NewLoader(q.inv)
 	coverage, err := q.source.Read(q.c.Context(), counting(q.meter, intake.Add))
 	intake.Close(coverage)
 	return err
@@ -137,7 +137,7 @@ func (q *question) read(keep func(*v1.Pod) bool) (err error) {
 func (q *question) noteOmissions(book *rulebook) {
 	for name, reader := range book.customRules {
 		if lack := q.inv.Coverage().Omitted.Affecting(name, reader); lack != "" {
-			q.inv.Miss("%s", lack)
+			q.inv.AddDecisiveGap("%s", lack)
 		}
 	}
 }
@@ -169,8 +169,8 @@ func (q *question) planner(book *rulebook) plan.Planner {
 	return plan.Planner{ProfileOf: book.profileOf, Seed: q.seed, Now: q.now, Scope: q.scope, Meter: q.meter}
 }
 
-func (q *question) judge() diagnose.Judge {
-	j := diagnose.Judge{Inventory: q.inv, ProfileOf: q.book.profileOf, Seed: q.seed, Now: q.now, Doubt: q.book.doubt}
+func (q *question) judge() diagnose.Explainer {
+	j := diagnose.Explainer{Inventory: q.inv, ProfileOf: q.book.profileOf, Seed: q.seed, Now: q.now, Doubt: q.book.doubt}
 	if q.source != nil {
 		j.Events = func(pod *v1.Pod) ([]v1.Event, error) { return q.source.Events(q.c.Context(), pod) }
 	}

@@ -27,7 +27,7 @@ func (g *gate) claim(ctx context.Context, pod *v1.Pod, node string) (binding.Ass
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id := algorithm.IDOf(pod)
-	screening, err := g.cluster.Screen(g.unlockingForSlowWork(ctx), g.profile.Load(), engine.Offer{Pod: pod, Nodes: []string{node}}, nil)
+	screening, err := g.cluster.FilterOffer(g.unlockingForSlowWork(ctx), g.profile.Load(), engine.Offer{Pod: pod, Nodes: []string{node}}, nil)
 	if err != nil {
 		return binding.Assumption{}, err
 	}

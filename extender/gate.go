@@ -43,7 +43,7 @@ const remembered = 10_000
 
 // A hold stands for a pod that has passed filter.
 type hold struct {
-	*engine.Unplaced
+	*engine.InFlightPod
 	passed  time.Time
 	until   time.Time        // when it ends
 	matters bool             // some rule counts it, or is likely to
@@ -78,11 +78,11 @@ func newGate(cluster *engine.Cluster, profile *algorithm.Profile, options *Optio
 }
 
 // admit is screen for a pod that the scheduler will go on to place.
-func (g *gate) admit(ctx context.Context, offer engine.Offer) (engine.Screening, error) {
+func (g *gate) admit(ctx context.Context, offer engine.Offer) (engine.OfferResult, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id, version := algorithm.IDOf(offer.Pod), offer.Pod.ResourceVersion
-	var screening engine.Screening
+	var screening engine.OfferResult
 	err := g.giveWay(id)
 	if err == nil {
 		screening, err = g.await(ctx, offer)
@@ -98,7 +98,7 @@ func (g *gate) admit(ctx context.Context, offer engine.Offer) (engine.Screening,
 		refusedAt, refused := g.refused.Get(id)
 		now := time.Now()
 		g.holds[id] = &hold{
-			Unplaced: screening.Passed, passed: now, until: now.Add(g.limitFor(offer.Pod)), matters: screening.ReadsPods,
+			InFlightPod: screening.Passed, passed: now, until: now.Add(g.limitFor(offer.Pod)), matters: screening.ReadsPods,
 			version: version, condition: kube.Unscheduled(offer.Pod).DeepCopy(), markDue: refused && refusedAt == version,
 		}
 	}
@@ -140,18 +140,18 @@ func (g *gate) giveWay(id algorithm.PodID) error {
 }
 
 // screen returns an answer that no held pod could change, once there is one.
-func (g *gate) screen(ctx context.Context, offer engine.Offer) (engine.Screening, error) {
+func (g *gate) screen(ctx context.Context, offer engine.Offer) (engine.OfferResult, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.await(ctx, offer)
 }
 
 // await is called with mu held, and lets go of it while it waits.
-func (g *gate) await(ctx context.Context, offer engine.Offer) (engine.Screening, error) {
+func (g *gate) await(ctx context.Context, offer engine.Offer) (engine.OfferResult, error) {
 	ctx = g.unlockingForSlowWork(ctx)
 	for waited := false; ; waited = true {
 		lookAgain := g.expire()
-		screening, err := g.cluster.Screen(ctx, g.profile.Load(), offer, g.unplaced)
+		screening, err := g.cluster.FilterOffer(ctx, g.profile.Load(), offer, g.unplaced)
 		var awaited *hold
 		if screening.Awaits != nil {
 			awaited = g.holds[screening.Awaits.ID()]
@@ -160,7 +160,7 @@ func (g *gate) await(ctx context.Context, offer engine.Offer) (engine.Screening,
 			return screening, err
 		}
 		if awaited != nil && awaited.waitsForClaims(g.options.HoldLimit) { // which no request should hold up the scheduler for
-			return engine.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is waiting for its claims", awaited.ID())
+			return engine.OfferResult{}, fmt.Errorf("the answer depends on where %s goes, and that pod is waiting for its claims", awaited.ID())
 		}
 		if !waited {
 			g.metrics.waits.Inc()
@@ -179,7 +179,7 @@ func (g *gate) await(ctx context.Context, offer engine.Offer) (engine.Screening,
 		g.mu.Lock()
 		if ctx.Err() != nil && awaited != nil {
 			awaited.starved = new(algorithm.IDOf(offer.Pod))
-			return engine.Screening{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", awaited.ID())
+			return engine.OfferResult{}, fmt.Errorf("the answer depends on where %s goes, and that pod is not bound yet", awaited.ID())
 		}
 	}
 }
@@ -187,7 +187,7 @@ func (g *gate) await(ctx context.Context, offer engine.Offer) (engine.Screening,
 // unlockingForSlowWork returns a context under which the cluster, called with mu held,
 // lets go of that while it works a slow rule out. It judges the pod afresh afterwards.
 func (g *gate) unlockingForSlowWork(ctx context.Context) context.Context {
-	return engine.OnBacklog(ctx, nil, func(backlog *engine.Backlog) error {
+	return engine.OnSlowWork(ctx, nil, func(backlog *engine.SlowWork) error {
 		g.mu.Unlock()
 		defer g.mu.Lock()
 		return backlog.Finish(ctx)
@@ -200,7 +200,7 @@ func (g *gate) unlockingForSlowWork(ctx context.Context) context.Context {
 const peerGrace = 500 * time.Millisecond
 
 // graceFor returns when the last of the peers' graces ends.
-func (g *gate) graceFor(peers []*engine.Unplaced) (end time.Time) {
+func (g *gate) graceFor(peers []*engine.InFlightPod) (end time.Time) {
 	profile := g.profile.Load()
 	ranks := len(profile.Priorities) > 0 || slices.ContainsFunc(profile.Predicates, func(p algorithm.NamedPredicate) bool { return p.RelaxAfter > 0 })
 	for i := 0; i < len(peers) && ranks; i++ {
@@ -211,9 +211,9 @@ func (g *gate) graceFor(peers []*engine.Unplaced) (end time.Time) {
 	return end
 }
 
-func (g *gate) unplaced(yield func(*engine.Unplaced) bool) {
+func (g *gate) unplaced(yield func(*engine.InFlightPod) bool) {
 	for _, h := range g.holds {
-		if !yield(h.Unplaced) {
+		if !yield(h.InFlightPod) {
 			return
 		}
 	}

@@ -18,7 +18,7 @@ func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
 		return nil, err
 	}
 	profile := h.gate.profile.Load()
-	totals, err := h.cluster.Rank(ctx, profile, offer.Offer)
+	totals, err := h.cluster.ScoreOffer(ctx, profile, offer.Offer)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ type scale struct {
 func newScale(totals []int64, mostPossible int64) scale {
 	var distinct []int64 // usually few
 	for _, total := range totals {
-		if i, seen := slices.BinarySearch(distinct, total); !seen && total != engine.NotRanked {
+		if i, seen := slices.BinarySearch(distinct, total); !seen && total != engine.NotScored {
 			distinct = slices.Insert(distinct, i, total)
 		}
 	}

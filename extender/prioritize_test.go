@@ -23,7 +23,7 @@ func TestScoresKeepTheSizeOfDifferencesWhereTheyCan(t *testing.T) {
 		"the whole range":              {[]int64{0, 100, 200}, []int64{0, 5, 10}},
 		"a small lead is one step":     {[]int64{150, 151, 152}, []int64{0, 1, 2}},
 		"leaders make room for others": {[]int64{0, 198, 199, 200}, []int64{0, 8, 9, 10}},
-		"an unknown node is no rival":  {[]int64{engine.NotRanked, 100, 140}, []int64{0, 0, 2}},
+		"an unknown node is no rival":  {[]int64{engine.NotScored, 100, 140}, []int64{0, 0, 2}},
 		"too many for a step each":     {[]int64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 21}, []int64{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 9, 10}},
 	} {
 		if got := scaled(tc.totals, 200); !slices.Equal(got, tc.want) {

@@ -23,7 +23,7 @@ func newRelaxing(options Options) relaxing {
 	return relaxing{lru.New(remembered), lru.New(remembered), metrics.Relaxations(options.Metrics), options.OnWaived}
 }
 
-func (r relaxing) note(id algorithm.PodID, screening engine.Screening, dryRun bool) {
+func (r relaxing) note(id algorithm.PodID, screening engine.OfferResult, dryRun bool) {
 	if screening.Passed == nil && !screening.OpensAt.IsZero() {
 		r.opensAt.Add(id, screening.OpensAt)
 	} else {
@@ -46,7 +46,7 @@ const attemptLimit = 10 * time.Second
 // isOnlyWaiting reports whether a node has room for the pod, and will take it once predicates relax.
 func (h *Handler) isOnlyWaiting(id algorithm.PodID) (waiting bool) {
 	if at, ok := h.relaxing.opensAt.Get(id); ok {
-		h.cluster.Look(func(v *algorithm.View) { waiting = at.(time.Time).Add(attemptLimit).After(v.Now()) })
+		h.cluster.Inspect(func(v *algorithm.View) { waiting = at.(time.Time).Add(attemptLimit).After(v.Now()) })
 	}
 	return waiting
 }

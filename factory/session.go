@@ -65,7 +65,7 @@ func (s *session) feedsFor(wanted []algorithm.Kind, others []*feed) (feeds []*fe
 		if ok && !hasOwnFeeds && !slices.ContainsFunc(slices.Concat(others, feeds), func(f *feed) bool { return f.name == from.name }) {
 			f := newFeed(from, s.to)
 			f.setServed = func(served bool) { s.cluster.SetServed(kind, served) }
-			f.unlisted = func(version string) []metav1.Object { return s.cluster.Unlisted(from.kind.New(), version) }
+			f.unlisted = func(version string) []metav1.Object { return s.cluster.MissingFromList(from.kind.New(), version) }
 			feeds = append(feeds, f)
 		}
 	}

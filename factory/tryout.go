@@ -15,9 +15,9 @@ import (
 // tryEdit returns an error if a rule fails everywhere, unless it did just that under the old profile.
 func (s *session) tryEdit(ctx context.Context, profile, old *algorithm.Profile) error {
 	pods := s.sample.pods()
-	faults := s.cluster.TryOut(ctx, profile, pods)
+	faults := s.cluster.TryRules(ctx, profile, pods)
 	if len(faults) > 0 {
-		for _, known := range s.cluster.TryOut(ctx, old, pods) {
+		for _, known := range s.cluster.TryRules(ctx, old, pods) {
 			faults = slices.DeleteFunc(faults, func(fault error) bool { return fault.Error() == known.Error() })
 		}
 	}
@@ -38,7 +38,7 @@ func (s *session) tryFirstRules(ctx context.Context, profiles []*algorithm.Profi
 		}
 		var faults []error
 		for _, profile := range profiles {
-			faults = append(faults, s.cluster.TryOut(ctx, profile, s.sample.pods())...)
+			faults = append(faults, s.cluster.TryRules(ctx, profile, s.sample.pods())...)
 		}
 		if len(faults) == 0 {
 			s.firstRulesFault.Store(nil)

@@ -60,7 +60,7 @@ func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, podChange
 			if err != nil {
 				return fmt.Errorf("after %d pods of churn: %w", len(seen), err)
 			}
-			if pod.Spec.NodeName == "" || !scene.IsPassing(pod) || seen[pod.Name] {
+			if pod.Spec.NodeName == "" || !scene.IsTransientTaint(pod) || seen[pod.Name] {
 				continue
 			}
 			seen[pod.Name] = true

@@ -80,9 +80,9 @@ func (j *job) abandon() {
 // maxBacklog bounds the memory of a pod that waits for its computations. It finds the rest when it is judged again.
 const maxBacklog = 1024
 
-// A Backlog is the slow work that has to be done, outside the cluster's lock, before
+// A SlowWork is the slow work that has to be done, outside the cluster's lock, before
 // a pod can be judged. Only one goroutine can use it at a time.
-type Backlog struct {
+type SlowWork struct {
 	jobs      []*job
 	quickOnly bool
 	slow      int64 // the steps that the pod has been charged, as in effort
@@ -93,10 +93,10 @@ type Backlog struct {
 }
 
 // isFull takes nil for an empty backlog.
-func (b *Backlog) isFull() bool { return b != nil && len(b.jobs) >= maxBacklog }
+func (b *SlowWork) isFull() bool { return b != nil && len(b.jobs) >= maxBacklog }
 
 // Advance does a few milliseconds of the work, and reports whether any is left.
-func (b *Backlog) Advance() (more bool) {
+func (b *SlowWork) Advance() (more bool) {
 	for steps := int64(0); len(b.jobs) > 0 && steps < QuickSteps; {
 		j := b.jobs[0]
 		j.advance()
@@ -122,7 +122,7 @@ func (b *Backlog) Advance() (more bool) {
 }
 
 // Abandon frees a backlog that will not be advanced to its end.
-func (b *Backlog) Abandon() {
+func (b *SlowWork) Abandon() {
 	if len(b.jobs) > 0 {
 		b.jobs[0].abandon()
 	}
@@ -130,7 +130,7 @@ func (b *Backlog) Abandon() {
 }
 
 // Finish does all the work, unless ctx ends first.
-func (b *Backlog) Finish(ctx context.Context) error {
+func (b *SlowWork) Finish(ctx context.Context) error {
 	defer b.Abandon()
 	for ctx.Err() == nil {
 		if !b.Advance() {
@@ -140,19 +140,19 @@ func (b *Backlog) Finish(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// A backlogHandler is what [OnBacklog] keeps in a context.
+// A backlogHandler is what [OnSlowWork] keeps in a context.
 type backlogHandler struct {
-	last   *Backlog
-	handle func(*Backlog) error
+	last   *SlowWork
+	handle func(*SlowWork) error
 }
 
 type backlogHandlerKey struct{}
 
-// OnBacklog returns a context under which the cluster's methods pass each backlog to
+// OnSlowWork returns a context under which the cluster's methods pass each backlog to
 // a function, rather than finish it themselves. They judge the pod again if that
 // returns nil, and otherwise return its error. A caller that works the backlog off
 // later gives it as last for the pod's next attempt, which then has its results; otherwise last is nil.
-func OnBacklog(ctx context.Context, last *Backlog, handle func(*Backlog) error) context.Context {
+func OnSlowWork(ctx context.Context, last *SlowWork, handle func(*SlowWork) error) context.Context {
 	return context.WithValue(ctx, backlogHandlerKey{}, backlogHandler{last, handle})
 }
 
@@ -160,5 +160,5 @@ func backlogHandlerOf(ctx context.Context) backlogHandler {
 	if handler, ok := ctx.Value(backlogHandlerKey{}).(backlogHandler); ok {
 		return handler
 	}
-	return backlogHandler{handle: func(b *Backlog) error { return b.Finish(ctx) }}
+	return backlogHandler{handle: func(b *SlowWork) error { return b.Finish(ctx) }}
 }

@@ -101,7 +101,7 @@ type advice struct {
 func advise(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer) advice {
 	t.Helper()
 	s := screen(t, c, profile, offer)
-	return advice{s.Refusals, s.Waived, fixture.Must(c.Rank(t.Context(), profile, offer))}
+	return advice{s.Refusals, s.Waived, fixture.Must(c.ScoreOffer(t.Context(), profile, offer))}
 }
 
 // oddOnesOut is an extender that refuses some nodes, and favours others.

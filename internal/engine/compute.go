@@ -96,7 +96,7 @@ type effort struct {
 
 	provisional int // how many results were slow or deferred; answers that rest on those are not kept
 	overdrawn   bool
-	backlog     *Backlog
+	backlog     *SlowWork
 }
 
 // try runs a new job under the lock, as far as that is allowed.
@@ -140,7 +140,7 @@ func (e *effort) resultOf(j *job) (any, error) {
 	case out != nil:
 		return out.value, out.err
 	case e.backlog == nil:
-		e.backlog = &Backlog{quickOnly: e.quickOnly}
+		e.backlog = &SlowWork{quickOnly: e.quickOnly}
 	}
 	if !e.backlog.isFull() && !e.seen[j] {
 		e.seen[j] = true

@@ -116,7 +116,7 @@ func TestAPanicOutsideTheLockFailsOnlyThatPod(t *testing.T) {
 
 func TestAbandonedWorkIsFinishedByWhoeverElseNeedsIt(t *testing.T) {
 	c, profile := fixture.Cluster(fixture.Plain(costing("a", 1_000_000))), laborious{}.profile()
-	impatient := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
+	impatient := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 		b.Advance()
 		b.Abandon()
 		return context.Canceled
@@ -142,9 +142,9 @@ func TestNobodyIsEvictedWhileANodeIsUndecided(t *testing.T) {
 
 func TestAPodKeepsItsResultsHoweverManyOthersAreJudgedWhileItWaits(t *testing.T) {
 	c, profile := fixture.Cluster(fixture.Plain(costing("a", 1_000_000))), laborious{}.profile()
-	var last *engine.Backlog
+	var last *engine.SlowWork
 	place := func() (algorithm.Placement, error) {
-		return c.Place(engine.OnBacklog(t.Context(), last, func(b *engine.Backlog) error {
+		return c.Place(engine.OnSlowWork(t.Context(), last, func(b *engine.SlowWork) error {
 			last = b
 			return errors.New("not yet")
 		}), profile, fixture.Pod("p").Build(), 0)

@@ -7,10 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// Contest judges a node that another scheduler has chosen for a pod. It returns a
+// CheckBinding judges a node that another scheduler has chosen for a pod. It returns a
 // refusal only if that may be due to a nominated pod, or to a pod of one of our own
 // schedulers. Whatever else is wrong with the choice is that scheduler's business.
-func (c *Cluster) Contest(ctx context.Context, profile *Profile, pod *v1.Pod, node string, isOurs func(schedulerName string) bool) (*Refusal, error) {
+func (c *Cluster) CheckBinding(ctx context.Context, profile *Profile, pod *v1.Pod, node string, isOurs func(schedulerName string) bool) (*Refusal, error) {
 	var found *Refusal
 	p := NewPod(pod)
 	err := c.judge(ctx, func(v *View) {

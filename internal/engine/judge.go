@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// maxRounds is how often a pod is judged again after a [Backlog] before it is given up.
+// maxRounds is how often a pod is judged again after a [SlowWork] before it is given up.
 const maxRounds = 256
 
 var errUnsettled = fmt.Errorf("slow rules were worked out %d times for this pod, and each time there was more to do", maxRounds)
@@ -70,8 +70,8 @@ func (c *Cluster) pass(v *View, attempt func(*View)) {
 	attempt(v)
 }
 
-// Look lets a function that is no rule read the cluster, under its lock.
-func (c *Cluster) Look(at func(*View)) {
+// Inspect lets a function that is no rule read the cluster, under its lock.
+func (c *Cluster) Inspect(at func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer c.endView()

@@ -159,10 +159,10 @@ func (c *Cluster) Refresh(obj metav1.Object) {
 	}
 }
 
-// Unlisted returns the objects, of the same kind as the one given, that came from
+// MissingFromList returns the objects, of the same kind as the one given, that came from
 // [Cluster.Refresh] before a list was taken at this resource version and yet were
 // not in it. They were created and deleted while the watch was down, so it will never report them.
-func (c *Cluster) Unlisted(like metav1.Object, version string) (gone []metav1.Object) {
+func (c *Cluster) MissingFromList(like metav1.Object, version string) (gone []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, s := range c.shelves[reflect.TypeOf(like)] {

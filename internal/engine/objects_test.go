@@ -79,7 +79,7 @@ func TestAnObjectThatTheWatchNeverSawIsFoundToBeGoneByALaterList(t *testing.T) {
 	c.Refresh(DeviceClaim("c", 1).With(func(c *resourcev1.ResourceClaim) { c.UID, c.ResourceVersion = "u", "10" }).Build())
 	c.Release(holder, reserved)
 	for version, want := range map[string]int{"9": 0, "11": 1} {
-		if gone := c.Unlisted(&resourcev1.ResourceClaim{}, version); len(gone) != want {
+		if gone := c.MissingFromList(&resourcev1.ResourceClaim{}, version); len(gone) != want {
 			t.Errorf("a list at %s shows %d to be gone, want %d", version, len(gone), want)
 		}
 	}

@@ -21,11 +21,11 @@ type Offer struct {
 	Evicted []types.UID
 }
 
-// NotRanked is what [Cluster.Rank] gives a node that the cluster does not have.
-const NotRanked = -1
+// NotScored is what [Cluster.ScoreOffer] gives a node that the cluster does not have.
+const NotScored = -1
 
-// Rank returns the total score of each node offered, in their order. It runs no predicate.
-func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]int64, error) {
+// ScoreOffer returns the total score of each node offered, in their order. It runs no predicate.
+func (c *Cluster) ScoreOffer(ctx context.Context, profile *Profile, offer Offer) ([]int64, error) {
 	ranks := make([]int64, len(offer.Nodes))
 	p := NewPod(offer.Pod)
 	err := c.judge(ctx, func(v *View) {
@@ -33,7 +33,7 @@ func (c *Cluster) Rank(ctx context.Context, profile *Profile, offer Offer) ([]in
 		slots, offered := c.locate(offer.Nodes)
 		totals, _ := v.totals(ctx, profile, p, v.candidates(offered), true)
 		for i, slot := range slots {
-			if ranks[i] = NotRanked; slot != noSlot {
+			if ranks[i] = NotScored; slot != noSlot {
 				ranks[i] = totals[slot]
 			}
 		}

@@ -15,16 +15,16 @@ import (
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-func screen(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer, earlier ...*engine.Unplaced) engine.Screening {
+func screen(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer, earlier ...*engine.InFlightPod) engine.OfferResult {
 	t.Helper()
-	s, err := c.Screen(t.Context(), profile, offer, slices.Values(earlier))
+	s, err := c.FilterOffer(t.Context(), profile, offer, slices.Values(earlier))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
-func passed(offer engine.Offer, s engine.Screening) (nodes []string) {
+func passed(offer engine.Offer, s engine.OfferResult) (nodes []string) {
 	for i, refusal := range s.Refusals {
 		if refusal == nil {
 			nodes = append(nodes, offer.Nodes[i])
@@ -78,7 +78,7 @@ func TestOffersAreJudgedInTheClusterTheyDescribe(t *testing.T) {
 					t.Fatalf("step %d: %v pass, want %v", step, got, wantOffered)
 				}
 				if offer.Nodes = want; slices.Contains(want, node.Name) {
-					if ranks, err := w.cluster.Rank(t.Context(), profile, offer); err != nil || !slices.Equal(ranks, wantRanks) {
+					if ranks, err := w.cluster.ScoreOffer(t.Context(), profile, offer); err != nil || !slices.Equal(ranks, wantRanks) {
 						t.Fatalf("step %d: the ranks are %v, %v; want %v", step, ranks, err, wantRanks)
 					}
 				}
@@ -99,7 +99,7 @@ func TestAnAnswerThatAwaitsNobodyStandsWhereverEarlierPodsLand(t *testing.T) {
 	var answered, awaited int
 	for seed := range 20 * *churnSeeds {
 		w, profile := newWorld(seed, 5), profiles[seed%2]
-		var earlier []*engine.Unplaced
+		var earlier []*engine.InFlightPod
 		choices := map[*v1.Pod][]string{}
 		for i := range 6 {
 			offer := w.offer(fmt.Sprint("queued-", i))

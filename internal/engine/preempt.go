@@ -149,9 +149,9 @@ func (v *View) choose(ctx context.Context, list *shortlist, options []option) Pr
 	return Preemption{}
 }
 
-// IsEnough reports whether the predicates would still pass the pod on the node of
+// FitsAfterPreemption reports whether the predicates would still pass the pod on the node of
 // its preemption, once the victims were gone, and with them those of other pods' preemptions.
-func (c *Cluster) IsEnough(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
+func (c *Cluster) FitsAfterPreemption(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
 	p := NewPod(pod)
 	err := c.judge(ctx, func(v *View) {
 		if n := c.node(preemption.Node); n != nil {

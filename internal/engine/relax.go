@@ -106,7 +106,7 @@ func (list *shortlist) opensAt(among NodeSet) (at time.Time) {
 
 // countedByPreferences returns the earlier pods whose placement could change what a
 // relaxed predicate prefers. The preferences must have been worked out under a trace.
-func (v *View) countedByPreferences(profile *Profile, p *Pod, earlier iter.Seq[*Unplaced]) (peers []*Unplaced) {
+func (v *View) countedByPreferences(profile *Profile, p *Pod, earlier iter.Seq[*InFlightPod]) (peers []*InFlightPod) {
 	for i := 0; i < len(profile.Predicates) && earlier != nil; i++ {
 		predicate := &profile.Predicates[i]
 		if !v.hasCome(v.relaxesAt(predicate, p)) {

@@ -103,7 +103,7 @@ func TestPodsStartingIsAChangeOnlyOnceARuleHasAsked(t *testing.T) {
 		t.Error("it is a change before any rule has asked")
 	}
 	starting := func() (n int64) {
-		c.Look(func(v *algorithm.View) { n = v.Node("a").Starting() })
+		c.Inspect(func(v *algorithm.View) { n = v.Node("a").Starting() })
 		return n
 	}
 	got := fmt.Sprint(starting(), c.Set(probing(0).Build()), starting(), c.Set(probing(1).Build()), starting())

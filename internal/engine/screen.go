@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// A Screening is what the predicates make of an [Offer].
-type Screening struct {
+// An OfferResult is what the predicates make of an [Offer].
+type OfferResult struct {
 	// Awaits, if set, is an earlier pod whose placement could change the answer.
 	// No other field counts then.
-	Awaits *Unplaced
+	Awaits *InFlightPod
 	// Peers are earlier pods that a predicate counts, but that cannot change which nodes pass any more.
-	Peers []*Unplaced
+	Peers []*InFlightPod
 
 	// Refusals has an element for each node offered, which is nil if the node
 	// passes. Nodes share equal refusals, so these have no Detail. A node that the
@@ -21,7 +21,7 @@ type Screening struct {
 	Unknown  int
 
 	// Passed is the pod, on its way to one of the nodes that passed. It is nil if none did.
-	Passed *Unplaced
+	Passed *InFlightPod
 	// ReadsPods says that some predicate looked at other pods.
 	ReadsPods bool
 
@@ -32,13 +32,13 @@ type Screening struct {
 	OpensAt time.Time
 }
 
-// Screen runs the predicates on the nodes offered. It gives an answer only if that
+// FilterOffer runs the predicates on the nodes offered. It gives an answer only if that
 // stands wherever the earlier pods, which may be nil, end up.
-func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, earlier iter.Seq[*Unplaced]) (Screening, error) {
-	var out Screening
+func (c *Cluster) FilterOffer(ctx context.Context, profile *Profile, offer Offer, earlier iter.Seq[*InFlightPod]) (OfferResult, error) {
+	var out OfferResult
 	p := NewPod(offer.Pod)
 	err := c.judge(ctx, func(v *View) {
-		out = Screening{}
+		out = OfferResult{}
 		c.apply(offer)
 		defer v.startTrace()()
 		slots, offered := c.locate(offer.Nodes)
@@ -65,11 +65,11 @@ func (c *Cluster) Screen(ctx context.Context, profile *Profile, offer Offer, ear
 		if out.OpensAt = list.opensAt(offered); feasible.Len() > 0 {
 			out.Waived = v.waived(ctx, list, feasible)
 			out.Peers = append(out.Peers, v.countedByPreferences(profile, p, earlier)...)
-			out.Passed = &Unplaced{pod: newAssignedPod(offer.Pod, ""), nodes: feasible, since: c.nodesAdded}
+			out.Passed = &InFlightPod{pod: newAssignedPod(offer.Pod, ""), nodes: feasible, since: c.nodesAdded}
 		}
 	})
 	if err != nil {
-		return Screening{}, err
+		return OfferResult{}, err
 	}
 	return out, nil
 }

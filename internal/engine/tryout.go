@@ -10,10 +10,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// TryOut runs each of a profile's custom rules by itself, for each of the pods on every node.
+// TryRules runs each of a profile's custom rules by itself, for each of the pods on every node.
 // It returns an error for each rule that meets errors and never works. A predicate works
 // if it passes some node for some pod, and a priority if it scores one. It stops early if ctx ends.
-func (c *Cluster) TryOut(ctx context.Context, profile *Profile, pods []*v1.Pod) (faults []error) {
+func (c *Cluster) TryRules(ctx context.Context, profile *Profile, pods []*v1.Pod) (faults []error) {
 	for i := range profile.Predicates {
 		if predicate := &profile.Predicates[i]; predicate.Custom {
 			faults = append(faults, c.tryRule(ctx, &predicate.Name, pods, predicate.nodeCheck))

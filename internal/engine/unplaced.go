@@ -5,19 +5,19 @@ import (
 	"slices"
 )
 
-// An Unplaced is a pod that has passed [Cluster.Screen], and whose node another
+// An InFlightPod is a pod that has passed [Cluster.FilterOffer], and whose node another
 // scheduler has yet to reveal. It means something only to the cluster that made it.
-type Unplaced struct {
+type InFlightPod struct {
 	pod   *AssignedPod
 	nodes NodeSet // that passed
 	since uint64  // the cluster's nodesAdded at the time
 }
 
 // ID returns the pod's identity.
-func (u *Unplaced) ID() PodID { return u.pod.PodID }
+func (u *InFlightPod) ID() PodID { return u.pod.PodID }
 
 // mayLandOn allows for a slot's having gone to another node since.
-func (u *Unplaced) mayLandOn(n *Node) bool { return u.nodes.Has(n) || n.serial > u.since }
+func (u *InFlightPod) mayLandOn(n *Node) bool { return u.nodes.Has(n) || n.serial > u.since }
 
 // maxTried is the most unplaced pods whose every combination is tried on a node.
 // With more, waiting for one of them is quicker.
@@ -26,13 +26,13 @@ const maxTried = 3
 // awaited returns one of the earlier pods whose placement could change what the
 // stages say of the nodes offered, or nil. The stages must have run under a trace.
 // Pods that would be counted, though to no effect, are added to peers.
-func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq[*Unplaced], peers *[]*Unplaced) *Unplaced {
+func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq[*InFlightPod], peers *[]*InFlightPod) *InFlightPod {
 	c := v.cluster
 	surveyed, readsNodesPods := c.trace.anyRuleSaw(sawPods|sawOtherNodes), c.trace.anyRuleSaw(sawPods)
 	if !readsNodesPods && !c.trace.anyRuleSaw(sawCounts) {
 		return nil
 	}
-	var others []*Unplaced
+	var others []*InFlightPod
 	for u := range earlier {
 		matters := func(rule *string) bool {
 			*peers = append(*peers, u)
@@ -58,7 +58,7 @@ func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq
 			offered = offered.Minus(s.refused)
 		}
 	}
-	var rivals []*Unplaced
+	var rivals []*InFlightPod
 	for _, slot := range c.scratch.list(offered) {
 		n := &c.nodes[slot]
 		rivals = rivals[:0]
@@ -94,7 +94,7 @@ func (v *View) wouldCount(other *AssignedPod, p *Pod, matters func(rule *string)
 	return slices.ContainsFunc(t.queries, func(q tracedQuery) bool { return v.cluster.matchesQuery(q.PodQuery, other) && matters(q.rule) })
 }
 
-func (v *View) isSettledFor(u *Unplaced, rule *string, stages []stage) bool {
+func (v *View) isSettledFor(u *InFlightPod, rule *string, stages []stage) bool {
 	i := slices.IndexFunc(stages, func(s stage) bool { return s.rule == rule && s.Settled })
 	if v.rule = rule; i < 0 || u.since != v.cluster.nodesAdded {
 		return false
@@ -105,7 +105,7 @@ func (v *View) isSettledFor(u *Unplaced, rule *string, stages []stage) bool {
 
 // couldSway reports whether any combination of the rivals, put on the node, turns
 // it from passing to failing or back.
-func (v *View) couldSway(rivals []*Unplaced, stages []stage, n *Node) bool {
+func (v *View) couldSway(rivals []*InFlightPod, stages []stage, n *Node) bool {
 	for _, rival := range rivals {
 		rival.pod.NodeName = n.Name
 	}
@@ -113,7 +113,7 @@ func (v *View) couldSway(rivals []*Unplaced, stages []stage, n *Node) bool {
 	return r.changesWithAnyOf(rivals, r.passes(nil))
 }
 
-func (r *recheck) changesWithAnyOf(rivals []*Unplaced, passed bool) bool {
+func (r *recheck) changesWithAnyOf(rivals []*InFlightPod, passed bool) bool {
 	c := r.view.cluster
 	for i, rival := range rivals {
 		start := c.begin()

@@ -58,7 +58,7 @@ func TestAPodWaitsOnlyForThoseThatCouldChangeItsAnswer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, profile := Cluster(Node("a").Zone("x"), Node("b").Zone("y"), Node("c").Zone("z"), Service("web", "app=web"), Service("db", "app=db")), only(tc.rule)
-			var earlier []*engine.Unplaced
+			var earlier []*engine.InFlightPod
 			for i := range tc.times {
 				offer := engine.Offer{Pod: tc.earlier.Named(fmt.Sprint("earlier-", i)).Build(), Nodes: strings.Fields(tc.offered)}
 				earlier = append(earlier, screen(t, c, profile, offer).Passed)
@@ -87,7 +87,7 @@ func TestAPanicWhileTryingEarlierPodsLeavesNoneBehind(t *testing.T) {
 	}))
 	first := screen(t, c, profile, engine.Offer{Pod: Pod("p").Build(), Nodes: []string{"a"}})
 	second := engine.Offer{Pod: Pod("q").Build(), Nodes: []string{"a"}}
-	_, err := c.Screen(t.Context(), profile, second, func(yield func(*engine.Unplaced) bool) { yield(first.Passed) })
+	_, err := c.FilterOffer(t.Context(), profile, second, func(yield func(*engine.InFlightPod) bool) { yield(first.Passed) })
 	if err == nil || !strings.Contains(err.Error(), "rule Rule: panic") {
 		t.Errorf("error = %v, want the rule's panic", err)
 	}

@@ -116,7 +116,7 @@ func crowdedCluster(seed uint64) *inventory.Inventory {
 	}
 
 	inv := inventory.New(clock.RealClock{}, func(*v1.Pod) bool { return true })
-	intake := admission.NewIntake(inv)
+	intake := admission.NewLoader(inv)
 	for _, obj := range objects {
 		intake.Add(obj.Object().(kinds.Object))
 	}

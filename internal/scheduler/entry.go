@@ -48,7 +48,7 @@ type entry struct {
 	turn  turn
 
 	edited   bool               // since judging began
-	likeness *Likeness          // worked out when first needed
+	likeness *EquivalenceKey    // worked out when first needed
 	assumed  binding.Assumption // without a Node unless it holds room
 	readAt   time.Time          // when it is to be read again, if at all
 	told     status             // what its PodScheduled condition says, or is about to

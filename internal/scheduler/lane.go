@@ -37,7 +37,7 @@ type lane struct {
 
 type waitingWork struct {
 	entry   *entry
-	backlog *engine.Backlog
+	backlog *engine.SlowWork
 }
 
 // isWanted reports whether the pod is still waiting for this work.
@@ -45,17 +45,17 @@ func (w waitingWork) isWanted() bool { return w.entry.slow.backlog == w.backlog 
 
 // slowWork is a pod's record in the lane.
 type slowWork struct {
-	backlog  *engine.Backlog // while it is computing
-	last     *engine.Backlog // the latest, until the attempt is decided
-	seed     uint64          // of this attempt, so that it tries the same nodes after each backlog
-	advances uint            // in all its attempts
+	backlog  *engine.SlowWork // while it is computing
+	last     *engine.SlowWork // the latest, until the attempt is decided
+	seed     uint64           // of this attempt, so that it tries the same nodes after each backlog
+	advances uint             // in all its attempts
 }
 
 // level goes up each time that the pod's share of the lane doubles. Lower levels go
 // first, so a pod that needs a little does not wait for those that need a lot.
 func (w waitingWork) level() int { return bits.Len(w.entry.slow.advances / firstShare) }
 
-func (s *Scheduler) sendToLane(e *entry, backlog *engine.Backlog) {
+func (s *Scheduler) sendToLane(e *entry, backlog *engine.SlowWork) {
 	s.move(e, computing)
 	e.slow.backlog, e.slow.last = backlog, backlog
 	s.lane.waiting = append(s.lane.waiting, waitingWork{e, backlog})

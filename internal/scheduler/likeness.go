@@ -9,19 +9,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Likeness is shared by pods that the built-in predicates cannot tell apart.
-type Likeness [sha256.Size]byte
+// An EquivalenceKey is shared by pods that the built-in predicates cannot tell apart.
+type EquivalenceKey [sha256.Size]byte
 
-func (e *entry) like() Likeness {
+func (e *entry) like() EquivalenceKey {
 	if e.likeness == nil {
-		e.likeness = new(LikenessOf(e.pod))
+		e.likeness = new(EquivalenceKeyOf(e.pod))
 	}
 	return *e.likeness
 }
 
-// LikenessOf digests the whole spec but for what is known to differ between
+// EquivalenceKeyOf digests the whole spec but for what is known to differ between
 // replicas and not to matter, so that a field it has never heard of counts.
-func LikenessOf(pod *v1.Pod) Likeness {
+func EquivalenceKeyOf(pod *v1.Pod) EquivalenceKey {
 	like := v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences},
 		Status:     v1.PodStatus{ResourceClaimStatuses: pod.Status.ResourceClaimStatuses},

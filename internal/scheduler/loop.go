@@ -10,8 +10,8 @@ import (
 // A liveAttempt is an attempt, with what only the live loop knows of it.
 type liveAttempt struct {
 	attempt
-	last         *engine.Backlog // whose results it can use
-	consultation *consultation   // if it runs off the loop
+	last         *engine.SlowWork // whose results it can use
+	consultation *consultation    // if it runs off the loop
 }
 
 func (a liveAttempt) timeInCalls() time.Duration {
@@ -107,8 +107,8 @@ func (s *Scheduler) decide(a liveAttempt) (next func()) {
 }
 
 // judgeLive waits for nothing slow. If it returns a backlog, there is no answer until that has been worked off.
-func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, backlog *engine.Backlog) {
-	ctx = engine.OnBacklog(ctx, a.last, func(left *engine.Backlog) error {
+func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, backlog *engine.SlowWork) {
+	ctx = engine.OnSlowWork(ctx, a.last, func(left *engine.SlowWork) error {
 		backlog = left
 		return errSentToLane
 	})
@@ -123,7 +123,7 @@ func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, 
 }
 
 // concludeLive reports whether the pod is now to be bound.
-func (s *Scheduler) concludeLive(a liveAttempt, j judgement, backlog *engine.Backlog) bool {
+func (s *Scheduler) concludeLive(a liveAttempt, j judgement, backlog *engine.SlowWork) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := a.entry

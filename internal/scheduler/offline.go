@@ -180,7 +180,7 @@ func (r *offlineRun) findEarlierVictims() {
 }
 
 func (r *offlineRun) preemptedOn(node string) (victims []algorithm.AssignedPod) {
-	r.cluster.Look(func(v *algorithm.View) {
+	r.cluster.Inspect(func(v *algorithm.View) {
 		n := v.Node(node)
 		if n == nil {
 			return

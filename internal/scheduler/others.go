@@ -49,7 +49,7 @@ func (s *Scheduler) AdmitBinding(ctx context.Context, id algorithm.PodID, node s
 	s.mu.Unlock()
 
 	isOurs := func(schedulerName string) bool { return (*s.profiles.Load())[schedulerName] != nil }
-	clash, err := s.cluster.Contest(ctx, s.contested.Load(), pod, node, isOurs)
+	clash, err := s.cluster.CheckBinding(ctx, s.contested.Load(), pod, node, isOurs)
 	if clash != nil && !mustStart(pod) && ctx.Err() == nil { // a reply that comes too late counts as a yes
 		return clash.Text, nil
 	}
@@ -123,8 +123,8 @@ func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal st
 	defer s.placing.Unlock()
 	var clash error
 	var known bool
-	s.cluster.Look(func(v *algorithm.View) {
-		clash = devices.Contest(v, claim)
+	s.cluster.Inspect(func(v *algorithm.View) {
+		clash = devices.CheckAllocation(v, claim)
 		known = algorithm.Get[*resourcev1.ResourceClaim](v, claim.Namespace, claim.Name) != nil
 	})
 	if clash != nil && claim.Namespace != metav1.NamespaceSystem {

@@ -26,7 +26,7 @@ type parking struct {
 	deadline  time.Time // of the next batch, should nothing change
 
 	// rejections are those made since the last batch.
-	rejections map[Likeness]sharedRejection
+	rejections map[EquivalenceKey]sharedRejection
 }
 
 // A sharedRejection can stand for all the pods that are like the one that got it.

@@ -274,8 +274,8 @@ func TestAPendingPodsEventIsRepeatedBeforeItExpires(t *testing.T) {
 }
 
 func TestPodsAreAlikeOnlyIfNoRuleCanTellThemApart(t *testing.T) {
-	mounting := func(volume string, options ...string) Likeness {
-		return LikenessOf(Pod(volume).Volume(volume, v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}).With(func(p *v1.Pod) {
+	mounting := func(volume string, options ...string) EquivalenceKey {
+		return EquivalenceKeyOf(Pod(volume).Volume(volume, v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}).With(func(p *v1.Pod) {
 			p.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: volume, BindMountOptions: options}}
 		}).Build())
 	}

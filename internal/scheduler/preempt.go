@@ -69,7 +69,7 @@ func (c *core) preempt(e *entry, p algorithm.Preemption) {
 // stillHelps reports whether a pod is still nominated to the node of its preemption, and
 // would fit there without the victims. Nothing may be evicted for it otherwise.
 func (c *core) stillHelps(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, p *preemption) bool {
-	return pod.Status.NominatedNodeName == p.Node && c.cluster.IsEnough(ctx, profile, pod, p.Preemption)
+	return pod.Status.NominatedNodeName == p.Node && c.cluster.FitsAfterPreemption(ctx, profile, pod, p.Preemption)
 }
 
 // callOffPreemptions spares the victims of a pod that has lost its nomination. Were they left

@@ -138,7 +138,7 @@ func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) er
 	for {
 		var ready bool
 		var err error
-		s.cluster.Look(func(v *algorithm.View) { ready, err = isReady(v, p.node, p.reserved) })
+		s.cluster.Inspect(func(v *algorithm.View) { ready, err = isReady(v, p.node, p.reserved) })
 		switch {
 		case ready || err != nil:
 			return err

@@ -129,7 +129,7 @@ func TestAClaimAllocatedOutOfReachIsAllocatedAfresh(t *testing.T) {
 		api.create(Node("a").Taint("t", v1.TaintEffectNoSchedule), Node("b"), Devices("b", 1))
 		api.pass(3 * time.Second)
 		api.want("p", "b")
-		api.s.cluster.Look(func(v *algorithm.View) {
+		api.s.cluster.Inspect(func(v *algorithm.View) {
 			equal(t, "pool", algorithm.Get[*resourcev1.ResourceClaim](v, "default", "c").Status.Allocation.Devices.Results[0].Pool, "b")
 		})
 	})

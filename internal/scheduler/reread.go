@@ -128,7 +128,7 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 func (s *Scheduler) bindAgain(e *entry) bool {
 	var lost error
 	if e.reserved != nil {
-		s.cluster.Look(func(v *algorithm.View) { _, lost = isReady(v, e.assumed.Node, e.reserved) })
+		s.cluster.Inspect(func(v *algorithm.View) { _, lost = isReady(v, e.assumed.Node, e.reserved) })
 	}
 	left := e.assumed.DoubtLeft(s.clock.Now())
 	switch {

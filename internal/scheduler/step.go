@@ -50,7 +50,7 @@ func newCore(cluster *engine.Cluster, clock clock.PassiveClock, effects effects)
 	return core{
 		cluster: cluster, clock: clock, effects: effects,
 		entries:    map[algorithm.PodID]*entry{},
-		parking:    parking{entries: map[*entry]struct{}{}, rejections: map[Likeness]sharedRejection{}},
+		parking:    parking{entries: map[*entry]struct{}{}, rejections: map[EquivalenceKey]sharedRejection{}},
 		preemptors: map[algorithm.PodID]algorithm.PodID{},
 		stir:       make(chan struct{}, 1),
 	}

@@ -80,5 +80,5 @@ func Passing(i int, like *v1.Pod) *v1.Pod {
 	return p
 }
 
-// IsPassing reports whether a pod is of that stream.
-func IsPassing(p *v1.Pod) bool { return p.Labels[revisionLabel] != "" }
+// IsTransientTaint reports whether a pod is of that stream.
+func IsTransientTaint(p *v1.Pod) bool { return p.Labels[revisionLabel] != "" }

@@ -89,7 +89,7 @@ func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) st
 	if len(nodes) == 0 {
 		counts[""] = report.NodeCounts{}
 	}
-	resources := usage.Notable(usage.Total(ledgers))
+	resources := usage.ResourcesToShow(usage.Total(ledgers))
 	for _, value := range slices.Sorted(maps.Keys(counts)) {
 		g := report.Group{Value: value, Nodes: counts[value]}
 		for _, name := range resources {

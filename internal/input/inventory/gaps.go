@@ -42,8 +42,8 @@ type Gap struct {
 	Decisive bool `json:"decisive"`
 }
 
-// Blind reports whether it is unknown what room there is.
-func (c Coverage) Blind() bool {
+// LacksNodesOrPods reports whether it is unknown what room there is.
+func (c Coverage) LacksNodesOrPods() bool {
 	return slices.Contains(c.Forbidden, kinds.Node) || slices.Contains(c.Forbidden, kinds.Pod)
 }
 
@@ -57,11 +57,11 @@ func (c Coverage) Rights(match func(kinds.Kind) bool) (resources []string) {
 	return resources
 }
 
-// Coverage returns what was given to [Inventory.Cover].
+// Coverage returns what was given to [Inventory.SetCoverage].
 func (inv *Inventory) Coverage() Coverage { return inv.coverage }
 
-// Cover is called once all of a source's objects are in.
-func (inv *Inventory) Cover(c Coverage) {
+// SetCoverage is called once all of a source's objects are in.
+func (inv *Inventory) SetCoverage(c Coverage) {
 	c.Gaps = append(c.Gaps, inv.coverage.Gaps...)
 	inv.coverage = c
 	inv.claimless = Lacks[*resourcev1.ResourceClaim](inv)
@@ -87,7 +87,7 @@ func (inv *Inventory) newestKubelet() (minor uint) {
 func (inv *Inventory) checkPodsAgainstNodes() {
 	unknown := sets.List(inv.hosts)
 	if unknown = slices.DeleteFunc(unknown, inv.Cluster.HasNode); len(unknown) > 0 {
-		inv.Miss("pods are bound to %d node(s) that the input lacks, such as %s", len(unknown), unknown[0])
+		inv.AddDecisiveGap("pods are bound to %d node(s) that the input lacks, such as %s", len(unknown), unknown[0])
 	}
 	// A node with a kubelet has pods, of kube-system at least.
 	if !slices.ContainsFunc(List[*v1.Node](inv, ""), func(n *v1.Node) bool { return n.Status.NodeInfo.KubeletVersion != "" }) {
@@ -95,21 +95,21 @@ func (inv *Inventory) checkPodsAgainstNodes() {
 	}
 	switch namespaces := sets.List(inv.populated); {
 	case len(inv.hosts) == 0:
-		inv.Miss("the input has no running pods, so its nodes are taken to be empty; add the output of kubectl get pods -A -o json")
+		inv.AddDecisiveGap("the input has no running pods, so its nodes are taken to be empty; add the output of kubectl get pods -A -o json")
 	case len(namespaces) == 1 && namespaces[0] != metav1.NamespaceSystem:
-		inv.Miss("the input has pods of the namespace %s alone, so the room that others take is left out; use kubectl get -A", namespaces[0])
+		inv.AddDecisiveGap("the input has pods of the namespace %s alone, so the room that others take is left out; use kubectl get -A", namespaces[0])
 	case len(slices.DeleteFunc(slices.Clone(namespaces), func(name string) bool { return name == metav1.NamespaceSystem })) <= 1:
-		inv.Doubt("the input has pods of only %s; if other namespaces have any, the room that they take is left out, so use --all-namespaces", strings.Join(namespaces, " and "))
+		inv.AddGap("the input has pods of only %s; if other namespaces have any, the room that they take is left out, so use --all-namespaces", strings.Join(namespaces, " and "))
 	}
 }
 
-// Miss records a decisive gap.
-func (inv *Inventory) Miss(format string, args ...any) {
+// AddDecisiveGap records a decisive gap.
+func (inv *Inventory) AddDecisiveGap(format string, args ...any) {
 	inv.AddGaps(Gap{fmt.Sprintf(format, args...), true})
 }
 
-// Doubt records a gap that is not decisive.
-func (inv *Inventory) Doubt(format string, args ...any) {
+// AddGap records a gap that is not decisive.
+func (inv *Inventory) AddGap(format string, args ...any) {
 	inv.AddGaps(Gap{Text: fmt.Sprintf(format, args...)})
 }
 
@@ -208,7 +208,7 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 
 // needsDeviceClass reports whether a DeviceClass provides some extended resource that the pod requests.
 func (inv *Inventory) needsDeviceClass(pod *v1.Pod) (needs bool) {
-	inv.Cluster.Look(func(v *algorithm.View) {
+	inv.Cluster.Inspect(func(v *algorithm.View) {
 		needs = slices.ContainsFunc(algorithm.NewPod(pod).Requests, func(r algorithm.Request) bool { return v.DeviceClassFor(r.Name) != nil })
 	})
 	return needs

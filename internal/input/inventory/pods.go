@@ -50,8 +50,10 @@ func (p *Pod) Object() *v1.Pod {
 // Active reports whether a controller would count the pod among its replicas.
 func (p *Pod) Active() bool { return !p.Finished && !p.Terminating }
 
-// Tied reports whether the pod is a daemon or static one, which exists only for its node.
-func (p *Pod) Tied() bool { return p.Owner.Kind == kinds.DaemonSet || p.Owner.Kind == kinds.Node }
+// IsDaemonOrStatic reports whether the pod is a daemon or static one, which exists only for its node.
+func (p *Pod) IsDaemonOrStatic() bool {
+	return p.Owner.Kind == kinds.DaemonSet || p.Owner.Kind == kinds.Node
+}
 
 func (inv *Inventory) setPod(pod *v1.Pod) {
 	inv.implyNamespace(pod.Namespace)

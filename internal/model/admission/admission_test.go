@@ -17,7 +17,7 @@ import (
 func load(t *testing.T, documents ...string) *inventory.Inventory {
 	t.Helper()
 	inv := inventory.New(clock.RealClock{}, nil)
-	intake := admission.NewIntake(inv)
+	intake := admission.NewLoader(inv)
 	summary, err := dump.Read([]string{"-"}, dump.Options{Sink: intake.Add, Namespace: "default", Stdin: strings.NewReader(strings.Join(documents, "\n---\n"))})
 	if err != nil {
 		t.Fatal(err)

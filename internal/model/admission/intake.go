@@ -1,7 +1,7 @@
 // Package admission does to objects written by hand what a cluster would have: the API
 // server's defaults, its admission plugins, and the first steps of its controllers.
 //
-// Start at [Intake] for the objects that make up a cluster, and at [Create] for new ones.
+// Start at [Loader] for the objects that make up a cluster, and at [Create] for new ones.
 package admission
 
 import (
@@ -18,9 +18,9 @@ import (
 // maxHeld bounds the memory of the bound pods that wait for what may come later in the input.
 const maxHeld = 2000
 
-// An Intake fills an inventory from objects that come in any order. Those that have
+// A Loader fills an inventory from objects that come in any order. Those that have
 // been through a server stay as they are.
-type Intake struct {
+type Loader struct {
 	inv *inventory.Inventory
 	// These are in the inventory already, and are admitted at the end.
 	claims []*v1.PersistentVolumeClaim
@@ -30,13 +30,13 @@ type Intake struct {
 	bound int // of the pods written by hand
 }
 
-// NewIntake returns one that must be closed.
-func NewIntake(inv *inventory.Inventory) *Intake {
-	return &Intake{inv: inv, latest: map[types.NamespacedName]*v1.Pod{}}
+// NewLoader returns one that must be closed.
+func NewLoader(inv *inventory.Inventory) *Loader {
+	return &Loader{inv: inv, latest: map[types.NamespacedName]*v1.Pod{}}
 }
 
 // Add takes the object over. Of two with one name, the later stands.
-func (in *Intake) Add(obj kinds.Object) {
+func (in *Loader) Add(obj kinds.Object) {
 	handWritten := kinds.HandWritten(obj)
 	defaults.Set(obj)
 	obj.SetManagedFields(nil)
@@ -55,7 +55,7 @@ func (in *Intake) Add(obj kinds.Object) {
 		}
 	case *v1.LimitRange, *schedulingv1.PriorityClass, *nodev1.RuntimeClass:
 		if in.bound > maxHeld {
-			in.inv.Miss("a %s comes after more than %d bound pods that were written by hand, and is not applied to them all; put it first", kinds.Of(obj), maxHeld)
+			in.inv.AddDecisiveGap("a %s comes after more than %d bound pods that were written by hand, and is not applied to them all; put it first", kinds.Of(obj), maxHeld)
 		}
 	}
 	in.inv.Set(obj)
@@ -70,7 +70,7 @@ func dropEnvironment(pod *v1.Pod) {
 	}
 }
 
-func (in *Intake) hold(pod *v1.Pod, handWritten bool) {
+func (in *Loader) hold(pod *v1.Pod, handWritten bool) {
 	name := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 	if delete(in.latest, name); !handWritten {
 		return
@@ -85,8 +85,8 @@ func (in *Intake) hold(pod *v1.Pod, handWritten bool) {
 }
 
 // Close admits what was held back.
-func (in *Intake) Close(coverage inventory.Coverage) {
-	in.inv.Cover(coverage)
+func (in *Loader) Close(coverage inventory.Coverage) {
+	in.inv.SetCoverage(coverage)
 	for _, claim := range in.claims {
 		if inventory.Get[*v1.PersistentVolumeClaim](in.inv, claim.Namespace, claim.Name) == claim {
 			claim = claim.DeepCopy()
@@ -118,7 +118,7 @@ func Admit(inv *inventory.Inventory, obj kinds.Object) {
 	case *v1.Pod:
 		admitPod(inv, obj)
 		for _, refusal := range Refusals(inv, obj) {
-			inv.Miss("a server would refuse the pods in %s with %s", obj.Namespace, refusal)
+			inv.AddDecisiveGap("a server would refuse the pods in %s with %s", obj.Namespace, refusal)
 		}
 		ProvideClaims(inv, obj)
 	case *v1.Node:

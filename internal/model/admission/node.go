@@ -33,8 +33,8 @@ func taintByConditions(node *v1.Node) {
 	}
 }
 
-// IsPassing reports whether a taint says that a node is unwell, coming or going, and not what it is for.
-func IsPassing(taint v1.Taint) bool {
+// IsTransientTaint reports whether a taint says that a node is unwell, coming or going, and not what it is for.
+func IsTransientTaint(taint v1.Taint) bool {
 	signs := []string{"not-ready", "uninitialized", "termination", "shutdown", "startup", "karpenter.sh/", "ClusterAutoscaler"}
 	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(taint.Key, sign) })
 }

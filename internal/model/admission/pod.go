@@ -37,7 +37,7 @@ func applyPriorityClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 	case name == "system-node-critical":
 		class = &schedulingv1.PriorityClass{Value: systemCritical + 1000}
 	case name != "":
-		inv.Miss("there is no PriorityClass %q, so its pods are given the priority 0; a server without it would refuse them", name)
+		inv.AddDecisiveGap("there is no PriorityClass %q, so its pods are given the priority 0; a server without it would refuse them", name)
 	default:
 		for _, c := range inventory.List[*schedulingv1.PriorityClass](inv, "") {
 			if c.GlobalDefault && (class == nil || c.Value < class.Value) {
@@ -67,7 +67,7 @@ func applyRuntimeClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 	}
 	class := inventory.Get[*nodev1.RuntimeClass](inv, "", *spec.RuntimeClassName)
 	if class == nil {
-		inv.Miss("there is no RuntimeClass %q, so its overhead and choice of nodes are left out; a server without it would refuse its pods", *spec.RuntimeClassName)
+		inv.AddDecisiveGap("there is no RuntimeClass %q, so its overhead and choice of nodes are left out; a server without it would refuse its pods", *spec.RuntimeClassName)
 		return
 	}
 	if class.Overhead != nil && spec.Overhead == nil {
@@ -75,7 +75,7 @@ func applyRuntimeClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 	}
 	if s := class.Scheduling; s != nil {
 		if labels.Conflicts(s.NodeSelector, spec.NodeSelector) {
-			inv.Miss("a server would refuse the pods whose nodeSelector conflicts with that of the RuntimeClass %q", class.Name)
+			inv.AddDecisiveGap("a server would refuse the pods whose nodeSelector conflicts with that of the RuntimeClass %q", class.Name)
 		}
 		spec.NodeSelector, spec.Tolerations = labels.Merge(s.NodeSelector, spec.NodeSelector), append(spec.Tolerations, s.Tolerations...)
 	}

@@ -113,8 +113,8 @@ func Available(pod *v1.Pod) bool {
 		!slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue })
 }
 
-// Hindrance says why a workload is not creating the pods that it might be expected to, or returns "".
-func Hindrance(obj kinds.Object) string {
+// WhyNoPods says why a workload is not creating the pods that it might be expected to, or returns "".
+func WhyNoPods(obj kinds.Object) string {
 	const failure = "ReplicaFailure"
 	var refusal string
 	switch obj := obj.(type) {

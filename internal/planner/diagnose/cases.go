@@ -84,7 +84,7 @@ func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
 	} else {
 		s.Cases = append(s.Cases, Case{Pod: workload.NewMaker(inv, obj, obj).Next(), notes: []string{workload.Name(obj) + " has no pod, so this is the one that it would create."}})
 	}
-	if hindrance := workload.Hindrance(obj); hindrance != "" && first < len(s.Cases) {
+	if hindrance := workload.WhyNoPods(obj); hindrance != "" && first < len(s.Cases) {
 		s.Cases[first].notes = append(s.Cases[first].notes, hindrance)
 	}
 }
@@ -107,9 +107,9 @@ func (s *Selection) Pods() []*v1.Pod {
 }
 
 // Group lets the first of some replicas stand for them all, provided that they fare alike.
-func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
+func (j Explainer) Group(ctx context.Context, cases []Case) (groups []Case) {
 	type key struct {
-		likeness scheduler.Likeness
+		likeness scheduler.EquivalenceKey
 		fate     string
 	}
 	index := map[key]int{}
@@ -122,7 +122,7 @@ func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
 		if isWaitingDaemon(c.Pod) {
 			like.Spec.Affinity = nil
 		}
-		k := key{scheduler.LikenessOf(&like), j.fate(ctx, c.Pod)}
+		k := key{scheduler.EquivalenceKeyOf(&like), j.fate(ctx, c.Pod)}
 		if i, ok := index[k]; ok {
 			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
 		} else {
@@ -132,11 +132,11 @@ func (j Judge) Group(ctx context.Context, cases []Case) (groups []Case) {
 	return groups
 }
 
-func (j Judge) fate(ctx context.Context, pod *v1.Pod) string {
+func (j Explainer) fate(ctx context.Context, pod *v1.Pod) string {
 	switch c := kube.Unscheduled(pod); {
 	case pod.Spec.NodeName != "" || engine.Finished(pod):
 		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod))
-	case j.Inventory.Coverage().Blind() && c != nil:
+	case j.Inventory.Coverage().LacksNodesOrPods() && c != nil:
 		return c.Message
 	case isWaitingDaemon(pod):
 		refusals, err := j.Inventory.Cluster.Refusals(ctx, j.ProfileOf(pod), pod, daemon.NodeOf(pod))

@@ -82,7 +82,7 @@ func (g guesser) admit(n *algorithm.Node) (changes []change) {
 		}))
 	}
 	for _, taint := range n.Spec.Taints {
-		if admission.IsPassing(taint) || taint.Effect == v1.TaintEffectPreferNoSchedule || corev1helpers.TolerationsTolerateTaint(logr.Discard(), g.pod.Spec.Tolerations, &taint, false) {
+		if admission.IsTransientTaint(taint) || taint.Effect == v1.TaintEffectPreferNoSchedule || corev1helpers.TolerationsTolerateTaint(logr.Discard(), g.pod.Spec.Tolerations, &taint, false) {
 			continue
 		}
 		changes = append(changes, podChange(notable, "tolerate "+taint.ToString(), func(spec *v1.PodSpec) {

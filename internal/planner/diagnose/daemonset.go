@@ -54,9 +54,9 @@ type Deletion struct {
 }
 
 // DaemonSet tells, for each node, what the controller makes of it and whether a pod that it lacks would fit.
-func (j Judge) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (DaemonSet, error) {
+func (j Explainer) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (DaemonSet, error) {
 	inv, out := j.Inventory, DaemonSet{DaemonSet: ds.Namespace + "/" + ds.Name}
-	if inv.Coverage().Blind() {
+	if inv.Coverage().LacksNodesOrPods() {
 		out.Message = j.blindness()
 		return out, nil
 	}

@@ -1,5 +1,5 @@
 // Package diagnose says why a pod is Pending, and what would let it fit.
-// Start at [Judge.Explain]; [Select] finds the pods to ask it about.
+// Start at [Explainer.Explain]; [Select] finds the pods to ask it about.
 package diagnose
 
 import (
@@ -18,8 +18,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
-// A Judge tries changes on its inventory's cluster, and rolls them back.
-type Judge struct {
+// An Explainer tries changes on its inventory's cluster, and rolls them back.
+type Explainer struct {
 	Inventory *inventory.Inventory
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
@@ -33,7 +33,7 @@ type Judge struct {
 
 // Explain judges a pod as if no other were pending and, if it has a node, as if it had just left that.
 // The error is a rule's fault, and is the explanation's message too.
-func (j Judge) Explain(ctx context.Context, c Case) (Explanation, error) {
+func (j Explainer) Explain(ctx context.Context, c Case) (Explanation, error) {
 	out := Explanation{Pod: algorithm.IDOf(c.Pod).String(), Like: c.Like, Notes: c.notes}
 	if engine.Finished(c.Pod) {
 		out.Message, out.Unjudged = fmt.Sprintf("it has %s, and needs no node", c.Pod.Status.Phase), true
@@ -43,7 +43,7 @@ func (j Judge) Explain(ctx context.Context, c Case) (Explanation, error) {
 		return out, nil
 	}
 	out.RunsOn = c.Pod.Spec.NodeName
-	if j.Inventory.Coverage().Blind() {
+	if j.Inventory.Coverage().LacksNodesOrPods() {
 		out.Message, out.Unjudged = j.blindness(), true
 		out.Notes = append(out.Notes, j.evidence(c.Pod)...)
 		return out, nil

@@ -22,7 +22,7 @@ import (
 )
 
 // notes are the causes that lie outside the rules, and the grounds for doubting the answer.
-func (j Judge) notes(pod *v1.Pod, fits bool) []string {
+func (j Explainer) notes(pod *v1.Pod, fits bool) []string {
 	notes := j.circumstances(pod)
 	if c := kube.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
 		notes = append(notes, "The cluster has changed, or its scheduler has other rules, for that last said: "+cmp.Or(c.Message, c.Reason))
@@ -36,7 +36,7 @@ func (j Judge) notes(pod *v1.Pod, fits bool) []string {
 func isEmpty(s string) bool { return s == "" }
 
 // circumstances need nothing from outside the pod's namespace. Some may be empty.
-func (j Judge) circumstances(pod *v1.Pod) (notes []string) {
+func (j Explainer) circumstances(pod *v1.Pod) (notes []string) {
 	if pod.DeletionTimestamp != nil {
 		return []string{"It is being deleted."}
 	} else if pod.Spec.NodeName != "" {
@@ -79,7 +79,7 @@ func notStarted(pod *v1.Pod) string {
 	return "It is Pending, but not for want of a node: the kubelet has yet to start it."
 }
 
-func (j Judge) unboundClaim(namespace, name string) string {
+func (j Explainer) unboundClaim(namespace, name string) string {
 	inv := j.Inventory
 	claim := inventory.Get[*v1.PersistentVolumeClaim](inv, namespace, name)
 	switch {
@@ -110,7 +110,7 @@ func (j Judge) unboundClaim(namespace, name string) string {
 }
 
 // unserved goes by the traces that a scheduler leaves: a condition or a nomination on this pod, or other pods bound.
-func (j Judge) unserved(pod *v1.Pod) string {
+func (j Explainer) unserved(pod *v1.Pod) string {
 	const promptly = time.Minute
 	name, known := pod.Spec.SchedulerName, j.Inventory.Schedulers
 	switch {
@@ -123,13 +123,13 @@ func (j Judge) unserved(pod *v1.Pod) string {
 	return ""
 }
 
-func (j Judge) blindness() string {
+func (j Explainer) blindness() string {
 	rights := j.Inventory.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room })
 	return "it takes the right to list " + strings.Join(rights, " and ") + " across the cluster"
 }
 
 // evidence is what the pod's own namespace shows.
-func (j Judge) evidence(pod *v1.Pod) (notes []string) {
+func (j Explainer) evidence(pod *v1.Pod) (notes []string) {
 	if c := kube.Unscheduled(pod); c != nil {
 		notes = append(notes, fmt.Sprintf("Its condition is %s: %s", c.Reason, c.Message))
 	}

@@ -48,7 +48,7 @@ func (r remedy) shape() string {
 }
 
 // suggest guesses generously what would open each node, and then lets the engine strike out what is not needed.
-func (j Judge) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []Suggestion) {
+func (j Explainer) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []Suggestion) {
 	var proven []remedy
 	for _, r := range j.guess(pod, nodes) {
 		if j.helps(ctx, pod, r) {
@@ -68,9 +68,9 @@ func (j Judge) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeR
 }
 
 // guess keeps the cheapest remedy among nodes that refuse alike and call for like changes.
-func (j Judge) guess(pod *v1.Pod, nodes []algorithm.NodeReport) (remedies []remedy) {
+func (j Explainer) guess(pod *v1.Pod, nodes []algorithm.NodeReport) (remedies []remedy) {
 	g, index := newGuesser(pod, j.ProfileOf(pod)), map[string]int{}
-	j.Inventory.Cluster.Look(func(v *algorithm.View) {
+	j.Inventory.Cluster.Inspect(func(v *algorithm.View) {
 		for _, refused := range nodes {
 			if own := daemon.NodeOf(pod); own != "" && own != refused.Name {
 				continue
@@ -95,7 +95,7 @@ func (j Judge) guess(pod *v1.Pod, nodes []algorithm.NodeReport) (remedies []reme
 }
 
 // minimize drops what the remedy can do without, the costliest first, and softens the rest.
-func (j Judge) minimize(ctx context.Context, pod *v1.Pod, r remedy) remedy {
+func (j Explainer) minimize(ctx context.Context, pod *v1.Pod, r remedy) remedy {
 	slices.SortStableFunc(r.changes, func(a, b change) int { return cmp.Compare(a.cost, b.cost) })
 	with := func(i int, instead ...change) remedy {
 		return remedy{node: r.node, changes: slices.Replace(slices.Clone(r.changes), i, i+1, instead...)}
@@ -118,13 +118,13 @@ func (r remedy) apply(pod *v1.Pod) (*v1.Pod, *v1.Node) {
 	return pod, node
 }
 
-func (j Judge) helps(ctx context.Context, pod *v1.Pod, r remedy) bool {
+func (j Explainer) helps(ctx context.Context, pod *v1.Pod, r remedy) bool {
 	changed, node := r.apply(pod)
 	return j.placeWith(ctx, withoutExtenders(j.ProfileOf(pod)), changed, node) != ""
 }
 
 // placeWith returns where a pod would go if one node were different, or "".
-func (j Judge) placeWith(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node *v1.Node) string {
+func (j Explainer) placeWith(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node *v1.Node) string {
 	cluster := j.Inventory.Cluster
 	defer cluster.Begin().Rollback()
 	cluster.Set(node)
@@ -133,7 +133,7 @@ func (j Judge) placeWith(ctx context.Context, profile *algorithm.Profile, pod *v
 }
 
 // verify judges what the patches give, so that what is printed is what was tried.
-func (j Judge) verify(ctx context.Context, pod *v1.Pod, r remedy) (s Suggestion, ok bool) {
+func (j Explainer) verify(ctx context.Context, pod *v1.Pod, r remedy) (s Suggestion, ok bool) {
 	changedPod, changedNode := r.apply(pod)
 	changedPod, podOK := viaPatch(&s, pod, changedPod)
 	changedNode, nodeOK := viaPatch(&s, r.node, changedNode)

@@ -19,12 +19,12 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-func newJudge(objects ...Object) diagnose.Judge {
+func newJudge(objects ...Object) diagnose.Explainer {
 	inv, profile := inventory.New(clock.RealClock{}, nil), Must(factory.NewRegistry().Build(nil))
 	for _, obj := range objects {
 		inv.Set(obj.Object().(kinds.Object))
 	}
-	return diagnose.Judge{Inventory: inv, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
+	return diagnose.Explainer{Inventory: inv, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
 }
 
 func TestSuggestionsAreTheSmallestChanges(t *testing.T) {

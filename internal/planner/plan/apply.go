@@ -75,7 +75,7 @@ func (r *run) noteIfUndecidable(obj, before kinds.Object) {
 	redacted := obj.DeepCopyObject().(kinds.Object)
 	redact.NewFilter().Apply(redacted)
 	if !workload.Changed(before, redacted) {
-		r.inv.Doubt("the snapshot leaves out too much of %s to tell whether its template changes, so it is taken to roll out", workload.Name(obj))
+		r.inv.AddGap("the snapshot leaves out too much of %s to tell whether its template changes, so it is taken to roll out", workload.Name(obj))
 	}
 }
 
@@ -144,7 +144,7 @@ func (r *run) storeOther(obj, before kinds.Object) {
 // storePod replaces a pod that has no node, since that is the only way to change it.
 func (r *run) storePod(pod *v1.Pod) {
 	if old := r.inv.Pod(pod.Namespace, pod.Name); old != nil && old.Node != "" && !old.Finished {
-		r.inv.Doubt("the pod %s has a node already, and was left as it is", old.PodID)
+		r.inv.AddGap("the pod %s has a node already, and was left as it is", old.PodID)
 		return
 	} else if old != nil {
 		r.erase(old.Object())

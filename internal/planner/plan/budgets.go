@@ -33,7 +33,7 @@ func (r *run) weighBudgets(nodes []*v1.Node) {
 		if pod := p.Object(); p.Active() && pod.Status.Phase != v1.PodPending {
 			leaving[p.Namespace] = append(leaving[p.Namespace], p)
 			if !kinds.HandWritten(pod) && inventory.Lacks[*policyv1.PodDisruptionBudget](r.inv) {
-				r.inv.Doubt("the input has no poddisruptionbudgets, so any that would block a drain are left out")
+				r.inv.AddGap("the input has no poddisruptionbudgets, so any that would block a drain are left out")
 			}
 		}
 	}

@@ -118,7 +118,7 @@ func (c replicaCounter) Bind(_ *v1.Pod, node string, _ []string) {
 // gaps count a selector that matched no node among them.
 func (r *run) gaps() []inventory.Gap {
 	for _, selector := range r.out.Unmatched {
-		r.inv.Miss("no node matches %s", selector)
+		r.inv.AddDecisiveGap("no node matches %s", selector)
 	}
 	return r.result(nil).Gaps
 }
@@ -171,7 +171,7 @@ func (r *run) pendingOf(obj kinds.Object) []Pending {
 			wanted[p.String()] = true
 		}
 	} else {
-		for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node == "" && p.Active() && !p.Tied() }) {
+		for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node == "" && p.Active() && !p.IsDaemonOrStatic() }) {
 			wanted[p.String()] = true
 		}
 	}

@@ -50,7 +50,7 @@ func scoreOf(result *Result, inv *inventory.Inventory) Score {
 		}
 	}
 	inUse, workloads := sets.New[string](), map[string][]string{}
-	for _, p := range inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Active() && !p.Tied() }) {
+	for _, p := range inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Active() && !p.IsDaemonOrStatic() }) {
 		if inUse.Insert(p.Node); p.Owner.Kind != "" || len(p.Labels) > 0 {
 			name := cmp.Or(workload.Of(p), p.Namespace+" "+labels.Set(p.Labels).String())
 			workloads[name] = append(workloads[name], p.Node)

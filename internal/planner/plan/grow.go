@@ -68,7 +68,7 @@ func (r *run) newMould(node *v1.Node) *mould {
 			return c.NodeTopology == nil || !slices.Contains(slices.Collect(maps.Values(c.NodeTopology.MatchLabels)), node.Name)
 		}),
 		pods: r.inv.Pods("", func(p *inventory.Pod) bool {
-			return p.Node == node.Name && p.Active() && p.Tied() && r.inv.Object(kinds.DaemonSet, p.Namespace, p.Owner.Name) == nil
+			return p.Node == node.Name && p.Active() && p.IsDaemonOrStatic() && r.inv.Object(kinds.DaemonSet, p.Namespace, p.Owner.Name) == nil
 		}),
 	}
 }
@@ -124,7 +124,7 @@ func (m *mould) freshNode(name string) *v1.Node {
 	m.rename(model.Labels, name)
 	return &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: model.Labels, Annotations: model.Annotations},
-		Spec:       v1.NodeSpec{Taints: slices.DeleteFunc(model.Spec.Taints, admission.IsPassing)},
+		Spec:       v1.NodeSpec{Taints: slices.DeleteFunc(model.Spec.Taints, admission.IsTransientTaint)},
 		Status: v1.NodeStatus{
 			Capacity: model.Status.Capacity, Allocatable: model.Status.Allocatable, NodeInfo: model.Status.NodeInfo, DeclaredFeatures: model.Status.DeclaredFeatures,
 			Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},

@@ -78,7 +78,7 @@ func (r *run) evictable(nodes []*v1.Node) []*inventory.Pod {
 		return nil
 	}
 	names := namesOf(nodes)
-	return r.inv.Pods("", func(p *inventory.Pod) bool { return names.Has(p.Node) && !p.Finished && !p.Tied() })
+	return r.inv.Pods("", func(p *inventory.Pod) bool { return names.Has(p.Node) && !p.Finished && !p.IsDaemonOrStatic() })
 }
 
 // drain cordons the nodes, and leaves only their daemon and static pods.
@@ -112,7 +112,7 @@ func (r *run) removeNodes(nodes []*v1.Node) {
 	r.evictFrom(nodes)
 	names := namesOf(nodes)
 	for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool {
-		return p.Tied() && (names.Has(p.Node) || p.Node == "" && names.Has(daemon.NodeOf(p.Object())))
+		return p.IsDaemonOrStatic() && (names.Has(p.Node) || p.Node == "" && names.Has(daemon.NodeOf(p.Object())))
 	}) {
 		r.erase(p.Object())
 	}

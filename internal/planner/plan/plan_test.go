@@ -30,7 +30,7 @@ import (
 func simulate(t *testing.T, changes plan.Changes, objects ...Object) string {
 	t.Helper()
 	inv := inventory.New(clock.RealClock{}, func(*v1.Pod) bool { return true })
-	intake := admission.NewIntake(inv)
+	intake := admission.NewLoader(inv)
 	for _, obj := range objects {
 		intake.Add(obj.Object().(kinds.Object).DeepCopyObject().(kinds.Object))
 	}

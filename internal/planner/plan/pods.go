@@ -52,7 +52,7 @@ func (r *run) successor(p *inventory.Pod, pod *v1.Pod) *v1.Pod {
 		}
 	}
 	pod = workload.Unbound(pod)
-	if p.Tied() || r.isPinnedByTemplate(p) {
+	if p.IsDaemonOrStatic() || r.isPinnedByTemplate(p) {
 		daemon.Pin(pod, p.Node)
 	}
 	workload.Renew(r.inv, pod)
@@ -110,7 +110,9 @@ func (r *run) erase(pod *v1.Pod) {
 
 // repack displaces every pod that would come back, so that the largest are placed first.
 func (r *run) repack() {
-	movable := r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Active() && p.Owner.Kind != "" && !p.Tied() })
+	movable := r.inv.Pods("", func(p *inventory.Pod) bool {
+		return p.Node != "" && p.Active() && p.Owner.Kind != "" && !p.IsDaemonOrStatic()
+	})
 	total, size := usage.Total(measure(r.inv)), map[*inventory.Pod]float64{}
 	for _, p := range movable {
 		for _, request := range algorithm.NewPod(p.Object()).Requests {

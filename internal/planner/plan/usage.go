@@ -11,17 +11,17 @@ import (
 )
 
 // measure has a ledger for each node that is not cordoned.
-func measure(inv *inventory.Inventory) map[string]usage.Ledger {
+func measure(inv *inventory.Inventory) map[string]usage.ByResource {
 	return usage.Measure(inv.Cluster, func(n *v1.Node) (string, bool) { return n.Name, !n.Spec.Unschedulable })
 }
 
 // compareUsage gives the totals, and cpu and memory for each node on which anything has changed.
-func compareUsage(before, after map[string]usage.Ledger) (totals []Usage, nodes []NodeUsage) {
-	compare := func(name v1.ResourceName, a, b usage.Ledger) Usage {
+func compareUsage(before, after map[string]usage.ByResource) (totals []Usage, nodes []NodeUsage) {
+	compare := func(name v1.ResourceName, a, b usage.ByResource) Usage {
 		return Usage{Resource: string(name), Before: usage.NewShare(name, a[name]), After: usage.NewShare(name, b[name])}
 	}
 	a, b := usage.Total(before), usage.Total(after)
-	for _, name := range usage.Notable(a, b) {
+	for _, name := range usage.ResourcesToShow(a, b) {
 		totals = append(totals, compare(name, a, b))
 	}
 	for _, node := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {

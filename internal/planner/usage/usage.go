@@ -13,19 +13,19 @@ import (
 	"github.com/berth-scheduler/berth/internal/engine"
 )
 
-// A Ledger has the usage of each resource.
-type Ledger map[v1.ResourceName]algorithm.Usage
+// A ByResource has the usage of each resource.
+type ByResource map[v1.ResourceName]algorithm.Usage
 
 // Measure has a ledger for each group of nodes. It leaves out those for which groupOf returns false.
-func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map[string]Ledger {
-	groups := map[string]Ledger{}
-	cluster.Look(func(v *algorithm.View) {
+func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map[string]ByResource {
+	groups := map[string]ByResource{}
+	cluster.Inspect(func(v *algorithm.View) {
 		for n := range v.Nodes(v.All()) {
 			group, counts := groupOf(n.Node)
 			if !counts {
 				continue
 			} else if groups[group] == nil {
-				groups[group] = Ledger{}
+				groups[group] = ByResource{}
 			}
 			for name := range n.Status.Allocatable {
 				groups[group].add(name, n.Usage(name))
@@ -35,14 +35,14 @@ func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map
 	return groups
 }
 
-func (l Ledger) add(name v1.ResourceName, u algorithm.Usage) {
+func (l ByResource) add(name v1.ResourceName, u algorithm.Usage) {
 	const ceiling = 1 << 61 // far above any real sum, and safe to add to
 	l[name] = algorithm.Usage{Allocatable: min(ceiling, l[name].Allocatable+u.Allocatable), Requested: min(ceiling, l[name].Requested+u.Requested)}
 }
 
 // Total adds up the groups.
-func Total(groups map[string]Ledger) Ledger {
-	total := Ledger{}
+func Total(groups map[string]ByResource) ByResource {
+	total := ByResource{}
 	for _, l := range groups {
 		for name, u := range l {
 			total.add(name, u)
@@ -51,9 +51,9 @@ func Total(groups map[string]Ledger) Ledger {
 	return total
 }
 
-// Notable returns cpu, memory and pods, and then any devices, and whatever else has been requested.
-func Notable(ledgers ...Ledger) []v1.ResourceName {
-	usual, others := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods}, Ledger{}
+// ResourcesToShow returns cpu, memory and pods, and then any devices, and whatever else has been requested.
+func ResourcesToShow(ledgers ...ByResource) []v1.ResourceName {
+	usual, others := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods}, ByResource{}
 	for _, l := range ledgers {
 		for name, u := range l {
 			if !slices.Contains(usual, name) && (u.Requested > 0 || u.Allocatable > 0 && strings.Contains(string(name), "/")) {

@@ -290,7 +290,7 @@ func TestSlowPartsAreEvaluatedOutsideTheLock(t *testing.T) {
 		"when":        {Expression: "node.metadata.name == 'a'", When: heavy("a + b + c < 60 + size(pod.metadata.name)")},
 	} {
 		c, backlogs := Cluster(Node("a"), Node("far-too-long")), 0
-		ctx := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
+		ctx := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 			backlogs++
 			return b.Finish(t.Context())
 		})

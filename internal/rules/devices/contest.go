@@ -12,9 +12,9 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// Contest checks an allocation that another scheduler is about to write. It returns an
+// CheckAllocation checks an allocation that another scheduler is about to write. It returns an
 // error if that takes a device, a share or a counter that other claims have already.
-func Contest(v *algorithm.View, claim *resourcev1.ResourceClaim) error {
+func CheckAllocation(v *algorithm.View, claim *resourcev1.ResourceClaim) error {
 	isItself := func(other *resourcev1.ResourceClaim) bool {
 		return other.Namespace == claim.Namespace && other.Name == claim.Name
 	}

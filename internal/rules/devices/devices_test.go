@@ -153,7 +153,7 @@ func TestAnAllocationInTheWayIsGivenUpOnlyIfNobodyElseHasIt(t *testing.T) {
 }
 
 func current(c *engine.Cluster) (now *claim) {
-	c.Look(func(v *algorithm.View) { now = algorithm.Get[*claim](v, "default", "c") })
+	c.Inspect(func(v *algorithm.View) { now = algorithm.Get[*claim](v, "default", "c") })
 	return now
 }
 
@@ -175,7 +175,7 @@ func TestBindingConditionsAreAwaited(t *testing.T) {
 		reserved := place(t, Cluster(Node("a"), GPUs(), slow, DeviceClaim("c", 1)), Pod("p").Uses("c")).Reserved
 		change(reserved[0].(*claim))
 		c, got := Cluster(Node("a"), Plain(reserved[0])), ""
-		c.Look(func(v *algorithm.View) { got = fmt.Sprint(devices.Ready(v, reserved)) })
+		c.Inspect(func(v *algorithm.View) { got = fmt.Sprint(devices.Ready(v, reserved)) })
 		if r := place(t, c, Pod("p").Uses("c")).Rejection; got != want || (r != nil && r.Resets != nil) != strings.Contains(want, "resourceclaim") {
 			t.Errorf("got %q, and the next attempt %+v; want %q, and a reset after a failure", got, r, want)
 		}

@@ -186,7 +186,7 @@ func resourcesIn(pod *v1.Pod, claim *resourcev1.ResourceClaim) (names []v1.Resou
 // ExtendedClaimsIn returns the claims that a scheduler has made for a pod's extended resources.
 func ExtendedClaimsIn(cluster *engine.Cluster, pod *v1.Pod) (claims []*resourcev1.ResourceClaim) {
 	if RequestsExtended(pod) {
-		cluster.Look(func(v *algorithm.View) { claims = extendedClaimsOf(pod, v) })
+		cluster.Inspect(func(v *algorithm.View) { claims = extendedClaimsOf(pod, v) })
 	}
 	return claims
 }

@@ -144,7 +144,7 @@ func onlyOn(pod PodBuilder, node string) PodBuilder {
 // backlogs places a pod, and counts how often slow work was left to do outside the lock.
 func backlogs(t *testing.T, c *engine.Cluster, pod PodBuilder) (placement algorithm.Placement, advances int) {
 	t.Helper()
-	ctx := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
+	ctx := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 		for more := true; more; advances++ {
 			c.Size() // which takes the lock
 			more = b.Advance()
@@ -228,7 +228,7 @@ func TestASearchIsChargedForSelectorsThatAreSlowOnlyTogether(t *testing.T) {
 		c.Spec.Devices.Requests[0].Exactly.Selectors = slices.Repeat(DeviceSelector("size(%s) == 0"), 32)
 	})
 	c, rounds := Cluster(Node("a"), GPUs(), Devices("a", 128), many), 0
-	ctx := engine.OnBacklog(t.Context(), nil, func(b *engine.Backlog) error {
+	ctx := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 		rounds++
 		return b.Finish(t.Context())
 	})

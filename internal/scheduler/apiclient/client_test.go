@@ -20,7 +20,7 @@ func TestAVolumeWhoseWriteWasInDoubtIsReadAgain(t *testing.T) {
 	if err := New(fake.NewClientset(taken), cluster, "berth").Reread(t.Context(), []metav1.Object{taken, fixture.Claim("gone", "", "1Gi").Build()}); err != nil {
 		t.Fatal(err)
 	}
-	cluster.Look(func(v *algorithm.View) {
+	cluster.Inspect(func(v *algorithm.View) {
 		if algorithm.Get[*v1.PersistentVolume](v, "", "v").Spec.ClaimRef == nil {
 			t.Error("the volume still looks free, although the write has landed")
 		}

@@ -96,7 +96,7 @@ func (a *Auditor) confirm(ctx context.Context, profile *algorithm.Profile, pod *
 }
 
 func (a *Auditor) screen(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod) (_ *algorithm.Refusal, known bool) {
-	screening, err := a.cluster.Screen(ctx, profile, engine.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+	screening, err := a.cluster.FilterOffer(ctx, profile, engine.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
 	if err != nil && ctx.Err() == nil {
 		a.logFor(pod).Warn("Could not judge a binding", "err", err)
 	}

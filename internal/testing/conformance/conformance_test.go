@@ -48,7 +48,7 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 			t.Parallel()
 			r := read(t, file)
 			d, profile := r.load(t)
-			judge := diagnose.Judge{Inventory: d, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
+			judge := diagnose.Explainer{Inventory: d, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
 			for _, want := range r.Decisions {
 				pending := d.Pending()
 				pod := pending[slices.IndexFunc(pending, func(p *v1.Pod) bool { return algorithm.IDOf(p).String() == want.Pod })]
@@ -66,7 +66,7 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 }
 
 // checkAdvice has changes tried out for a pod, as berth explain does. One that was not undone would show in later decisions.
-func checkAdvice(t *testing.T, judge diagnose.Judge, pod *v1.Pod, message string) {
+func checkAdvice(t *testing.T, judge diagnose.Explainer, pod *v1.Pod, message string) {
 	t.Helper()
 	if told, err := judge.Explain(t.Context(), diagnose.Case{Pod: pod}); err != nil || told.Message != message {
 		t.Errorf("%s: explain says %q (%v), want %q", pod.Name, told.Message, err, message)
@@ -132,7 +132,7 @@ func read(t *testing.T, path string) (r recording) {
 func (r recording) load(t *testing.T) (*inventory.Inventory, *algorithm.Profile) {
 	t.Helper()
 	d := inventory.New(clock.RealClock{}, nil)
-	intake := admission.NewIntake(d)
+	intake := admission.NewLoader(d)
 	summary, err := dump.Read([]string{"-"}, dump.Options{Sink: intake.Add, Stdin: bytes.NewReader(r.Cluster), Namespace: "default"})
 	if err != nil {
 		t.Fatal(err)
