@@ -50,7 +50,7 @@ func (s *Scheduler) retries() *wait.Backoff {
 	return doubling(s.config.InitialBackoff, s.config.MaxBackoff)
 }
 
-// newPolls returns the waits between looks at something that a watch is about to bring.
+// newPolls returns the waits between checks for something that a watch is about to deliver.
 func newPolls() *wait.Backoff { return doubling(5*time.Millisecond, time.Second) }
 
 func doubling(first, longest time.Duration) *wait.Backoff {

@@ -45,7 +45,7 @@ func TestIdleBackoffIsCollected(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.onBind = func(int, string) error { return errRefused }
 		api.start(Node("a"), Pod("p"))
-		api.s.Delete(Node("a").Build()) // so that it is parked from its next attempt on
+		api.s.Delete(Node("a").Build()) // so that it is unschedulable from its next attempt on
 		key := backoffKey(algorithm.IDOf(api.pod("p")))
 		api.pass(2*time.Minute - time.Second)
 		equal(t, "entry before the limit", api.s.backoff.waits.Get(key), time.Second)

@@ -11,7 +11,7 @@ import (
 func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
 	s.mu.Lock()
 	binds := s.binds
-	if engine.BinderOf(e.profile, e.pod) != nil { // which may hang
+	if engine.BinderOf(e.profile, e.pod) != nil { // an extender may hang, so these binds have their own workers
 		binds = s.extenderBinds
 	}
 	s.mu.Unlock()
@@ -64,8 +64,8 @@ func (s *Scheduler) afterBind(e *entry, result binding.Result) {
 		s.release(e)
 		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, result.Err))
 	case binding.IsRefusal(result.Err) && result.Found.Err == nil:
-		s.fail(e, doubtful, fmt.Errorf("binding to node %s was refused, but an earlier try may still land: %w", node, result.Err))
+		s.fail(e, bindInDoubt, fmt.Errorf("binding to node %s was refused, but an earlier try may still land: %w", node, result.Err))
 	default:
-		s.fail(e, doubtful, fmt.Errorf("binding to node %s may have failed: %w", node, result.Err))
+		s.fail(e, bindInDoubt, fmt.Errorf("binding to node %s may have failed: %w", node, result.Err))
 	}
 }

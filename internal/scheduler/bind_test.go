@@ -112,7 +112,7 @@ func TestPodDeletedWhileBindingGivesUpItsRoomWithoutWaitingForTheCall(t *testing
 		api.start(Node("a"), whole("p"), whole("q"))
 		api.want("q", noCPU)
 		api.remove("p")
-		api.pass(confirmationWait + minWakeInterval)
+		api.pass(confirmationWait + minRequeueInterval)
 		api.want("q", "a")
 		api.wantTracked(0)
 	})
@@ -133,7 +133,7 @@ func TestLateFailurePatchLeavesABoundPodAlone(t *testing.T) {
 	})
 }
 
-func TestDoubtfulBindKeepsItsRoomAndIsRepeated(t *testing.T) {
+func TestBindInDoubtKeepsItsRoomAndIsRepeated(t *testing.T) {
 	for name, err := range map[string]error{"server error": errBroken, "timeout": context.DeadlineExceeded} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(api *server) {
@@ -183,7 +183,7 @@ func TestARefusedRepeatFreesNoRoomWhileTheFirstBindingCanLand(t *testing.T) {
 	})
 }
 
-func TestDoubtfulBindIsNotRepeatedToADeletedNode(t *testing.T) {
+func TestBindInDoubtIsNotRepeatedToADeletedNode(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.onBind = func(call int, _ string) error { return first(1, call, errBroken) }
 		api.start(Node("a"), Pod("p"))

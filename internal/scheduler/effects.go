@@ -16,7 +16,7 @@ type background struct{ *Scheduler }
 
 func (s background) bind(e *entry, reserved []metav1.Object) {
 	if reserved != nil || e.pod.Status.ExtendedResourceClaimStatus != nil {
-		s.startPreparing(e, reserved)
+		s.startPreBind(e, reserved)
 	} else {
 		s.move(e, sending) // the loop hands it to a worker once it has let go of its locks
 	}
@@ -49,10 +49,10 @@ func (s background) rejected(e *entry, r *algorithm.Rejection) {
 	}
 	s.metrics.attempted(e.pod, "unschedulable", s.clock.Since(e.attempted))
 	s.metrics.rejected(r)
-	if len(r.ByExtenders) > 0 { // which may change its mind with no change that berth can see
+	if len(r.ByExtenders) > 0 { // an extender may change its answer without any change that berth can see
 		s.readWithin(e, s.backoff.next(e.id))
 	}
-	s.tell(e, rejectionStatus(r))
+	s.report(e, rejectionStatus(r))
 }
 
 // failed reports the error, and has the pod read again once its backoff is over.
@@ -63,7 +63,7 @@ func (s background) failed(e *entry, err error) {
 		s.config.Log.Error("Recovered from a panic", "pod", e.id.String(), "stack", stack)
 	}
 	s.metrics.attempted(e.pod, "error", s.clock.Since(e.attempted))
-	s.tell(e, errorStatus(err))
+	s.report(e, errorStatus(err))
 	s.readWithin(e, wait)
 }
 

@@ -14,63 +14,64 @@ import (
 type state int
 
 const (
-	unseen     state = iota
-	gated            // waits for its scheduling gates to go
-	queued           // waits for its turn
-	inLine           // waits for its turn with its extenders
-	judging          // is being placed
-	computing        // waits for a rule's slow work, and will then be judged again
-	parked           // fits nowhere, and waits for a change
-	held             // is like parked, but has not been told so: its claims are not ready
-	resetting        // is like parked, but must not be judged until its claims have been reset
-	backingOff       // met an error, and waits to be read again
+	unseen           state = iota
+	gated                  // waits for its scheduling gates to be removed
+	queued                 // is in the active queue
+	inExtenderQueue        // is in the queue of the extenders that want it
+	judging                // is being placed
+	inSlowQueue            // waits for a rule's slow work, and will then be tried again
+	unschedulable          // fits nowhere, and waits for a change in the cluster
+	waitingForClaims       // is like unschedulable, but gets no condition or event: its claims are not ready
+	resetting              // is like unschedulable, but must not be tried until its claims have been reset
+	backingOff             // met an error, and waits to be read again
 
-	// In these states the pod holds room on a node.
-	preparing // waits for its volumes and devices
-	sending   // its Binding is on the way
-	doubtful  // its Binding may or may not have landed; it waits to be read again
-	bound     // is bound, and waits for the watch of assigned pods to say so
+	// In these states the pod is assumed on a node.
+	preBinding  // waits for its volumes and devices
+	sending     // its Binding is being sent
+	bindInDoubt // its Binding may or may not have been stored; it waits to be read again
+	bound       // is bound, and waits for the watch of assigned pods to say so
 
 	// These are for the pods of other schedulers, to which nothing is ever written.
-	foreign  // may be nominated to a node
-	admitted // holds room, since the webhook has let its Binding through
+	otherScheduler // is pending, and may be nominated to a node
+	admitted       // is assumed on a node, since the webhook has allowed its Binding
 
 	dropped // is no longer the scheduler's concern
 )
 
-func (st state) isForeign() bool { return st == foreign || st == admitted }
+func (st state) ofOtherScheduler() bool { return st == otherScheduler || st == admitted }
 
 // An entry is the scheduler's record of one unassigned pod.
 type entry struct {
-	id    algorithm.PodID
-	pod   *v1.Pod
-	state state
-	turn  turn
+	id       algorithm.PodID
+	pod      *v1.Pod
+	state    state
+	position position
 
-	edited   bool               // since judging began
-	likeness *EquivalenceKey    // worked out when first needed
-	assumed  binding.Assumption // without a Node unless it holds room
-	readAt   time.Time          // when it is to be read again, if at all
-	told     status             // what its PodScheduled condition says, or is about to
+	edited    bool               // someone has edited the pod since its attempt began
+	cachedKey *EquivalenceKey    // worked out when first needed
+	assumed   binding.Assumption // has no Node unless the pod is assumed
+	readAt    time.Time          // when it is to be read again, if at all
+	reported  status             // what its PodScheduled condition says, or is about to
 
-	slow    slowWork
-	line    *line              // while it is in one
-	profile *algorithm.Profile // of its last attempt
-	waived  []string           // in that attempt
+	slow          slowWork
+	extenderQueue *extenderQueue     // nil if no extender wants the pod
+	profile       *algorithm.Profile // of its last attempt
+	waived        []string           // the relaxed predicates that its last attempt overrode
 
 	nominated      string        // where room is kept for it, if anywhere
 	ownsNomination bool          // the scheduler has set that, so the pod's status may be out of date
 	awaitsClaims   bool          // it is waiting for its volumes or devices, so its status names its node
 	preemptions    []*preemption // for its present nomination
-	preparation    *preparation
-	reserved       []metav1.Object // by its last preparation, until that is undone
+	preBind        *preBind
+	reserved       []metav1.Object // the claims and volumes of its last preBind, until that is undone
 
-	attempts           int
-	entered, attempted time.Time // the queue, first; and last
+	attempts  int
+	entered   time.Time // when it first entered the queue
+	attempted time.Time // when its last attempt began
 }
 
-// judged returns the pod with the nomination that it has now, which its status may lag behind.
-func (e *entry) judged() *v1.Pod {
+// withNomination returns the pod with the nomination that it has now, which its status may lag behind.
+func (e *entry) withNomination() *v1.Pod {
 	if e.pod.Status.NominatedNodeName == e.nominated {
 		return e.pod
 	}
@@ -85,27 +86,28 @@ func (c *core) move(e *entry, to state) {
 	switch e.state {
 	case queued:
 		c.queue.remove(e)
-	case inLine:
-		e.line.waiting.remove(e)
-	case computing:
-		e.slow.backlog = nil // which the lane takes as its cue
-	case parked, held:
-		delete(c.parking.entries, e)
-	case preparing:
-		e.preparation.cancel()
-		e.preparation = nil
+	case inExtenderQueue:
+		e.extenderQueue.waiting.remove(e)
+	case inSlowQueue:
+		e.slow.backlog = nil // the slow queue sees this, and abandons the work
+	case unschedulable, waitingForClaims:
+		delete(c.unschedulablePods.entries, e)
+	case preBinding:
+		e.preBind.cancel()
+		e.preBind = nil
 	}
 	from := e.state
-	e.state, e.readAt = to, time.Time{}
+	e.state = to
+	e.readAt = time.Time{}
 	c.effects.moved(e, from)
 	switch to {
 	case queued:
 		c.queue.add(e)
-		c.stirLoop()
-	case inLine:
-		e.line.waiting.add(e)
-	case parked, held:
-		c.parking.entries[e] = struct{}{}
+		c.wakeLoop()
+	case inExtenderQueue:
+		e.extenderQueue.waiting.add(e)
+	case unschedulable, waitingForClaims:
+		c.unschedulablePods.entries[e] = struct{}{}
 	}
 }
 
@@ -119,19 +121,22 @@ func (c *core) drop(id algorithm.PodID) {
 	}
 }
 
-// hold takes room for the pod on a node. If the pod turns out to be bound
+// assume takes room for the pod on a node. If the pod turns out to be bound
 // already, it drops the entry and returns false.
-func (c *core) hold(e *entry, node string) bool {
+func (c *core) assume(e *entry, node string) bool {
 	if !c.cluster.Assume(e.pod, node) {
 		c.drop(e.id)
 		return false
 	}
-	c.callOffPreemptions(e)
-	e.assumed.Node, e.nominated, e.ownsNomination = node, "", true
+	c.cancelPreemptions(e)
+	e.assumed.Node = node
+	e.nominated = ""
+	e.ownsNomination = true
 	c.noteChange()
 	return true
 }
 
+// release undoes [core.assume].
 func (c *core) release(e *entry) {
 	if e.assumed.Node != "" && c.cluster.Forget(e.id) {
 		c.podLeft(e.id)
@@ -140,5 +145,6 @@ func (c *core) release(e *entry) {
 	if e.awaitsClaims {
 		c.effects.renominated(e) // to take the nomination back
 	}
-	e.assumed, e.awaitsClaims = binding.Assumption{}, false
+	e.assumed = binding.Assumption{}
+	e.awaitsClaims = false
 }

@@ -17,10 +17,16 @@ func (s *Scheduler) recordBinding(id algorithm.PodID, node string, waived []stri
 		s.metrics.relaxations.WithLabelValues(rule).Inc()
 		s.events.Add(events.Waived(id, rule))
 	}
-	s.events.Add(&events.Event{About: events.Pod(id), Reason: "Scheduled", Action: "Binding", Note: fmt.Sprintf("Successfully assigned %s to %s", id, node)})
+	s.events.Add(&events.Event{
+		About: events.Pod(id), Reason: "Scheduled", Action: "Binding",
+		Note: fmt.Sprintf("Successfully assigned %s to %s", id, node),
+	})
 }
 
 func (s *Scheduler) recordEviction(victim, by algorithm.PodID, node string) {
 	s.config.Log.Info("Preempted a pod", "pod", victim.String(), "node", node, "by", by.String())
-	s.events.Add(&events.Event{About: events.Pod(victim), Reason: "Preempted", Action: "Preempting", Note: fmt.Sprintf("Preempted by pod %s on node %s", by.UID, node)})
+	s.events.Add(&events.Event{
+		About: events.Pod(victim), Reason: "Preempted", Action: "Preempting",
+		Note: fmt.Sprintf("Preempted by pod %s on node %s", by.UID, node),
+	})
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
-// With this many preemptions still writing, the loop waits for one to end before it goes
-// on, or it would nominate every pod before it bound any. The limit on that wait keeps
-// evictions that are stuck from stopping it.
 const (
-	maxEvicting     = 32
+	// maxEvicting is how many preemptions may be deleting victims before the loop waits for one to end. Without
+	// that, it would nominate every pod before it bound any.
+	maxEvicting = 32
+	// maxEvictionWait keeps evictions that are stuck from stopping the loop.
 	maxEvictionWait = 100 * time.Millisecond
 )
 
@@ -41,8 +41,8 @@ func (s *Scheduler) paceEvictions(ctx context.Context) {
 	}
 }
 
-// deleteVictims does so for as long as the pod is waiting for their room, and could use it.
-// Those that it does not get to are spared.
+// deleteVictims deletes them one by one, for as long as the preemptor is waiting for their room and could use
+// it. The rest are spared.
 func (s *Scheduler) deleteVictims(p *preemption) {
 	var refusal error
 	for s.hasVictimsLeft(p) && s.wouldHelp(p) {
@@ -63,8 +63,8 @@ func (s *Scheduler) deleteVictims(p *preemption) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.evictions.writing--
-	nudge(s.evictions.ended)
-	s.callOff(p)
+	signal(s.evictions.ended)
+	s.cancelPreemption(p)
 	if refusal != nil && p.by.nominated == p.Node {
 		s.fail(p.by, backingOff, refusal)
 	}
@@ -76,14 +76,15 @@ func (s *Scheduler) hasVictimsLeft(p *preemption) bool {
 	return len(p.toDelete) > 0
 }
 
-// takeVictim returns false if the preemption has just been called off.
+// takeVictim returns false if the preemption has just been cancelled.
 func (s *Scheduler) takeVictim(p *preemption) (victim algorithm.PodID, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(p.toDelete) == 0 {
 		return victim, false
 	}
-	victim, p.toDelete = p.toDelete[0], p.toDelete[1:]
+	victim = p.toDelete[0]
+	p.toDelete = p.toDelete[1:]
 	return victim, true
 }
 
@@ -115,9 +116,8 @@ func (s *Scheduler) deleteVictim(p *preemption, victim algorithm.PodID) (deleted
 	}
 }
 
-// awaitNomination returns the pod once its status names the node, or nil if it no
-// longer wants that. Evicting any sooner, a leader that died would leave the next
-// one to choose other victims.
+// awaitNomination returns the pod once its status names the node, or nil if it no longer wants the node. If
+// victims were evicted sooner and the leader died, the next leader would choose others as well.
 func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) *v1.Pod {
 	polls := newPolls()
 	for ctx.Err() == nil {
@@ -126,7 +126,8 @@ func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) 
 		s.mu.Unlock()
 		if nominated != node || pod.DeletionTimestamp != nil {
 			break
-		} else if pod.Status.NominatedNodeName == node {
+		}
+		if pod.Status.NominatedNodeName == node {
 			return pod
 		}
 		s.pause(ctx, polls.Step())

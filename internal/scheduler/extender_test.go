@@ -13,26 +13,27 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-// A doorman is an extender that takes 10 ms to refuse every pod but "guest", until it is told to open.
-type doorman struct {
+// A guestList is an extender that takes 10 ms to refuse every pod but "guest", until it is told to open.
+type guestList struct {
 	algorithm.Extender
 	open  atomic.Bool
 	calls atomic.Int64
 }
 
-func withDoorman(api *server) *doorman {
-	d := &doorman{}
+func withDoorman(api *server) *guestList {
+	d := &guestList{}
 	api.profile().Extenders = []algorithm.NamedExtender{{Name: "door", Extender: d}}
 	return d
 }
 
-func (*doorman) Wants(*v1.Pod) bool { return true }
+func (*guestList) Wants(*v1.Pod) bool { return true }
 
-func (d *doorman) Filter(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map[string]algorithm.Reason, error) {
+func (d *guestList) Filter(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map[string]algorithm.Reason, error) {
 	d.calls.Add(1)
 	call, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 	defer cancel()
-	if <-call.Done(); d.open.Load() || pod.Name == "guest" {
+	<-call.Done()
+	if d.open.Load() || pod.Name == "guest" {
 		return nil, nil
 	}
 	return map[string]algorithm.Reason{nodes[0].Name: {Text: "not on the list"}}, nil

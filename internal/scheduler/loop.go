@@ -10,15 +10,15 @@ import (
 // A liveAttempt is an attempt, with what only the live loop knows of it.
 type liveAttempt struct {
 	attempt
-	last         *engine.SlowWork // whose results it can use
-	consultation *consultation    // if it runs off the loop
+	last            *engine.SlowWork // the pod's finished slow work, whose results the attempt can use
+	extenderAttempt *extenderAttempt // nil unless it calls extenders, and so runs in its own goroutine
 }
 
 func (a liveAttempt) timeInCalls() time.Duration {
-	if a.consultation == nil {
+	if a.extenderAttempt == nil {
 		return 0
 	}
-	return a.consultation.calling
+	return a.extenderAttempt.calling
 }
 
 // next takes the first pod from the queue. If there is none, it waits for a
@@ -35,34 +35,40 @@ func (s *Scheduler) next(ctx context.Context) (liveAttempt, bool) {
 		alarm = timer.C()
 	}
 	select {
-	case <-s.stir:
+	case <-s.wakeup:
 	case <-alarm:
 	case <-ctx.Done():
 	}
 	return liveAttempt{}, false
 }
 
+// take begins an attempt for the pod that goes next. If none can go yet, it returns when to look again, or the
+// zero time to wait for a signal.
 func (s *Scheduler) take() (a liveAttempt, wakeAt time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.clock.Now()
-	wakeAt = s.wakeIfDue(now)
+	wakeAt = s.requeueIfDue(now)
 	first := s.firstForLoop()
-	consulting, lookAt := s.nextInLines(now)
+	forExtenders, lookAt := s.nextForExtenders(now)
 	wakeAt = engine.Earliest(wakeAt, lookAt)
-	if consulting != nil && (first == nil || consulting.turn.before(&first.turn)) {
-		first = consulting
+	if forExtenders != nil && (first == nil || forExtenders.position.before(&first.position)) {
+		first = forExtenders
 	}
-	if first == nil || (first != consulting && s.linesHoldBack(first, now)) {
+	if first == nil {
 		return liveAttempt{}, wakeAt
 	}
-	if until := s.lane.holdsBack(first, now); !until.IsZero() {
+	if first != forExtenders && s.mustWaitForExtenders(first, now) {
+		return liveAttempt{}, wakeAt
+	}
+	if until := s.slowQueue.delaysUntil(first, now); !until.IsZero() {
 		return liveAttempt{}, until
 	}
 	return s.beginLive(first, now), wakeAt
 }
 
-// firstForLoop returns the first pod of the queue that no extender wants, or nil. Those ahead of it join their lines.
+// firstForLoop returns the first pod of the queue that no extender wants, or nil. It moves the pods ahead of
+// that one to their extender queues.
 func (s *Scheduler) firstForLoop() *entry {
 	for e := s.queue.first(); e != nil; e = s.queue.first() {
 		if e.pod.DeletionTimestamp != nil {
@@ -70,11 +76,11 @@ func (s *Scheduler) firstForLoop() *entry {
 			s.drop(e.id)
 			continue
 		}
-		e.line = s.lineFor(e.pod)
-		if e.line == nil {
+		e.extenderQueue = s.extenderQueueFor(e.pod)
+		if e.extenderQueue == nil {
 			return e
 		}
-		s.move(e, inLine)
+		s.move(e, inExtenderQueue)
 	}
 	return nil
 }
@@ -82,16 +88,18 @@ func (s *Scheduler) firstForLoop() *entry {
 func (s *Scheduler) beginLive(e *entry, now time.Time) liveAttempt {
 	if e.slow.last == nil { // or else this goes on from an attempt that had to wait for slow work
 		e.attempts++
-		e.attempted, e.slow.seed = now, s.config.Seed()
+		e.attempted = now
+		e.slow.seed = s.config.Seed()
 	}
 	a := liveAttempt{attempt: s.begin(e, s.profileOf(e.pod), e.slow.seed), last: e.slow.last}
-	if e.line != nil {
-		a.consultation = e.line.begin(e, now)
+	if e.extenderQueue != nil {
+		a.extenderAttempt = e.extenderQueue.begin(e, now)
 	}
 	return a
 }
 
-// decide judges the pod and acts on that. It returns what is left to do, which may have to wait.
+// decide judges the pod and acts on the result. It returns the follow-up, which may block, and so is to be
+// called once the placing lock has been released.
 func (s *Scheduler) decide(a liveAttempt) (next func()) {
 	s.placing.Lock()
 	defer s.placing.Unlock()
@@ -106,14 +114,15 @@ func (s *Scheduler) decide(a liveAttempt) (next func()) {
 	return func() {}
 }
 
-// judgeLive waits for nothing slow. If it returns a backlog, there is no answer until that has been worked off.
+// judgeLive does not wait for slow rules. If it returns a backlog, the judgement is void, and the pod must be
+// tried again once that work is done.
 func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, backlog *engine.SlowWork) {
 	ctx = engine.OnSlowWork(ctx, a.last, func(left *engine.SlowWork) error {
 		backlog = left
-		return errSentToLane
+		return errSlowWorkQueued
 	})
-	if a.consultation != nil {
-		ctx = engine.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.consultation) })
+	if a.extenderAttempt != nil {
+		ctx = engine.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.extenderAttempt) })
 	}
 	j = s.judge(ctx, a.attempt)
 	if backlog == nil {
@@ -127,14 +136,15 @@ func (s *Scheduler) concludeLive(a liveAttempt, j judgement, backlog *engine.Slo
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := a.entry
-	if e.turn.group == woken {
-		s.parking.charge(s.clock.Since(a.began) - a.timeInCalls())
+	if e.position.group == requeued {
+		s.unschedulablePods.charge(s.clock.Since(a.began) - a.timeInCalls())
 	}
 	if e.state == judging && backlog != nil {
-		s.sendToLane(e, backlog)
+		s.addToSlowQueue(e, backlog)
 		return false
 	}
-	e.slow.last, s.lane.lastDecision = nil, a.began
+	e.slow.last = nil
+	s.slowQueue.lastDecision = a.began
 	wasJudging := e.state == judging
 	s.conclude(a.attempt, j)
 	return wasJudging && e.state == sending

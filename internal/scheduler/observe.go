@@ -20,7 +20,8 @@ func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if pod, ok := obj.(*v1.Pod); ok && (pod.Spec.NodeName != "" || changed) {
-		if s.drop(algorithm.IDOf(pod)); gone || engine.Finished(pod) {
+		s.drop(algorithm.IDOf(pod))
+		if gone || engine.Finished(pod) {
 			s.podLeft(algorithm.IDOf(pod))
 		}
 	}
@@ -50,10 +51,11 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		e = &entry{id: id, pod: pod}
 		s.entries[id] = e
 	}
-	switch s.update(e, pod); {
+	s.update(e, pod)
+	switch {
 	case e.state == unseen && s.profileOf(pod) == nil:
-		s.move(e, foreign)
-	case e.state == inLine && pod.DeletionTimestamp != nil:
+		s.move(e, otherScheduler)
+	case e.state == inExtenderQueue && pod.DeletionTimestamp != nil:
 		s.move(e, queued)
 	case e.state == unseen && len(pod.Spec.SchedulingGates) > 0:
 		s.move(e, gated)
@@ -61,13 +63,13 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		// What an earlier process could not place must not hold up new pods after a restart.
 		e.entered = s.clock.Now()
 		s.queue.sendToBack(e)
-		if e.told.reason == v1.PodReasonUnschedulable || e.told.reason == v1.PodReasonSchedulerError {
-			e.turn.group = woken
+		if e.reported.reason == v1.PodReasonUnschedulable || e.reported.reason == v1.PodReasonSchedulerError {
+			e.position.group = requeued
 		}
 		s.move(e, queued)
-	case (e.state == parked || e.state == held) && e.edited:
+	case (e.state == unschedulable || e.state == waitingForClaims) && e.edited:
 		s.enqueue(e)
-	case e.state == preparing && pod.DeletionTimestamp != nil:
+	case e.state == preBinding && pod.DeletionTimestamp != nil:
 		s.drop(id)
 	}
 }
@@ -78,7 +80,7 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 func (s *Scheduler) DeleteUnassigned(id algorithm.PodID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[id]; e != nil && e.assumed.Node != "" && e.state != preparing {
+	if e := s.entries[id]; e != nil && e.assumed.Node != "" && e.state != preBinding {
 		s.readWithin(e, confirmationWait)
 	} else {
 		s.drop(id)
@@ -86,19 +88,16 @@ func (s *Scheduler) DeleteUnassigned(id algorithm.PodID) {
 }
 
 // update stores a newer version of the pod, and notes whether someone edited it.
-// Changes of status, the scheduler's own among them, are not edits, unless they name its claims.
 func (s *Scheduler) update(e *entry, pod *v1.Pod) {
 	old := e.pod
 	e.pod = pod
-	before, after := old.ObjectMeta, pod.ObjectMeta
-	before.ResourceVersion, before.ManagedFields = after.ResourceVersion, after.ManagedFields
-	same := equality.Semantic.DeepEqual
-	edited := old != pod && (!same(&before, &after) || !same(&old.Spec, &pod.Spec) || !same(old.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses))
+	edited := isEdited(old, pod)
 	if edited {
-		e.edited, e.likeness = true, nil
+		e.edited = true
+		e.cachedKey = nil
 	}
 
-	// Until the scheduler has a say, the nomination is the last leader's, another scheduler's or an autoscaler's.
+	// Until this scheduler sets one, the nomination is the last leader's, another scheduler's or an autoscaler's.
 	was := e.nominated
 	if !e.ownsNomination {
 		e.nominated = pod.Status.NominatedNodeName
@@ -111,6 +110,20 @@ func (s *Scheduler) update(e *entry, pod *v1.Pod) {
 		s.noteChange()
 	}
 	if e.attempts == 0 {
-		e.told = statusOf(pod)
+		e.reported = statusOf(pod)
 	}
+}
+
+// isEdited compares two versions of a pod. A change of status, such as the scheduler's
+// own, is not an edit, unless it names the pod's claims.
+func isEdited(old, pod *v1.Pod) bool {
+	if old == pod {
+		return false
+	}
+	before, after := old.ObjectMeta, pod.ObjectMeta
+	before.ResourceVersion, before.ManagedFields = after.ResourceVersion, after.ManagedFields
+	same := equality.Semantic.DeepEqual
+	return !same(&before, &after) ||
+		!same(&old.Spec, &pod.Spec) ||
+		!same(old.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses)
 }

@@ -58,7 +58,7 @@ type Pending struct {
 // Run takes the pods as if they had arrived in the order given, and ends when no more
 // can be placed. It returns the rest, in the order of the queue.
 func (o Offline) Run(ctx context.Context, pods []*v1.Pod) []Pending {
-	r := &offlineRun{Offline: o, pending: map[*entry]Pending{}}
+	r := &offlineRun{profileOf: o.ProfileOf, seed: o.Seed, store: o.Store, pending: map[*entry]Pending{}}
 	r.core = newCore(o.Cluster, o.Clock, r)
 	entries := make([]*entry, len(pods))
 	for i, pod := range pods {
@@ -74,7 +74,7 @@ func (o Offline) Run(ctx context.Context, pods []*v1.Pod) []Pending {
 	var pending []Pending
 	for _, e := range entries {
 		p := r.pending[e]
-		p.Pod = e.judged()
+		p.Pod = e.withNomination()
 		pending = append(pending, p)
 	}
 	return pending
@@ -82,8 +82,10 @@ func (o Offline) Run(ctx context.Context, pods []*v1.Pod) []Pending {
 
 // An offlineRun is one call of [Offline.Run], and the [effects] of its steps.
 type offlineRun struct {
-	Offline
 	core
+	profileOf   func(*v1.Pod) *algorithm.Profile
+	seed        uint64
+	store       Store
 	pending     map[*entry]Pending
 	preemptions []*preemption // whose evictions have yet to start
 	leaving     []victim
@@ -115,20 +117,20 @@ func (r *offlineRun) advance(ctx context.Context) bool {
 		r.startEvictions(ctx)
 		r.endVictims()
 	case next != nil:
-		if len(r.parking.entries) == 0 {
-			r.wakeAll() // as the live loop does, so that what has changed so far wakes no pod
+		if len(r.unschedulablePods.entries) == 0 {
+			r.requeueAll() // as the live loop does, so that what has changed so far requeues no pod
 		}
-		a := r.begin(next, r.ProfileOf(next.pod), r.Seed)
+		a := r.begin(next, r.profileOf(next.pod), r.seed)
 		r.conclude(a, r.judge(ctx, a))
-	case r.Store.Idle():
+	case r.store.Idle():
 		r.noteChange()
-	case r.parking.changed:
-		r.wakeAll()
+	case r.unschedulablePods.changed:
+		r.requeueAll()
 	case len(r.preemptions) > 0:
 		r.startEvictions(ctx)
 	case len(r.leaving) > 0:
 		r.endVictims()
-		r.wakeAll()
+		r.requeueAll()
 	default:
 		r.findEarlierVictims()
 		return len(r.leaving) > 0
@@ -138,8 +140,8 @@ func (r *offlineRun) advance(ctx context.Context) bool {
 
 func (r *offlineRun) startEvictions(ctx context.Context) {
 	for _, p := range r.preemptions {
-		if !r.stillHelps(ctx, p.by.profile, p.by.judged(), p) {
-			r.callOff(p)
+		if !r.stillHelps(ctx, p.by.profile, p.by.withNomination(), p) {
+			r.cancelPreemption(p)
 			continue
 		}
 		for _, pod := range p.Victims {
@@ -155,7 +157,7 @@ func (r *offlineRun) startEvictions(ctx context.Context) {
 func (r *offlineRun) endVictims() {
 	for _, v := range r.leaving {
 		if r.cluster.Has(v.PodID) { // one that was terminating already can be the victim of several pods
-			r.Store.Evict(v.AssignedPod, v.by.id)
+			r.store.Evict(v.AssignedPod, v.by.id)
 			r.podLeft(v.PodID)
 			r.noteChange()
 		}
@@ -163,15 +165,15 @@ func (r *offlineRun) endVictims() {
 	r.leaving = nil
 }
 
-// findEarlierVictims looks for those that the input caught on their way out.
+// findEarlierVictims finds the pods that had been preempted, but had not yet gone, when the input was recorded.
 func (r *offlineRun) findEarlierVictims() {
 	var nominees []*entry
-	for e := range r.parking.entries {
+	for e := range r.unschedulablePods.entries {
 		if e.nominated != "" {
 			nominees = append(nominees, e)
 		}
 	}
-	slices.SortFunc(nominees, func(a, b *entry) int { return a.turn.compare(&b.turn) })
+	slices.SortFunc(nominees, func(a, b *entry) int { return a.position.compare(&b.position) })
 	for _, e := range nominees {
 		for _, pod := range r.preemptedOn(e.nominated) {
 			r.leaving = append(r.leaving, victim{pod, e})
@@ -197,23 +199,23 @@ func (r *offlineRun) preemptedOn(node string) (victims []algorithm.AssignedPod) 
 
 func (r *offlineRun) bind(e *entry, reserved []metav1.Object) {
 	for _, obj := range reserved {
-		r.Store.Write(obj)
+		r.store.Write(obj)
 	}
 	r.move(e, bound)
-	r.Store.Bind(e.pod, e.assumed.Node, e.waived)
+	r.store.Bind(e.pod, e.assumed.Node, e.waived)
 }
 
 func (r *offlineRun) evict(p *preemption) { r.preemptions = append(r.preemptions, p) }
 
 func (r *offlineRun) reset(e *entry, resets []metav1.Object) {
 	for _, obj := range resets {
-		r.Store.Write(obj)
+		r.store.Write(obj)
 	}
 	r.afterReset(e)
 }
 
 func (r *offlineRun) rejected(e *entry, rejection *algorithm.Rejection) {
-	if rejection.Held || len(e.pod.Spec.SchedulingGates) > 0 { // such a pod gets no condition to relax by
+	if rejection.Held || len(e.pod.Spec.SchedulingGates) > 0 { // it gets no condition, whose age relaxAfter would count
 		r.pending[e] = Pending{Message: rejection.Message}
 		return
 	}
@@ -235,7 +237,7 @@ func (r *offlineRun) failed(e *entry, err error) {
 		p.Err = err
 	}
 	r.pending[e] = p
-	r.park(e, &algorithm.Rejection{})
+	r.addUnschedulable(e, &algorithm.Rejection{})
 }
 
 func (*offlineRun) renominated(*entry)  {}

@@ -18,10 +18,11 @@ import (
 )
 
 // Other schedulers do not see the room that this one has promised until its Bindings are
-// stored, nor does it see theirs. So a webhook shows it each of their Bindings and
+// stored, nor does this one see theirs. So a webhook shows it each of their Bindings and
 // allocations first. It refuses those that clash with its own, and counts the rest at once.
 
-// contested returns a profile with just the predicates about what two pods can race for.
+// contested returns a profile with only the predicates about what two pods can compete for, such as resources
+// and ports.
 func contested(profiles Profiles) *algorithm.Profile {
 	all := &algorithm.Profile{}
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
@@ -56,7 +57,7 @@ func (s *Scheduler) AdmitBinding(ctx context.Context, id algorithm.PodID, node s
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e.state.isForeign() && s.hold(e, node) {
+	if e.state.ofOtherScheduler() && s.assume(e, node) {
 		e.assumed.Doubt(s.clock.Now())
 		s.move(e, admitted)
 		s.readWithin(e, confirmationWait)
@@ -64,12 +65,13 @@ func (s *Scheduler) AdmitBinding(ctx context.Context, id algorithm.PodID, node s
 	return "", err
 }
 
-// mustStart reports whether the pod is one that the cluster, or berth itself, may not be able to do without.
+// mustStart reports whether the cluster, or berth itself, may depend on the pod. Its Binding is never refused.
 func mustStart(pod *v1.Pod) bool {
 	return pod.Namespace == metav1.NamespaceSystem || pod.Labels["app.kubernetes.io/name"] == "berth"
 }
 
-// entryToAdmit returns nil unless the pod is another scheduler's, and has no node. It reads one that the watch has yet to bring.
+// entryToAdmit returns nil unless the pod is another scheduler's, and has no node.
+// If the watch has not delivered the pod yet, it is read from the server.
 func (s *Scheduler) entryToAdmit(ctx context.Context, id algorithm.PodID) (*entry, error) {
 	s.mu.Lock()
 	e := s.entries[id]
@@ -79,14 +81,15 @@ func (s *Scheduler) entryToAdmit(ctx context.Context, id algorithm.PodID) (*entr
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the pod: %w", err)
 		}
-		if id.UID != "" && id.UID != pod.UID || pod.Spec.NodeName != "" || s.profileOf(pod) != nil {
+		replaced := id.UID != "" && id.UID != pod.UID
+		if replaced || pod.Spec.NodeName != "" || s.profileOf(pod) != nil {
 			return nil, nil
 		}
 		e = s.adopt(pod)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !e.state.isForeign() {
+	if !e.state.ofOtherScheduler() {
 		return nil, nil
 	}
 	return e, nil
@@ -98,8 +101,8 @@ func (s *Scheduler) adopt(pod *v1.Pod) *entry {
 	defer s.mu.Unlock()
 	id := algorithm.IDOf(pod)
 	if s.entries[id] == nil {
-		s.entries[id] = &entry{id: id, pod: pod, state: foreign}
-		s.readWithin(s.entries[id], binding.LandingLimit) // in case the watch has seen the last of it already
+		s.entries[id] = &entry{id: id, pod: pod, state: otherScheduler}
+		s.readWithin(s.entries[id], binding.LandingLimit) // the watch may have reported its deletion already
 	}
 	return s.entries[id]
 }
@@ -112,7 +115,7 @@ func (s *Scheduler) stillUnbound(e *entry) {
 		return
 	}
 	s.release(e)
-	s.move(e, foreign)
+	s.move(e, otherScheduler)
 	e.ownsNomination = false
 	s.update(e, e.pod)
 }
@@ -130,20 +133,25 @@ func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal st
 	if clash != nil && claim.Namespace != metav1.NamespaceSystem {
 		return clash.Error()
 	}
+	reserved := claim
 	if !known {
-		claim.UID = "" // Reserve skips a claim that the cluster lacks, unless it looks yet to be created
+		// The watch has not delivered this claim yet. Cluster.Reserve ignores a claim that it
+		// does not have, unless the claim has no UID, like one that is yet to be created.
+		withoutUID := *claim
+		withoutUID.UID = ""
+		reserved = &withoutUID
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name := nameOf(claim)
 	s.endAllocation(name)
-	s.allocations[name] = claim
-	s.cluster.Reserve(algorithm.PodID{}, []metav1.Object{claim})
+	s.allocations[name] = reserved
+	s.cluster.Reserve(algorithm.PodID{}, []metav1.Object{reserved})
 	time.AfterFunc(binding.LandingLimit, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.allocations[name] == claim {
+		if s.allocations[name] == reserved {
 			s.endAllocation(name)
 		}
 	})

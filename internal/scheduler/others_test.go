@@ -128,6 +128,7 @@ func TestAnAllocationThatWasLetThroughKeepsItsDeviceFromOthers(t *testing.T) {
 
 		api.pass(61 * time.Second) // it was never written
 		api.want("p", "a")
-		equal(api.t, "the second refusal", api.s.AdmitAllocation(allocated("theirs")), "the device example.com/a/gpu-0 has been given to another claim")
+		equal(api.t, "the second refusal", api.s.AdmitAllocation(allocated("theirs")),
+			"the device example.com/a/gpu-0 has been given to another claim")
 	})
 }

@@ -23,18 +23,19 @@ func (c *core) nominate(e *entry, node string) {
 		return
 	}
 	if e.nominated != "" {
-		c.callOffPreemptions(e)
+		c.cancelPreemptions(e)
 		c.noteChange()
 	}
-	e.nominated, e.ownsNomination = node, true
+	e.nominated = node
+	e.ownsNomination = true
 	c.cluster.Nominate(e.pod, node)
 	if e.state != dropped { // a standby drops pods too, and writes no statuses
 		c.effects.renominated(e)
 	}
 }
 
-// preempt acts on the choice of victims. Marking them makes the pod wait for them,
-// however far behind the watch is, so it needs no state of its own meanwhile.
+// preempt acts on the choice of victims. They are marked in the cluster at once, so the pod waits for them
+// however far behind the watch is, and needs no state of its own for that.
 func (c *core) preempt(e *entry, p algorithm.Preemption) {
 	if p.Wait {
 		return
@@ -45,7 +46,7 @@ func (c *core) preempt(e *entry, p algorithm.Preemption) {
 	}
 	for _, id := range p.Displaced {
 		other := c.entries[id]
-		if other != nil && !other.state.isForeign() {
+		if other != nil && !other.state.ofOtherScheduler() {
 			c.nominate(other, "")
 		}
 	}
@@ -53,7 +54,7 @@ func (c *core) preempt(e *entry, p algorithm.Preemption) {
 	for _, victim := range p.Victims {
 		own := c.entries[victim.PodID]
 		switch {
-		case own != nil && own.state == preparing: // and not bound, so it can just start again
+		case own != nil && own.state == preBinding: // and not bound, so it can just start again
 			c.release(own)
 			c.fail(own, backingOff, fmt.Errorf("its room on node %s went to a pod of higher priority", p.Node))
 		case c.cluster.MarkPreempted(victim.PodID, true):
@@ -72,16 +73,16 @@ func (c *core) stillHelps(ctx context.Context, profile *algorithm.Profile, pod *
 	return pod.Status.NominatedNodeName == p.Node && c.cluster.FitsAfterPreemption(ctx, profile, pod, p.Preemption)
 }
 
-// callOffPreemptions spares the victims of a pod that has lost its nomination. Were they left
-// marked for a moment, other pods would count on their room, and this one could return to it.
-func (c *core) callOffPreemptions(e *entry) {
+// cancelPreemptions spares the victims of a pod that has lost its nomination. If they stayed marked even
+// briefly, other pods would count on their room, and this one could be nominated there again.
+func (c *core) cancelPreemptions(e *entry) {
 	for _, p := range e.preemptions {
-		c.callOff(p)
+		c.cancelPreemption(p)
 	}
 	e.preemptions = nil
 }
 
-func (c *core) callOff(p *preemption) {
+func (c *core) cancelPreemption(p *preemption) {
 	c.spare(p.toDelete...)
 	p.toDelete = nil
 }
@@ -95,14 +96,14 @@ func (c *core) spare(victims ...algorithm.PodID) {
 	}
 }
 
-// podLeft puts the preemptor of a victim ahead of its equals, since its room stands empty.
+// podLeft moves a victim's preemptor ahead of the pods of equal priority, since its room is free.
 func (c *core) podLeft(victim algorithm.PodID) {
 	e := c.entries[c.preemptors[victim]]
 	delete(c.preemptors, victim)
 	if e == nil || e.nominated == "" {
 		return
 	}
-	if e.state == parked {
+	if e.state == unschedulable {
 		c.move(e, queued)
 	}
 	if e.state == queued {

@@ -140,7 +140,7 @@ func TestAHigherPreemptorTakesOverTheVictimsOfALowerOne(t *testing.T) {
 	})
 }
 
-func TestLikePodsEachGetVictimsOfTheirOwn(t *testing.T) {
+func TestEquivalentPodsEachGetVictimsOfTheirOwn(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.profile().ReplicasAlike = true
 		api.startFull(whole("p").Priority(5), whole("q").Priority(5), whole("r").Priority(5))
@@ -154,7 +154,7 @@ func TestLikePodsEachGetVictimsOfTheirOwn(t *testing.T) {
 	})
 }
 
-func TestANominationFromBeforeTheStartKeepsItsRoomEvenWhileThePodIsHeld(t *testing.T) {
+func TestANominationFromBeforeTheStartKeepsItsRoomEvenWhileThePodWaitsForClaims(t *testing.T) {
 	for _, held := range []PodBuilder{whole("held").Gated("wait"), whole("held").Uses("missing")} {
 		scenario(t, func(api *server) {
 			api.start(Node("a"), whole("p"), held.Priority(1).With(func(p *v1.Pod) { p.Status.NominatedNodeName = "a" }))

@@ -27,8 +27,8 @@ func (s *Scheduler) find(ctx context.Context, id algorithm.PodID) binding.Findin
 	return binding.Found(id, pod, err)
 }
 
-// settle acts on a finding that the pod is gone or bound, neither of which can
-// be undone, and reports whether it was one of those.
+// settle acts on a read that found the pod gone or bound, both of which are final. It returns false for any
+// other finding.
 func (s *Scheduler) settle(e *entry, found binding.Finding) bool {
 	switch {
 	case found.Gone:
@@ -37,11 +37,11 @@ func (s *Scheduler) settle(e *entry, found binding.Finding) bool {
 		return false
 	default:
 		to := bound
-		if e.state.isForeign() {
+		if e.state.ofOtherScheduler() {
 			to = admitted
 		}
 		// The room stays an assumption, since only the watch would report its end.
-		if node := found.Node(); node == e.assumed.Node || s.hold(e, node) {
+		if node := found.Node(); node == e.assumed.Node || s.assume(e, node) {
 			s.move(e, to)
 			s.readWithin(e, s.backoff.next(e.id))
 		}
@@ -59,12 +59,13 @@ func (s *Scheduler) reread(ctx context.Context, id algorithm.PodID) {
 	found := s.find(ctx, id)
 	if before.state == backingOff && before.reserved != nil && found.Pod != nil && found.Node() == "" {
 		// A pod that is gone is taken off its claims by their controller.
-		if err := call(ctx, func(ctx context.Context) error { return s.config.API.Unreserve(ctx, found.Pod, before.reserved) }); err != nil {
+		unreserve := func(ctx context.Context) error { return s.config.API.Unreserve(ctx, found.Pod, before.reserved) }
+		if err := call(ctx, unreserve); err != nil {
 			found = binding.Finding{Err: err}
 		}
 	}
 	if ctx.Err() == nil && s.afterRead(e, &before, found) {
-		go s.sendToBind(ctx, e) // which ends with ctx, and can wait long for an extender
+		go s.sendToBind(ctx, e) // it can wait long for an extender, but ends with ctx
 	}
 }
 
@@ -73,15 +74,17 @@ func (s *Scheduler) reread(ctx context.Context, id algorithm.PodID) {
 func (s *Scheduler) dueForRead(id algorithm.PodID) (e *entry, now entry, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e = s.entries[id]; e == nil || e.readAt.IsZero() {
+	e = s.entries[id]
+	if e == nil || e.readAt.IsZero() {
 		return nil, entry{}, false
 	}
 	if wait := e.readAt.Sub(s.clock.Now()); wait > 0 {
 		s.reads.AddAfter(id, wait)
 		return nil, entry{}, false
 	}
-	if e.readAt = (time.Time{}); e.state == parked { // by an extender; the watch has kept the pod up to date
-		s.wake(e)
+	e.readAt = time.Time{}
+	if e.state == unschedulable { // an extender rejected it; no read is needed, since the watch has kept the pod up to date
+		s.requeue(e)
 		return nil, entry{}, false
 	}
 	return e, *e, true
@@ -98,7 +101,7 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		wait := s.backoff.next(e.id)
 		s.config.Log.Warn("Could not read the pod", "pod", e.id.String(), "retryIn", wait, "err", found.Err)
 		s.readWithin(e, wait)
-	case e.state == foreign:
+	case e.state == otherScheduler:
 	case e.state == admitted:
 		s.stillUnbound(e)
 	case e.state == sending:
@@ -113,10 +116,10 @@ func (s *Scheduler) afterRead(e, before *entry, found binding.Finding) bool {
 		s.release(e)
 		e.reserved = nil
 		s.queue.sendToBack(e)
-		s.wake(e)
-	case e.state == bound: // as an extender claimed
+		s.requeue(e)
+	case e.state == bound: // an extender said that it had bound the pod
 		e.assumed.Doubt(s.clock.Now())
-		s.fail(e, doubtful, errors.New("binding to node "+e.assumed.Node+" was accepted, but the pod has no node"))
+		s.fail(e, bindInDoubt, errors.New("binding to node "+e.assumed.Node+" was accepted, but the pod has no node"))
 	default:
 		return s.bindAgain(e)
 	}

@@ -30,12 +30,12 @@ const (
 type run struct {
 	open  context.Context // ends when no more work is to be started
 	work  context.Context // ends when the work under way is to be cut off
-	tasks sync.WaitGroup  // all but the events
+	tasks sync.WaitGroup  // every goroutine except those that write events
 }
 
-// Run schedules until ctx ends, and then lets the writes under way finish. If term
-// ends, everything stops at once. Run reports whether it knows the outcome of every
-// write that could still place a pod.
+// Run schedules until ctx ends, and then lets the writes under way finish. If term, which is the time as leader,
+// ends, everything stops at once. Run reports whether it knows the outcome of every write that could still place
+// a pod.
 func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	work, cutOff := context.WithCancel(term)
 	defer cutOff()
@@ -55,15 +55,15 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&r.tasks, bindWorkers, func() { serveChannel(open, s.extenderBinds, func(e *entry) { s.bind(work, e) }) })
 	start(&r.tasks, statusWorkers, func() { serveQueue(open, s.statuses, s.writeStatus) })
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
-	start(&r.tasks, 1, func() { s.serveLane(open) })
+	start(&r.tasks, 1, func() { s.serveSlowQueue(open) })
 	start(&r.tasks, 1, func() { s.backoff.collect(open) })
 	start(&writers, steadyEventWorkers, func() { s.events.Serve(open, work) })
 	start(&writers, eventWorkers-steadyEventWorkers, func() { s.serveEventsAfterClaims(r) })
 
 	for open.Err() == nil && ctx.Err() == nil {
 		a, ok := s.next(open)
-		if a.consultation != nil {
-			r.tasks.Go(func() { s.consult(a) })
+		if a.extenderAttempt != nil {
+			r.tasks.Go(func() { s.runExtenderAttempt(a) })
 		} else if ok {
 			s.decide(a)()
 		}
@@ -98,7 +98,8 @@ func (s *Scheduler) hasDoubts() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.entries {
-		if (e.state == doubtful || e.assumed.HasHadDoubt()) && e.state != bound && !e.state.isForeign() {
+		inDoubt := e.state == bindInDoubt || e.assumed.HasHadDoubt()
+		if inDoubt && e.state != bound && !e.state.ofOtherScheduler() {
 			return true
 		}
 	}

@@ -35,15 +35,17 @@ type API interface {
 	SetStatus(ctx context.Context, pod *v1.Pod, condition *v1.PodCondition, nominatedNode string) error
 	events.Recorder
 
-	// Evict marks a victim as preempted, and deletes it. To it, a namesake is not found.
+	// Evict marks a victim as preempted, and deletes it. If another pod has taken its name, the error is NotFound.
 	Evict(ctx context.Context, pod algorithm.PodID) error
 
-	// Write stores a placement's reserved objects, and has the cluster refresh them.
-	// It can be repeated. Reread only has them refreshed. Unreserve undoes what can be undone.
+	// Write stores the claims and volumes that a placement has reserved, and passes the
+	// server's replies to the cluster. It is safe to repeat.
 	Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error
+	// Reread reads those objects, and passes them to the cluster.
 	Reread(ctx context.Context, reserved []metav1.Object) error
+	// Unreserve undoes as much of a Write as can be undone.
 	Unreserve(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error
-	// Reset stores a rejection's resets.
+	// Reset deallocates the claims that keep a rejected pod from fitting: see [algorithm.Rejection].
 	Reset(ctx context.Context, resets []metav1.Object) error
 }
 
@@ -63,7 +65,7 @@ type Config struct {
 	BindTimeout time.Duration
 }
 
-// Profiles are by schedulerName. Pods that name none of them are left alone.
+// Profiles has the rules for each schedulerName. Pods that name none of them are left alone.
 type Profiles map[string]*algorithm.Profile
 
 // A Scheduler is the live loop. Its methods are safe for concurrent use.
@@ -72,47 +74,51 @@ type Scheduler struct {
 	profiles  atomic.Pointer[Profiles]
 	contested atomic.Pointer[algorithm.Profile] // what other schedulers' Bindings are judged by
 	backoff   backoff
-	metrics   *instruments
+	metrics   *schedulerMetrics
 	run       *run // set by Run, before it starts any goroutine
 
-	// placing makes one step of judging a pod and taking its room. It is taken before mu, and never held across a call.
+	// placing is held from choosing a pod's node until the pod is assumed there, so that nothing else takes the
+	// room. It is taken before mu, and never held during a request.
 	placing sync.Mutex
 
-	// mu is taken before the cluster's lock, and never held across a call or a judgement.
+	// mu guards core and the fields in its group. It is taken before the cluster's lock, and never held during a
+	// request or while rules run.
 	mu sync.Mutex
 	core
-	lane            lane
-	lines           map[string]*line                                   // by the names of their extenders
-	allocations     map[types.NamespacedName]*resourcev1.ResourceClaim // other schedulers', from being admitted until being seen
-	evictions       evictions
-	unsettledWrites int // of preparations
+	slowQueue      slowQueue
+	extenderQueues map[string]*extenderQueue // by the names of their extenders
+	evictions      evictions
+	// allocations are other schedulers' claims that the webhook has admitted, and the watch has not yet shown.
+	allocations map[types.NamespacedName]*resourcev1.ResourceClaim
+	// unsettledWrites counts the preBinds whose writes are under way, or may still be stored.
+	unsettledWrites int
 
 	binds         chan *entry   // unbuffered, so that placing cannot run far ahead of binding
 	extenderBinds chan *entry   // the same, for the pods that an extender binds
-	claimWrites   chan struct{} // has an element for each that is under way
+	claimWrites   chan struct{} // a semaphore for the writes of claims
 	reads         workqueue.TypedDelayingInterface[algorithm.PodID]
 	statuses      workqueue.TypedRateLimitingInterface[algorithm.PodID]
 	events        *events.Queue
 }
 
-// New returns a scheduler with no pods. Feed it, then call [Scheduler.Run] or
+// New returns a scheduler with no pods. Pass it the events of the watches, then call [Scheduler.Run] or
 // [Scheduler.Close].
 func New(config Config) *Scheduler {
 	if config.Seed == nil {
 		config.Seed = rand.Uint64
 	}
 	s := &Scheduler{
-		config:        config,
-		metrics:       newInstruments(config.Metrics, config.Cluster),
-		backoff:       newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
-		evictions:     evictions{ended: make(chan struct{}, 1)},
-		lane:          lane{stir: make(chan struct{}, 1)},
-		binds:         make(chan *entry),
-		extenderBinds: make(chan *entry),
-		lines:         map[string]*line{},
-		allocations:   map[types.NamespacedName]*resourcev1.ResourceClaim{},
-		claimWrites:   make(chan struct{}, claimWriters),
-		reads:         workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
+		config:         config,
+		metrics:        newSchedulerMetrics(config.Metrics, config.Cluster),
+		backoff:        newBackoff(config.Clock, config.InitialBackoff, config.MaxBackoff),
+		evictions:      evictions{ended: make(chan struct{}, 1)},
+		slowQueue:      slowQueue{wakeup: make(chan struct{}, 1)},
+		binds:          make(chan *entry),
+		extenderBinds:  make(chan *entry),
+		extenderQueues: map[string]*extenderQueue{},
+		allocations:    map[types.NamespacedName]*resourcev1.ResourceClaim{},
+		claimWrites:    make(chan struct{}, claimWriters),
+		reads:          workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
 		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
@@ -124,8 +130,8 @@ func New(config Config) *Scheduler {
 	return s
 }
 
-// SetProfiles replaces the profiles by others of the same names, and has the parked
-// pods judged again. A pod that is being judged or bound keeps to the old ones.
+// SetProfiles replaces the profiles by others of the same names, and has the unschedulable pods tried again. A
+// pod that is being placed or bound keeps the old ones.
 func (s *Scheduler) SetProfiles(profiles Profiles) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -138,8 +144,8 @@ func (s *Scheduler) profileOf(pod *v1.Pod) *algorithm.Profile {
 	return (*s.profiles.Load())[pod.Spec.SchedulerName]
 }
 
-// nudge leaves word in a channel that has room for one.
-func nudge(c chan<- struct{}) {
+// signal sends on a channel with a buffer of one, unless a signal is pending already.
+func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

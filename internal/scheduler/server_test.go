@@ -78,7 +78,8 @@ type stream struct {
 }
 
 func (w *stream) send(event func()) {
-	if w.backlog = append(w.backlog, event); !w.held {
+	w.backlog = append(w.backlog, event)
+	if !w.held {
 		for _, event := range w.backlog {
 			event()
 		}
@@ -158,7 +159,8 @@ func (api *server) remove(name string) {
 // store writes or deletes a pod, and tells the two watches what their field selectors show of that.
 func (api *server) store(name string, pod *v1.Pod) {
 	old := api.pods[name]
-	if api.version++; pod != nil {
+	api.version++
+	if pod != nil {
 		pod.ResourceVersion = strconv.Itoa(api.version)
 	}
 	api.pods[name] = pod
@@ -281,7 +283,9 @@ func (api *server) Evict(_ context.Context, id algorithm.PodID) error {
 	}
 	return api.write(id, func(pod *v1.Pod) bool {
 		pod.DeletionTimestamp = &metav1.Time{Time: time.Now()}
-		pod.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonPreemptionByScheduler}}
+		pod.Status.Conditions = []v1.PodCondition{{
+			Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonPreemptionByScheduler,
+		}}
 		return true
 	})
 }
@@ -356,7 +360,9 @@ func (api *server) wantTracked(want int) {
 	synctest.Wait()
 	api.s.mu.Lock()
 	defer api.s.mu.Unlock()
-	if got, waiting := len(api.s.entries), len(api.s.queue.heap)+len(api.s.parking.entries); got != want || waiting > want {
+	got := len(api.s.entries)
+	waiting := len(api.s.queue.heap) + len(api.s.unschedulablePods.entries)
+	if got != want || waiting > want {
 		api.t.Errorf("%d pods are tracked, %d of them waiting; want %d", got, waiting, want)
 	}
 }

@@ -24,21 +24,22 @@ const (
 // A status says why a pod is not scheduled.
 type status struct {
 	reason, message string
-	gist            string // the message without its counts
+	withoutCounts   string // the message without its counts of nodes
 	since           time.Time
-	recorded        time.Time // as an event; for an earlier process's status, the earliest that this can have been
+	// recorded is when the last event was written. For the status of an earlier process, it is the earliest possible time.
+	recorded time.Time
 }
 
 func rejectionStatus(r *algorithm.Rejection) status {
-	var gist strings.Builder
+	var withoutCounts strings.Builder
 	for _, cause := range r.Causes {
-		gist.WriteString(cause.Text + "\n")
+		withoutCounts.WriteString(cause.Text + "\n")
 	}
-	return status{reason: v1.PodReasonUnschedulable, message: r.Message, gist: gist.String()}
+	return status{reason: v1.PodReasonUnschedulable, message: r.Message, withoutCounts: withoutCounts.String()}
 }
 
 func errorStatus(err error) status {
-	return status{reason: v1.PodReasonSchedulerError, message: err.Error(), gist: err.Error()}
+	return status{reason: v1.PodReasonSchedulerError, message: err.Error(), withoutCounts: err.Error()}
 }
 
 func statusOf(pod *v1.Pod) status {
@@ -49,32 +50,34 @@ func statusOf(pod *v1.Pod) status {
 	return status{reason: c.Reason, message: c.Message, recorded: c.LastTransitionTime.Time}
 }
 
-// tell has a status written to the pod, with an event, if it is news.
-// Otherwise it only repeats the event before that expires.
-func (s *Scheduler) tell(e *entry, st status) {
-	now, told := s.clock.Now(), &e.told
+// report has a status written to the pod, with an event, if it differs from the last one. Otherwise it only
+// repeats the event before that expires.
+func (s *Scheduler) report(e *entry, st status) {
+	now := s.clock.Now()
+	reported := &e.reported
 	st.since = now
 	switch {
-	case told.reason == st.reason && told.message == st.message:
-		told.gist = st.gist // unknown so far, if an earlier process wrote the message
-	case told.reason == st.reason && told.gist == st.gist && st.since.Sub(told.since) < statusRefresh:
+	case reported.reason == st.reason && reported.message == st.message:
+		reported.withoutCounts = st.withoutCounts // unknown so far, if an earlier process wrote the message
+	case reported.reason == st.reason && reported.withoutCounts == st.withoutCounts && st.since.Sub(reported.since) < statusRefresh:
+		// Only the counts have changed, which is not worth a write yet.
 	default:
-		*told = st
+		*reported = st
 		s.statuses.Add(e.id)
 	}
-	if now.Sub(told.recorded) >= eventRefresh {
-		told.recorded = now
+	if now.Sub(reported.recorded) >= eventRefresh {
+		reported.recorded = now
 		s.recordFailure(e.id, st.message)
 	}
 }
 
 func (e *entry) hasStatusToWrite() bool {
-	hasCondition := e.told.reason != "" && e.state != bound && !e.state.isForeign()
-	hasNomination := e.state == preparing && e.awaitsClaims
+	hasCondition := e.reported.reason != "" && e.state != bound && !e.state.ofOtherScheduler()
+	hasNomination := e.state == preBinding && e.awaitsClaims
 	return hasCondition || hasNomination
 }
 
-// conditionOf returns nil if there is nothing to tell.
+// conditionOf returns nil if there is nothing to report.
 func (st status) conditionOf(pod *v1.Pod) *v1.PodCondition {
 	if st.reason == "" {
 		return nil
@@ -99,7 +102,7 @@ func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 		s.statuses.Forget(id)
 		return
 	}
-	pod, st, nominated := e.pod, e.told, e.nominated
+	pod, st, nominated := e.pod, e.reported, e.nominated
 	if e.awaitsClaims {
 		nominated = e.assumed.Node
 	}

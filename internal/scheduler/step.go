@@ -20,11 +20,11 @@ type core struct {
 	clock   clock.PassiveClock
 	effects effects
 
-	entries    map[algorithm.PodID]*entry
-	queue      queue
-	parking    parking
-	preemptors map[algorithm.PodID]algorithm.PodID // by victim, until that has gone or is spared
-	stir       chan struct{}                       // tells a loop that is asleep to look at the queue and the parking again
+	entries           map[algorithm.PodID]*entry
+	queue             queue
+	unschedulablePods unschedulablePods
+	preemptors        map[algorithm.PodID]algorithm.PodID // by victim, until that has gone or is spared
+	wakeup            chan struct{}                       // has a sleeping loop look at its queues again
 }
 
 // effects carry out what a step has decided. [Scheduler] sends requests in the background,
@@ -48,11 +48,13 @@ type effects interface {
 
 func newCore(cluster *engine.Cluster, clock clock.PassiveClock, effects effects) core {
 	return core{
-		cluster: cluster, clock: clock, effects: effects,
-		entries:    map[algorithm.PodID]*entry{},
-		parking:    parking{entries: map[*entry]struct{}{}, rejections: map[EquivalenceKey]sharedRejection{}},
-		preemptors: map[algorithm.PodID]algorithm.PodID{},
-		stir:       make(chan struct{}, 1),
+		cluster:           cluster,
+		clock:             clock,
+		effects:           effects,
+		entries:           map[algorithm.PodID]*entry{},
+		unschedulablePods: unschedulablePods{entries: map[*entry]struct{}{}, rejections: map[EquivalenceKey]sharedRejection{}},
+		preemptors:        map[algorithm.PodID]algorithm.PodID{},
+		wakeup:            make(chan struct{}, 1),
 	}
 }
 
@@ -63,17 +65,18 @@ type attempt struct {
 	profile *algorithm.Profile
 	began   time.Time
 	seed    uint64
-	known   *algorithm.Rejection // that of a like pod, which saves judging this one
-	changes uint64               // the parking's, when it began
+	known   *algorithm.Rejection // an equivalent pod's rejection, which saves judging this one
+	changes uint64               // how many changes the cluster had seen when the attempt began
 }
 
 // begin takes a pod out of the queue.
 func (c *core) begin(e *entry, profile *algorithm.Profile, seed uint64) attempt {
 	c.move(e, judging)
-	e.edited, e.profile = false, profile
+	e.edited = false
+	e.profile = profile
 	return attempt{
-		entry: e, pod: e.judged(), profile: profile, began: c.clock.Now(), seed: seed,
-		known: c.knownRejection(e), changes: c.parking.changes,
+		entry: e, pod: e.withNomination(), profile: profile, began: c.clock.Now(), seed: seed,
+		known: c.knownRejection(e), changes: c.unschedulablePods.changes,
 	}
 }
 
@@ -107,7 +110,8 @@ type undecidedError string
 
 func (e undecidedError) Error() string { return string(e) }
 
-// isUndecided reports whether the pod was rejected for want of an answer, and has nothing else to wait for.
+// isUndecided reports whether the pod was rejected because a rule could not decide, and is waiting for neither
+// victims nor a reset.
 func (j judgement) isUndecided(e *entry) bool {
 	awaitsVictims := j.preemption.Wait && e.nominated != ""
 	return j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil && !awaitsVictims
@@ -127,31 +131,31 @@ func (c *core) conclude(a attempt, j judgement) {
 		c.fail(e, backingOff, undecidedError(j.Rejection.Message))
 	case j.Rejection != nil:
 		c.reject(a, j)
-	case c.hold(e, j.Node):
+	case c.assume(e, j.Node):
 		c.effects.bind(e, j.Reserved)
 	}
 }
 
 func (c *core) reject(a attempt, j judgement) {
 	e := a.entry
-	missedChange := a.changes != c.parking.changes // the batch that it woke may have gone without this pod
+	missedChange := a.changes != c.unschedulablePods.changes // the batch for that change may have been requeued without this pod
 	c.preempt(e, j.preemption)
-	c.park(e, j.Rejection)
+	c.addUnschedulable(e, j.Rejection)
 	c.shareRejection(a, j.Rejection)
 	if missedChange {
-		c.parking.changed = true
+		c.unschedulablePods.changed = true
 	}
 	c.effects.rejected(e, j.Rejection)
 	if j.Rejection.Resets != nil {
-		// Were the pod judged meanwhile, it could be bound with the very claim that is being taken from it.
+		// If the pod were tried during the reset, it could be bound with the claim that is being deallocated.
 		c.move(e, resetting)
 		c.effects.reset(e, j.Rejection.Resets)
 	}
 }
 
-// afterReset has the pod judged again with the next batch.
+// afterReset has the pod tried again with the next batch of unschedulable pods.
 func (c *core) afterReset(e *entry) {
-	c.move(e, parked)
+	c.move(e, unschedulable)
 	c.noteChange()
 }
 
@@ -166,6 +170,6 @@ func (c *core) enqueue(e *entry) {
 	c.move(e, queued)
 }
 
-func (c *core) stirLoop() { nudge(c.stir) }
+func (c *core) wakeLoop() { signal(c.wakeup) }
 
 func beingDeleted(id algorithm.PodID) string { return "skip schedule deleting pod: " + id.String() }

@@ -21,7 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
-// A Client implements the scheduler's API interface. It tells the cluster of what it has written.
+// A Client implements the scheduler's API interface. It passes the claims and volumes that it writes to the cluster.
 type Client struct {
 	events.Recorder
 	client  kubernetes.Interface
@@ -82,7 +82,8 @@ func (c *Client) SetStatus(ctx context.Context, pod *v1.Pod, condition *v1.PodCo
 	if condition != nil {
 		patch.Status.Conditions = []v1.PodCondition{*condition}
 	}
-	if patch.Status.NominatedNodeName = json.RawMessage("null"); nominatedNode != "" {
+	patch.Status.NominatedNodeName = json.RawMessage("null")
+	if nominatedNode != "" {
 		patch.Status.NominatedNodeName = strconv.AppendQuote(nil, nominatedNode)
 	}
 	return c.patchStatus(ctx, algorithm.IDOf(pod), patch)
@@ -91,13 +92,15 @@ func (c *Client) SetStatus(ctx context.Context, pod *v1.Pod, condition *v1.PodCo
 // Evict marks a victim as preempted, and deletes it.
 func (c *Client) Evict(ctx context.Context, pod algorithm.PodID) error {
 	var patch statusPatch
-	patch.Metadata.UID, patch.Status.Conditions = pod.UID, []v1.PodCondition{{
+	patch.Metadata.UID = pod.UID
+	patch.Status.Conditions = []v1.PodCondition{{
 		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now(),
 		Reason: v1.PodReasonPreemptionByScheduler, Message: c.name + ": preempting to accommodate a higher priority pod",
 	}}
 	err := c.patchStatus(ctx, pod, patch)
 	if err == nil {
-		err = c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
+		err = c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
 		if now, readErr := c.Pod(ctx, pod); binding.Found(pod, now, readErr).Gone {
@@ -115,7 +118,7 @@ func (c *Client) Write(ctx context.Context, pod *v1.Pod, reserved []metav1.Objec
 	return c.writeDevices(ctx, pod, reserved)
 }
 
-// Reread only tells the cluster what the server has of those objects.
+// Reread reads a placement's reserved objects, and passes them to the cluster.
 func (c *Client) Reread(ctx context.Context, reserved []metav1.Object) error {
 	return errors.Join(c.rereadVolumes(ctx, reserved), c.rereadDevices(ctx, reserved))
 }

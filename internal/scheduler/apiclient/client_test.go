@@ -17,7 +17,8 @@ func TestAVolumeWhoseWriteWasInDoubtIsReadAgain(t *testing.T) {
 		pv.ResourceVersion, pv.Spec.ClaimRef = "2", &v1.ObjectReference{Name: "c"}
 	}).Build()
 	cluster := fixture.Cluster(free)
-	if err := New(fake.NewClientset(taken), cluster, "berth").Reread(t.Context(), []metav1.Object{taken, fixture.Claim("gone", "", "1Gi").Build()}); err != nil {
+	reserved := []metav1.Object{taken, fixture.Claim("gone", "", "1Gi").Build()}
+	if err := New(fake.NewClientset(taken), cluster, "berth").Reread(t.Context(), reserved); err != nil {
 		t.Fatal(err)
 	}
 	cluster.Inspect(func(v *algorithm.View) {

@@ -21,6 +21,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
+type claimClient = resourceclient.ResourceClaimInterface
+
 // writeDevices stores the allocations among a placement's reserved objects, and reserves
 // their claims for the pod. It can be repeated. Unless its error is a
 // [binding.IsRefusal], an allocation may still land, so its devices must stay reserved.
@@ -38,7 +40,7 @@ func (c *Client) writeDevices(ctx context.Context, pod *v1.Pod, reserved []metav
 			extended = wanted
 		}
 	}
-	return c.tellKubelet(ctx, pod, extended)
+	return c.setExtendedClaimStatus(ctx, pod, extended)
 }
 
 // createOrProtect creates a claim that is new, and adds the finalizer to any other. Its reply saves
@@ -49,7 +51,8 @@ func (c *Client) createOrProtect(ctx context.Context, wanted *resourcev1.Resourc
 	}
 	claim := &resourcev1.ResourceClaim{ObjectMeta: *wanted.ObjectMeta.DeepCopy(), Spec: wanted.Spec}
 	claim.Finalizers = append(claim.Finalizers, resourcev1.Finalizer)
-	if client := c.client.ResourceV1().ResourceClaims(claim.Namespace); devices.IsNew(wanted) {
+	client := c.client.ResourceV1().ResourceClaims(claim.Namespace)
+	if devices.IsNew(wanted) {
 		latest, err = client.Create(ctx, claim, metav1.CreateOptions{})
 	} else {
 		latest, err = client.Update(ctx, claim, metav1.UpdateOptions{})
@@ -61,8 +64,9 @@ func (c *Client) createOrProtect(ctx context.Context, wanted *resourcev1.Resourc
 }
 
 func allocateFor(pod *v1.Pod) change {
-	return func(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (_ *resourcev1.ResourceClaim, err error) {
-		switch allocation := claim.Status.Allocation; {
+	return func(ctx context.Context, client claimClient, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+		allocation := claim.Status.Allocation
+		switch {
 		case !devices.IsSame(claim, wanted) || claim.DeletionTimestamp != nil:
 			return nil, binding.Refusal(errors.New("it was deleted"))
 		case allocation != nil && !sameDevices(allocation, wanted.Status.Allocation):
@@ -71,9 +75,11 @@ func allocateFor(pod *v1.Pod) change {
 			return claim, nil
 		case allocation == nil && !slices.Contains(claim.Finalizers, resourcev1.Finalizer):
 			claim.Finalizers = append(claim.Finalizers, resourcev1.Finalizer)
-			if claim, err = client.Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
+			protected, err := client.Update(ctx, claim, metav1.UpdateOptions{})
+			if err != nil {
 				return nil, err
 			}
+			claim = protected
 		}
 		devices.ReserveFor(pod, claim)
 		if claim.Status.Allocation == nil {
@@ -83,12 +89,12 @@ func allocateFor(pod *v1.Pod) change {
 	}
 }
 
-// tellKubelet has the pod's status name the claim for its extended resources. If there
+// setExtendedClaimStatus has the pod's status name the claim for its extended resources. If there
 // is none, it clears what an earlier attempt wrote, for which the kubelet would wait for ever.
-func (c *Client) tellKubelet(ctx context.Context, pod *v1.Pod, claim *resourcev1.ResourceClaim) error {
+func (c *Client) setExtendedClaimStatus(ctx context.Context, pod *v1.Pod, claim *resourcev1.ResourceClaim) error {
 	var patch struct {
 		Metadata struct {
-			UID types.UID `json:"uid"` // which cannot change, so that a namesake is not patched
+			UID types.UID `json:"uid"` // keeps a new pod of the same name from being patched
 		} `json:"metadata"`
 		Status struct {
 			Claim *v1.PodExtendedResourceClaimStatus `json:"extendedResourceClaimStatus"`
@@ -115,29 +121,32 @@ func (c *Client) tellKubelet(ctx context.Context, pod *v1.Pod, claim *resourcev1
 	return nil
 }
 
-// rereadDevices only tells the cluster what the server has.
+// rereadDevices reads the claims among those objects, and passes them to the cluster.
 func (c *Client) rereadDevices(ctx context.Context, reserved []metav1.Object) error {
-	return c.eachThere(ctx, reserved, func(_ context.Context, _ resourceclient.ResourceClaimInterface, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+	unchanged := func(_ context.Context, _ claimClient, _, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
 		return claim, nil
-	})
+	}
+	return c.changeExisting(ctx, reserved, unchanged)
 }
 
 // Unreserve takes the pod off those claims. Their allocations stay, but a claim that was made for extended resources is deleted.
 func (c *Client) Unreserve(ctx context.Context, pod *v1.Pod, reserved []metav1.Object) error {
-	return c.eachThere(ctx, reserved, func(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+	unreserve := func(ctx context.Context, client claimClient, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
 		if devices.IsExtended(wanted) {
 			return remove(ctx, client, wanted, claim)
 		}
 		if !resourceclaim.IsReservedForPod(pod, claim, false) {
 			return claim, nil
 		}
-		claim.Status.ReservedFor = slices.DeleteFunc(claim.Status.ReservedFor, func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID == pod.UID })
+		isPod := func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID == pod.UID }
+		claim.Status.ReservedFor = slices.DeleteFunc(claim.Status.ReservedFor, isPod)
 		return client.UpdateStatus(ctx, claim, metav1.UpdateOptions{})
-	})
+	}
+	return c.changeExisting(ctx, reserved, unreserve)
 }
 
 // remove deletes a claim at once, without waiting for its controller to take the finalizer off.
-func remove(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
+func remove(ctx context.Context, client claimClient, wanted, claim *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error) {
 	if !devices.IsSame(claim, wanted) {
 		return claim, nil
 	}
@@ -146,7 +155,8 @@ func remove(ctx context.Context, client resourceclient.ResourceClaimInterface, w
 	if err != nil {
 		return nil, err
 	}
-	return claim, client.Delete(ctx, claim.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &claim.UID, ResourceVersion: &claim.ResourceVersion}})
+	unchanged := &metav1.Preconditions{UID: &claim.UID, ResourceVersion: &claim.ResourceVersion}
+	return claim, client.Delete(ctx, claim.Name, metav1.DeleteOptions{Preconditions: unchanged})
 }
 
 // Reset stores the claims among a rejection's resets, unless they have changed since.
@@ -154,7 +164,7 @@ func remove(ctx context.Context, client resourceclient.ResourceClaimInterface, w
 func (c *Client) Reset(ctx context.Context, resets []metav1.Object) (err error) {
 	for claim := range devices.ClaimsAmong(resets) {
 		if devices.IsExtended(claim) {
-			err = c.eachThere(ctx, []metav1.Object{claim}, remove)
+			err = c.changeExisting(ctx, []metav1.Object{claim}, remove)
 		} else {
 			_, err = c.client.ResourceV1().ResourceClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
 		}
@@ -166,10 +176,10 @@ func (c *Client) Reset(ctx context.Context, resets []metav1.Object) (err error) 
 }
 
 // A change writes the latest version of a claim, and returns what the server then has.
-type change func(ctx context.Context, client resourceclient.ResourceClaimInterface, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error)
+type change func(ctx context.Context, client claimClient, wanted, latest *resourcev1.ResourceClaim) (*resourcev1.ResourceClaim, error)
 
-// eachThere changes each claim among the objects that still exists.
-func (c *Client) eachThere(ctx context.Context, objects []metav1.Object, change change) error {
+// changeExisting changes each claim among the objects that still exists.
+func (c *Client) changeExisting(ctx context.Context, objects []metav1.Object, change change) error {
 	for wanted := range devices.ClaimsAmong(objects) {
 		if err := c.apply(ctx, wanted, nil, change); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot write the resourceclaim %s: %w", wanted.Name, err)
@@ -185,12 +195,14 @@ func (c *Client) apply(ctx context.Context, wanted, latest *resourcev1.ResourceC
 		claim := latest
 		latest = nil
 		if claim == nil {
-			if claim, err = client.Get(ctx, wanted.Name, metav1.GetOptions{}); err != nil {
+			claim, err = client.Get(ctx, wanted.Name, metav1.GetOptions{})
+			if err != nil {
 				return err
 			}
 		}
 		c.cluster.Refresh(claim)
-		if claim, err = change(ctx, client, wanted, claim.DeepCopy()); err == nil {
+		claim, err = change(ctx, client, wanted, claim.DeepCopy())
+		if err == nil {
 			c.cluster.Refresh(claim)
 		}
 		return err
@@ -198,7 +210,8 @@ func (c *Client) apply(ctx context.Context, wanted, latest *resourcev1.ResourceC
 }
 
 func sameDevices(a, b *resourcev1.AllocationResult) bool {
-	return equality.Semantic.DeepEqual(a.NodeSelector, b.NodeSelector) && slices.EqualFunc(a.Devices.Results, b.Devices.Results, func(a, b resourcev1.DeviceRequestAllocationResult) bool {
+	sameDevice := func(a, b resourcev1.DeviceRequestAllocationResult) bool {
 		return a.Driver == b.Driver && a.Pool == b.Pool && a.Device == b.Device
-	})
+	}
+	return equality.Semantic.DeepEqual(a.NodeSelector, b.NodeSelector) && slices.EqualFunc(a.Devices.Results, b.Devices.Results, sameDevice)
 }

@@ -27,7 +27,8 @@ func (c *Client) writeVolumes(ctx context.Context, reserved []metav1.Object) err
 		var err error
 		switch obj := obj.(type) {
 		case *v1.PersistentVolume:
-			err = write(ctx, client.PersistentVolumes(), cluster, obj, newPatch(obj, volume.AnnBoundByController, obj.Spec.ClaimRef), func(now *v1.PersistentVolume) bool {
+			change := newPatch(obj, volume.AnnBoundByController, obj.Spec.ClaimRef)
+			err = write(ctx, client.PersistentVolumes(), cluster, obj, change, func(now *v1.PersistentVolume) bool {
 				return now.Spec.ClaimRef != nil && now.Spec.ClaimRef.UID == obj.Spec.ClaimRef.UID
 			})
 		case *v1.PersistentVolumeClaim:
@@ -35,7 +36,8 @@ func (c *Client) writeVolumes(ctx context.Context, reserved []metav1.Object) err
 				err = confirm(ctx, client, obj)
 				break
 			}
-			err = write(ctx, client.PersistentVolumeClaims(obj.Namespace), cluster, obj, newPatch(obj, volume.AnnSelectedNode, nil), func(now *v1.PersistentVolumeClaim) bool {
+			change := newPatch(obj, volume.AnnSelectedNode, nil)
+			err = write(ctx, client.PersistentVolumeClaims(obj.Namespace), cluster, obj, change, func(now *v1.PersistentVolumeClaim) bool {
 				return now.UID == obj.UID && now.Annotations[volume.AnnSelectedNode] == obj.Annotations[volume.AnnSelectedNode]
 			})
 		}
@@ -46,7 +48,7 @@ func (c *Client) writeVolumes(ctx context.Context, reserved []metav1.Object) err
 	return nil
 }
 
-// rereadVolumes only tells the cluster what the server has of those objects.
+// rereadVolumes reads the volumes and their claims among those objects, and passes them to the cluster.
 func (c *Client) rereadVolumes(ctx context.Context, reserved []metav1.Object) error {
 	client, cluster := c.client.CoreV1(), c.cluster
 	for _, obj := range reserved {
@@ -69,8 +71,8 @@ func (c *Client) rereadVolumes(ctx context.Context, reserved []metav1.Object) er
 	return nil
 }
 
-// confirm reads a bound claim. Were the watch behind, a pod could be placed by the
-// volume of the claim's predecessor.
+// confirm checks that a bound claim still exists. If the watch were behind, a pod could be placed by the volume
+// of an earlier claim of the same name.
 func confirm(ctx context.Context, client corev1.CoreV1Interface, claim *v1.PersistentVolumeClaim) error {
 	now, err := client.PersistentVolumeClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
 	if err == nil && (now.UID != claim.UID || now.DeletionTimestamp != nil) {
@@ -91,7 +93,8 @@ type patch struct {
 }
 
 func newPatch(obj metav1.Object, annotation string, claimRef *v1.ObjectReference) (p patch) {
-	p.Metadata.ResourceVersion, p.Spec.ClaimRef = obj.GetResourceVersion(), claimRef
+	p.Metadata.ResourceVersion = obj.GetResourceVersion()
+	p.Spec.ClaimRef = claimRef
 	if value, ok := obj.GetAnnotations()[annotation]; ok {
 		p.Metadata.Annotations = map[string]string{annotation: value}
 	}
@@ -103,15 +106,19 @@ type resourceClient[T metav1.Object] interface {
 	Patch(ctx context.Context, name string, kind types.PatchType, body []byte, options metav1.PatchOptions, subresources ...string) (T, error)
 }
 
-// write lets a conflict pass if the change is there already, as when two pods share a claim.
-func write[T metav1.Object](ctx context.Context, client resourceClient[T], cluster *engine.Cluster, obj T, change patch, isDone func(T) bool) error {
+// write sends a patch. It ignores a conflict if the change is there already, as when two pods share a claim.
+func write[T metav1.Object](
+	ctx context.Context, client resourceClient[T], cluster *engine.Cluster, obj T, change patch, isDone func(T) bool,
+) error {
 	body, err := json.Marshal(change)
 	if err != nil {
 		return err
 	}
 	now, err := client.Patch(ctx, obj.GetName(), types.MergePatchType, body, metav1.PatchOptions{})
-	if conflict := err; apierrors.IsConflict(conflict) {
-		if now, err = client.Get(ctx, obj.GetName(), metav1.GetOptions{}); err == nil && !isDone(now) {
+	if apierrors.IsConflict(err) {
+		conflict := err
+		now, err = client.Get(ctx, obj.GetName(), metav1.GetOptions{})
+		if err == nil && !isDone(now) {
 			cluster.Refresh(now)
 			return conflict
 		}

@@ -19,10 +19,10 @@ import (
 	"github.com/berth-scheduler/berth/internal/engine"
 )
 
-// LandingLimit is how long after it was sent a write that seemed to fail may still land: an API server's own timeout.
+// LandingLimit is how long a write that seemed to fail may still be stored ("land"). It is an API server's own timeout.
 const LandingLimit = time.Minute
 
-// Send names the pod's UID, so that a late call cannot place a namesake.
+// Send creates a Binding. It names the pod's UID, so that a late call cannot bind a new pod of the same name.
 func Send(ctx context.Context, client corev1.PodsGetter, pod algorithm.PodID, node string) error {
 	return client.Pods(pod.Namespace).Bind(ctx, &v1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
@@ -41,16 +41,17 @@ func IsRefusal(err error) bool {
 	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout
 }
 
-// Refusal makes an error one that [IsRefusal] knows. It is a conflict, after which
-// a pod is read in case it is bound all the same.
+// Refusal turns an error into one for which [IsRefusal] holds. It is a conflict, so the pod is then read, in
+// case it is bound already.
 func Refusal(err error) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: err.Error()}}
+	status := metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: err.Error()}
+	return &apierrors.StatusError{ErrStatus: status}
 }
 
 // A Finding is what reading a pod showed. At most one field is set.
 type Finding struct {
 	Pod  *v1.Pod
-	Gone bool // deleted, finished or replaced by a namesake
+	Gone bool // deleted, finished or replaced by a pod of the same name
 	Err  error
 }
 

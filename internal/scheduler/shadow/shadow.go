@@ -31,8 +31,10 @@ type Auditor struct {
 func New(cluster *engine.Cluster, log *slog.Logger, r prometheus.Registerer) *Auditor {
 	a := &Auditor{
 		cluster: cluster, log: log,
-		bindings: metrics.Counter(r, "berth_shadow_bindings_total", "Other schedulers' bindings, by what the Policy would have done: allowed, refused or unknown.", "result"),
-		refusals: metrics.Counter(r, "berth_shadow_refusals_total", "Other schedulers' bindings that the Policy would have refused, by rule.", "rule"),
+		bindings: metrics.Counter(r, "berth_shadow_bindings_total",
+			"Other schedulers' bindings, by what the Policy would have done: allowed, refused or unknown.", "result"),
+		refusals: metrics.Counter(r, "berth_shadow_refusals_total",
+			"Other schedulers' bindings that the Policy would have refused, by rule.", "rule"),
 	}
 	for _, result := range []string{"allowed", "refused", "unknown"} {
 		a.bindings.WithLabelValues(result)
@@ -43,7 +45,7 @@ func New(cluster *engine.Cluster, log *slog.Logger, r prometheus.Registerer) *Au
 // SetProfiles gives the rules that bindings are judged by from now on. Call it before [Auditor.Run].
 func (a *Auditor) SetProfiles(of func(*v1.Pod) *algorithm.Profile) { a.profileOf.Store(&of) }
 
-// Run judges until ctx ends. Call it once the cluster is whole.
+// Run judges until ctx ends. Call it once every watch has listed.
 func (a *Auditor) Run(ctx context.Context) {
 	a.judging.Store(&ctx)
 	defer a.judging.Store(nil)
@@ -65,7 +67,9 @@ func (a *Auditor) Delete(obj metav1.Object) { a.cluster.Delete(obj) }
 
 // wasScheduled tells a pod that has just been bound from one that was created on its node.
 func wasScheduled(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionTrue })
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodScheduled && c.Status == v1.ConditionTrue
+	})
 }
 
 // settlingTime is how long a refusal waits to be confirmed. A scheduler's Bindings are not stored quite in the
@@ -74,7 +78,7 @@ const settlingTime = time.Second
 
 func (a *Auditor) judge(ctx context.Context, pod *v1.Pod) {
 	profile := (*a.profileOf.Load())(pod)
-	refusal, known := a.screen(ctx, profile, pod)
+	refusal, known := a.check(ctx, profile, pod)
 	switch {
 	case !known:
 		a.bindings.WithLabelValues("unknown").Inc()
@@ -86,7 +90,7 @@ func (a *Auditor) judge(ctx context.Context, pod *v1.Pod) {
 }
 
 func (a *Auditor) confirm(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, refusal *algorithm.Refusal) {
-	if again, _ := a.screen(ctx, profile, pod); again == nil {
+	if again, _ := a.check(ctx, profile, pod); again == nil {
 		a.bindings.WithLabelValues("unknown").Inc()
 		return
 	}
@@ -95,15 +99,15 @@ func (a *Auditor) confirm(ctx context.Context, profile *algorithm.Profile, pod *
 	a.bindings.WithLabelValues("refused").Inc()
 }
 
-func (a *Auditor) screen(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod) (_ *algorithm.Refusal, known bool) {
-	screening, err := a.cluster.FilterOffer(ctx, profile, engine.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
+func (a *Auditor) check(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod) (_ *algorithm.Refusal, known bool) {
+	result, err := a.cluster.FilterOffer(ctx, profile, engine.Offer{Pod: pod, Nodes: []string{pod.Spec.NodeName}}, nil)
 	if err != nil && ctx.Err() == nil {
 		a.logFor(pod).Warn("Could not judge a binding", "err", err)
 	}
-	if err != nil || screening.Unknown > 0 {
+	if err != nil || result.Unknown > 0 {
 		return nil, false
 	}
-	return screening.Refusals[0], true
+	return result.Refusals[0], true
 }
 
 func (a *Auditor) logFor(pod *v1.Pod) *slog.Logger {

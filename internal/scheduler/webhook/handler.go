@@ -42,7 +42,7 @@ const (
 	maxReviewSize = 8 << 20
 )
 
-// A Judge returns the reason for a refusal, or "". It counts whatever it does not refuse.
+// A Judge returns the reason for a refusal, or "". It counts whatever it allows as taken at once.
 type Judge interface {
 	AdmitBinding(ctx context.Context, pod algorithm.PodID, node string) (refusal string, err error)
 	AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal string, err error)
@@ -61,13 +61,14 @@ type Handler struct {
 	warnings rate.Sometimes
 }
 
-// NewHandler returns one that allows whatever cannot be judged.
+// NewHandler returns a handler that asks the judge. It allows whatever the judge cannot decide.
 func NewHandler(log *slog.Logger, r prometheus.Registerer, judge Judge) *Handler {
 	h := &Handler{
 		path:  "/" + strings.ToLower(rand.Text()),
 		probe: "berth-probe-" + string(uuid.NewUUID()),
 		judge: judge, amounts: limits.Amounts(), log: log, warnings: rate.Sometimes{Interval: time.Minute},
-		reviews: metrics.Counter(r, "berth_webhook_reviews_total", "Bindings and allocations that the webhook was shown, by result: allowed, refused or unknown.", "result"),
+		reviews: metrics.Counter(r, "berth_webhook_reviews_total",
+			"Bindings and allocations that the webhook was shown, by result: allowed, refused or unknown.", "result"),
 	}
 	for _, result := range []string{"allowed", "refused", "unknown"} {
 		h.reviews.WithLabelValues(result)
@@ -75,6 +76,7 @@ func NewHandler(log *slog.Logger, r prometheus.Registerer, judge Judge) *Handler
 	return h
 }
 
+// ServeHTTP answers one AdmissionReview.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(h.path)) != 1 {
 		http.NotFound(w, r)
@@ -94,7 +96,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		response.Result = &metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: refusal}
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.MarshalWrite(w, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}) // a client that has gone needs no answer
+	answer := admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}
+	_ = json.MarshalWrite(w, answer) // a client that has gone needs no answer
 }
 
 // review returns the reason for a refusal, or "".
@@ -105,9 +108,11 @@ func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 		}
 		return ""
 	}
-	switch refusal, err := h.ask(ctx, request); {
+	refusal, err := h.ask(ctx, request)
+	switch {
 	case refusal != "":
-		h.log.Debug("Refused another scheduler's choice", "kind", request.Kind.Kind, "namespace", request.Namespace, "name", request.Name, "reason", refusal)
+		h.log.Debug("Refused another scheduler's choice",
+			"kind", request.Kind.Kind, "namespace", request.Namespace, "name", request.Name, "reason", refusal)
 		h.reviews.WithLabelValues("refused").Inc()
 		return refusal
 	case err != nil && !apierrors.IsNotFound(err):
@@ -135,7 +140,8 @@ func (h *Handler) ask(ctx context.Context, request *admissionv1.AdmissionRequest
 		if err := h.decode(request.Object, &binding); err != nil {
 			return "", err
 		}
-		refusal, err = h.judge.AdmitBinding(ctx, algorithm.PodID{Namespace: request.Namespace, Name: binding.Name, UID: binding.UID}, binding.Target.Name)
+		pod := algorithm.PodID{Namespace: request.Namespace, Name: binding.Name, UID: binding.UID}
+		refusal, err = h.judge.AdmitBinding(ctx, pod, binding.Target.Name)
 		if refusal != "" {
 			refusal = fmt.Sprintf("berth has promised the room on %s to another pod: %s", binding.Target.Name, refusal)
 		}

@@ -24,7 +24,8 @@ func (j *countingJudge) AdmitBinding(context.Context, algorithm.PodID, string) (
 }
 
 func TestOnlyACallerThatKnowsThePathCanTakeRoom(t *testing.T) {
-	const review = `{"request": {"kind": {"kind": "Binding"}, "namespace": "shop", "object": {"metadata": {"name": "web"}, "target": {"name": "a"}}}}`
+	const review = `{"request": {"kind": {"kind": "Binding"}, "namespace": "shop", ` +
+		`"object": {"metadata": {"name": "web"}, "target": {"name": "a"}}}}`
 	judge := &countingJudge{}
 	newHandler := func() *Handler { return NewHandler(slog.New(slog.DiscardHandler), prometheus.NewRegistry(), judge) }
 	h := newHandler()

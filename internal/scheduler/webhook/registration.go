@@ -36,7 +36,7 @@ const (
 	reachLimit = 10 * time.Second
 	// checkInterval is how often the leader makes sure that it is still reached.
 	checkInterval = 30 * time.Second
-	// minCheckInterval paces a leader that something else keeps overruling.
+	// minCheckInterval limits the rate of writes if something else keeps overwriting the configuration.
 	minCheckInterval = time.Second
 
 	// probeAnswer is the reason for which a probe is refused.
@@ -82,7 +82,8 @@ func (r *Registration) StandBy(ctx context.Context) {
 func (r *Registration) Lead(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	reached := metrics.Register(r.Metrics, prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "berth_webhook_reachable", Help: "1 while the API server shows other schedulers' Bindings to the leader, and otherwise 0. Only the leader has it.",
+		Name: "berth_webhook_reachable",
+		Help: "1 while the API server shows other schedulers' Bindings to the leader, and otherwise 0. Only the leader has it.",
 	}))
 	check := func() {
 		if r.identity.Load() != nil && r.isReached(ctx) {
@@ -93,7 +94,8 @@ func (r *Registration) Lead(ctx context.Context) (stop func()) {
 		if err := r.establish(ctx); err == nil {
 			reached.Set(1)
 		} else if ctx.Err() == nil {
-			r.Log.Warn("The API server does not reach the webhook, so another scheduler can overfill a node together with berth", "configuration", r.Configuration, "err", err)
+			r.Log.Warn("The API server does not reach the webhook, so another scheduler can overfill a node together with berth",
+				"configuration", r.Configuration, "err", err)
 		}
 	}
 	check()
@@ -106,7 +108,7 @@ func (r *Registration) Lead(ctx context.Context) (stop func()) {
 			check()
 		}, minCheckInterval)
 	})
-	select { // for the Bindings that have got past it unseen
+	select { // let the Bindings that were admitted before the webhook was reached be stored
 	case <-time.After(timeout):
 	case <-ctx.Done():
 	}
@@ -121,7 +123,8 @@ func (r *Registration) awaitOverwrite(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkInterval)
 	defer cancel()
 	id := r.identity.Load()
-	changes, err := r.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: r.Configuration}))
+	client := r.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	changes, err := client.Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: r.Configuration}))
 	if err != nil {
 		<-ctx.Done()
 		return false
@@ -146,9 +149,10 @@ func (r *Registration) establish(ctx context.Context) error {
 	if err := r.register(ctx); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) { return r.isReached(ctx), nil })
-	if err != nil {
-		return fmt.Errorf("no call came within %v; check that the API server can connect to the webhook's port at %s", reachLimit, r.identity.Load().host)
+	isReached := func(ctx context.Context) (bool, error) { return r.isReached(ctx), nil }
+	if err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, isReached); err != nil {
+		host := r.identity.Load().host
+		return fmt.Errorf("no call came within %v; check that the API server can connect to the webhook's port at %s", reachLimit, host)
 	}
 	return nil
 }
@@ -192,7 +196,7 @@ func (r *Registration) register(ctx context.Context) error {
 			set("url", "https://"+urlOf(webhook.ClientConfig).Host+r.Handler.path)
 		}
 	}
-	body, _ := json.Marshal(patch) // which fails for no text
+	body, _ := json.Marshal(patch) // strings always encode
 	if _, err := client.Patch(ctx, r.Configuration, types.JSONPatchType, body, metav1.PatchOptions{}); err != nil {
 		return err
 	}
@@ -248,7 +252,7 @@ func (r *Registration) label(ctx context.Context, pod string, value *string) err
 	if pod == "" {
 		return nil
 	}
-	text, _ := json.Marshal(value) // which fails for no text
+	text, _ := json.Marshal(value) // strings always encode
 	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, leaderLabel, text)
 	_, err := r.Client.CoreV1().Pods(r.Pod.Namespace).Patch(ctx, pod, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err

@@ -14,24 +14,24 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-// A laggard is an extender that wants all pods but the plain ones. It takes its usual time, or hangs for 5 s on those that are stuck.
-type laggard struct {
+// A slowExtender is an extender that wants all pods but the plain ones. It takes its usual time, or hangs for 5 s on those that are stuck.
+type slowExtender struct {
 	algorithm.Extender
 	usual           time.Duration
 	mu              sync.Mutex
 	calls, mostEver int
 }
 
-func withLaggard(api *server) *laggard {
-	l := &laggard{usual: 20 * time.Millisecond}
+func withSlowExtender(api *server) *slowExtender {
+	l := &slowExtender{usual: 20 * time.Millisecond}
 	unused := func(context.Context, algorithm.PodID, string) error { return nil } // the server takes every Binding
 	api.profile().Extenders = []algorithm.NamedExtender{{Name: "laggard", Bind: unused, Extender: l}}
 	return l
 }
 
-func (*laggard) Wants(pod *v1.Pod) bool { return !strings.HasPrefix(pod.Name, "plain") }
+func (*slowExtender) Wants(pod *v1.Pod) bool { return !strings.HasPrefix(pod.Name, "plain") }
 
-func (l *laggard) count(change int) int {
+func (l *slowExtender) count(change int) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.calls += change
@@ -39,7 +39,7 @@ func (l *laggard) count(change int) int {
 	return l.mostEver
 }
 
-func (l *laggard) Filter(ctx context.Context, pod *v1.Pod, _ []*v1.Node) (map[string]algorithm.Reason, error) {
+func (l *slowExtender) Filter(ctx context.Context, pod *v1.Pod, _ []*v1.Node) (map[string]algorithm.Reason, error) {
 	l.count(+1)
 	defer l.count(-1)
 	wait, err := l.usual, error(nil)
@@ -61,7 +61,7 @@ func (api *server) createMany(prefix string, count int) {
 
 func TestAnExtenderThatHangsOnSomePodsHoldsUpNoOthers(t *testing.T) {
 	scenario(t, func(api *server) {
-		withLaggard(api)
+		withSlowExtender(api)
 		api.createMany("stuck", 100)
 		api.start(Node("a"), Pod("plain"), Pod("wanted"))
 		api.want("plain", "a")
@@ -81,17 +81,17 @@ func TestAnExtenderThatHangsOnSomePodsHoldsUpNoOthers(t *testing.T) {
 
 func TestCallsThatHangAreBounded(t *testing.T) {
 	scenario(t, func(api *server) {
-		l := withLaggard(api)
+		l := withSlowExtender(api)
 		api.createMany("stuck", 500)
 		api.start(Node("a"))
 		api.pass(10 * time.Second)
-		equal(api.t, "calls at once", l.count(0), maxConsulting)
+		equal(api.t, "calls at once", l.count(0), maxExtenderAttempts)
 	})
 }
 
 func TestAnExtenderThatAnswersSeesOnePodAtATimeAndLowerPrioritiesWait(t *testing.T) {
 	scenario(t, func(api *server) {
-		l := withLaggard(api)
+		l := withSlowExtender(api)
 		for i := range 20 {
 			api.create(Pod(fmt.Sprint("wanted", i)).Priority(1).Requests("cpu=200m"))
 		}
@@ -105,7 +105,7 @@ func TestAnExtenderThatAnswersSeesOnePodAtATimeAndLowerPrioritiesWait(t *testing
 
 func TestASlowExtenderCostsNoEviction(t *testing.T) {
 	scenario(t, func(api *server) {
-		withLaggard(api).usual = 300 * time.Millisecond
+		withSlowExtender(api).usual = 300 * time.Millisecond
 		api.start(Node("a"), Pod("first"))
 		api.pass(time.Second)
 		api.create(whole("wanted").Priority(1))
@@ -119,7 +119,7 @@ func TestASlowExtenderCostsNoEviction(t *testing.T) {
 
 func TestAnExtenderThatHangsOnBindingHoldsUpNoOtherPod(t *testing.T) {
 	scenario(t, func(api *server) {
-		withLaggard(api)
+		withSlowExtender(api)
 		api.onBind = func(_ int, node string) error {
 			if node == "b" {
 				<-api.t.Context().Done()

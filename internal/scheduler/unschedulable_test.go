@@ -41,7 +41,7 @@ func TestGatedPodIsLeftAloneUntilItsGatesGo(t *testing.T) {
 	})
 }
 
-func TestChangeBetweenJudgingAndParkingIsNotLost(t *testing.T) {
+func TestChangeBetweenJudgingAndRejectingIsNotLost(t *testing.T) {
 	for name, change := range map[string]func(*server){
 		"node added": func(api *server) { api.create(Node("a")) },
 		"pod edited": func(api *server) { api.edit("p", func(p *v1.Pod) { *p = *withUID(Pod("p").Tolerates("t"), p) }) },
@@ -64,7 +64,7 @@ func withUID(b PodBuilder, from *v1.Pod) *v1.Pod {
 	return b.With(func(p *v1.Pod) { p.UID = from.UID }).Build()
 }
 
-func TestAnyChangeThatCouldHelpWakesThePod(t *testing.T) {
+func TestAnyChangeThatCouldHelpRequeuesThePod(t *testing.T) {
 	const host = v1.LabelHostname
 	p, blocker := Pod("p").Labels("app=web"), Pod("blocker").Labels("app=db").On("a")
 	remove := func(api *server) { api.remove("blocker") }
@@ -75,14 +75,21 @@ func TestAnyChangeThatCouldHelpWakesThePod(t *testing.T) {
 		before []Object
 		change func(*server)
 	}{
-		"node grows":                      {[]Object{p.Requests("cpu=5")}, add(Node("a").Has("cpu=5"))},
-		"pod finishes":                    {[]Object{blocker.Requests("cpu=4"), whole("p")}, add(blocker.Phase(v1.PodFailed))},
-		"pod that repels it goes":         {[]Object{blocker.Avoids(Required, Term(host, "app=web")), p}, remove},
-		"match of one of two terms goes":  {[]Object{blocker, p.Avoids(Required, Term(host, "app=db")).Avoids(Required, Term(host, "app=cache"))}, remove},
-		"last peer goes, so it is first":  {[]Object{Node("b").Has("pods=0"), blocker.Labels("app=web").On("b"), p.Near(Required, Term(host, "app=web"))}, remove},
-		"company is placed by berth":      {[]Object{p.Near(Required, Term(host, "app=db"))}, add(blocker.On(""))},
-		"namespace is relabelled":         {[]Object{blocker.In("shop"), p.Near(Required, inRed)}, add(Namespace("shop", "team=red"))},
-		"its own tolerations are changed": {[]Object{Node("a").Taint("t", v1.TaintEffectNoSchedule), p}, func(api *server) { api.edit("p", func(pod *v1.Pod) { *pod = *withUID(p.Tolerates("t"), pod) }) }},
+		"node grows":              {[]Object{p.Requests("cpu=5")}, add(Node("a").Has("cpu=5"))},
+		"pod finishes":            {[]Object{blocker.Requests("cpu=4"), whole("p")}, add(blocker.Phase(v1.PodFailed))},
+		"pod that repels it goes": {[]Object{blocker.Avoids(Required, Term(host, "app=web")), p}, remove},
+		"match of one of two terms goes": {
+			[]Object{blocker, p.Avoids(Required, Term(host, "app=db")).Avoids(Required, Term(host, "app=cache"))}, remove,
+		},
+		"last peer goes, so it is first": {
+			[]Object{Node("b").Has("pods=0"), blocker.Labels("app=web").On("b"), p.Near(Required, Term(host, "app=web"))}, remove,
+		},
+		"company is placed by berth": {[]Object{p.Near(Required, Term(host, "app=db"))}, add(blocker.On(""))},
+		"namespace is relabelled":    {[]Object{blocker.In("shop"), p.Near(Required, inRed)}, add(Namespace("shop", "team=red"))},
+		"its own tolerations are changed": {
+			[]Object{Node("a").Taint("t", v1.TaintEffectNoSchedule), p},
+			func(api *server) { api.edit("p", func(pod *v1.Pod) { *pod = *withUID(p.Tolerates("t"), pod) }) },
+		},
 		"spread peer starts terminating": {
 			[]Object{Node("b").Has("pods=0"), blocker.Labels("app=web"), p.Spread(host, 1, v1.DoNotSchedule, "app=web")},
 			func(api *server) { api.edit("blocker", func(pod *v1.Pod) { pod.DeletionTimestamp = &metav1.Time{} }) },
@@ -95,14 +102,14 @@ func TestAnyChangeThatCouldHelpWakesThePod(t *testing.T) {
 				api.pass(time.Minute)
 				equal(t, "binds before the change", api.seen().binds, nil)
 				tc.change(api)
-				api.pass(2 * minWakeInterval)
+				api.pass(2 * minRequeueInterval)
 				api.want("p", "a")
 			})
 		})
 	}
 }
 
-func TestHeartbeatsAndOwnPatchesWakeNothing(t *testing.T) {
+func TestHeartbeatsAndOwnPatchesRequeueNothing(t *testing.T) {
 	scenario(t, func(api *server) {
 		node := Node("a").Has("cpu=1").Condition(v1.NodeReady, v1.ConditionTrue)
 		api.start(node, whole("p"), Pod("running").On("a"))
@@ -118,11 +125,11 @@ func TestHeartbeatsAndOwnPatchesWakeNothing(t *testing.T) {
 	})
 }
 
-func TestPassingTimeWakesThePodAtARulesDeadlineOrAfterFiveMinutes(t *testing.T) {
+func TestPassingTimeRequeuesThePodAtARulesDeadlineOrAfterFiveMinutes(t *testing.T) {
 	for name, tc := range map[string]struct {
 		stated bool
 		want   time.Duration
-	}{"stated": {true, 90 * time.Second}, "not stated": {false, maxParkedTime}} {
+	}{"stated": {true, 90 * time.Second}, "not stated": {false, maxUnschedulableTime}} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(api *server) {
 				opens := time.Now().Add(90 * time.Second)
@@ -143,12 +150,14 @@ func TestPassingTimeWakesThePodAtARulesDeadlineOrAfterFiveMinutes(t *testing.T) 
 	}
 }
 
-func TestBurstOfChangesIsOneBatchAndLikePodsAreJudgedOnce(t *testing.T) {
+func TestBurstOfChangesIsOneBatchAndEquivalentPodsAreJudgedOnce(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.profile().ReplicasAlike = true
 		replica := func(i int) PodBuilder {
 			return whole(fmt.Sprint("web-", i)).With(func(p *v1.Pod) {
-				p.Spec.Volumes = []v1.Volume{{Name: fmt.Sprint("kube-api-access-", i), VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}}}
+				p.Spec.Volumes = []v1.Volume{{
+					Name: fmt.Sprint("kube-api-access-", i), VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}},
+				}}
 				p.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: fmt.Sprint("kube-api-access-", i)}}
 			})
 		}
@@ -169,7 +178,7 @@ func TestBurstOfChangesIsOneBatchAndLikePodsAreJudgedOnce(t *testing.T) {
 	})
 }
 
-func TestNewPodIsNotRefusedOnALikePodsOutdatedAnswer(t *testing.T) {
+func TestNewPodIsNotRefusedOnAnEquivalentPodsOutdatedAnswer(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.profile().ReplicasAlike = true
 		api.start(Node("a").Has("cpu=1"), whole("old"))
@@ -201,7 +210,8 @@ func TestStatusLeftByAnEarlierProcessIsNotWrittenAgain(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.start(Node("a").Has("cpu=1"), whole("p").With(func(p *v1.Pod) {
 			p.Status.Conditions = []v1.PodCondition{{
-				Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable, Message: "0/1 nodes are available: 1 Insufficient cpu.",
+				Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable,
+				Message:            "0/1 nodes are available: 1 Insufficient cpu.",
 				LastTransitionTime: metav1.Now(),
 			}}
 		}))
@@ -238,7 +248,7 @@ func TestTerminatingPodsAmidChurnLeaveNothingBehind(t *testing.T) {
 		got := api.seen()
 		equal(t, "binds", got.binds, nil)
 		equal(t, "events", len(got.events), 600)
-		equal(t, "jobs left", api.s.reads.Len()+api.s.statuses.Len()+api.s.events.Len()+len(api.s.parking.rejections), 0)
+		equal(t, "jobs left", api.s.reads.Len()+api.s.statuses.Len()+api.s.events.Len()+len(api.s.unschedulablePods.rejections), 0)
 	})
 }
 
@@ -273,7 +283,7 @@ func TestAPendingPodsEventIsRepeatedBeforeItExpires(t *testing.T) {
 	})
 }
 
-func TestPodsAreAlikeOnlyIfNoRuleCanTellThemApart(t *testing.T) {
+func TestPodsAreEquivalentOnlyIfNoRuleCanTellThemApart(t *testing.T) {
 	mounting := func(volume string, options ...string) EquivalenceKey {
 		return EquivalenceKeyOf(Pod(volume).Volume(volume, v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}).With(func(p *v1.Pod) {
 			p.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: volume, BindMountOptions: options}}

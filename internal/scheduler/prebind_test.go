@@ -36,7 +36,7 @@ func TestAPodThatWaitsForItsVolumeKeepsItsRoomAndHoldsUpNobody(t *testing.T) {
 	})
 }
 
-func TestAFailedPreparationFreesEverythingAndIsTriedAgain(t *testing.T) {
+func TestAFailedPreBindFreesEverythingAndIsTriedAgain(t *testing.T) {
 	for why, fail := range map[string]func(*server){
 		"the binding of the claim c was called off":           func(api *server) { api.create(unmade) },
 		"the claim c got a volume that the node cannot reach": func(api *server) { api.create(made, Volume("v", "made", "1Gi", "b")) },
@@ -67,7 +67,8 @@ func TestAFailedPreparationFreesEverythingAndIsTriedAgain(t *testing.T) {
 func TestARefusedWriteFreesTheVolumeForAnotherPod(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.onWrite = func(call int) error { return first(1, call, errRefused) }
-		api.start(Node("a"), Class("local", ""), Volume("v", "local", "1Gi", "a"), Claim("c", "local", "1Gi"), Claim("d", "local", "1Gi"), Pod("p").Mounts("c"))
+		api.start(Node("a"), Class("local", ""), Volume("v", "local", "1Gi", "a"),
+			Claim("c", "local", "1Gi"), Claim("d", "local", "1Gi"), Pod("p").Mounts("c"))
 		api.create(Pod("q").Mounts("d"))
 		api.pass(2 * time.Second)
 		equal(t, "writes", api.seen().writes, []string{"p", "q", "-p"})
@@ -135,7 +136,7 @@ func TestAClaimAllocatedOutOfReachIsAllocatedAfresh(t *testing.T) {
 	})
 }
 
-func TestAPodIsHeldInSilenceUntilItsClaimIsMade(t *testing.T) {
+func TestAPodWaitsSilentlyUntilItsClaimIsMade(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.profile().ReplicasAlike = true
 		api.start(Node("a"), Pod("p").With(func(p *v1.Pod) {
@@ -187,7 +188,8 @@ func TestAPodWithAClaimLeftFromAnEarlierAttemptDoesNotShareAReplicasRejection(t 
 	scenario(t, func(api *server) {
 		api.profile().ReplicasAlike = true
 		replica := Pod("").Requests("example.com/gpu=1")
-		api.create(Node("a"), Devices("a", 1), GPUs().With(func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = new("example.com/gpu") }),
+		api.create(Node("a"), Devices("a", 1),
+			GPUs().With(func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = new("example.com/gpu") }),
 			replica.Named("first"), replica.Named("second"))
 		left := Must(api.s.cluster.Place(t.Context(), api.profile(), api.pod("second"), 0)).Reserved[0]
 		api.start(Plain(left))

@@ -13,10 +13,10 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-// plodding takes, for each pod that it names, so many milliseconds of the bubble's clock outside the lock.
-type plodding map[string]int
+// A slowRule takes, for each pod that it names, so many milliseconds of the bubble's clock outside the lock.
+type slowRule map[string]int
 
-func (slow plodding) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+func (slow slowRule) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	name := p.Name
 	_, err := algorithm.Compute(v, name, func(steps *algorithm.Steps) bool {
 		for i := 0; i < slow[name] && steps.Take(engine.QuickSteps+1); i++ {
@@ -30,13 +30,13 @@ func (slow plodding) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 	return algorithm.Filter{}, err
 }
 
-func (api *server) slowDown(rule plodding) {
+func (api *server) slowDown(rule slowRule) {
 	api.profile().Predicates = append(api.profile().Predicates, algorithm.NamedPredicate{Name: "Plodding", Predicate: rule})
 }
 
 func TestAPodWithASlowRuleHoldsUpNobodyAndBacksOffAtTheBound(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.slowDown(plodding{"endless": 1e6, "brief": 3})
+		api.slowDown(slowRule{"endless": 1e6, "brief": 3})
 		api.start(Node("a"), Pod("endless"), Pod("plain"))
 		api.want("plain", "a")
 		api.pass(500 * time.Millisecond)
@@ -51,7 +51,7 @@ func TestAPodWithASlowRuleHoldsUpNobodyAndBacksOffAtTheBound(t *testing.T) {
 
 func TestSlowWorkTakesLittleOfTheTimeWhileOtherPodsAreBeingPlaced(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.slowDown(plodding{"slow": 100})
+		api.slowDown(slowRule{"slow": 100})
 		api.start(Node("a"), Pod("slow"))
 		for range 20 {
 			api.create(Pod("plain"))
@@ -66,7 +66,7 @@ func TestSlowWorkTakesLittleOfTheTimeWhileOtherPodsAreBeingPlaced(t *testing.T) 
 func TestAPodOfLowerPriorityWaitsBrieflyForOneWithSlowWork(t *testing.T) {
 	for takes, want := range map[int][]string{100: nil, 900: {"low"}} {
 		scenario(t, func(api *server) {
-			api.slowDown(plodding{"high": takes})
+			api.slowDown(slowRule{"high": takes})
 			api.start(Node("a"), whole("high").Priority(1), whole("low"))
 			api.pass(2 * time.Second)
 			equal(t, "evictions", api.seen().evictions, want)
@@ -76,14 +76,14 @@ func TestAPodOfLowerPriorityWaitsBrieflyForOneWithSlowWork(t *testing.T) {
 
 func TestTheWorkOfADeletedPodIsDropped(t *testing.T) {
 	scenario(t, func(api *server) {
-		api.slowDown(plodding{"slow": 900})
+		api.slowDown(slowRule{"slow": 900})
 		api.start(Node("a"), Pod("slow"))
 		api.remove("slow")
 		api.pass(10 * time.Millisecond)
 		api.wantTracked(0)
 		api.s.mu.Lock()
 		defer api.s.mu.Unlock()
-		equal(t, "backlogs", len(api.s.lane.waiting), 0)
+		equal(t, "backlogs", len(api.s.slowQueue.waiting), 0)
 	})
 }
 
@@ -91,7 +91,8 @@ func TestAPodThatNeedsWhatBerthLacksIsNotCalledUnschedulable(t *testing.T) {
 	scenario(t, func(api *server) {
 		api.s.cluster.SetServed(algorithm.ResourceClaims, false)
 		api.start(Node("a"), Pod("p").Uses("c"))
-		api.want("p", v1.PodReasonSchedulerError+": 0/1 nodes are available: berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it.")
+		api.want("p", v1.PodReasonSchedulerError+": 0/1 nodes are available: "+
+			"berth needs resource.k8s.io/v1 for a pod with resource claims, and the server lacks it.")
 	})
 }
 

@@ -15,14 +15,12 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
-const (
-	// slotLimit is how long a write of claims counts against claimWriters.
-	slotLimit = time.Second
-)
+// slotLimit is how long a write of claims counts against claimWriters.
+const slotLimit = time.Second
 
-// A preparation gets one pod's volumes and devices ready. It has a goroutine to
+// A preBind gets one pod's volumes and devices ready. It has a goroutine to
 // itself, so that however long it takes, it holds up no other pod.
-type preparation struct {
+type preBind struct {
 	pod      *v1.Pod
 	node     string
 	reserved []metav1.Object
@@ -30,13 +28,14 @@ type preparation struct {
 	cancel   context.CancelFunc
 }
 
-func (s *Scheduler) startPreparing(e *entry, reserved []metav1.Object) {
+func (s *Scheduler) startPreBind(e *entry, reserved []metav1.Object) {
 	r := s.run
 	wanted, cancel := context.WithCancel(r.open)
-	p := &preparation{e.pod, e.assumed.Node, reserved, s.clock.Now(), cancel}
+	p := &preBind{e.pod, e.assumed.Node, reserved, s.clock.Now(), cancel}
 	s.cluster.Reserve(e.id, reserved)
-	s.move(e, preparing)
-	e.preparation, e.reserved = p, reserved
+	s.move(e, preBinding)
+	e.preBind = p
+	e.reserved = reserved
 	s.unsettledWrites++
 
 	r.tasks.Go(func() {
@@ -49,10 +48,10 @@ func (s *Scheduler) startPreparing(e *entry, reserved []metav1.Object) {
 			err = s.awaitReady(wanted, e, p)
 		}
 		s.metrics.phase(p.pod, "PreBind", err, s.clock.Since(p.began))
-		if r.open.Err() == nil && s.afterPreparing(e, p, err) {
+		if r.open.Err() == nil && s.afterPreBind(e, p, err) {
 			s.sendToBind(r.open, e)
 		}
-		if inDoubt && s.outlastDoubt(r.open, reserved) {
+		if inDoubt && s.awaitWriteOutcome(r.open, reserved) {
 			s.releaseReserved(e.id, reserved)
 		}
 	})
@@ -60,7 +59,7 @@ func (s *Scheduler) startPreparing(e *entry, reserved []metav1.Object) {
 
 // writeReserved repeats a write whose outcome is unknown, for as long as the pod is
 // waiting for it. It reports whether one may still land.
-func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *preparation) (inDoubt bool, err error) {
+func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *preBind) (inDoubt bool, err error) {
 	retries := s.retries()
 	for {
 		done, ok := s.awaitWriteSlot(wanted)
@@ -76,11 +75,12 @@ func (s *Scheduler) writeReserved(wanted, work context.Context, e *entry, p *pre
 		s.config.Log.Warn("Could not write the pod's claims", "pod", e.id.String(), "retryIn", wait, "err", err)
 		s.announceWait(e, p)
 		s.mu.Lock()
-		if e.preparation == p {
-			s.tell(e, errorStatus(err))
+		if e.preBind == p {
+			s.report(e, errorStatus(err))
 		}
 		s.mu.Unlock()
-		if inDoubt = true; s.clock.Since(p.began) >= s.config.BindTimeout || !s.pause(wanted, wait) {
+		inDoubt = true
+		if s.clock.Since(p.began) >= s.config.BindTimeout || !s.pause(wanted, wait) {
 			return true, err
 		}
 	}
@@ -103,9 +103,9 @@ func (s *Scheduler) awaitWriteSlot(ctx context.Context) (done func(), ok bool) {
 	}, true
 }
 
-// outlastDoubt waits until no write can land any more, and has the cluster learn
-// whether one did. Until then, what it would take must not be given to another pod.
-func (s *Scheduler) outlastDoubt(ctx context.Context, reserved []metav1.Object) bool {
+// awaitWriteOutcome waits until a write of unknown outcome can no longer be stored, and then reads the objects. Until
+// then they must not be given to another pod. It returns false if ctx ends first.
+func (s *Scheduler) awaitWriteOutcome(ctx context.Context, reserved []metav1.Object) bool {
 	for s.pause(ctx, binding.LandingLimit) {
 		if call(ctx, func(ctx context.Context) error { return s.config.API.Reread(ctx, reserved) }) == nil {
 			return true
@@ -124,16 +124,16 @@ func (s *Scheduler) releaseReserved(id algorithm.PodID, reserved []metav1.Object
 
 // announceWait has the pod's status name its node, so that autoscalers and other
 // schedulers leave the room alone. A pod that need not wait is spared that write.
-func (s *Scheduler) announceWait(e *entry, p *preparation) {
+func (s *Scheduler) announceWait(e *entry, p *preBind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e.preparation == p && !e.awaitsClaims {
+	if e.preBind == p && !e.awaitsClaims {
 		e.awaitsClaims = true
 		s.statuses.Add(e.id)
 	}
 }
 
-func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) error {
+func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preBind) error {
 	polls := newPolls()
 	for {
 		var ready bool
@@ -152,7 +152,7 @@ func (s *Scheduler) awaitReady(ctx context.Context, e *entry, p *preparation) er
 	}
 }
 
-// isReady reports whether a pod's volumes and devices are. The error says why they never will be.
+// isReady reports whether a pod's volumes and devices are ready. An error says why they never will be.
 func isReady(v *algorithm.View, node string, reserved []metav1.Object) (bool, error) {
 	n := v.Node(node)
 	if n == nil {
@@ -163,12 +163,12 @@ func isReady(v *algorithm.View, node string, reserved []metav1.Object) (bool, er
 	return bound && ready, errors.Join(volumesErr, devicesErr)
 }
 
-// afterPreparing reports whether the pod is now to be bound.
-func (s *Scheduler) afterPreparing(e *entry, p *preparation, err error) bool {
+// afterPreBind reports whether the pod is now to be bound.
+func (s *Scheduler) afterPreBind(e *entry, p *preBind, err error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case e.preparation != p: // it was called off
+	case e.preBind != p: // it was cancelled
 		return false
 	case err != nil:
 		s.release(e)
