@@ -34,18 +34,18 @@ func (h *Handler) bind(ctx context.Context, r request) (reply, error) {
 	// The outcome is worth knowing even if the scheduler has stopped waiting for it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
-	defer h.gate.abandon(id)
+	defer h.tracker.abandon(id)
 
 	found := h.find(ctx, id)
 	if found.Pod == nil || found.Node() != "" {
-		h.gate.afterRead(id, found)
+		h.tracker.afterRead(id, found)
 		return errorReply{}, outcome(id, args.Node, found)
 	}
 	return errorReply{}, h.assumeAndBind(ctx, found.Pod, args.Node)
 }
 
 func (h *Handler) assumeAndBind(ctx context.Context, pod *v1.Pod, node string) error {
-	assumed, err := h.gate.claim(ctx, pod, node)
+	assumed, err := h.tracker.assumeIfFits(ctx, pod, node)
 	if err != nil {
 		return err
 	}
@@ -56,12 +56,12 @@ func (h *Handler) assumeAndBind(ctx context.Context, pod *v1.Pod, node string) e
 		pod.Spec.NodeName = node
 		result.Found.Pod = pod
 	}
-	h.gate.afterBind(id, result)
+	h.tracker.afterBind(id, result)
 
 	found := result.Found
 	if result.Err != nil && !binding.IsRefusal(result.Err) { // the scheduler wants an answer now, and a read may give one
 		found = read()
-		h.gate.afterRead(id, found)
+		h.tracker.afterRead(id, found)
 	}
 	if found.Node() == "" {
 		return fmt.Errorf("cannot bind %s: %w", id, result.Err)
@@ -91,15 +91,16 @@ func (h *Handler) find(ctx context.Context, id algorithm.PodID) binding.Finding 
 // that [Handler.Set] has not confirmed. A handler with a Binder needs it, or a
 // bind that timed out would keep its room for as long as the pod was Pending.
 func (h *Handler) Run(ctx context.Context) {
-	for tick := time.Tick(h.options.HoldLimit); ; {
+	tick := time.Tick(h.options.HoldLimit)
+	for {
 		select {
 		case <-tick:
 		case <-ctx.Done():
 			return
 		}
-		for id, due := range h.gate.overdue() {
+		for id, due := range h.tracker.overdue() {
 			call, cancel := context.WithTimeout(ctx, callTimeout)
-			h.gate.verify(id, due, h.find(call, id))
+			h.tracker.verify(id, due, h.find(call, id))
 			cancel()
 		}
 	}

@@ -64,7 +64,8 @@ func (b *binder) free() string {
 // bind returns the reply's Error.
 func (r *rig) bind(builder PodBuilder, node string) string {
 	p := builder.Build()
-	return ask[extenderv1.ExtenderBindingResult](r, "bind", extenderv1.ExtenderBindingArgs{PodNamespace: p.Namespace, PodName: p.Name, PodUID: p.UID, Node: node}).Error
+	args := extenderv1.ExtenderBindingArgs{PodNamespace: p.Namespace, PodName: p.Name, PodUID: p.UID, Node: node}
+	return ask[extenderv1.ExtenderBindingResult](r, "bind", args).Error
 }
 
 func TestBindCountsThePodAtOnceAndCanBeRepeated(t *testing.T) {
@@ -111,16 +112,20 @@ func TestALateBindSparesANamesake(t *testing.T) {
 }
 
 func TestOnlyADefiniteRefusalFreesTheRoomAtOnce(t *testing.T) {
-	refused, broken := apierrors.NewForbidden(pods.GroupResource(), "p", errors.New("no")), apierrors.NewInternalError(errors.New("etcd is away"))
+	refused := apierrors.NewForbidden(pods.GroupResource(), "p", errors.New("no"))
+	broken := apierrors.NewInternalError(errors.New("etcd is away"))
 	for name, tc := range map[string]struct {
 		onBind              func(land func() error) error
 		failed              bool
 		freeNow, freeInTime string
 	}{
-		"refused":                 {func(func() error) error { return refused }, true, "a b", "a b"},
-		"failed":                  {func(func() error) error { return broken }, true, "b", "a b"},
-		"landed, but reply lost":  {func(land func() error) error { return errors.Join(land(), broken) }, false, "b", "b"},
-		"failed, and landed late": {func(land func() error) error { time.AfterFunc(time.Second, func() { _ = land() }); return broken }, true, "b", "b"},
+		"refused":                {func(func() error) error { return refused }, true, "a b", "a b"},
+		"failed":                 {func(func() error) error { return broken }, true, "b", "a b"},
+		"landed, but reply lost": {func(land func() error) error { return errors.Join(land(), broken) }, false, "b", "b"},
+		"failed, and landed late": {func(land func() error) error {
+			time.AfterFunc(time.Second, func() { _ = land() })
+			return broken
+		}, true, "b", "b"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bindArgs(t, func(t *testing.T, b *binder) {

@@ -89,7 +89,10 @@ func TestOnlyThePassListOfAFilterReplyDecides(t *testing.T) {
 		{namesMode, 200, `{"NodeNames": ["a", "b", "a"]}`, "map[]"},
 		{namesMode, 200, `{}`, neither},
 		{namesMode, 200, `{"nodenames": ["a"], "failedNodes": {"a": "yet it passes", "b": "full"}}`, "map[b:{full  false false}]"},
-		{namesMode, 200, `{"NodeNames": ["a"], "FailedNodes": {"b": "full"}, "FailedAndUnresolvableNodes": {"b": "far"}}`, "map[b:{far  true false}]"},
+		{
+			namesMode, 200, `{"NodeNames": ["a"], "FailedNodes": {"b": "full"}, "FailedAndUnresolvableNodes": {"b": "far"}}`,
+			"map[b:{far  true false}]",
+		},
 		{namesMode, 200, `{` + nodeA + `}`, "map[b:{  false false}]"},
 		{"", 200, `{` + nodeA + `}`, "map[b:{  false false}]"},
 		{"", 200, `{"NodeNames": ["a", "b"]}`, neither},
@@ -104,7 +107,8 @@ func TestOnlyThePassListOfAFilterReplyDecides(t *testing.T) {
 }
 
 func TestScoresAreTakenAsKubeSchedulerTakesThem(t *testing.T) {
-	c := clientOf(t, serving(t, replying(200, `[{"host": "a", "score": 3}, {"Host": "a", "Score": 4}, {"Host": "b", "Score": -1000}]`)), "", extender.ClientOptions{})
+	const reply = `[{"host": "a", "score": 3}, {"Host": "a", "Score": 4}, {"Host": "b", "Score": -1000}]`
+	c := clientOf(t, serving(t, replying(200, reply)), "", extender.ClientOptions{})
 	scores, err := c.Prioritize(t.Context(), pod("p").Build(), nil)
 	check(t, err)
 	equal(t, "scores", scores, map[string]int64{"a": 70, "b": -10000})
@@ -157,13 +161,17 @@ func TestClientSpeaksTLS(t *testing.T) {
 func TestAPodIsNotRedirectedFromHTTPSToPlainHTTP(t *testing.T) {
 	server := httptest.NewTLSServer(http.RedirectHandler(serving(t, replying(200, `{"Error": "it was sent"}`)), http.StatusTemporaryRedirect))
 	defer server.Close()
-	contains(t, filterAB(t, clientOf(t, server.URL, `"tlsConfig": {"insecure": true}`, extender.ClientOptions{})), "redirects from HTTPS to plain HTTP")
+	insecure := clientOf(t, server.URL, `"tlsConfig": {"insecure": true}`, extender.ClientOptions{})
+	contains(t, filterAB(t, insecure), "redirects from HTTPS to plain HTTP")
 }
 
 func TestManagedResourcesChooseThePods(t *testing.T) {
 	c := clientOf(t, "http://localhost", `"managedResources": [{"name": "example.com/gpu"}]`, extender.ClientOptions{})
 	var wanted []bool
-	for _, p := range []PodBuilder{pod("p").Requests("cpu=1"), pod("p").Requests("example.com/gpu=1"), pod("p").Limits("example.com/gpu=1"), pod("p").Init("example.com/gpu=0")} {
+	for _, p := range []PodBuilder{
+		pod("p").Requests("cpu=1"), pod("p").Requests("example.com/gpu=1"),
+		pod("p").Limits("example.com/gpu=1"), pod("p").Init("example.com/gpu=0"),
+	} {
 		wanted = append(wanted, c.Wants(p.Build()))
 		equal(t, "binds it", engine.BinderOf(&algorithm.Profile{Extenders: extender.Clients{c}.Named()}, p.Build()) != nil, c.Wants(p.Build()))
 	}
@@ -190,8 +198,10 @@ func TestEveryUnusableEntryIsReported(t *testing.T) {
 {"urlPrefix": "https://c", "filterVerb": "f", "tlsConfig": {"keyFile": "key.pem"}}]}`), extender.ClientOptions{})
 	equal(t, "faults", strings.Split(fmt.Sprint(err), "\n"), []string{
 		`policy, line 2, column 15: extenders[0].urlPrefix: this is not an HTTP address; write one such as "http://127.0.0.1:8888"`,
-		`policy, line 3, column 60: extenders[1].tlsConfig: it cannot be used: open missing.pem: no such file or directory; check the certificates and the key`,
-		`policy, line 4, column 60: extenders[2].tlsConfig: it cannot be used: it has only one of a certificate and its key; check the certificates and the key`,
+		`policy, line 3, column 60: extenders[1].tlsConfig: it cannot be used: ` +
+			`open missing.pem: no such file or directory; check the certificates and the key`,
+		`policy, line 4, column 60: extenders[2].tlsConfig: it cannot be used: ` +
+			`it has only one of a certificate and its key; check the certificates and the key`,
 	})
 }
 
@@ -214,7 +224,8 @@ func TestRulesJudgeAlikeBuiltInAndBehindAnExtender(t *testing.T) {
 		random := NewRandom(seed, 20)
 		var objects []Object
 		for i := range random.Nodes {
-			objects = append(objects, random.Node(fmt.Sprint("n", i)), random.Pod(fmt.Sprint("running", i)).On(random.NodeName()), Plain(random.Other()))
+			objects = append(objects,
+				random.Node(fmt.Sprint("n", i)), random.Pod(fmt.Sprint("running", i)).On(random.NodeName()), Plain(random.Other()))
 		}
 		ours, quiet := Cluster(objects...), slog.New(slog.DiscardHandler)
 		h := extender.NewHandler((*algorithm.Cluster)(Cluster(objects...)), served, extender.Options{Logger: quiet})
@@ -245,7 +256,8 @@ func TestRulesJudgeAlikeBuiltInAndBehindAnExtender(t *testing.T) {
 
 func TestABindReplysErrorIsToldFromAFailedCall(t *testing.T) {
 	for reply, want := range map[string]bool{encode(t, extenderv1.ExtenderBindingResult{Error: "no"}): true, "": false} {
-		err := extender.Clients{clientOf(t, serving(t, replying(200, reply)), "", extender.ClientOptions{})}.Named()[0].Bind(t.Context(), algorithm.PodID{}, "a")
+		c := clientOf(t, serving(t, replying(200, reply)), "", extender.ClientOptions{})
+		err := extender.Clients{c}.Named()[0].Bind(t.Context(), algorithm.PodID{}, "a")
 		replied := binding.IsRefusal(err)
 		equal(t, fmt.Sprint(err), []bool{err != nil, replied}, []bool{true, want})
 	}
@@ -255,12 +267,18 @@ func TestAnExtenderHasASayInWhoIsEvicted(t *testing.T) {
 	record := func(name string) []algorithm.AssignedPod {
 		return []algorithm.AssignedPod{{PodID: algorithm.IDOf(pod(name).Build())}}
 	}
-	candidates := []algorithm.Candidate{{Node: Node("a").Build(), Victims: record("a1"), Spared: record("a2")}, {Node: Node("b").Build(), Victims: record("b1")}}
+	candidates := []algorithm.Candidate{
+		{Node: Node("a").Build(), Victims: record("a1"), Spared: record("a2")},
+		{Node: Node("b").Build(), Victims: record("b1")},
+	}
 	const asked = `"preemptVerb": "preempt", ` + namesMode
 	for _, tc := range [][4]string{
 		{namesMode, `{"NodeNames": ["b"]}`, `"NodeNames":["a","b"]`, "b: b1"},
 		{asked, `{}`, `"NodeNameToMetaVictims":{"a":{"Pods":[{"UID":"a1"}]`, ""},
-		{`"preemptVerb": "preempt"`, `{"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": "a2"}]}, "ghost": {}, "b": null}}`, `"NodeNameToVictims":{"a":{"Pods":[{"metadata":{"name":"a1"`, "a: a2"},
+		{
+			`"preemptVerb": "preempt"`, `{"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": "a2"}]}, "ghost": {}, "b": null}}`,
+			`"NodeNameToVictims":{"a":{"Pods":[{"metadata":{"name":"a1"`, "a: a2",
+		},
 		{asked, `{"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": "b1"}]}}}`, "", "it chose a victim that is not on the node a"},
 	} {
 		c := clientOf(t, serving(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

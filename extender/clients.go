@@ -27,9 +27,11 @@ func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
 		address, _ := parsePrefix(config.URLPrefix)
 		tlsConfig, err := tlsConfigFor(config)
 		if err != nil {
-			faults = append(faults, p.FaultAt(entry.Child("tlsConfig"), fmt.Sprint("it cannot be used: ", err), "check the certificates and the key"))
+			cause := fmt.Sprint("it cannot be used: ", err)
+			faults = append(faults, p.FaultAt(entry.Child("tlsConfig"), cause, "check the certificates and the key"))
 		}
-		if client := (&Client{config, newEndpoint(address, config.HTTPTimeout, tlsConfig, options)}); config.Ignorable {
+		client := &Client{config, newEndpoint(address, config.HTTPTimeout, tlsConfig, options)}
+		if config.Ignorable {
 			ignorable = append(ignorable, client)
 		} else {
 			needed = append(needed, client)
@@ -44,7 +46,8 @@ func NewClients(p *policy.Policy, options ClientOptions) (Clients, error) {
 func checkAddresses(p *policy.Policy) (faults policy.Faults) {
 	for i, config := range p.Extenders {
 		if _, ok := parsePrefix(config.URLPrefix); !ok && isCalled(config) { // the fault must not quote it, since it may hold a password
-			faults = append(faults, p.FaultAt(field.NewPath("extenders").Index(i).Child("urlPrefix"), "this is not an HTTP address", `write one such as "http://127.0.0.1:8888"`))
+			path := field.NewPath("extenders").Index(i).Child("urlPrefix")
+			faults = append(faults, p.FaultAt(path, "this is not an HTTP address", `write one such as "http://127.0.0.1:8888"`))
 		}
 	}
 	return faults

@@ -44,7 +44,7 @@ type ClientOptions struct {
 	Metrics prometheus.Registerer
 }
 
-// An endpoint is the way to one extender.
+// An endpoint is the HTTP client for one extender.
 type endpoint struct {
 	prefix, name  string // with and without any password
 	dryRun        bool
@@ -93,7 +93,9 @@ func parsePrefix(prefix string) (url.URL, bool) {
 
 func tlsConfigFor(config policy.Extender) (*tls.Config, error) {
 	t := cmp.Or(config.TLSConfig, &policy.TLSConfig{})
-	if hasCert, hasKey := t.CertFile != "" || len(t.CertData) > 0, t.KeyFile != "" || len(t.KeyData) > 0; hasCert != hasKey {
+	hasCert := t.CertFile != "" || len(t.CertData) > 0
+	hasKey := t.KeyFile != "" || len(t.KeyData) > 0
+	if hasCert != hasKey {
 		return nil, errors.New("it has only one of a certificate and its key")
 	}
 	return transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
@@ -138,8 +140,10 @@ func post[Request, Reply any](ctx context.Context, e *endpoint, path string, req
 	}
 	response, err := e.http.Do(r)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fmt.Errorf("%s: %w; set tlsConfig.caFile or caData to its authority, and tlsConfig.serverName to its name if that differs, or set tlsConfig.insecure to do without the check", path, errors.Unwrap(err))
-	} else if err != nil {
+		return fmt.Errorf("%s: %w; set tlsConfig.caFile or caData to its authority, "+
+			"and tlsConfig.serverName to its name if that differs, or set tlsConfig.insecure to do without the check", path, errors.Unwrap(err))
+	}
+	if err != nil {
 		// The outer error quotes the URL's user, and this one can end up in a pod's status.
 		return fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	}
@@ -147,7 +151,8 @@ func post[Request, Reply any](ctx context.Context, e *endpoint, path string, req
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: the reply has status %d", path, response.StatusCode)
 	}
-	if body, err = io.ReadAll(io.LimitReader(response.Body, MaxBodySize)); err == nil {
+	body, err = io.ReadAll(io.LimitReader(response.Body, MaxBodySize))
+	if err == nil {
 		err = json.Unmarshal(body, reply)
 	}
 	if err != nil {

@@ -12,20 +12,20 @@ func (h *Handler) filter(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	judge := h.gate.admit
+	judge := h.tracker.filterAndTrack
 	if r.dryRun || h.options.AtRest {
-		judge = h.gate.screen
+		judge = h.tracker.filter
 	}
-	screening, err := judge(ctx, offer.Offer)
+	result, err := judge(ctx, offer.Offer)
 	if err != nil {
 		return nil, err
 	}
-	if screening.Passed == nil && screening.Unknown > 0 && !h.options.AtRest {
+	if result.Passed == nil && result.Unknown > 0 && !h.options.AtRest {
 		// The watch is behind. A rejection would not be tried again when it catches up.
 		return nil, errors.New("some of the nodes are not known yet, and none of the others will do")
 	}
-	h.relaxing.note(algorithm.IDOf(offer.Pod), screening, r.dryRun)
-	return filterReply{offer, screening.Refusals}, nil
+	h.relaxing.note(algorithm.IDOf(offer.Pod), result, r.dryRun)
+	return filterReply{offer, result.Refusals}, nil
 }
 
 // A filterReply is in the mode of its request.
@@ -38,7 +38,8 @@ func (r filterReply) appendTo(text []byte) []byte {
 	if r.offer.whole == nil {
 		text = r.appendPassed(append(text, `{"NodeNames":`...))
 	} else {
-		text = append(r.appendPassed(append(text, `{"Nodes":{"items":`...)), '}')
+		text = r.appendPassed(append(text, `{"Nodes":{"items":`...))
+		text = append(text, '}')
 	}
 	text = r.appendFailed(text, `,"FailedNodes":`, false)
 	text = r.appendFailed(text, `,"FailedAndUnresolvableNodes":`, true)
@@ -62,8 +63,11 @@ func (r filterReply) appendFailed(text []byte, key string, unresolvable bool) []
 	lead := key + "{"
 	for i, refusal := range r.refusals {
 		if refusal != nil && refusal.Unresolvable == unresolvable {
-			text = append(appendString(append(text, lead...), r.offer.Nodes[i]), ':')
-			text, lead = appendString(text, describe(refusal)), ","
+			text = append(text, lead...)
+			text = appendString(text, r.offer.Nodes[i])
+			text = append(text, ':')
+			text = appendString(text, describe(refusal))
+			lead = ","
 		}
 	}
 	if lead == "," {

@@ -34,7 +34,7 @@ type Options struct {
 	// MaxWait is how long a request may wait for earlier pods to be placed. After
 	// that the reply is an error.
 	MaxWait time.Duration
-	// HoldLimit is how long a pod that has passed filter can make others wait.
+	// HoldLimit is how long a pod that has passed filter, and is not bound yet, can make others wait.
 	HoldLimit time.Duration
 	// AtRest says that no pod will ever be bound, as in a dump, so that none is waited for.
 	AtRest bool
@@ -45,7 +45,7 @@ type Options struct {
 	// Ready is asked before each request. While it returns an error, that is the reply.
 	Ready func() error
 
-	// OnWaived is told, once for a pod, of each relaxed predicate that refuses all the nodes
+	// OnWaived is called, once for a pod, with each relaxed predicate that refuses all the nodes
 	// that the pod passes. It must not block.
 	OnWaived func(pod algorithm.PodID, rule string)
 
@@ -60,7 +60,7 @@ type Options struct {
 type Handler struct {
 	cluster *engine.Cluster
 	options Options
-	gate    *gate
+	tracker *podTracker
 	router  *httprouter.Router
 	metrics handlerMetrics
 
@@ -93,7 +93,7 @@ func NewHandler(c *algorithm.Cluster, profile *algorithm.Profile, options Option
 		buffers:       sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		faultWarnings: rate.Sometimes{Interval: warningInterval},
 	}
-	h.gate = newGate(cluster, profile, &h.options, h.metrics)
+	h.tracker = newPodTracker(cluster, profile, &h.options, h.metrics)
 
 	// A scheduler shows the Error of a filter or bind reply, but only with status
 	// 200. The other two replies have no place for one.
@@ -110,25 +110,29 @@ func NewHandler(c *algorithm.Cluster, profile *algorithm.Profile, options Option
 // warningInterval spaces out the warnings that a scheduler's retries would repeat.
 const warningInterval = 10 * time.Second
 
+// ServeHTTP answers one request from a scheduler.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
 
 // SetProfile changes the rules. Each request is answered by the old ones or by the new ones.
-func (h *Handler) SetProfile(profile *algorithm.Profile) { h.gate.profile.Store(profile) }
+func (h *Handler) SetProfile(profile *algorithm.Profile) { h.tracker.profile.Store(profile) }
 
 // Set takes an object that was added or updated, as [algorithm.Cluster.Set] does.
 // It needs the pods that have no node too.
 func (h *Handler) Set(obj metav1.Object) {
 	if pod, ok := obj.(*v1.Pod); ok {
-		h.gate.observe(pod)
-	} else if _, isNode := obj.(*v1.Node); h.cluster.Set(obj) && isNode {
-		h.gate.observeNode(obj.GetName())
+		h.tracker.observe(pod)
+		return
+	}
+	changed := h.cluster.Set(obj)
+	if _, isNode := obj.(*v1.Node); isNode && changed {
+		h.tracker.observeNode(obj.GetName())
 	}
 }
 
 // Delete takes an object that was deleted.
 func (h *Handler) Delete(obj metav1.Object) {
 	if pod, ok := obj.(*v1.Pod); ok {
-		h.gate.observeEnd(pod)
+		h.tracker.observeEnd(pod)
 	} else {
 		h.cluster.Delete(obj)
 	}
@@ -137,7 +141,7 @@ func (h *Handler) Delete(obj metav1.Object) {
 // A verb answers a request.
 type verb func(context.Context, request) (reply, error)
 
-// route serves a verb. A sound request that cannot be answered gets the status onFault.
+// route serves a verb. A valid request that cannot be answered gets the status onFault.
 func (h *Handler) route(name string, onFault int, answer verb) {
 	metrics := h.metrics.forVerb(name)
 	h.router.POST("/"+name, func(w http.ResponseWriter, r *http.Request, _ httprouter.Params) {
@@ -155,7 +159,8 @@ func (h *Handler) route(name string, onFault int, answer verb) {
 		}
 		status, count := http.StatusOK, metrics.answered
 		if err != nil {
-			status, count, result = onFault, metrics.failed, errorReply{"berth: " + err.Error()}
+			status, count = onFault, metrics.failed
+			result = errorReply{"berth: " + err.Error()}
 			h.faultWarnings.Do(func() { h.options.Logger.Warn("Could not answer a request", "verb", name, "err", err) })
 		}
 		if stack := engine.StackOf(err); stack != "" {

@@ -33,12 +33,14 @@ func TestFilterGivesEveryRefusedNodeAReasonAndSaysIfEvictionCouldHelp(t *testing
 	r := newRig(t, extender.Options{AtRest: true}, web("peer").On("a"), racked("full").Zone("x"), hog("full"),
 		Node("bare").Zone("x"), Node("bare-and-full").Zone("x"), hog("bare-and-full"), racked("sulky").Zone("x").Labels("mood=bad"))
 
-	equal(t, "reply", ask[extenderv1.ExtenderFilterResult](r, "filter", offer(web("p").Requests("cpu=1"), "a b full bare bare-and-full sulky stranger")),
+	equal(t, "reply",
+		ask[extenderv1.ExtenderFilterResult](r, "filter", offer(web("p").Requests("cpu=1"), "a b full bare bare-and-full sulky stranger")),
 		extenderv1.ExtenderFilterResult{
 			NodeNames:   &[]string{"a"},
 			FailedNodes: map[string]string{"full": noCPU},
 			FailedAndUnresolvableNodes: map[string]string{
-				"b": otherZone, "bare": noRack, "bare-and-full": noRack, "sulky": "Moody: node(s) sulked", "stranger": "node(s) were not known to berth",
+				"b": otherZone, "bare": noRack, "bare-and-full": noRack,
+				"sulky": "Moody: node(s) sulked", "stranger": "node(s) were not known to berth",
 			},
 		})
 }
@@ -62,10 +64,13 @@ func TestNodesModeJudgesTheNodesSentAndReturnsThemUnchanged(t *testing.T) {
 	for range 2 {
 		reply := ask[extenderv1.ExtenderFilterResult](r, "filter", request)
 		equal(t, "reply", encode(t, reply), encode(t, extenderv1.ExtenderFilterResult{
-			Nodes: whole(pod("p"), same, stranger).Nodes, FailedNodes: map[string]string{"b": noCPU}, FailedAndUnresolvableNodes: map[string]string{"edited": noRack},
+			Nodes:                      whole(pod("p"), same, stranger).Nodes,
+			FailedNodes:                map[string]string{"b": noCPU},
+			FailedAndUnresolvableNodes: map[string]string{"edited": noRack},
 		}))
 	}
-	equal(t, "scores", ask[extenderv1.HostPriorityList](r, "prioritize", whole(pod("p"), racked("b"), stranger)), extenderv1.HostPriorityList{{Host: "stranger", Score: 3}})
+	equal(t, "scores", ask[extenderv1.HostPriorityList](r, "prioritize", whole(pod("p"), racked("b"), stranger)),
+		extenderv1.HostPriorityList{{Host: "stranger", Score: 3}})
 	equal(t, "in berth's own view", r.filter(pod("p"), "edited stranger"), "edited")
 	equal(t, "warnings", strings.Count(r.log.String(), "nodeCacheCapable"), 1)
 }
@@ -75,7 +80,11 @@ func TestOldSpellingsOfKeysWork(t *testing.T) {
 	const p, kept = `{"metadata": {"name": "p"}}`, `{"NodeNameToMetaVictims":{"a":{"Pods":[{"UID":"u"}],"NumPDBViolations":2}}}`
 	for _, tc := range [][3]string{
 		{"filter", `{"pod": ` + p + `, "nodenames": ["a"]}`, `{"NodeNames":["a"]}`},
-		{"filter", `{"pod": ` + p + `, "nodes": {"items": [{"metadata": {"name": "c", "labels": {"rack": "1"}}, "status": {"allocatable": {"pods": "1"}}}]}}`, `{"Nodes":{"items":[{"metadata": {"name": "c"`},
+		{
+			"filter", `{"pod": ` + p + `, "nodes": {"items": [{"metadata": {"name": "c", "labels": {"rack": "1"}}, ` +
+				`"status": {"allocatable": {"pods": "1"}}}]}}`,
+			`{"Nodes":{"items":[{"metadata": {"name": "c"`,
+		},
 		{"preempt", `{"pod": ` + p + `, "nodeToMetaVictims": {"a": {"pods": [{"uid": "u"}], "numPDBViolations": 2}}}`, kept},
 		{"preempt", `{"pod": ` + p + `, "nodeToVictims": {"a": {"pods": [{"metadata": {"uid": "u"}}], "numPDBViolations": 2}}}`, kept},
 		{"bind", `{"podName": "p", "podNamespace": "n", "podUID": "u", "node": "a"}`, "start the extender with --enable-bind"},
@@ -89,7 +98,8 @@ func TestOldSpellingsOfKeysWork(t *testing.T) {
 func TestPreemptKeepsOnlyTheNodesThatEvictionWouldOpen(t *testing.T) {
 	half := func(name, node string) PodBuilder { return pod(name).Requests("cpu=2").On(node) }
 	victims := map[string][]PodBuilder{
-		"a": {half("a1", "a"), half("a2", "a")}, "b": {half("b1", "b")}, "bare": {half("c1", "bare")}, "stranger": {half("d1", "stranger")}, "roomy": {},
+		"a": {half("a1", "a"), half("a2", "a")}, "b": {half("b1", "b")},
+		"bare": {half("c1", "bare")}, "stranger": {half("d1", "stranger")}, "roomy": {},
 	}
 	r := newRig(t, extender.Options{AtRest: true}, Node("bare"), racked("roomy"), half("b2", "b"))
 	big := pod("big").Requests("cpu=3")
@@ -134,7 +144,8 @@ func TestBadRequestsGetAClearErrorAndTheHandlerCarriesOn(t *testing.T) {
 		{"filter", `{"Pod": {"kind": "` + strings.Repeat("x", 4<<20) + `"}}`, "4 MiB at most"},
 		{"filter", `{"Pod": {"spec": {"containers": [{}` + strings.Repeat(",{}", 300_000) + `]}}}`, "250,000 objects"},
 		{"filter", `{"Pod": {"metadata": {"name": "p"}}, "Nodes": {"items": [` +
-			strings.Repeat(`{"metadata": {"name": "n"}, "spec": {"taints": [{}`+strings.Repeat(",{}", 200_000)+`]}},`, 5) + `{}]}}`, "1,000,000 JSON objects"},
+			strings.Repeat(`{"metadata": {"name": "n"}, "spec": {"taints": [{}`+strings.Repeat(",{}", 200_000)+`]}},`, 5) + `{}]}}`,
+			"1,000,000 JSON objects"},
 	} {
 		status, body := r.post(t.Context(), tc[0], tc[1])
 		equal(t, "status for "+tc[2], status, http.StatusBadRequest)
@@ -207,7 +218,9 @@ func FuzzHandler(f *testing.F) {
 	f.Add(uint8(0), encode(f, offer(p, "a b c")))
 	f.Add(uint8(0), encode(f, whole(p, racked("a"), Node("c"), Node("c"))))
 	f.Add(uint8(1), encode(f, whole(p, racked("b").Image("app", 1))))
-	f.Add(uint8(2), encode(f, extenderv1.ExtenderPreemptionArgs{Pod: p.Build(), NodeNameToVictims: map[string]*extenderv1.Victims{"a": {Pods: []*v1.Pod{web("peer").Build()}}}}))
+	f.Add(uint8(2), encode(f, extenderv1.ExtenderPreemptionArgs{
+		Pod: p.Build(), NodeNameToVictims: map[string]*extenderv1.Victims{"a": {Pods: []*v1.Pod{web("peer").Build()}}},
+	}))
 	f.Add(uint8(3), `{"PodName": "p", "PodNamespace": "default", "PodUID": "p", "Node": "b"}`)
 	f.Fuzz(func(t *testing.T, verb uint8, body string) {
 		r := newRig(t, extender.Options{Binder: fake.NewSimpleClientset(pod("p").Build()).CoreV1(), AtRest: true}, web("peer").On("a"))
@@ -228,11 +241,16 @@ func BenchmarkFilterAndPrioritize(b *testing.B) {
 		for j := range 10 {
 			node = node.Image(fmt.Sprintf("registry.example/image@sha256:%064d", j), 100)
 		}
-		if r.set(node, pod(fmt.Sprint("running-", i)).Requests(fmt.Sprintf("cpu=%dm", i%4*500)).On(node.Build().Name)); i < 500 {
-			names, nodes = append(names, node.Build().Name), append(nodes, node)
+		r.set(node, pod(fmt.Sprint("running-", i)).Requests(fmt.Sprintf("cpu=%dm", i%4*500)).On(node.Build().Name))
+		if i < 500 {
+			names = append(names, node.Build().Name)
+			nodes = append(nodes, node)
 		}
 	}
-	for mode, request := range map[string]extenderv1.ExtenderArgs{"names": offer(pod("p"), strings.Join(names, " ")), "nodes": whole(pod("p"), nodes...)} {
+	for mode, request := range map[string]extenderv1.ExtenderArgs{
+		"names": offer(pod("p"), strings.Join(names, " ")),
+		"nodes": whole(pod("p"), nodes...),
+	} {
 		body := encode(b, request)
 		b.Run(mode, func(b *testing.B) {
 			b.ReportAllocs()

@@ -14,10 +14,15 @@ type handlerMetrics struct {
 
 func newHandlerMetrics(r prometheus.Registerer) handlerMetrics {
 	return handlerMetrics{
-		requests: metrics.Counter(r, "berth_extender_requests_total", "Requests from schedulers, by verb and result: answered, failed or bad_request.", "verb", "result"),
-		seconds:  metrics.Histogram(r, "berth_extender_request_duration_seconds", "Time taken over a request from a scheduler, waiting included.", buckets(), "verb"),
-		waits:    metrics.Counter(r, "berth_extender_waits_total", "Times that a request had to wait for an earlier pod to be placed.").WithLabelValues(),
-		expiries: metrics.Counter(r, "berth_extender_expired_holds_total", "Pods that passed filter and were not bound within the hold limit. Rules that count pods may have been broken since.").WithLabelValues(),
+		requests: metrics.Counter(r, "berth_extender_requests_total",
+			"Requests from schedulers, by verb and result: answered, failed or bad_request.", "verb", "result"),
+		seconds: metrics.Histogram(r, "berth_extender_request_duration_seconds",
+			"Time taken over a request from a scheduler, waiting included.", buckets(), "verb"),
+		waits: metrics.Counter(r, "berth_extender_waits_total",
+			"Times that a request had to wait for an earlier pod to be placed.").WithLabelValues(),
+		expiries: metrics.Counter(r, "berth_extender_expired_holds_total",
+			"Pods that passed filter and were not bound within the hold limit. "+
+				"Rules that count pods may have been broken since.").WithLabelValues(),
 	}
 }
 
@@ -43,8 +48,10 @@ type clientMetrics struct {
 
 func newClientMetrics(r prometheus.Registerer) clientMetrics {
 	return clientMetrics{
-		calls:   metrics.Counter(r, "berth_extender_calls_total", "Calls to the Policy's extenders, by extender, verb and result: answered or failed.", "extender", "verb", "result"),
-		seconds: metrics.Histogram(r, "berth_extender_call_duration_seconds", "Time taken by a call to one of the Policy's extenders.", buckets(), "extender", "verb"),
+		calls: metrics.Counter(r, "berth_extender_calls_total",
+			"Calls to the Policy's extenders, by extender, verb and result: answered or failed.", "extender", "verb", "result"),
+		seconds: metrics.Histogram(r, "berth_extender_call_duration_seconds",
+			"Time taken by a call to one of the Policy's extenders.", buckets(), "extender", "verb"),
 	}
 }
 

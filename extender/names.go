@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A nameList is most of a request or a reply in names mode, and would take most
-// of its time if each name were decoded and encoded apart.
+// A nameList is a list of node names with a fast decoder. In names mode it is most of a request, and decoding
+// each name separately would take most of the request's time.
 type nameList []string
 
 func (l *nameList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
@@ -25,7 +25,8 @@ func (l *nameList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	}
 	if bytes.HasPrefix(text, []byte(start)) && bytes.HasSuffix(text, []byte(end)) && bytes.IndexByte(text, '\\') < 0 {
 		names := strings.Split(string(text[len(start):max(len(start), len(text)-len(end))]), between)
-		if *l = names; len(names) == length && bytes.Count(text, []byte(`"`)) == 2*length {
+		*l = names
+		if len(names) == length && bytes.Count(text, []byte(`"`)) == 2*length {
 			return nil
 		}
 	}

@@ -10,70 +10,74 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
-// observe ends a pod's hold once the watch shows what became of its attempt.
-func (g *gate) observe(pod *v1.Pod) {
+// observe untracks a pod once the watch shows what became of its attempt.
+func (t *podTracker) observe(pod *v1.Pod) {
 	bound := pod.Spec.NodeName != ""
-	if engine.Finished(pod) || !bound && pod.DeletionTimestamp != nil {
-		g.observeEnd(pod)
+	if engine.Finished(pod) || (!bound && pod.DeletionTimestamp != nil) {
+		t.observeEnd(pod)
 		return
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	id := algorithm.IDOf(pod)
-	h := g.holds[id]
+	p := t.inFlight[id]
 	if bound {
-		g.cluster.Set(pod)
-		if h != nil {
-			g.noteBound(h)
+		t.cluster.Set(pod)
+		if p != nil {
+			t.noteBound(p)
 		}
-		if delete(g.assumed, id); h != nil && !g.cluster.HasNode(pod.Spec.NodeName) {
-			h.boundTo = pod.Spec.NodeName
+		delete(t.assumed, id)
+		if p != nil && !t.cluster.HasNode(pod.Spec.NodeName) {
+			p.boundTo = pod.Spec.NodeName
 		} else {
-			g.release(id)
+			t.untrack(id)
 		}
 		return
 	}
 	if pod.Status.NominatedNodeName != "" || kube.Unscheduled(pod) != nil {
-		g.cluster.Nominate(pod, pod.Status.NominatedNodeName)
-		g.refused.Remove(id)
+		t.cluster.Nominate(pod, pod.Status.NominatedNodeName)
+		t.refused.Remove(id)
 	}
 	switch {
-	case h == nil || !h.isNewlyUnscheduled(pod):
-	case h.markDue:
-		h.markDue, h.version, h.condition = false, pod.ResourceVersion, kube.Unscheduled(pod).DeepCopy()
+	case p == nil || !p.isNewlyUnscheduled(pod):
+	case p.conditionDue:
+		p.conditionDue = false
+		p.version = pod.ResourceVersion
+		p.condition = kube.Unscheduled(pod).DeepCopy()
 	default:
-		g.release(id)
+		t.untrack(id)
 	}
 }
 
-func (g *gate) observeNode(name string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for id, h := range g.holds {
-		if h.boundTo == name {
-			g.release(id)
+// observeNode untracks the pods that were bound to a node before the cluster had it.
+func (t *podTracker) observeNode(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, p := range t.inFlight {
+		if p.boundTo == name {
+			t.untrack(id)
 		}
 	}
 }
 
 // observeEnd takes a pod that will never hold room again.
-func (g *gate) observeEnd(pod *v1.Pod) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (t *podTracker) observeEnd(pod *v1.Pod) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	id := algorithm.IDOf(pod)
-	g.cluster.Delete(pod)
-	delete(g.assumed, id)
-	g.release(id)
-	if id.UID != "" { // without one, a namesake would be taken for it
-		g.ended.Add(id, nil)
+	t.cluster.Delete(pod)
+	delete(t.assumed, id)
+	t.untrack(id)
+	if id.UID != "" { // without one, a new pod of the same name would be taken for it
+		t.ended.Add(id, nil)
 	}
 }
 
-// isNewlyUnscheduled tells the failure of the attempt that is held from that of an earlier one.
-func (h *hold) isNewlyUnscheduled(pod *v1.Pod) bool {
-	if order, err := resourceversion.CompareResourceVersion(pod.ResourceVersion, h.version); err == nil && order <= 0 {
+// isNewlyUnscheduled reports whether the pod's condition is from the attempt in flight, and not from an earlier one.
+func (p *inFlightPod) isNewlyUnscheduled(pod *v1.Pod) bool {
+	if order, err := resourceversion.CompareResourceVersion(pod.ResourceVersion, p.version); err == nil && order <= 0 {
 		return false
 	}
 	condition := kube.Unscheduled(pod)
-	return condition != nil && !equality.Semantic.DeepEqual(condition, h.condition)
+	return condition != nil && !equality.Semantic.DeepEqual(condition, p.condition)
 }

@@ -54,7 +54,8 @@ func (h *Handler) readOffer(r request) (*wireOffer, error) {
 	if err := decode(r, &args); err != nil {
 		return nil, err
 	}
-	switch pod, err := args.Pod.get(); {
+	pod, err := args.Pod.get()
+	switch {
 	case err != nil:
 		return nil, err
 	case len(args.Nodes.Items) > 0:
@@ -71,13 +72,15 @@ func (h *Handler) readOffer(r request) (*wireOffer, error) {
 // offerOfWholeNodes has each node judged in the version that was sent.
 func (h *Handler) offerOfWholeNodes(pod *v1.Pod, nodes []wireNode) (*wireOffer, error) {
 	h.nodesModeWarning.Do(func() {
-		h.options.Logger.Warn("A scheduler is sending whole nodes. That is slow, and from 1.33 on it makes kube-scheduler score every node as idle; set nodeCacheCapable: true")
+		h.options.Logger.Warn("A scheduler is sending whole nodes. That is slow, " +
+			"and from 1.33 on it makes kube-scheduler score every node as idle; set nodeCacheCapable: true")
 	})
 	offer := engine.Offer{Pod: pod, Nodes: make([]string, len(nodes))}
 	var unknown []int
 	var objects int
 	for i, sent := range nodes {
-		if offer.Nodes[i] = sent.name; sent.name == "" {
+		offer.Nodes[i] = sent.name
+		if sent.name == "" {
 			return nil, malformed("Nodes.items[%d] has no metadata.name", i)
 		}
 		if !h.cluster.HasNodeAt(sent.name, sent.version) {

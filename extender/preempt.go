@@ -36,6 +36,20 @@ type victim struct {
 	Metadata struct{ UID types.UID } `json:",omitzero"`
 }
 
+// normalize leaves each victim with only a UID, as the reply needs, and returns those UIDs.
+func (v victims) normalize(node string) ([]types.UID, error) {
+	var uids []types.UID
+	for i, pod := range v.Pods {
+		uid := cmp.Or(pod.UID, pod.Metadata.UID)
+		if uid == "" {
+			return nil, malformed("victim %d on the node %.300q has no UID", i, node)
+		}
+		v.Pods[i] = victim{UID: uid}
+		uids = append(uids, uid)
+	}
+	return uids, nil
+}
+
 // preempt keeps the nodes that the pod would pass once their victims were gone.
 func (h *Handler) preempt(ctx context.Context, r request) (reply, error) {
 	var args preemptRequest
@@ -63,24 +77,18 @@ func (h *Handler) preempt(ctx context.Context, r request) (reply, error) {
 		return preemptReply{kept}, nil
 	}
 	for node, chosen := range candidates {
-		offer := engine.Offer{Pod: pod, Nodes: []string{node}}
-		for i, v := range chosen.Pods {
-			if v.UID == "" {
-				chosen.Pods[i].UID = v.Metadata.UID
-			}
-			if chosen.Pods[i].Metadata.UID = ""; chosen.Pods[i].UID == "" {
-				return nil, malformed("victim %d on the node %.300q has no UID", i, node)
-			}
-			offer.Evicted = append(offer.Evicted, chosen.Pods[i].UID)
-		}
-		if offer.Evicted == nil {
-			continue // berth chooses no victims, and a node without any would fail the whole preemption
-		}
-		screening, err := h.gate.screen(ctx, offer)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		evicted, err := chosen.normalize(node)
+		if err != nil {
 			return nil, err
 		}
-		if screening.Passed != nil {
+		if evicted == nil {
+			continue // berth chooses no victims, and a node without any would fail the whole preemption
+		}
+		result, err := h.tracker.filter(ctx, engine.Offer{Pod: pod, Nodes: []string{node}, Evicted: evicted})
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if result.Passed != nil {
 			kept[node] = chosen
 		}
 	}

@@ -17,7 +17,7 @@ func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	profile := h.gate.profile.Load()
+	profile := h.tracker.profile.Load()
 	totals, err := h.cluster.ScoreOffer(ctx, profile, offer.Offer)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (h *Handler) prioritize(ctx context.Context, r request) (reply, error) {
 	return prioritizeReply{offer.Nodes, totals, newScale(totals, weights*algorithm.MaxScore)}, nil
 }
 
-// A prioritizeReply leaves out the nodes that score 0, which a scheduler takes them to.
+// A prioritizeReply leaves out the nodes that score 0, which is what a scheduler gives a node that is not listed.
 type prioritizeReply struct {
 	nodes  []string
 	totals []int64
@@ -43,7 +43,8 @@ func (r prioritizeReply) appendTo(text []byte) []byte {
 			return text
 		}
 		text = appendString(append(text, `{"Host":`...), r.nodes[i])
-		return append(strconv.AppendInt(append(text, `,"Score":`...), score, 10), '}')
+		text = strconv.AppendInt(append(text, `,"Score":`...), score, 10)
+		return append(text, '}')
 	})
 }
 
@@ -66,7 +67,8 @@ func newScale(totals []int64, mostPossible int64) scale {
 			distinct = slices.Insert(distinct, i, total)
 		}
 	}
-	s, last := scale{distinct, make([]int64, len(distinct))}, int64(len(distinct)-1)
+	s := scale{totals: distinct, scores: make([]int64, len(distinct))}
+	last := int64(len(distinct) - 1)
 	for i := int64(1); i <= last; i++ {
 		lead := float64(distinct[i] - distinct[0])
 		if last <= topScore {

@@ -44,7 +44,10 @@ func TestScoresKeepTheRanking(t *testing.T) {
 		totals = slices.Compact(totals)
 		scores := scaled(totals, int64(mostPossible))
 		last, steps := len(scores)-1, len(slices.Compact(slices.Clone(scores)))
-		if !slices.IsSorted(scores) || scores[0] != 0 || scores[last] > 10 || last <= 10 && steps != len(scores) || last > 0 && scores[last] == scores[last-1] {
+		inRange := scores[0] == 0 && scores[last] <= 10
+		losesARank := last <= 10 && steps != len(scores)
+		bestIsTied := last > 0 && scores[last] == scores[last-1]
+		if !slices.IsSorted(scores) || !inRange || losesARank || bestIsTied {
 			t.Fatalf("seed %d: %v gives %v", seed, totals, scores)
 		}
 	}

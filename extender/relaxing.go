@@ -13,28 +13,29 @@ import (
 
 // relaxing remembers what filter found of the predicates that have a relaxAfter.
 type relaxing struct {
-	opensAt  *lru.Cache // by pod, since a request to preempt leaves out the nodes that have room
-	told     *lru.Cache // the pods whose waivers have been reported
+	opensAt  *lru.Cache // by pod, when a node with room will accept it; a request to preempt does not list such nodes
+	reported *lru.Cache // the pods whose waivers have been reported
 	waivers  *prometheus.CounterVec
 	onWaived func(algorithm.PodID, string)
 }
 
 func newRelaxing(options Options) relaxing {
-	return relaxing{lru.New(remembered), lru.New(remembered), metrics.Relaxations(options.Metrics), options.OnWaived}
+	return relaxing{lru.New(cacheSize), lru.New(cacheSize), metrics.Relaxations(options.Metrics), options.OnWaived}
 }
 
-func (r relaxing) note(id algorithm.PodID, screening engine.OfferResult, dryRun bool) {
-	if screening.Passed == nil && !screening.OpensAt.IsZero() {
-		r.opensAt.Add(id, screening.OpensAt)
+func (r relaxing) note(id algorithm.PodID, result engine.OfferResult, dryRun bool) {
+	if result.Passed == nil && !result.OpensAt.IsZero() {
+		r.opensAt.Add(id, result.OpensAt)
 	} else {
 		r.opensAt.Remove(id)
 	}
-	if _, told := r.told.Get(id); told || dryRun || screening.Waived == nil {
+	if _, reported := r.reported.Get(id); reported || dryRun || result.Waived == nil {
 		return
 	}
-	r.told.Add(id, nil)
-	for _, rule := range screening.Waived {
-		if r.waivers.WithLabelValues(rule).Inc(); r.onWaived != nil {
+	r.reported.Add(id, nil)
+	for _, rule := range result.Waived {
+		r.waivers.WithLabelValues(rule).Inc()
+		if r.onWaived != nil {
 			r.onWaived(id, rule)
 		}
 	}

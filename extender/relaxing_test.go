@@ -13,7 +13,8 @@ import (
 
 // preferB has the rig refuse node a for an hour.
 func (r *rig) preferB() {
-	profile, err := factory.NewRegistry().BuildExtender(parse(r.t, `predicates: [{name: B, relaxAfter: 1h, argument: {cel: {expression: "node.metadata.name == 'b'"}}}]`))
+	const text = `predicates: [{name: B, relaxAfter: 1h, argument: {cel: {expression: "node.metadata.name == 'b'"}}}]`
+	profile, err := factory.NewRegistry().BuildExtender(parse(r.t, text))
 	check(r.t, err)
 	r.SetProfile(profile)
 }
@@ -25,7 +26,8 @@ func TestRelaxedRuleRanksAndIsReportedOnceWhenItIsWaived(t *testing.T) {
 	old := pod("old").UnscheduledSince(time.Now().Add(-time.Hour))
 	equal(t, "a new pod", r.filter(pod("new"), "a b"), "b")
 	equal(t, "an old pod", r.filter(old, "a b"), "a b")
-	equal(t, "its scores", ask[extenderv1.HostPriorityList](r, "prioritize", offer(old, "a b")), extenderv1.HostPriorityList{{Host: "b", Score: 10}})
+	equal(t, "its scores", ask[extenderv1.HostPriorityList](r, "prioritize", offer(old, "a b")),
+		extenderv1.HostPriorityList{{Host: "b", Score: 10}})
 	equal(t, "waived so far", waived, nil)
 	for range 2 {
 		equal(t, "without b", r.filter(old, "a"), "a")

@@ -26,7 +26,7 @@ func appendJSON[T any](text []byte, value T) []byte {
 }
 
 func appendString(text []byte, s string) []byte {
-	text, _ = jsontext.AppendQuote(text, s) // which has replaced whatever it complains of
+	text, _ = jsontext.AppendQuote(text, s) // its only error is for invalid UTF-8, which it has replaced
 	return text
 }
 
@@ -35,7 +35,8 @@ func appendList(text []byte, n int, appendItem func(text []byte, i int) []byte) 
 	text = append(text, '[')
 	for i := range n {
 		before := len(text)
-		if text = appendItem(text, i); len(text) > before {
+		text = appendItem(text, i)
+		if len(text) > before {
 			text = append(text, ',')
 		}
 	}

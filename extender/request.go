@@ -47,17 +47,24 @@ func malformed(format string, args ...any) error {
 
 // lenient reads as the scheduler's own encoding/json does. Keys have changed case over the releases.
 func lenient() json.Options {
-	return json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), limits.Amounts())
+	return json.JoinOptions(
+		json.MatchCaseInsensitiveNames(true),
+		jsontext.AllowDuplicateNames(true),
+		jsontext.AllowInvalidUTF8(true),
+		limits.Amounts(),
+	)
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error {
 	err := error(&http.MaxBytesError{})
-	if into.Reset(); r.ContentLength <= MaxBodySize {
+	into.Reset()
+	if r.ContentLength <= MaxBodySize {
 		err = readAll(http.MaxBytesReader(w, r.Body, MaxBodySize), r.ContentLength, into)
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return badRequest{http.StatusRequestEntityTooLarge, "the request is over 256 MiB; set nodeCacheCapable to send names in place of nodes"}
-	} else if err != nil {
+	}
+	if err != nil {
 		return malformed("cannot read the request: %v", err)
 	}
 	return nil
@@ -132,13 +139,15 @@ func (p wirePod) get() (*v1.Pod, error) {
 type list[Item any] []Item
 
 func (l *list[Item]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	switch token, err := dec.ReadToken(); {
+	token, err := dec.ReadToken()
+	switch {
 	case err != nil || token.Kind() == 'n':
 		return err
 	case token.Kind() != '[':
 		return errNotAList
 	}
-	for *l = (list[Item]{}); dec.PeekKind() != ']'; {
+	*l = list[Item]{}
+	for dec.PeekKind() != ']' {
 		if len(*l) == maxListLength {
 			return errListTooLong
 		}
@@ -147,6 +156,6 @@ func (l *list[Item]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 			return err
 		}
 	}
-	_, err := dec.ReadToken()
+	_, err = dec.ReadToken()
 	return err
 }

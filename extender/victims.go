@@ -29,7 +29,8 @@ func (c *Client) Preempt(ctx context.Context, pod *v1.Pod, candidates []algorith
 	}
 
 	var kept []algorithm.Candidate
-	err := call(ctx, c.endpoint, "preempt", c.config.PreemptVerb, c.preemption(pod, candidates), func(result extenderv1.ExtenderPreemptionResult) error {
+	args := c.preemption(pod, candidates)
+	err := call(ctx, c.endpoint, "preempt", c.config.PreemptVerb, args, func(result extenderv1.ExtenderPreemptionResult) error {
 		for _, candidate := range candidates {
 			if chosen := result.NodeNameToMetaVictims[candidate.Node.Name]; chosen != nil {
 				if err := amend(&candidate, chosen); err != nil {
@@ -46,9 +47,11 @@ func (c *Client) Preempt(ctx context.Context, pod *v1.Pod, candidates []algorith
 func (c *Client) preemption(pod *v1.Pod, candidates []algorithm.Candidate) extenderv1.ExtenderPreemptionArgs {
 	named, whole := map[string]*extenderv1.MetaVictims{}, map[string]*extenderv1.Victims{}
 	for _, candidate := range candidates {
-		byUID, byPod := &extenderv1.MetaVictims{NumPDBViolations: candidate.Violations}, &extenderv1.Victims{NumPDBViolations: candidate.Violations}
+		byUID := &extenderv1.MetaVictims{NumPDBViolations: candidate.Violations}
+		byPod := &extenderv1.Victims{NumPDBViolations: candidate.Violations}
 		for _, victim := range candidate.Victims {
-			byUID.Pods, byPod.Pods = append(byUID.Pods, &extenderv1.MetaPod{UID: string(victim.UID)}), append(byPod.Pods, sketch(victim))
+			byUID.Pods = append(byUID.Pods, &extenderv1.MetaPod{UID: string(victim.UID)})
+			byPod.Pods = append(byPod.Pods, minimalPod(victim))
 		}
 		named[candidate.Node.Name], whole[candidate.Node.Name] = byUID, byPod
 	}
@@ -58,8 +61,8 @@ func (c *Client) preemption(pod *v1.Pod, candidates []algorithm.Candidate) exten
 	return extenderv1.ExtenderPreemptionArgs{Pod: pod, NodeNameToVictims: whole}
 }
 
-// sketch makes a pod of the little that berth keeps of one, with all its requests in one container.
-func sketch(p algorithm.AssignedPod) *v1.Pod {
+// minimalPod makes a pod of the little that berth keeps of one, with all its requests in one container.
+func minimalPod(p algorithm.AssignedPod) *v1.Pod {
 	amounts := v1.ResourceList{}
 	for _, r := range p.Requests {
 		if r.Name == v1.ResourceCPU {
@@ -79,7 +82,8 @@ func sketch(p algorithm.AssignedPod) *v1.Pod {
 
 // amend gives a candidate the victims that an extender chose.
 func amend(candidate *algorithm.Candidate, chosen *extenderv1.MetaVictims) error {
-	spared, victims := slices.Concat(candidate.Victims, candidate.Spared), []algorithm.AssignedPod(nil)
+	spared := slices.Concat(candidate.Victims, candidate.Spared)
+	var victims []algorithm.AssignedPod
 	for _, meta := range chosen.Pods {
 		i := slices.IndexFunc(spared, func(p algorithm.AssignedPod) bool { return meta != nil && string(p.UID) == meta.UID })
 		if i < 0 {

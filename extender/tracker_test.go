@@ -39,7 +39,7 @@ func unscheduled(p PodBuilder, version, message string) PodBuilder {
 	})
 }
 
-func TestASiblingWaitsUntilTheEarlierPodsFateIsKnown(t *testing.T) {
+func TestASiblingWaitsUntilTheEarlierPodsOutcomeIsKnown(t *testing.T) {
 	first := unscheduled(web("first"), "10", "the last attempt")
 	for name, tc := range map[string]struct {
 		news func(*rig)
@@ -109,7 +109,7 @@ func TestNobodyWaitsForAPodOfWhichNoNewsIsDue(t *testing.T) {
 	}
 }
 
-func TestARequestThatWasGivenUpHoldsNothing(t *testing.T) {
+func TestARequestThatWasGivenUpLeavesNoPodInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, extender.Options{})
 		r.filter(web("first"), "a b")
@@ -171,8 +171,11 @@ func TestNobodyIsEvictedForAPodWhoseZoneIsStillOpen(t *testing.T) {
 		}()
 		var kept []string
 		for node := range ask[extenderv1.ExtenderPreemptionResult](r, "preempt", extenderv1.ExtenderPreemptionArgs{
-			Pod:                   web("second").Build(),
-			NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{"a": {Pods: []*extenderv1.MetaPod{{UID: "va"}}}, "b": {Pods: []*extenderv1.MetaPod{{UID: "vb"}}}},
+			Pod: web("second").Build(),
+			NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{
+				"a": {Pods: []*extenderv1.MetaPod{{UID: "va"}}},
+				"b": {Pods: []*extenderv1.MetaPod{{UID: "vb"}}},
+			},
 		}).NodeNameToMetaVictims {
 			kept = append(kept, node)
 		}
@@ -194,7 +197,7 @@ func TestAPodThatKeepsPassingAndIsNeverBoundGivesWay(t *testing.T) {
 	})
 }
 
-func TestTheMarkOfARefusalDoesNotEndTheNextAttemptsHold(t *testing.T) {
+func TestTheConditionFromARefusalDoesNotUntrackTheNextAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, extender.Options{}, Node("bare"))
 		r.filter(web("first"), "bare")
