@@ -20,24 +20,32 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// Build turns a Policy into the rules that an [engine.Cluster] judges by,
+// Build turns a Policy into the rules that an [algorithm.Cluster] judges by,
 // leaving out its extenders. It adds the safety predicates, such as PodFitsResources,
 // if the Policy lacks them. A nil Policy is the same as an empty one. The error
 // is [policy.Faults], and lists every fault that the Policy has.
 func (r *Registry) Build(p *policy.Policy) (*algorithm.Profile, error) {
-	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{}), implied: r.predicatesThatRun(algorithm.ForSafety)}).build()
+	b := r.newBuilder(p)
+	b.implied = r.predicatesThatRun(algorithm.ForSafety)
+	return b.build()
 }
 
 // BuildAsWritten is [Registry.Build] without adding the safety predicates. That is how
 // kube-scheduler 1.22 took a Policy, and it can put pods where they cannot run.
 func (r *Registry) BuildAsWritten(p *policy.Policy) (*algorithm.Profile, error) {
-	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{})}).build()
+	return r.newBuilder(p).build()
 }
 
 // BuildExtender is [Registry.Build] for rules that follow kube-scheduler's. It has
 // only those that the Policy lists: no provider's, and none that every Policy has.
 func (r *Registry) BuildExtender(p *policy.Policy) (*algorithm.Profile, error) {
-	return (&builder{registry: r, policy: cmp.Or(p, &policy.Policy{}), listedOnly: true}).build()
+	b := r.newBuilder(p)
+	b.listedOnly = true
+	return b.build()
+}
+
+func (r *Registry) newBuilder(p *policy.Policy) *builder {
+	return &builder{registry: r, policy: cmp.Or(p, &policy.Policy{})}
 }
 
 func (b *builder) build() (*algorithm.Profile, error) {
@@ -55,10 +63,11 @@ func (b *builder) build() (*algorithm.Profile, error) {
 	return profile, nil
 }
 
+// A builder turns one Policy into a profile, and collects its faults.
 type builder struct {
 	registry   *Registry
 	policy     *policy.Policy
-	listedOnly bool
+	listedOnly bool               // no provider's or default rules are added, as for an extender
 	implied    []policy.Predicate // which run whether or not the Policy lists them
 	faults     policy.Faults
 
@@ -153,7 +162,8 @@ func (b *builder) ownPredicates() (list []algorithm.NamedPredicate) {
 			rule, name = compiled(b, (*celrule.Compiler).Predicate, path, entry.Name, entry.Argument.CEL)
 		}
 		if entry.Argument == nil && entry.RelaxAfter != nil && slices.Contains(b.registry.predicates.builtinNames, entry.Name) {
-			b.fault(path.Child("relaxAfter"), entry.Name+" cannot be relaxed", "remove this, which is for rules with an argument and registered ones")
+			b.fault(path.Child("relaxAfter"), entry.Name+" cannot be relaxed",
+				"remove this, which is for rules with an argument and registered ones")
 		}
 		isSame := func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil }
 		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], isSame)

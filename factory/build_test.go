@@ -85,16 +85,19 @@ func ownRules(t *testing.T) *factory.Registry {
 func TestPredicatesRunInAFixedOrderUnderThePolicysNames(t *testing.T) {
 	const mandatory = "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints ResourceClaims RequiredFeatures"
 	const defaults = "SchedulingGates MatchNodeSelector CheckNodeUnschedulable HostName PodToleratesNodeTaints MatchNodeSelector " +
-		"PodFitsHostPorts PodFitsResources NoDiskConflict MaxCSIVolumeCountPred CheckVolumeBinding NoVolumeZoneConflict EvenPodsSpread MatchInterPodAffinity ResourceClaims RequiredFeatures"
+		"PodFitsHostPorts PodFitsResources NoDiskConflict MaxCSIVolumeCountPred CheckVolumeBinding NoVolumeZoneConflict " +
+		"EvenPodsSpread MatchInterPodAffinity ResourceClaims RequiredFeatures"
 	for text, want := range map[string]string{
 		`{}`:                 defaults,
 		`{"priorities": []}`: defaults,
 		`{"predicates": []}`: mandatory,
-		`{"predicates": [{"name": "NoDiskConflict"}, {"name": "checkServiceAffinity"}]}`:                 "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints NoDiskConflict ResourceClaims RequiredFeatures",
-		`{"extends": "DefaultProvider", "predicates": [{"name": "Licensed"}, {"name": "Licensed"}]}`:     defaults + " Licensed",
-		`{"predicates": [{"name": "Licensed"}, {"name": "PodFitsResources"}, {"name": "PodFitsPorts"}]}`: "SchedulingGates CheckNodeUnschedulable PodToleratesNodeTaints PodFitsPorts PodFitsResources ResourceClaims RequiredFeatures Licensed",
-		`{"predicates": [{"name": "HostName"}, {"name": "GeneralPredicates"}]}`: "SchedulingGates GeneralPredicates CheckNodeUnschedulable HostName " +
-			"PodToleratesNodeTaints GeneralPredicates ResourceClaims RequiredFeatures",
+		`{"predicates": [{"name": "NoDiskConflict"}, {"name": "checkServiceAffinity"}]}`: "SchedulingGates " +
+			"CheckNodeUnschedulable PodToleratesNodeTaints NoDiskConflict ResourceClaims RequiredFeatures",
+		`{"extends": "DefaultProvider", "predicates": [{"name": "Licensed"}, {"name": "Licensed"}]}`: defaults + " Licensed",
+		`{"predicates": [{"name": "Licensed"}, {"name": "PodFitsResources"}, {"name": "PodFitsPorts"}]}`: "SchedulingGates " +
+			"CheckNodeUnschedulable PodToleratesNodeTaints PodFitsPorts PodFitsResources ResourceClaims RequiredFeatures Licensed",
+		`{"predicates": [{"name": "HostName"}, {"name": "GeneralPredicates"}]}`: "SchedulingGates GeneralPredicates " +
+			"CheckNodeUnschedulable HostName PodToleratesNodeTaints GeneralPredicates ResourceClaims RequiredFeatures",
 		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {}}}, {"argument": {"labelsPresence": {}}}]}`: "SchedulingGates " +
 			"CheckNodeUnschedulable PodToleratesNodeTaints labelsPresence Zone ResourceClaims RequiredFeatures",
 	} {
@@ -111,8 +114,10 @@ func TestEveryPolicyGetsTheSafetyPredicatesUnderItsOwnNamesForThem(t *testing.T)
 	for _, rule := range build(t, ownRules(t), `{"predicates": [{"name": "PodFitsPorts"}, {"name": "Licensed"}]}`).Predicates {
 		names = append(names, rule.Name)
 	}
-	equal(t, "predicates", strings.Join(names, " "), "SchedulingGates MatchNodeSelector CheckNodeUnschedulable PodToleratesNodeTaints MatchNodeSelector PodFitsPorts PodFitsResources "+
-		"NoDiskConflict MaxCSIVolumeCountPred CheckVolumeBinding NoVolumeZoneConflict EvenPodsSpread MatchInterPodAffinity ResourceClaims RequiredFeatures Licensed")
+	equal(t, "predicates", strings.Join(names, " "),
+		"SchedulingGates MatchNodeSelector CheckNodeUnschedulable PodToleratesNodeTaints MatchNodeSelector PodFitsPorts PodFitsResources "+
+			"NoDiskConflict MaxCSIVolumeCountPred CheckVolumeBinding NoVolumeZoneConflict "+
+			"EvenPodsSpread MatchInterPodAffinity ResourceClaims RequiredFeatures Licensed")
 }
 
 func TestPrioritiesAreWeightedAndMergedAsInKubernetes(t *testing.T) {
@@ -126,14 +131,16 @@ func TestPrioritiesAreWeightedAndMergedAsInKubernetes(t *testing.T) {
 	for text, want := range map[string]string{
 		`{}`:     "TaintTolerationPriority*3 NodeAffinityPriority*2 LeastRequestedPriority*1" + rest,
 		list(``): "",
-		`{"extends": "ClusterAutoscalerProvider", "priorities": [{"name": "Cool", "weight": 7}, {"name": "MostRequestedPriority", "weight": 5}]}`: "TaintTolerationPriority*3 " +
+		`{"extends": "ClusterAutoscalerProvider", ` +
+			`"priorities": [{"name": "Cool", "weight": 7}, {"name": "MostRequestedPriority", "weight": 5}]}`: "TaintTolerationPriority*3 " +
 			"NodeAffinityPriority*2 MostRequestedPriority*5" + rest + " Cool*7",
 		list(entry("Cool", 1, "null"), entry("Cool", 2, "null")):                                       "Cool*2",
 		list(entry("A", 3, prefer), entry("B", 2, apart), entry("C", 3, prefer)):                       "B*2 A+C*6",
 		list(entry("A", 3, apart), entry("B", 2, apart)):                                               "A*3 B*2",
 		list(entry("ServiceSpreadingPriority", 1, "null"), entry("SelectorSpreadPriority", 1, "null")): "SelectorSpreadPriority*1",
 		list(entry("EvenPodsSpreadPriority", 2, "null"), entry("SelectorSpreadPriority", 2, "null")):   "EvenPodsSpreadPriority*2",
-		list(entry("EvenPodsSpreadPriority", 2, "null"), entry("SelectorSpreadPriority", 1, "null")):   "EvenPodsSpreadPriority*2 SelectorSpreadPriority*1",
+		list(entry("EvenPodsSpreadPriority", 2, "null"), entry("SelectorSpreadPriority", 1, "null")): "EvenPodsSpreadPriority*2 " +
+			"SelectorSpreadPriority*1",
 	} {
 		var names []string
 		for _, rule := range build(t, ownRules(t), text).Priorities {
@@ -202,26 +209,32 @@ func TestBuildReportsFaultsOfShapeAndOfNamesTogether(t *testing.T) {
 		`p.json, line 4, column 10: predicates[1].name: there is no predicate "licensed"; did you mean "Licensed"?`,
 		`p.json, line 5, column 10: predicates[2].name: there is no predicate "Zzz"; name a built-in or registered one, or give it an argument`,
 		`p.json, line 6, column 1: predicates[3].name: the predicate has no name; name a rule, or give it an argument`,
-		`p.json, line 7, column 28: predicates[4].argument.serviceAfinity: in the argument of "A", there is no kind of predicate "serviceAfinity"; did you mean "serviceAffinity"?`,
+		`p.json, line 7, column 28: predicates[4].argument.serviceAfinity: ` +
+			`in the argument of "A", there is no kind of predicate "serviceAfinity"; did you mean "serviceAffinity"?`,
 		`p.json, line 8, column 28: predicates[5].argument.HasLabel: the rule has no setting "kye"; correct the settings of "HasLabel"`,
 		`p.json, line 9, column 28: predicates[6].argument.HasLabel: the value at "/key" is not a string; correct the settings of "HasLabel"`,
 		`p.json, line 10, column 28: predicates[7].argument.HasLabel: the key is empty; correct the settings of "HasLabel"`,
 		`p.json, line 11, column 28: predicates[8].argument.Licensed: the rule takes no settings; correct the settings of "Licensed"`,
 		`p.json, line 13, column 10: priorities[0].name: there is no priority "LeastRequested"; did you mean "LeastRequestedPriority"?`,
-		`p.json, line 13, column 38: priorities[0].weight: the weight is missing or 0, so the rule would count for nothing; use 1 or more, or remove the entry`,
+		`p.json, line 13, column 38: priorities[0].weight: ` +
+			`the weight is missing or 0, so the rule would count for nothing; use 1 or more, or remove the entry`,
 	})
 }
 
 func TestRegistryRefusesRulesThatCouldNotBeUsed(t *testing.T) {
 	rules := ownRules(t)
-	for want, err := range map[string]error{
-		`cannot register the predicate "Licensed", because "Licensed" is taken; choose another name`: rules.RegisterFitPredicate("Licensed", licensed),
-		`cannot register the predicate "hostname", because "HostName" is taken; choose another name`: rules.RegisterFitPredicate("hostname", licensed),
-		`cannot register a priority without a name`:                                                  rules.RegisterPriorityFunction("", cool, 1),
-		`cannot register nil as the predicate "Nil"`:                                                 rules.RegisterFitPredicate("Nil", nil),
-		`cannot register the priority "Free" with weight 0; use 1 to 2147483647`:                     rules.RegisterPriorityFunction("Free", cool, 0),
+	const taken = " is taken; choose another name"
+	for _, row := range []struct {
+		err  error
+		want string
+	}{
+		{rules.RegisterFitPredicate("Licensed", licensed), `cannot register the predicate "Licensed", because "Licensed"` + taken},
+		{rules.RegisterFitPredicate("hostname", licensed), `cannot register the predicate "hostname", because "HostName"` + taken},
+		{rules.RegisterPriorityFunction("", cool, 1), `cannot register a priority without a name`},
+		{rules.RegisterFitPredicate("Nil", nil), `cannot register nil as the predicate "Nil"`},
+		{rules.RegisterPriorityFunction("Free", cool, 0), `cannot register the priority "Free" with weight 0; use 1 to 2147483647`},
 	} {
-		equal(t, "error", fmt.Sprint(err), want)
+		equal(t, "error", fmt.Sprint(row.err), row.want)
 	}
 	if _, err := factory.NewRegistry().Build(parse(t, `{"predicates": [{"name": "Licensed"}]}`)); err == nil {
 		t.Error("a rule in one registry is known to another")

@@ -21,7 +21,10 @@ func TestRulesListsEveryNameAndAWorkingExampleOfEveryArgument(t *testing.T) {
 			continue
 		}
 		got[rule.Kind].Insert(strings.Split(rule.Argument, `"`)[1])
-		entry := map[string]string{"predicate": `{"predicates": [{"argument": %s}]}`, "priority": `{"priorities": [{"weight": 1, "argument": %s}]}`}[rule.Kind]
+		entry := `{"predicates": [{"argument": %s}]}`
+		if rule.Kind == "priority" {
+			entry = `{"priorities": [{"weight": 1, "argument": %s}]}`
+		}
 		p, err := policy.Read("example", strings.NewReader(fmt.Sprintf(entry, rule.Argument)))
 		if err == nil {
 			_, err = r.Build(p)

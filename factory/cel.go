@@ -12,8 +12,13 @@ import (
 const celKey = "cel"
 
 // compiled returns the rule that an entry's expression defines, and the name to show it under.
-func compiled[Rule any](b *builder, compile func(*celrule.Compiler, celrule.Source) (Rule, []celrule.Fault), entry *field.Path, name string, a *policy.CEL) (rule Rule, shownAs string) {
-	path, shownAs := entry.Child("argument", celKey), cmp.Or(name, celKey)
+func compiled[Rule any](
+	b *builder,
+	compile func(*celrule.Compiler, celrule.Source) (Rule, []celrule.Fault),
+	entry *field.Path, name string, a *policy.CEL,
+) (rule Rule, shownAs string) {
+	path := entry.Child("argument", celKey)
+	shownAs = cmp.Or(name, celKey)
 	if b.compiler == nil {
 		compiler, err := celrule.NewCompiler()
 		if err != nil {

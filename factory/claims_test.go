@@ -55,7 +55,9 @@ func eachDeviceOnce(t *testing.T, c *testcluster.Cluster) {
 			t.Fatal(err)
 		}
 		pod, device := c.Pod(t, name), claim.Status.Allocation.Devices.Results[0]
-		equal(t, "claim of "+name, []string{device.Pool, string(claim.Status.ReservedFor[0].UID), claim.Finalizers[0]}, []string{pod.Spec.NodeName, string(pod.UID), resourcev1.Finalizer})
+		equal(t, "claim of "+name,
+			[]string{device.Pool, string(claim.Status.ReservedFor[0].UID), claim.Finalizers[0]},
+			[]string{pod.Spec.NodeName, string(pod.UID), resourcev1.Finalizer})
 		devices = append(devices, device.Pool+device.Device)
 	}
 	slices.Sort(devices)
@@ -87,7 +89,9 @@ func provisionedThenRecreated(t *testing.T, c *testcluster.Cluster) {
 	c.Delete(t, Node("a"))
 	patch(`{"metadata": {"annotations": {"` + volume.AnnSelectedNode + `": null}}}`)
 	testcluster.Eventually(t, "the other node", func() bool { return awaitSelected() == "b" })
-	c.Create(t, Volume("made-on-b", "made", "1Gi", "b").With(func(pv *v1.PersistentVolume) { pv.Spec.ClaimRef = &v1.ObjectReference{Name: "other"} }))
+	c.Create(t, Volume("made-on-b", "made", "1Gi", "b").With(func(pv *v1.PersistentVolume) {
+		pv.Spec.ClaimRef = &v1.ObjectReference{Name: "other"}
+	}))
 	patch(`{"metadata": {"annotations": {"` + volume.AnnBindCompleted + `": "yes"}}, "spec": {"volumeName": "made-on-b"}}`)
 	c.Await(t, "db", "b")
 
@@ -109,7 +113,8 @@ func victimIsMarkedAndDeleted(t *testing.T, c *testcluster.Cluster) {
 	scheduleThrough(t, c, deletion.intercept)
 	<-deletion.began
 	condition := c.Pod(t, "victim").Status.Conditions[0]
-	equal(t, "the victim's condition", []string{string(condition.Type), condition.Reason, condition.Message, c.Pod(t, "urgent").Status.NominatedNodeName},
+	equal(t, "the victim's condition",
+		[]string{string(condition.Type), condition.Reason, condition.Message, c.Pod(t, "urgent").Status.NominatedNodeName},
 		[]string{"DisruptionTarget", "PreemptionByScheduler", "berth: preempting to accommodate a higher priority pod", "a"})
 
 	c.Delete(t, Pod("victim"))

@@ -87,13 +87,16 @@ func mergeKind[T algorithm.Priority](rules []algorithm.WeightedPriority, join fu
 		weight int64
 	)
 	for _, rule := range rules {
-		switch part, ok := rule.Priority.(T); {
+		part, ok := rule.Priority.(T)
+		switch {
 		case !ok:
 			others = append(others, rule)
 		case names != nil && rule.Weight != weight:
 			return rules
 		default:
-			joined, names, weight = join(joined, part), append(names, rule.Name), rule.Weight
+			joined = join(joined, part)
+			names = append(names, rule.Name)
+			weight = rule.Weight
 		}
 	}
 	if len(names) < 2 {

@@ -45,7 +45,7 @@ func TestOnARealServer(t *testing.T) {
 		"a reload does not turn preemption on":              reloadKeepsPreemptionOff,
 		"a rule whose reservation nobody would write fails": foreignReservationIsRefused,
 		"a long scheduler name keeps its events":            longNameKeepsItsEvents,
-		"a change to a Service wakes a pod":                 changedServiceWakesAPod,
+		"a change to a Service wakes a pod":                 changedServiceRequeuesAPod,
 
 		"a burst of pods gets each device once":                   eachDeviceOnce,
 		"a new claim is not mistaken for its namesake":            provisionedThenRecreated,
@@ -265,7 +265,8 @@ func deletedNodeIsNotChosen(t *testing.T, c *testcluster.Cluster) {
 }
 
 func nothingBeforeEveryList(t *testing.T, c *testcluster.Cluster) {
-	c.Create(t, Node("a"), whole("old").On("a").Avoids(Required, Term(v1.LabelHostname, "app=web")), whole("big"), Pod("web").Labels("app=web"))
+	c.Create(t, Node("a"), whole("old").On("a").Avoids(Required, Term(v1.LabelHostname, "app=web")),
+		whole("big"), Pod("web").Labels("app=web"))
 	slow := newStall("")
 	s := scheduleThrough(t, c, func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		if r.URL.Query().Get("fieldSelector") == assigned {
@@ -302,7 +303,9 @@ func gatedPodIsLeftAlone(t *testing.T, c *testcluster.Cluster) {
 
 func claimStaysPending(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"), Pod("db").With(func(p *v1.Pod) {
-		p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}}}}
+		p.Spec.Volumes = []v1.Volume{{
+			Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}},
+		}}
 	}))
 	schedule(t, c.Client, factory.Options{}, `{}`)
 	c.Await(t, "db", "Unschedulable: 0/1 nodes are available: persistentvolumeclaim \"absent\" not found.")

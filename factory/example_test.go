@@ -45,5 +45,6 @@ func ExampleRegistry_Build() {
 	}
 	_, err = factory.NewRegistry().Build(p)
 	fmt.Println(err)
-	// Output: policy.yaml, line 2, column 10: priorities[0].name: there is no priority "LeastRequested"; did you mean "LeastRequestedPriority"?
+	// Output:
+	// policy.yaml, line 2, column 10: priorities[0].name: there is no priority "LeastRequested"; did you mean "LeastRequestedPriority"?
 }

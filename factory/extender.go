@@ -25,10 +25,10 @@ type ExtenderOptions struct {
 
 // An Extender is an [extender.Handler] on a live cluster. A [ConfigFactory] creates one.
 type Extender struct {
-	session session
-	profile *algorithm.Profile // guarded by the session's lock
-	handler *extender.Handler
-	events  *events.Queue
+	watchSet watchSet
+	profile  *algorithm.Profile // guarded by watchSet.mu
+	handler  *extender.Handler
+	events   *events.Queue
 }
 
 // CreateExtender returns an extender with the rules of [Registry.BuildExtender].
@@ -39,7 +39,7 @@ func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions
 		return nil, err
 	}
 	cluster := f.newCluster()
-	e := &Extender{session: session{factory: f, cluster: cluster, noun: "extender"}, profile: profile}
+	e := &Extender{watchSet: watchSet{factory: f, cluster: cluster, noun: "extender"}, profile: profile}
 	e.events = events.NewQueue(events.NewWriter(f.client, f.options.SchedulerName), f.options.Clock, f.options.Logger)
 	handlerOptions := extender.Options{
 		MaxWait: options.MaxWait, HoldLimit: options.HoldLimit,
@@ -58,14 +58,14 @@ func (e *Extender) ServeHTTP(w http.ResponseWriter, r *http.Request) { e.handler
 
 // Run watches the cluster until ctx ends, and then returns nil. It can be called once.
 func (e *Extender) Run(ctx context.Context) error {
-	if err := e.session.begin(); err != nil {
+	if err := e.watchSet.begin(); err != nil {
 		return err
 	}
 	// One watch, unlike the scheduler's two, tells a pod that was bound from one that was deleted.
-	f := e.session.factory
-	pods := e.session.podFeed("pods", kube.ListWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), kube.UnfinishedPods), e.handler)
-	e.session.run(ctx, func() wiring {
-		return wiring{[]*feed{pods}, e.profile.Kinds(), e.handler, []*algorithm.Profile{e.profile}}
+	f := e.watchSet.factory
+	pods := e.watchSet.podWatch("pods", kube.ListWatch(f.client.CoreV1().Pods(metav1.NamespaceAll), kube.UnfinishedPods), e.handler)
+	e.watchSet.run(ctx, func() watchConfig {
+		return watchConfig{pods: []*resourceWatch{pods}, kinds: e.profile.Kinds(), handler: e.handler, profiles: []*algorithm.Profile{e.profile}}
 	}, func() {
 		f.options.Logger.Info("Answering schedulers")
 		var writer sync.WaitGroup
@@ -77,4 +77,4 @@ func (e *Extender) Run(ctx context.Context) error {
 }
 
 // Ready returns nil while the extender knows the cluster, and until then says what it waits for.
-func (e *Extender) Ready() error { return e.session.ready() }
+func (e *Extender) Ready() error { return e.watchSet.ready() }

@@ -26,7 +26,8 @@ func TestAnExtenderHasOnlyTheRulesListed(t *testing.T) {
 	for text, want := range map[string]string{
 		`{}`:                             "",
 		`{"extends": "DefaultProvider"}`: "",
-		`{"extends": "DefaultProvider", "predicates": [{"name": "PodToleratesNodeTaints"}], "priorities": [{"name": "EqualPriority", "weight": 1}]}`: "PodToleratesNodeTaints EqualPriority",
+		`{"extends": "DefaultProvider", "predicates": [{"name": "PodToleratesNodeTaints"}], ` +
+			`"priorities": [{"name": "EqualPriority", "weight": 1}]}`: "PodToleratesNodeTaints EqualPriority",
 	} {
 		profile, err := factory.NewRegistry().BuildExtender(parse(t, text))
 		if err != nil {
@@ -47,7 +48,8 @@ func TestAnExtenderHasOnlyTheRulesListed(t *testing.T) {
 func extend(t *testing.T, f *factory.ConfigFactory) *factory.Extender {
 	t.Helper()
 	e, err := f.CreateExtender(parse(t, `{"predicates": [{"name": "PodFitsResources"}],
-		"extenders": [{"managedResources": [{"name": "example.com/gpu", "ignoredByScheduler": true}]}]}`), factory.ExtenderOptions{EnableBind: true})
+		"extenders": [{"managedResources": [{"name": "example.com/gpu", "ignoredByScheduler": true}]}]}`),
+		factory.ExtenderOptions{EnableBind: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -144,7 +146,8 @@ func nodeNotOfferedIsNeverUsed(t *testing.T, c *testcluster.Cluster) {
 
 func returnedNodesKeepTheirPods(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("busy").Has("cpu=8"), Node("idle"), Pod("hog").Requests("cpu=6").On("busy"), Pod("p").Requests("cpu=1"))
-	scheduleCalling(t, c, quietly(), `"filterVerb": "filter"`, answering(`{"Nodes": {"items": [{"metadata": {"name": "busy"}}, {"metadata": {"name": "idle"}}]}}`))
+	scheduleCalling(t, c, quietly(), `"filterVerb": "filter"`,
+		answering(`{"Nodes": {"items": [{"metadata": {"name": "busy"}}, {"metadata": {"name": "idle"}}]}}`))
 	c.Await(t, "p", "idle")
 }
 
@@ -164,7 +167,8 @@ func bindWhoseReplyIsLostCountsOnce(t *testing.T, c *testcluster.Cluster) {
 	scheduleCalling(t, c, quietly(), `"bindVerb": "bind"`, func(_ http.ResponseWriter, r *http.Request) {
 		var args extenderv1.ExtenderBindingArgs
 		_ = json.NewDecoder(r.Body).Decode(&args)
-		if binding.Send(t.Context(), c.Client.CoreV1(), algorithm.PodID{Namespace: args.PodNamespace, Name: args.PodName, UID: args.PodUID}, args.Node) == nil {
+		id := algorithm.PodID{Namespace: args.PodNamespace, Name: args.PodName, UID: args.PodUID}
+		if binding.Send(t.Context(), c.Client.CoreV1(), id, args.Node) == nil {
 			binds.Add(1)
 		}
 	})
@@ -179,7 +183,8 @@ func extendersVetoFreesTheRoom(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"), whole("vetoed").Limits("example.com/gpu=1"))
 	options := quietly()
 	options.InitialBackoff = time.Minute
-	scheduleCalling(t, c, options, `"bindVerb": "bind", "managedResources": [{"name": "example.com/gpu", "ignoredByScheduler": true}]`, answering(`{"Error": "no"}`))
+	scheduleCalling(t, c, options, `"bindVerb": "bind", "managedResources": [{"name": "example.com/gpu", "ignoredByScheduler": true}]`,
+		answering(`{"Error": "no"}`))
 	c.Await(t, "vetoed", "SchedulerError: binding to node a was refused: extender: no")
 	c.Create(t, whole("p"))
 	c.Await(t, "p", "a")

@@ -60,7 +60,7 @@ type Options struct {
 	PolicyAsWritten bool
 	// WrapExtenderTransport sees every call to a Policy's extenders, as a client's WrapTransport sees those to the API server.
 	WrapExtenderTransport func(http.RoundTripper) http.RoundTripper
-	// Clock times backoffs and waking, and is what rules read. The default is the real one.
+	// Clock times backoffs and retries, and is what rules read. The default is the real one.
 	Clock clock.WithTicker
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -134,7 +134,8 @@ func (f *ConfigFactory) build(p *policy.Policy) (*algorithm.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	extenders, err := extender.NewClients(p, extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics})
+	clientOptions := extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics}
+	extenders, err := extender.NewClients(p, clientOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -150,10 +151,11 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 	case profiles[o.SchedulerName] == nil:
 		return nil, fmt.Errorf("there is no profile for %q; set Options.SchedulerName to one of their names", o.SchedulerName)
 	case o.InitialBackoff < 0 || o.MaxBackoff < o.InitialBackoff:
-		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum", o.InitialBackoff, o.MaxBackoff)
+		return nil, fmt.Errorf("a backoff cannot grow from %v to %v; make the initial one positive, and no longer than the maximum",
+			o.InitialBackoff, o.MaxBackoff)
 	}
 	cluster := f.newCluster()
-	s := &Scheduler{session: session{factory: f, cluster: cluster, noun: "scheduler"}, config: scheduler.Config{
+	s := &Scheduler{watchSet: watchSet{factory: f, cluster: cluster, noun: "scheduler"}, config: scheduler.Config{
 		Profiles:       scheduler.Profiles{},
 		Cluster:        cluster,
 		Metrics:        o.Metrics,
@@ -164,7 +166,7 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 		MaxBackoff:     o.MaxBackoff,
 		BindTimeout:    o.BindTimeout,
 	}}
-	s.session.sample.schedulerName = o.SchedulerName
+	s.watchSet.sample.schedulerName = o.SchedulerName
 	for name, profile := range profiles {
 		s.config.Profiles[name] = f.withOptions(*profile)
 	}
@@ -174,17 +176,19 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 func (f *ConfigFactory) withOptions(profile algorithm.Profile) *algorithm.Profile {
 	profile.Preemption.Disabled = profile.Preemption.Disabled || f.options.DisablePreemption
 	profile.Predicates = slices.Clone(profile.Predicates)
-	for i := range profile.Predicates { // of which those that were put together by hand may not say so
+	for i := range profile.Predicates { // a profile that was built by hand may not have set Custom
 		p := &profile.Predicates[i]
 		p.Custom = p.Custom || !isBuiltin(p.Predicate)
 	}
 	return &profile
 }
 
-// newCluster returns one that counts and logs the errors that rules carry on after.
+// newCluster returns a cluster that counts and logs the errors of rules that do not end an attempt.
 func (f *ConfigFactory) newCluster() *engine.Cluster {
-	cluster, alerts := engine.NewCluster(f.options.Clock), map[string]*rate.Sometimes{}
-	count := metrics.Counter(f.options.Metrics, "berth_rule_errors_total", "Attempts in which a rule met an error, and so refused a node or scored it 0.", "rule")
+	cluster := engine.NewCluster(f.options.Clock)
+	alerts := map[string]*rate.Sometimes{}
+	count := metrics.Counter(f.options.Metrics, "berth_rule_errors_total",
+		"Attempts in which a rule met an error, and so refused a node or scored it 0.", "rule")
 	cluster.OnWarning(func(rule string, err error) {
 		count.WithLabelValues(rule).Inc()
 		alerts[rule] = cmp.Or(alerts[rule], &rate.Sometimes{Interval: time.Minute})

@@ -64,7 +64,9 @@ func record(t *testing.T, handler http.HandlerFunc) *recorder {
 		handler(w, r)
 	}))
 	t.Cleanup(server.Close)
-	rec.client = kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}})
+	rec.client = kubernetes.NewForConfigOrDie(&rest.Config{
+		Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"},
+	})
 	return rec
 }
 
@@ -242,13 +244,17 @@ func TestStreamedListIsTakenInWhole(t *testing.T) {
 		}
 		text, _ := json.Marshal(item)
 		_, _ = fmt.Fprintf(w, `{"type":"ADDED","object":{"apiVersion":"v1","kind":%[1]q,%[2]s}
-			{"type":"BOOKMARK","object":{"apiVersion":"v1","kind":%[1]q,"metadata":{"resourceVersion":"9","annotations":{"k8s.io/initial-events-end":"true"}}}}`,
+			{"type":"BOOKMARK","object":{"apiVersion":"v1","kind":%[1]q,`+
+			`"metadata":{"resourceVersion":"9","annotations":{"k8s.io/initial-events-end":"true"}}}}`,
 			kind, text[1:])
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})
-	schedule(t, rec.client, factory.Options{PolicyAsWritten: true}, `{"predicates": [{"name": "GeneralPredicates"}], "priorities": [], "alwaysCheckAllPredicates": true}`)
-	if got, want := rec.await(t, "/status", 1).Body, "1 Insufficient cpu, 1 node(s) didn't have free ports"; !strings.Contains(got, want) {
+	schedule(t, rec.client, factory.Options{PolicyAsWritten: true},
+		`{"predicates": [{"name": "GeneralPredicates"}], "priorities": [], "alwaysCheckAllPredicates": true}`)
+	got := rec.await(t, "/status", 1).Body
+	const want = "1 Insufficient cpu, 1 node(s) didn't have free ports"
+	if !strings.Contains(got, want) {
 		t.Errorf("patch = %s, want one with %q", got, want)
 	}
 }
@@ -257,7 +263,8 @@ func TestOnlyTheKindsThatRulesNeedAreListed(t *testing.T) {
 	const always = "version poddisruptionbudgets resourceclaims resourceslices deviceclasses devicetaintrules"
 	for text, want := range map[string]string{
 		`{"predicates": [], "priorities": []}`: "nodes pods pods " + always,
-		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["zone"]}}}], "priorities": []}`: "nodes pods pods services " + always,
+		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["zone"]}}}], ` +
+			`"priorities": []}`: "nodes pods pods services " + always,
 		`{}`: "namespaces nodes pods pods replicasets replicationcontrollers services statefulsets " + always +
 			" persistentvolumeclaims persistentvolumes storageclasses csinodes csidrivers csistoragecapacities volumeattachments",
 	} {
@@ -324,7 +331,8 @@ func TestSchedulerOutlastsAFailingServerAndSaysWhatItWaitsFor(t *testing.T) {
 	rec := record(t, alwaysFail)
 	s := schedule(t, rec.client, factory.Options{PolicyAsWritten: true}, `{"predicates": [], "priorities": []}`)
 	rec.await(t, "/nodes", 3)
-	equal(t, "Ready()", s.Ready().Error(), "still listing assigned pods, unassigned pods, nodes, deviceclasses, devicetaintrules, resourceclaims, resourceslices, poddisruptionbudgets")
+	equal(t, "Ready()", s.Ready().Error(), "still listing assigned pods, unassigned pods, nodes, "+
+		"deviceclasses, devicetaintrules, resourceclaims, resourceslices, poddisruptionbudgets")
 	if err := s.Run(t.Context()); err == nil {
 		t.Error("a second Run() was allowed")
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-// onlooker is a sink that keeps no pod alive.
+// onlooker is an eventHandler that keeps no pod alive.
 type onlooker map[string]weak.Pointer[v1.Pod]
 
 func (o onlooker) Set(obj metav1.Object)    { o[obj.GetName()] = weak.Make(obj.(*v1.Pod)) }
@@ -27,7 +27,8 @@ func TestAListKeepsNoRunningPod(t *testing.T) {
 	pages := 2
 	pods := &cache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (apiruntime.Object, error) {
 		page := &v1.PodList{Items: make([]v1.Pod, options.Limit)}
-		if pages--; pages > 0 {
+		pages--
+		if pages > 0 {
 			page.Continue = "more"
 		}
 		for i := range page.Items {
@@ -36,7 +37,7 @@ func TestAListKeepsNoRunningPod(t *testing.T) {
 		return page, nil
 	}}
 	seen := onlooker{}
-	f := (&session{factory: NewConfigFactory(fake.NewClientset(), Options{})}).podFeed("pods", pods, seen)
+	f := (&watchSet{factory: NewConfigFactory(fake.NewClientset(), Options{})}).podWatch("pods", pods, seen)
 	if err := f.Add(fixture.Pod("gone").On("a").Build()); err != nil {
 		t.Fatal(err)
 	}

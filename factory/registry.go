@@ -56,7 +56,9 @@ func (r *Registry) RegisterPriorityFunction(name string, score algorithm.Priorit
 // The argument is decoded, strictly, into a copy of rule. If the copy has a
 // method Validate() error, that is called next.
 func AddPredicate[T algorithm.Predicate](r *Registry, name string, rule T) error {
-	return r.predicates.add(name, isNil(rule), func(settings json.RawMessage) (algorithm.Predicate, error) { return configured(rule, settings) })
+	return r.predicates.add(name, isNil(rule), func(settings json.RawMessage) (algorithm.Predicate, error) {
+		return configured(rule, settings)
+	})
 }
 
 // AddPriority is [AddPredicate] for a priority, with a weight as for
@@ -65,7 +67,9 @@ func AddPriority[T algorithm.Priority](r *Registry, name string, rule T, weight 
 	if weight < 1 || weight > policy.MaxWeight {
 		return fmt.Errorf("cannot register the priority %q with weight %d; use 1 to %d", name, weight, policy.MaxWeight)
 	}
-	err := r.priorities.add(name, isNil(rule), func(settings json.RawMessage) (algorithm.Priority, error) { return configured(rule, settings) })
+	err := r.priorities.add(name, isNil(rule), func(settings json.RawMessage) (algorithm.Priority, error) {
+		return configured(rule, settings)
+	})
 	if err == nil {
 		r.weights[name] = weight
 	}
@@ -101,7 +105,8 @@ func newRuleSet[Rule any](noun string, builtin []algorithm.Description) ruleSet[
 }
 
 func (s ruleSet[Rule]) add(name string, isNil bool, build func(json.RawMessage) (Rule, error)) error {
-	switch taken := spelling(name, slices.Concat(s.names(), s.argumentKeys)); {
+	taken := spelling(name, slices.Concat(s.names(), s.argumentKeys))
+	switch {
 	case name == "":
 		return errors.New("cannot register a " + s.noun + " without a name")
 	case isNil:

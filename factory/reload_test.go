@@ -19,7 +19,8 @@ import (
 )
 
 func reloadWaitsForItsWatches(t *testing.T, c *testcluster.Cluster) {
-	c.Create(t, Node("a").Zone("x").Has("cpu=64"), Node("b").Zone("y"), Service("web", "app=web"), Pod("peer").Labels("app=web").On("b"), Pod("p").Labels("app=web"))
+	c.Create(t, Node("a").Zone("x").Has("cpu=64"), Node("b").Zone("y"), Service("web", "app=web"),
+		Pod("peer").Labels("app=web").On("b"), Pod("p").Labels("app=web"))
 	var allowed atomic.Bool
 	s := schedule(t, clientThrough(c, func(r *http.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		if strings.HasSuffix(r.URL.Path, "/services") && !allowed.Load() {
@@ -30,7 +31,8 @@ func reloadWaitsForItsWatches(t *testing.T, c *testcluster.Cluster) {
 	const parked = "Unschedulable: 0/2 nodes are available: 2 closed."
 	c.Await(t, "p", parked)
 
-	next := parse(t, `{"predicates": [{"argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}}], "priorities": [{"name": "LeastRequestedPriority", "weight": 1}]}`)
+	next := parse(t, `{"predicates": [{"argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}}], `+
+		`"priorities": [{"name": "LeastRequestedPriority", "weight": 1}]}`)
 	if err := s.Reload(t.Context(), next); err == nil || !strings.HasSuffix(err.Error(), "forbidden to list and watch services") {
 		t.Errorf("Reload() = %v", err)
 	}
@@ -42,30 +44,39 @@ func reloadWaitsForItsWatches(t *testing.T, c *testcluster.Cluster) {
 	c.Await(t, "p", "b")
 }
 
-func changedServiceWakesAPod(t *testing.T, c *testcluster.Cluster) {
-	c.Create(t, Node("a").Zone("x"), Node("full").Zone("y"), Service("web", "app=web"), whole("peer").Labels("app=web").On("full"), whole("p").Labels("app=web"))
-	schedule(t, c.Client, factory.Options{}, `{"extends": "DefaultProvider", "predicates": [{"argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}}]}`)
+func changedServiceRequeuesAPod(t *testing.T, c *testcluster.Cluster) {
+	c.Create(t, Node("a").Zone("x"), Node("full").Zone("y"), Service("web", "app=web"),
+		whole("peer").Labels("app=web").On("full"), whole("p").Labels("app=web"))
+	schedule(t, c.Client, factory.Options{},
+		`{"extends": "DefaultProvider", "predicates": [{"argument": {"serviceAffinity": {"labels": ["topology.kubernetes.io/zone"]}}}]}`)
 	awaitMessage(t, c, "p", "didn't match service affinity")
 	c.Delete(t, Service("web", ""))
 	c.Await(t, "p", "a")
 }
 
 func reloadTriesTheRulesFirst(t *testing.T, c *testcluster.Cluster) {
-	c.Create(t, Node("a").Labels("rack=1"), Node("bare"), Pod("web").Labels("app=web").NodeSelector("rack=1"), Pod("plain").NodeSelector("rack=1"))
+	c.Create(t, Node("a").Labels("rack=1"), Node("bare"),
+		Pod("web").Labels("app=web").NodeSelector("rack=1"), Pod("plain").NodeSelector("rack=1"))
 	s := schedule(t, c.Client, factory.Options{}, `{}`)
 	c.Await(t, "web", "a")
 	c.Await(t, "plain", "a")
-	for rule, want := range map[string]string{
-		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rakc'] == '1'"}}}]`:                                         "rule R: no such key: rakc",
-		`"predicates": [{"name": "R", "argument": {"cel": {"when": "has(pod.metadata.labels.app)", "expression": "node.metadata.labels['rakc'] == '1'"}}}]`: "for the pod default/web",
-		`"predicates": [{"name": "R", "argument": {"cel": {"when": "pod.metadata.labels['ap'] == 'web'", "expression": "true"}}}]`:                          "rule R: when: no such key: ap",
-		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.name != 'bare' && node.metadata.labels['rakc'] == '1'"}}}]`:         "rule R: no such key: rakc",
-		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.name == 'to-come'"}}}]`:                                             "",
-		`"priorities": [{"name": "R", "weight": 1, "argument": {"cel": {"expression": "int(node.metadata.labels['rakc'])"}}}]`:                              "rule R: no such key: rakc",
-		`"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rack'] != pod.metadata.labels['app']"}}}]`:                  "",
+	predicate := func(cel string) string { return `"predicates": [{"name": "R", "argument": {"cel": {` + cel + `}}}]` }
+	priority := func(cel string) string {
+		return `"priorities": [{"name": "R", "weight": 1, "argument": {"cel": {` + cel + `}}}]`
+	}
+	const misspelt, noSuchKey = `node.metadata.labels['rakc'] == '1'`, "rule R: no such key: rakc"
+	for _, row := range []struct{ rule, want string }{
+		{predicate(`"expression": "` + misspelt + `"`), noSuchKey},
+		{predicate(`"when": "has(pod.metadata.labels.app)", "expression": "` + misspelt + `"`), "for the pod default/web"},
+		{predicate(`"when": "pod.metadata.labels['ap'] == 'web'", "expression": "true"`), "rule R: when: no such key: ap"},
+		{predicate(`"expression": "node.metadata.name != 'bare' && ` + misspelt + `"`), noSuchKey},
+		{predicate(`"expression": "node.metadata.name == 'to-come'"`), ""},
+		{priority(`"expression": "int(node.metadata.labels['rakc'])"`), noSuchKey},
+		{predicate(`"expression": "node.metadata.labels['rack'] != pod.metadata.labels['app']"`), ""},
 	} {
-		if err := s.Reload(t.Context(), parse(t, "{"+rule+"}")); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: Reload() = %v, want %q", rule, err, want)
+		err := s.Reload(t.Context(), parse(t, "{"+row.rule+"}"))
+		if (err == nil) != (row.want == "") || err != nil && !strings.Contains(err.Error(), row.want) {
+			t.Errorf("%s: Reload() = %v, want %q", row.rule, err, row.want)
 		}
 	}
 }
@@ -74,7 +85,9 @@ func startingWithASlipIsNotReady(t *testing.T, c *testcluster.Cluster) {
 	const slip = `"predicates": [{"name": "R", "argument": {"cel": {"expression": "node.metadata.labels['rakc'] == '1'"}}}]`
 	c.Create(t, Node("a"), Pod("web").On("a"))
 	s := schedule(t, c.Client, factory.Options{}, "{"+slip+"}")
-	testcluster.Eventually(t, "Ready to name the rule", func() bool { return strings.Contains(fmt.Sprint(s.Ready()), "rule R: no such key: rakc") })
+	testcluster.Eventually(t, "Ready to name the rule", func() bool {
+		return strings.Contains(fmt.Sprint(s.Ready()), "rule R: no such key: rakc")
+	})
 	equal(t, "an edit of something else", s.Reload(t.Context(), parse(t, "{"+slip+`, "priorities": []}`)), nil)
 	equal(t, "the correction", s.Reload(t.Context(), parse(t, "{}")), nil)
 	equal(t, "Ready", s.Ready(), nil)
@@ -116,7 +129,8 @@ func longNameKeepsItsEvents(t *testing.T, c *testcluster.Cluster) {
 	schedule(t, c.Client, factory.Options{SchedulerName: name}, `{}`)
 	c.Create(t, Node("a"), Pod("named-at-length").With(func(p *v1.Pod) { p.Spec.SchedulerName = name }))
 	testcluster.Eventually(t, "an event", func() bool {
-		return len(Must(c.Client.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=named-at-length"})).Items) > 0
+		options := metav1.ListOptions{FieldSelector: "involvedObject.name=named-at-length"}
+		return len(Must(c.Client.CoreV1().Events("default").List(t.Context(), options)).Items) > 0
 	})
 }
 

@@ -51,7 +51,7 @@ func (s *podSample) add(pod *v1.Pod) {
 	}
 }
 
-// pods returns those of the sample's scheduler or, if it has had none, those of others. They are as before they were bound.
+// pods returns those of the sample's scheduler or, if it has had none, those of others. Their nodeName is cleared.
 func (s *podSample) pods() (pods []*v1.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,13 +69,13 @@ func (s *podSample) pods() (pods []*v1.Pod) {
 	return pods
 }
 
-// sampling is a sink of pods that shows each to a sample.
+// sampling is an eventHandler for pods that also adds each to a sample.
 type sampling struct {
-	sink
+	eventHandler
 	sample *podSample
 }
 
 func (s sampling) Set(obj metav1.Object) {
 	s.sample.add(obj.(*v1.Pod))
-	s.sink.Set(obj)
+	s.eventHandler.Set(obj)
 }

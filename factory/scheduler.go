@@ -20,12 +20,12 @@ import (
 // A Scheduler binds the pods that ask for it by name. A [ConfigFactory] creates one.
 // Only one of its Run methods can be called, once.
 type Scheduler struct {
-	session session
-	synced  atomic.Pointer[scheduler.Scheduler] // the loop, while it knows the cluster
+	watchSet watchSet
+	synced   atomic.Pointer[scheduler.Scheduler] // the loop, while it knows the cluster
 
-	// The profiles in config, and follow, are guarded by the session's lock.
+	// The profiles in config, and follow, are guarded by watchSet.mu.
 	config scheduler.Config
-	follow func(scheduler.Profiles) // tells what is running of new ones
+	follow func(scheduler.Profiles) // passes new profiles to the running loop or auditor
 }
 
 // Run watches the cluster and schedules until ctx ends. It then gives the writes
@@ -54,30 +54,31 @@ func (s *Scheduler) RunElected(ctx context.Context, elect Elector) error {
 			wanted, cancel := context.WithCancel(term)
 			defer cancel()
 			defer context.AfterFunc(ctx, cancel)()
-			return !s.session.catchUp(wanted) || s.schedule(ctx, term, loop)
+			return !s.watchSet.catchUp(wanted) || s.schedule(ctx, term, loop)
 		})
 	})
 }
 
 func (s *Scheduler) schedule(ctx, term context.Context, loop *scheduler.Scheduler) (settled bool) {
-	s.config.Log.Info("Scheduling pods", "schedulerName", s.session.factory.options.SchedulerName)
+	s.config.Log.Info("Scheduling pods", "schedulerName", s.watchSet.factory.options.SchedulerName)
 	return loop.Run(ctx, term)
 }
 
 func (s *Scheduler) run(ctx context.Context, work func(*scheduler.Scheduler) error) (err error) {
-	if err := s.session.begin(); err != nil {
+	if err := s.watchSet.begin(); err != nil {
 		return err
 	}
 	var loop *scheduler.Scheduler
-	s.session.run(ctx, func() wiring {
+	s.watchSet.run(ctx, func() watchConfig {
 		loop = scheduler.New(s.config)
 		s.follow = loop.SetProfiles
-		f := s.session.factory
-		pods := []*feed{
-			s.session.podFeed("assigned pods", f.AssignedPodListWatch(), loop),
-			s.session.podFeed("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop}),
+		f := s.watchSet.factory
+		pods := []*resourceWatch{
+			s.watchSet.podWatch("assigned pods", f.AssignedPodListWatch(), loop),
+			s.watchSet.podWatch("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop}),
 		}
-		return wiring{pods, s.kinds(kindsToSchedule), loop, slices.Collect(maps.Values(s.config.Profiles))}
+		profiles := slices.Collect(maps.Values(s.config.Profiles))
+		return watchConfig{pods: pods, kinds: s.kinds(kindsToSchedule), handler: loop, profiles: profiles}
 	}, func() {
 		s.synced.Store(loop)
 		defer s.synced.Store(nil)
@@ -101,7 +102,7 @@ func kindsToSchedule(profile *algorithm.Profile) []algorithm.Kind {
 	return append(profile.Kinds(), algorithm.PodDisruptionBudgets)
 }
 
-// unassigned is the loop's sink for pods without a node.
+// unassigned is the loop's eventHandler for pods without a node.
 type unassigned struct{ loop *scheduler.Scheduler }
 
 func (u unassigned) Set(pod metav1.Object)    { u.loop.SetUnassigned(pod.(*v1.Pod)) }
@@ -110,12 +111,12 @@ func (u unassigned) Delete(pod metav1.Object) { u.loop.DeleteUnassigned(algorith
 // RunShadow writes nothing, and calls no extender. Until ctx ends, it logs and
 // counts the bindings of other schedulers that its predicates would have refused.
 func (s *Scheduler) RunShadow(ctx context.Context) error {
-	if err := s.session.begin(); err != nil {
+	if err := s.watchSet.begin(); err != nil {
 		return err
 	}
 	var auditor *shadow.Auditor
-	s.session.run(ctx, func() wiring {
-		f := s.session.factory
+	s.watchSet.run(ctx, func() watchConfig {
+		f := s.watchSet.factory
 		auditor = shadow.New(s.config.Cluster, s.config.Log, s.config.Metrics)
 		s.follow = func(profiles scheduler.Profiles) {
 			auditor.SetProfiles(func(pod *v1.Pod) *algorithm.Profile {
@@ -123,9 +124,10 @@ func (s *Scheduler) RunShadow(ctx context.Context) error {
 			})
 		}
 		s.follow(s.config.Profiles)
-		pods := s.session.podFeed("assigned pods", f.AssignedPodListWatch(), auditor)
+		pods := s.watchSet.podWatch("assigned pods", f.AssignedPodListWatch(), auditor)
 		pods.judged = true
-		return wiring{[]*feed{pods}, s.kinds((*algorithm.Profile).Kinds), auditor, slices.Collect(maps.Values(s.config.Profiles))}
+		profiles := slices.Collect(maps.Values(s.config.Profiles))
+		return watchConfig{pods: []*resourceWatch{pods}, kinds: s.kinds((*algorithm.Profile).Kinds), handler: auditor, profiles: profiles}
 	}, func() { auditor.Run(ctx) })
 	return nil
 }
@@ -141,7 +143,8 @@ func (s *Scheduler) AdmitBinding(ctx context.Context, pod algorithm.PodID, node 
 	return loop.AdmitBinding(ctx, pod, node)
 }
 
-// AdmitAllocation is [Scheduler.AdmitBinding] for a claim that is being given its devices. It takes the claim over.
+// AdmitAllocation is [Scheduler.AdmitBinding] for a claim that is being given its devices.
+// It keeps the claim, which must not be modified afterwards.
 func (s *Scheduler) AdmitAllocation(claim *resourcev1.ResourceClaim) (refusal string, err error) {
 	loop := s.synced.Load()
 	if loop == nil {
@@ -155,4 +158,4 @@ var errNotSynced = errors.New("the scheduler does not know the cluster")
 // Ready returns nil while the scheduler knows the cluster. Otherwise it names the
 // kinds that it is still listing, and those that it is forbidden to read. It also
 // returns an error while a rule that it started with fails everywhere.
-func (s *Scheduler) Ready() error { return s.session.ready() }
+func (s *Scheduler) Ready() error { return s.watchSet.ready() }

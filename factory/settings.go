@@ -47,14 +47,17 @@ func exampleArgument[T any](name string, rule T) string {
 // detach gives a value its own copy of all that decoding could write through,
 // so that one entry's settings do not leak into the defaults.
 func detach(v reflect.Value) {
-	switch kind := v.Kind(); {
+	kind := v.Kind()
+	isReference := kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map
+	switch {
 	case kind == reflect.Struct:
 		for field, value := range v.Fields() {
-			if (value.CanSet() || field.Anonymous && value.Kind() == reflect.Struct) && field.Tag.Get("json") != "-" {
+			isEmbeddedStruct := field.Anonymous && value.Kind() == reflect.Struct
+			if (value.CanSet() || isEmbeddedStruct) && field.Tag.Get("json") != "-" {
 				detach(value)
 			}
 		}
-	case kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Map || v.IsNil():
+	case !isReference || v.IsNil():
 	case kind == reflect.Pointer:
 		v.Set(detachedCopy(v.Elem()).Addr())
 	case kind == reflect.Slice:

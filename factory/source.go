@@ -10,7 +10,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// A source is where a feed's objects come from.
+// A source is where a watch's objects come from.
 type source struct {
 	kind kinds.Kind
 	// name is for messages, such as "assigned pods".

@@ -13,7 +13,7 @@ import (
 )
 
 // tryEdit returns an error if a rule fails everywhere, unless it did just that under the old profile.
-func (s *session) tryEdit(ctx context.Context, profile, old *algorithm.Profile) error {
+func (s *watchSet) tryEdit(ctx context.Context, profile, old *algorithm.Profile) error {
 	pods := s.sample.pods()
 	faults := s.cluster.TryRules(ctx, profile, pods)
 	if len(faults) > 0 {
@@ -28,9 +28,9 @@ func (s *session) tryEdit(ctx context.Context, profile, old *algorithm.Profile) 
 	return nil
 }
 
-// tryFirstRules keeps the session from being ready while a rule that it started with fails everywhere. There is no
+// tryFirstRules keeps the scheduler or extender unready while a rule that it started with fails everywhere. There is no
 // good Policy to go back to, but a rollout then stops at its first replica, and the others keep theirs.
-func (s *session) tryFirstRules(ctx context.Context, profiles []*algorithm.Profile) {
+func (s *watchSet) tryFirstRules(ctx context.Context, profiles []*algorithm.Profile) {
 	try := func(ctx context.Context) (done bool, _ error) {
 		last := s.firstRulesFault.Load()
 		if last == nil { // after a reload
@@ -50,5 +50,5 @@ func (s *session) tryFirstRules(ctx context.Context, profiles []*algorithm.Profi
 		}
 		return false, nil
 	}
-	_ = wait.PollUntilContextCancel(ctx, time.Minute, true, try) // which only ctx can fail
+	_ = wait.PollUntilContextCancel(ctx, time.Minute, true, try) // its only error is the end of ctx
 }

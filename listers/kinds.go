@@ -15,7 +15,7 @@ import (
 
 type selector = metav1.LabelSelector
 
-// Services has them all.
+// Services returns a lister of all Services.
 func (r *Registry) Services() SelectingLister[*v1.Service] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.CoreV1().Services(r.namespace), "") }
 	return SelectingLister[*v1.Service]{
@@ -24,7 +24,7 @@ func (r *Registry) Services() SelectingLister[*v1.Service] {
 	}
 }
 
-// ReplicationControllers has them all.
+// ReplicationControllers returns a lister of all ReplicationControllers.
 func (r *Registry) ReplicationControllers() SelectingLister[*v1.ReplicationController] {
 	source := func() *cache.ListWatch {
 		return kube.ListWatch(r.client.CoreV1().ReplicationControllers(r.namespace), "")
@@ -35,7 +35,7 @@ func (r *Registry) ReplicationControllers() SelectingLister[*v1.ReplicationContr
 	}
 }
 
-// ReplicaSets has them all.
+// ReplicaSets returns a lister of all ReplicaSets.
 func (r *Registry) ReplicaSets() SelectingLister[*appsv1.ReplicaSet] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.AppsV1().ReplicaSets(r.namespace), "") }
 	return SelectingLister[*appsv1.ReplicaSet]{
@@ -44,7 +44,7 @@ func (r *Registry) ReplicaSets() SelectingLister[*appsv1.ReplicaSet] {
 	}
 }
 
-// StatefulSets has them all.
+// StatefulSets returns a lister of all StatefulSets.
 func (r *Registry) StatefulSets() SelectingLister[*appsv1.StatefulSet] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.AppsV1().StatefulSets(r.namespace), "") }
 	return SelectingLister[*appsv1.StatefulSet]{
@@ -53,7 +53,7 @@ func (r *Registry) StatefulSets() SelectingLister[*appsv1.StatefulSet] {
 	}
 }
 
-// DaemonSets has them all.
+// DaemonSets returns a lister of all DaemonSets.
 func (r *Registry) DaemonSets() SelectingLister[*appsv1.DaemonSet] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.AppsV1().DaemonSets(r.namespace), "") }
 	return SelectingLister[*appsv1.DaemonSet]{
@@ -62,7 +62,7 @@ func (r *Registry) DaemonSets() SelectingLister[*appsv1.DaemonSet] {
 	}
 }
 
-// Jobs has them all.
+// Jobs returns a lister of all Jobs.
 func (r *Registry) Jobs() SelectingLister[*batchv1.Job] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.BatchV1().Jobs(r.namespace), "") }
 	return SelectingLister[*batchv1.Job]{
@@ -71,7 +71,7 @@ func (r *Registry) Jobs() SelectingLister[*batchv1.Job] {
 	}
 }
 
-// PodDisruptionBudgets has them all. One whose selector is empty selects every pod of its namespace.
+// PodDisruptionBudgets returns a lister of all PodDisruptionBudgets. One whose selector is empty selects every pod of its namespace.
 func (r *Registry) PodDisruptionBudgets() SelectingLister[*policyv1.PodDisruptionBudget] {
 	source := func() *cache.ListWatch {
 		return kube.ListWatch(r.client.PolicyV1().PodDisruptionBudgets(r.namespace), "")
@@ -82,7 +82,7 @@ func (r *Registry) PodDisruptionBudgets() SelectingLister[*policyv1.PodDisruptio
 	}
 }
 
-// PersistentVolumeClaims has them all.
+// PersistentVolumeClaims returns a lister of all PersistentVolumeClaims.
 func (r *Registry) PersistentVolumeClaims() Lister[*v1.PersistentVolumeClaim] {
 	source := func() *cache.ListWatch {
 		return kube.ListWatch(r.client.CoreV1().PersistentVolumeClaims(r.namespace), "")
@@ -90,7 +90,7 @@ func (r *Registry) PersistentVolumeClaims() Lister[*v1.PersistentVolumeClaim] {
 	return newLister[*v1.PersistentVolumeClaim](r, storeKey{resource: "persistentvolumeclaims"}, source)
 }
 
-// PersistentVolumes has them all.
+// PersistentVolumes returns a lister of all PersistentVolumes.
 func (r *Registry) PersistentVolumes() Lister[*v1.PersistentVolume] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.CoreV1().PersistentVolumes(), "") }
 	return newLister[*v1.PersistentVolume](r, storeKey{resource: "persistentvolumes"}, source)

@@ -76,7 +76,9 @@ func (l Lister[T]) Get(ctx context.Context, namespace, name string) (none T, _ e
 	if err := s.await(ctx); err != nil {
 		return none, err
 	}
-	if item, found, _ := s.GetByKey(cache.NewObjectName(namespace, name).String()); found && l.has(item.(T)) { // memory has no errors
+	key := cache.NewObjectName(namespace, name).String()
+	item, found, _ := s.GetByKey(key) // a store in memory returns no errors
+	if found && l.has(item.(T)) {
 		return item.(T), nil
 	}
 	return none, apierrors.NewNotFound(schema.GroupResource{Resource: l.resource}, name)
@@ -94,6 +96,9 @@ type SelectingLister[T Object] struct {
 func (l SelectingLister[T]) ForPod(ctx context.Context, pod *v1.Pod) ([]T, error) {
 	return l.In(pod.Namespace).where(func(obj T) bool {
 		selector, err := metav1.LabelSelectorAsSelector(l.selectorOf(obj))
-		return obj.GetNamespace() == pod.Namespace && err == nil && (l.emptySelectsAll || !selector.Empty()) && selector.Matches(labels.Set(pod.Labels))
+		if err != nil || obj.GetNamespace() != pod.Namespace {
+			return false
+		}
+		return (l.emptySelectsAll || !selector.Empty()) && selector.Matches(labels.Set(pod.Labels))
 	}).List(ctx, nil)
 }

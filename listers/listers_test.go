@@ -40,10 +40,12 @@ func TestObjectsAndAServerGiveTheSameViews(t *testing.T) {
 	var objects []runtime.Object
 	for _, obj := range []Object{
 		ready("ready"), ready("cordoned").Cordoned(), ready("offline").Condition(v1.NodeNetworkUnavailable, v1.ConditionTrue), Node("silent"),
-		Pod("new").Labels("app=web"), Pod("gated").Gated("g"), Pod("bound").On("ready"), Pod("done").Phase(v1.PodSucceeded), Pod("away").In("shop").On("ready"),
+		Pod("new").Labels("app=web"), Pod("gated").Gated("g"), Pod("bound").On("ready"),
+		Pod("done").Phase(v1.PodSucceeded), Pod("away").In("shop").On("ready"),
 		refused.Named("refused"), refused.Named("leaving").Terminating().With(func(p *v1.Pod) { p.Finalizers = []string{"f"} }),
 		Pod("stock").With(func(p *v1.Pod) { p.Spec.SchedulerName = "" }),
-		Service("web", "app=web"), Service("db", "app=db"), Service("external", ""), ReplicaSet("web", "app in (web)"), Claim("data", "", "1Gi"), Volume("disk", "", "1Gi", ""),
+		Service("web", "app=web"), Service("db", "app=db"), Service("external", ""),
+		ReplicaSet("web", "app in (web)"), Claim("data", "", "1Gi"), Volume("disk", "", "1Gi", ""),
 		Plain(&v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "elsewhere"}, Spec: v1.ServiceSpec{Selector: web.MatchLabels}}),
 		Plain(&policyv1.PodDisruptionBudget{ObjectMeta: named("all"), Spec: policyv1.PodDisruptionBudgetSpec{Selector: Selector("")}}),
 		Plain(&policyv1.PodDisruptionBudget{ObjectMeta: named("none")}),
@@ -115,7 +117,8 @@ func TestListerStartsOnFirstUseAndNeverTakesAFailureForEmptiness(t *testing.T) {
 	if slices.ContainsFunc(client.Actions(), func(a clienttesting.Action) bool { return a.GetResource().Resource != "nodes" }) {
 		t.Errorf("a lister that was not used made requests: %v", client.Actions())
 	}
-	if stop(); !strings.Contains(names(nodes.List(t.Context(), nil)), "have stopped") {
+	stop()
+	if !strings.Contains(names(nodes.List(t.Context(), nil)), "have stopped") {
 		t.Error("a lister answers after its end")
 	}
 }

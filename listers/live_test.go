@@ -1,6 +1,7 @@
 package listers_test
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -65,34 +66,60 @@ func (o *outage) around(t *testing.T, expire bool, unseen func()) {
 	unseen()
 }
 
+// viewsWith names the listers that have the whole of a pod.
+func viewsWith(ctx context.Context, r *listers.Registry, name string) string {
+	views := []struct {
+		name string
+		listers.Lister[*v1.Pod]
+	}{
+		{"all", r.Pods()},
+		{"unprocessed", r.UnprocessedPods("berth")},
+		{"unschedulable", r.UnschedulablePods()},
+		{"scheduled", r.ScheduledPods()},
+		{"finished", r.FinishedPods()},
+	}
+	var in []string
+	for _, view := range views {
+		pod, err := view.Get(ctx, "default", name)
+		if err == nil && pod.Spec.Containers[0].Env != nil && pod.ManagedFields != nil {
+			in = append(in, view.name)
+		}
+	}
+	return strings.Join(in, " ")
+}
+
+// awaitViews waits for a pod to move from some listers to others. One that stays unfinished must be in "all" throughout.
+func awaitViews(t *testing.T, where func() string, from, want string) {
+	t.Helper()
+	staysUnfinished := strings.HasPrefix(from, "all") && strings.HasPrefix(want, "all")
+	testcluster.Eventually(t, "the pod to be in: "+want, func() bool {
+		now := where()
+		if staysUnfinished && !strings.HasPrefix(now, "all") {
+			t.Errorf("on its way to %q the pod was not among the unfinished", want)
+		}
+		return now == want
+	})
+}
+
 func TestPodEntersAndLeavesEachListerAtTheRightStep(t *testing.T) {
 	c := testcluster.Start(t)
 	for _, mode := range []string{"watched", "cut", "expired"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			ctx, config, o := t.Context(), rest.CopyConfig(c.Config), &outage{watches: map[string]io.Closer{}, expired: map[string]bool{}}
+			ctx := t.Context()
+			config := rest.CopyConfig(c.Config)
+			o := &outage{watches: map[string]io.Closer{}, expired: map[string]bool{}}
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { o.next = next; return o })
 			r := factory.NewConfigFactory(kubernetes.NewForConfigOrDie(config), factory.Options{}).NewListers(ctx)
-			views := []struct {
-				name string
-				listers.Lister[*v1.Pod]
-			}{{"all", r.Pods()}, {"unprocessed", r.UnprocessedPods("berth")}, {"unschedulable", r.UnschedulablePods()}, {"scheduled", r.ScheduledPods()}, {"finished", r.FinishedPods()}}
-			where := func() string {
-				var in []string
-				for _, view := range views {
-					if pod, err := view.Get(ctx, "default", mode); err == nil && pod.Spec.Containers[0].Env != nil && pod.ManagedFields != nil { // whole
-						in = append(in, view.name)
-					}
-				}
-				return strings.Join(in, " ")
-			}
+			where := func() string { return viewsWith(ctx, r, mode) }
 			check := func(err error) {
 				if err != nil {
 					t.Fatal(err)
 				}
 			}
 			setStatus := func(status string) {
-				_, err := c.Client.CoreV1().Pods("default").Patch(ctx, mode, types.MergePatchType, []byte(`{"status": `+status+`}`), metav1.PatchOptions{}, "status")
+				patch := []byte(`{"status": ` + status + `}`)
+				_, err := c.Client.CoreV1().Pods("default").Patch(ctx, mode, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 				check(err)
 			}
 			pod := Pod(mode).With(func(p *v1.Pod) { p.Spec.Containers[0].Env = []v1.EnvVar{{Name: "A"}} })
@@ -114,13 +141,7 @@ func TestPodEntersAndLeavesEachListerAtTheRightStep(t *testing.T) {
 				} else {
 					o.around(t, mode == "expired", step.do)
 				}
-				testcluster.Eventually(t, "the pod to be in: "+step.want, func() bool {
-					now := where()
-					if strings.HasPrefix(last, "all") && strings.HasPrefix(step.want, "all") && !strings.HasPrefix(now, "all") {
-						t.Errorf("on its way to %q the pod was not among the unfinished", step.want)
-					}
-					return now == step.want
-				})
+				awaitViews(t, where, last, step.want)
 				last = step.want
 			}
 		})

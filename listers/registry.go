@@ -34,7 +34,7 @@ func New(ctx context.Context, client kubernetes.Interface, namespace string) *Re
 	return &Registry{lifetime: ctx, client: client, namespace: namespace, stores: map[storeKey]*store{}}
 }
 
-// FromObjects returns a registry that has these for good.
+// FromObjects returns a registry that has just these objects, and contacts no server.
 func FromObjects(objects ...runtime.Object) *Registry {
 	return &Registry{lifetime: context.Background(), objects: objects, stores: map[storeKey]*store{}}
 }
@@ -44,9 +44,11 @@ func newLister[T Object](r *Registry, key storeKey, source func() *cache.ListWat
 	return Lister[T]{resource: key.resource, open: func() *store {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.stores[key] == nil && r.client == nil {
+		switch {
+		case r.stores[key] != nil:
+		case r.client == nil:
 			r.stores[key] = fixedStore[T](r.objects)
-		} else if r.stores[key] == nil {
+		default:
 			r.stores[key] = watchedStore[T](r.lifetime, key.resource, source())
 		}
 		return r.stores[key]

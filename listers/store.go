@@ -46,7 +46,7 @@ func fixedStore[T Object](objects []runtime.Object) *store {
 		}
 	}
 	s := newStore(context.Background())
-	_ = s.Replace(items, "") // which fails only for what is no Object
+	_ = s.Replace(items, "") // it fails only for items without metadata
 	return s
 }
 
@@ -67,7 +67,7 @@ func watchedStore[T Object](lifetime context.Context, resource string, source *c
 	return s
 }
 
-// listsFirst keeps a reflector from streaming its first list, which it would retry for ever without a word.
+// listsFirst keeps a reflector from streaming its first list, which it would retry for ever without reporting an error.
 type listsFirst struct{ *cache.ListWatch }
 
 func (listsFirst) IsWatchListSemanticsUnSupported() bool { return true }
@@ -84,7 +84,8 @@ func (s *store) await(ctx context.Context) error {
 	case <-s.lifetime.Done():
 	case <-ctx.Done():
 	}
-	switch failure := s.failure.Load(); {
+	failure := s.failure.Load()
+	switch {
 	case s.lifetime.Err() != nil:
 		return fmt.Errorf("the listers have stopped: %w", context.Cause(s.lifetime))
 	case s.listed.Load():

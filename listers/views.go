@@ -11,9 +11,10 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
-// Nodes has them all.
+// Nodes returns a lister of all Nodes.
 func (r *Registry) Nodes() Lister[*v1.Node] {
-	return newLister[*v1.Node](r, storeKey{resource: "nodes"}, func() *cache.ListWatch { return kube.ListWatch(r.client.CoreV1().Nodes(), "") })
+	source := func() *cache.ListWatch { return kube.ListWatch(r.client.CoreV1().Nodes(), "") }
+	return newLister[*v1.Node](r, storeKey{resource: "nodes"}, source)
 }
 
 // ReadyNodes are Ready, not cordoned, and not marked NetworkUnavailable.
@@ -21,7 +22,7 @@ func (r *Registry) ReadyNodes() Lister[*v1.Node] {
 	return r.Nodes().where(func(n *v1.Node) bool { return kube.IsHealthy(n) && !n.Spec.Unschedulable })
 }
 
-// pods has the test that the fields come to, for objects that no server has filtered.
+// pods takes a field selector, and the same test as a function, for objects that no server has filtered.
 func (r *Registry) pods(fields string, test func(*v1.Pod) bool) Lister[*v1.Pod] {
 	source := func() *cache.ListWatch { return kube.ListWatch(r.client.CoreV1().Pods(r.namespace), fields) }
 	return newLister[*v1.Pod](r, storeKey{"pods", fields}, source).where(test)
@@ -62,7 +63,7 @@ func (r *Registry) UnschedulablePods() Lister[*v1.Pod] {
 func (r *Registry) UnprocessedPods(schedulerNames ...string) Lister[*v1.Pod] {
 	schedulerNames = slices.Clone(schedulerNames)
 	return r.waitingPods().where(func(pod *v1.Pod) bool {
-		c := kube.Unscheduled(pod) // the mark of a gate stays after the gate has gone
+		c := kube.Unscheduled(pod) // the condition SchedulingGated stays after the gate has gone
 		return slices.Contains(schedulerNames, cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)) &&
 			len(pod.Spec.SchedulingGates) == 0 && (c == nil || c.Reason == "" || c.Reason == v1.PodReasonSchedulingGated)
 	})

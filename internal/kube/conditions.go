@@ -8,7 +8,8 @@ import (
 
 // Unscheduled returns a pod's PodScheduled=False, or nil.
 func Unscheduled(pod *v1.Pod) *v1.PodCondition {
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse }); i >= 0 {
+	isUnscheduled := func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse }
+	if i := slices.IndexFunc(pod.Status.Conditions, isUnscheduled); i >= 0 {
 		return &pod.Status.Conditions[i]
 	}
 	return nil

@@ -46,5 +46,6 @@ func ListWatch[List runtime.Object](r Resource[List], selector string) *cache.Li
 
 // ReflectorOptions retry within 5 seconds. client-go's own backoff would leave a reader blind for up to a minute after an outage.
 func ReflectorOptions(name string) cache.ReflectorOptions {
-	return cache.ReflectorOptions{Name: name, Backoff: &wait.Backoff{Duration: 400 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 5 * time.Second}}
+	backoff := &wait.Backoff{Duration: 400 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 5 * time.Second}
+	return cache.ReflectorOptions{Name: name, Backoff: backoff}
 }

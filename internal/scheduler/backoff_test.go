@@ -105,7 +105,7 @@ func TestErrorAfterARejectionRetriesWithoutAnyEvent(t *testing.T) {
 				breakOnce(api)
 				api.create(Node("b"))
 				equal(t, "attempts before the backoff", len(api.seen().judged), 2)
-				api.pass(time.Second) // with no other pod, only the requeue can stir the loop
+				api.pass(time.Second) // with no other pod, only the requeue can wake the loop
 				api.want("p", "b")
 			})
 		})

@@ -29,7 +29,8 @@ type Config struct {
 
 // Check says what is wrong with the timings.
 func (c Config) Check() error {
-	if c.RetryPeriod <= 0 || c.RenewDeadline <= time.Duration(leaderelection.JitterFactor*float64(c.RetryPeriod)) || c.LeaseDuration.Truncate(time.Second) <= c.RenewDeadline {
+	longestRetry := time.Duration(leaderelection.JitterFactor * float64(c.RetryPeriod))
+	if c.RetryPeriod <= 0 || c.RenewDeadline <= longestRetry || c.LeaseDuration.Truncate(time.Second) <= c.RenewDeadline {
 		return errors.New("the lease's duration, in whole seconds, must be above its renew deadline, and that above 1.2 times its retry period")
 	}
 	return nil
@@ -48,7 +49,7 @@ type Lease struct {
 	leader string
 }
 
-// New prepares to compete, on a client of its own, so that renewals never wait behind binds.
+// New prepares to take part in an election. It uses a client of its own, so that renewals never wait behind binds.
 func New(server *rest.Config, config Config, log *slog.Logger) (*Lease, error) {
 	server = rest.CopyConfig(server)
 	server.Timeout = max(time.Second, config.RenewDeadline/2)
@@ -73,8 +74,14 @@ func (l *Lease) Lead(ctx context.Context, work func(term context.Context) (settl
 	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
 	defer resign()
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: watchedLock{l.lock, l}, LeaseDuration: l.config.LeaseDuration, RenewDeadline: l.config.RenewDeadline, RetryPeriod: l.config.RetryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { elected <- term }, OnStoppedLeading: func() {}},
+		Lock:          watchedLock{l.lock, l},
+		LeaseDuration: l.config.LeaseDuration,
+		RenewDeadline: l.config.RenewDeadline,
+		RetryPeriod:   l.config.RetryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { elected <- term },
+			OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return fmt.Errorf("cannot set up leader election: %w", err)
@@ -88,7 +95,10 @@ func (l *Lease) Lead(ctx context.Context, work func(term context.Context) (settl
 	select {
 	case <-ctx.Done():
 	case term := <-elected:
-		running.Go(func() { l.awaitLapse(term); resign() })
+		running.Go(func() {
+			l.awaitExpiry(term)
+			resign()
+		})
 		settled = work(term)
 		lost = term.Err() != nil
 	}
@@ -96,7 +106,8 @@ func (l *Lease) Lead(ctx context.Context, work func(term context.Context) (settl
 	running.Wait()
 	if lost {
 		return errors.New("lost the lease " + l.lock.Describe())
-	} else if settled && l.remaining() > 0 {
+	}
+	if settled && l.remaining() > 0 {
 		l.release(context.WithoutCancel(ctx))
 	}
 	return nil
@@ -118,7 +129,7 @@ func (h untilDone) Handle(ctx context.Context, record slog.Record) error {
 	}
 }
 
-func (l *Lease) awaitLapse(term context.Context) {
+func (l *Lease) awaitExpiry(term context.Context) {
 	for l.remaining() > 0 {
 		select {
 		case <-time.After(min(l.remaining(), l.config.RetryPeriod)):
@@ -155,7 +166,8 @@ func (l *Lease) Standing() string {
 	return fmt.Sprintf("standing by; %q holds the lease %s", l.leader, l.lock.Describe())
 }
 
-// Guard refuses every write outside the term, however long it has been queued or retried.
+// Guard wraps a transport so that it refuses every write while this replica does not hold the lease, including
+// one that was queued or is being retried.
 func (l *Lease) Guard(next http.RoundTripper) http.RoundTripper { return guard{l, next} }
 
 type guard struct {

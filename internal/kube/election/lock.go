@@ -29,7 +29,8 @@ func (w watchedLock) Update(ctx context.Context, record resourcelock.LeaderElect
 	return w.renewed(time.Now(), w.Interface.Update(ctx, record))
 }
 
-// renewed counts from the sending of the write, since others count from its being stored.
+// renewed extends the term after a successful write. It counts from when the write was sent, so that the term
+// ends before the other replicas, which count from when it was stored, can take over.
 func (w watchedLock) renewed(sent time.Time, err error) error {
 	if err == nil {
 		w.lease.note(w.Identity(), sent.Add(w.lease.config.RenewDeadline))

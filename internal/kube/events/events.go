@@ -22,7 +22,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// An Event is something to tell an object's owner.
+// An Event is a Kubernetes event that has yet to be written.
 type Event struct {
 	About                v1.ObjectReference
 	Time                 time.Time
@@ -58,10 +58,11 @@ func NewWriter(client kubernetes.Interface, controller string) *Writer {
 	return &Writer{client: client, controller: short, sender: fmt.Sprintf("%.128s", controller+"-"+host)}
 }
 
-// Record makes one request.
+// Record creates the event, with one request.
 func (w *Writer) Record(ctx context.Context, e Event) error {
+	name := recordutil.GenerateEventName(e.About.Name, e.Time.UnixNano()+w.written.Add(1))
 	event := &eventsv1.Event{
-		ObjectMeta:          metav1.ObjectMeta{Namespace: e.About.Namespace, Name: recordutil.GenerateEventName(e.About.Name, e.Time.UnixNano()+w.written.Add(1))},
+		ObjectMeta:          metav1.ObjectMeta{Namespace: e.About.Namespace, Name: name},
 		EventTime:           metav1.NewMicroTime(e.Time),
 		Regarding:           e.About,
 		ReportingController: w.controller,

@@ -36,7 +36,7 @@ func NewQueue(to Recorder, clock clock.PassiveClock, log *slog.Logger) *Queue {
 	return &Queue{to: to, clock: clock, log: log, waiting: make(chan *Event, maxQueued), alerts: rate.Sometimes{Interval: time.Minute}}
 }
 
-// Add gives the event the present time.
+// Add stamps the event with the present time, and queues it. If the queue is full, the event is lost.
 func (q *Queue) Add(event *Event) {
 	event.Time = q.clock.Now()
 	select {

@@ -34,7 +34,8 @@ type Kind struct {
 	APIVersions []string
 	// Optional says that some servers lack it.
 	Optional bool
-	// ReadBy, if set, tells the releases whose kube-scheduler reads it. The roles of the others do not allow that.
+	// ReadBy, if set, reports whether a release's kube-scheduler reads this kind. In other releases its role does
+	// not allow that.
 	ReadBy func(algorithm.Behaviour) bool
 	// Written says that a scheduler writes these, so that a new leader has to list them again.
 	Written bool
@@ -43,7 +44,7 @@ type Kind struct {
 	listWatch func(namespace string) *cache.ListWatch
 }
 
-// A Topic is what an answer leaves out if a kind cannot be read.
+// A Topic names what a plan cannot take into account if a kind cannot be read.
 type Topic string
 
 // The topics.
@@ -101,8 +102,8 @@ func (k Kind) Resource() string {
 func Named(word string) (Kind, bool) {
 	name, group, _ := strings.Cut(strings.ToLower(word), ".")
 	for _, k := range All() {
-		if name != "" && slices.Contains([]string{strings.ToLower(k.Kind), k.Plural, k.Short}, name) &&
-			slices.Contains([]string{"", k.Group, k.Version + "." + k.Group}, group) {
+		nameMatches := name != "" && slices.Contains([]string{strings.ToLower(k.Kind), k.Plural, k.Short}, name)
+		if nameMatches && slices.Contains([]string{"", k.Group, k.Version + "." + k.Group}, group) {
 			return k, true
 		}
 	}

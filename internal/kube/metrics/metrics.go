@@ -8,14 +8,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Register returns the collector to use: the one given, or its twin that is
+// Register returns the collector to use: the one given, or an equal one that is
 // registered already. A nil registerer registers nothing.
 func Register[C prometheus.Collector](r prometheus.Registerer, c C) C {
 	if r == nil {
 		return c
 	}
-	if twin, ok := errors.AsType[prometheus.AlreadyRegisteredError](r.Register(c)); ok {
-		if existing, ok := twin.ExistingCollector.(C); ok {
+	if duplicate, ok := errors.AsType[prometheus.AlreadyRegisteredError](r.Register(c)); ok {
+		if existing, ok := duplicate.ExistingCollector.(C); ok {
 			return existing
 		}
 	}
@@ -34,5 +34,6 @@ func Histogram(r prometheus.Registerer, name, help string, buckets []float64, la
 
 // Relaxations registers a counter that the scheduler and the extender share.
 func Relaxations(r prometheus.Registerer) *prometheus.CounterVec {
-	return Counter(r, "berth_relaxations_total", "Pods that were placed in spite of a predicate because its relaxAfter had passed, by rule.", "rule")
+	return Counter(r, "berth_relaxations_total",
+		"Pods that were placed in spite of a predicate because its relaxAfter had passed, by rule.", "rule")
 }

@@ -28,16 +28,19 @@ const (
 	ifClassesProvideResources
 )
 
+// String names the right for a message, such as "create pods/binding".
 func (n Need) String() string { return strings.TrimSpace(n.verb + " " + n.resource + " " + n.name) }
 
-// ToBind returns what it takes to send a Binding and to learn its fate.
+// ToBind returns what it takes to send a Binding and to find out whether it was stored.
 func ToBind() []Need {
 	return []Need{{verb: "create", resource: "pods/binding"}, {verb: "get", resource: "pods"}}
 }
 
 // ToSchedule returns what the scheduler does under a profile, besides listing and watching.
 func ToSchedule(profile *algorithm.Profile) []Need {
-	needs := append(ToBind(), Need{verb: "patch", resource: "pods/status"}, Need{verb: "create", group: eventsv1.GroupName, resource: "events"})
+	needs := append(ToBind(),
+		Need{verb: "patch", resource: "pods/status"},
+		Need{verb: "create", group: eventsv1.GroupName, resource: "events"})
 	if !profile.Preemption.Disabled {
 		needs = append(needs, Need{verb: "delete", resource: "pods"})
 	}
@@ -67,7 +70,8 @@ func ToLead(namespace, name string) []Need {
 	}
 }
 
-// ToRegister returns what it takes to point a ValidatingWebhookConfiguration at the leader. The namespace is that of its pod, or "" if it has none.
+// ToRegister returns what it takes to point a ValidatingWebhookConfiguration at the leader. The namespace is
+// that of the leader's pod, or "" if it does not run in one.
 func ToRegister(configuration, namespace string) []Need {
 	const resource = "validatingwebhookconfigurations"
 	needs := []Need{

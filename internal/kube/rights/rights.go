@@ -1,5 +1,5 @@
-// Package rights finds a missing right before a pod does, so that a rollout stops
-// at a replica that could watch but not bind. Start at [Review].
+// Package rights checks at start-up, and from then on, that berth has the RBAC rights that it needs,
+// so that a rollout stops at a replica that could watch but not bind. Start at [Review].
 //
 // The rights to list and watch a cluster need no review: they are used from the start.
 package rights
@@ -22,7 +22,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
-// How long a review stands.
+// How long to wait before the next review.
 const (
 	whileGranted = time.Minute
 	whileMissing = 2 * time.Second
@@ -40,11 +40,13 @@ type Review struct {
 // Run asks until ctx ends.
 func (r *Review) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		missing, pause := r.ask(ctx), whileGranted
+		missing := r.ask(ctx)
+		pause := whileGranted
 		if missing != "" {
 			pause = whileMissing
 		}
-		if before := r.missing.Swap(&missing); missing != "" && (before == nil || *before != missing) {
+		before := r.missing.Swap(&missing)
+		if missing != "" && (before == nil || *before != missing) {
 			r.Log.Error("Rights are missing", "to", missing)
 		}
 		select {
@@ -56,7 +58,8 @@ func (r *Review) Run(ctx context.Context) {
 
 // Ready names the rights that the server has denied.
 func (r *Review) Ready() error {
-	switch missing := r.missing.Load(); {
+	missing := r.missing.Load()
+	switch {
 	case missing == nil:
 		return errors.New("still checking rights")
 	case *missing != "":
@@ -77,7 +80,7 @@ func (r *Review) ask(ctx context.Context) string {
 	return strings.Join(missing, ", ")
 }
 
-// isDenied takes no answer for a yes, since scheduling can do without reviews.
+// isDenied returns false if the review itself fails, since scheduling can do without reviews.
 func (r *Review) isDenied(ctx context.Context, n Need) bool {
 	resource, subresource, _ := strings.Cut(n.resource, "/")
 	answer, err := r.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
