@@ -17,29 +17,30 @@ type AssignedPod struct {
 	PodID
 	NodeName string
 	Labels   map[string]string
-	// Requests is like [Pod.Requests], and allows for a resize under way.
+	// Requests is like [Pod.Requests], but takes an in-place resize into account.
 	Requests  []Request
 	HostPorts []HostPort
-	// Volumes are its claims and attached disks. Ephemeral ones lack their template.
+	// Volumes are the pod's claims and attached disks. Ephemeral volumes lack their claim template.
 	Volumes []v1.Volume
 
-	// Started and Preempted are for choosing victims. Rules must not read them,
-	// since their changing is not noticed.
+	// Started is the pod's start time. It and Preempted are for choosing victims. Rules must not read them,
+	// because a change to either does not invalidate cached results.
 	Started time.Time
 	// Preempted says that a scheduler is evicting the pod.
 	Preempted bool
 
+	// Terminating says that the pod is being deleted.
 	Terminating bool
 	assumed     bool // placed here, but not yet seen bound
-	starting    bool
+	starting    bool // see Node.Starting
 	Priority    int32
-	slot        int32 // of its node, while that is charged with it; or else -1
+	slot        int32 // of its node, or noSlot while the cluster does not have that node
 
 	nonZeroCPU, nonZeroMemory int64
 	resize                    *resize
 	scheduler                 unique.Handle[string]
-	lineage                   lineage
-	terms                     []*heldTerm
+	owners                    ownerKeys
+	terms                     []*sharedTerm
 	group                     *podGroup
 	placeInGroup              int
 }
@@ -56,7 +57,7 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 		Volumes:     volumesOf(pod),
 		scheduler:   unique.Make(pod.Spec.SchedulerName),
 		starting:    isStarting(pod),
-		lineage:     lineageOf(pod),
+		owners:      ownerKeysOf(pod),
 	}
 	p.measure(pod)
 	if pod.Status.StartTime != nil {
@@ -67,18 +68,19 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 	})
 	terms, _ := termsOf(pod) // the pod runs regardless, so the terms that do parse apply
 	for _, term := range terms {
-		p.terms = append(p.terms, newHeldTerm(term))
+		p.terms = append(p.terms, newSharedTerm(term))
 	}
 	return p
 }
 
-// sameAs reports whether no rule could tell two records of one pod apart, unless by [Node.Starting].
+// sameAs reports whether two records of one pod look the same to every rule. It ignores what [Node.Starting]
+// reads.
 func (p *AssignedPod) sameAs(q *AssignedPod) bool {
-	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.lineage == q.lineage &&
+	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.owners == q.owners &&
 		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
 		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
 		(len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
-		slices.EqualFunc(p.terms, q.terms, func(a, b *heldTerm) bool { return a.key == b.key })
+		slices.EqualFunc(p.terms, q.terms, func(a, b *sharedTerm) bool { return a.key == b.key })
 }
 
 // Assume counts a pod on a node ahead of its binding, or moves it if it was
@@ -116,7 +118,7 @@ func (c *Cluster) Has(id PodID) bool {
 }
 
 func (c *Cluster) setPod(p *AssignedPod) bool {
-	p.follow(&c.behaviour)
+	p.sizeFor(&c.behaviour)
 	if old := c.pods[p.PodID]; old != nil {
 		p.Preempted = p.Preempted || old.Preempted
 		if old.sameAs(p) {
@@ -130,10 +132,12 @@ func (c *Cluster) setPod(p *AssignedPod) bool {
 	c.groups.add(p)
 	c.shareTerms(p)
 	if n := c.node(p.NodeName); n != nil {
-		p.NodeName, n.pods = n.Name, append(n.pods, p) // one copy of the name
+		p.NodeName = n.Name // so that the node's pods share one copy of the string
+		n.pods = append(n.pods, p)
 		c.charge(p, n.slot, +1)
 	} else {
-		p.slot, c.stranded[p.NodeName] = -1, append(c.stranded[p.NodeName], p)
+		p.slot = noSlot
+		c.podsOnUnknownNodes[p.NodeName] = append(c.podsOnUnknownNodes[p.NodeName], p)
 	}
 	return true
 }
@@ -158,7 +162,7 @@ func (c *Cluster) deletePod(id PodID) bool {
 		n.pods = without(n.pods, p)
 		c.charge(p, n.slot, -1)
 	} else {
-		removeFrom(c.stranded, p.NodeName, p)
+		removeFrom(c.podsOnUnknownNodes, p.NodeName, p)
 	}
 	c.releaseTerms(p)
 	c.groups.remove(p)
@@ -167,13 +171,14 @@ func (c *Cluster) deletePod(id PodID) bool {
 	return true
 }
 
-// charge adds a pod to (sign +1) or takes it from (-1) all that is kept per node.
+// charge adds a pod to its node's resource usage and counts if sign is +1, and subtracts it if sign is -1.
 func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
-	if p.slot = slot; sign < 0 {
-		p.slot = -1
+	p.slot = slot
+	if sign < 0 {
+		p.slot = noSlot
 	}
 	c.chargeResources(p, slot, sign)
-	c.chargeFamilies(p, slot, sign)
+	c.chargeOwners(p, slot, sign)
 	for _, term := range p.terms {
 		term.holders.add(slot, sign)
 	}

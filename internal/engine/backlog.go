@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 )
 
-// A job is one call of [Compute]. Outside the cluster's lock it runs as a coroutine,
-// so that it can be left for another at any step, and pods that need it can share it.
+// A job is one call of [Compute]. Outside the cluster's lock it runs as a coroutine, so that it can pause
+// while other jobs run, and so that all the pods that need it can share it.
 type job struct {
 	key     any
 	outcome atomic.Pointer[outcome] // nil until it has ended
 	slow    atomic.Bool             // it is known to take more than QuickSteps
 
-	mu     sync.Mutex // guards the rest, once the job is in a backlog
+	mu     sync.Mutex // guards the fields below, once the job is part of a SlowWork
 	work   func(*Steps) any
 	resume func() (struct{}, bool) // nil unless it is under way
 	stop   func()
@@ -29,7 +29,7 @@ type outcome struct {
 func (j *job) finish(out outcome) {
 	j.slow.Store(out.steps > QuickSteps)
 	j.outcome.Store(&out)
-	j.work = nil // which may hold on to much
+	j.work = nil // the closure may keep a lot of memory alive
 }
 
 // advance runs the job until it ends or pauses.
@@ -67,7 +67,7 @@ func (j *job) run(yield func(struct{}) bool) {
 	}
 }
 
-// abandon frees a job that is under way. Whoever still needs it starts it afresh.
+// abandon stops a job that is under way, and frees its coroutine. A pod that still needs it starts it again.
 func (j *job) abandon() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -77,32 +77,33 @@ func (j *job) abandon() {
 	}
 }
 
-// maxBacklog bounds the memory of a pod that waits for its computations. It finds the rest when it is judged again.
-const maxBacklog = 1024
+// maxSlowJobs limits the jobs, and so the memory, of one [SlowWork]. Any further jobs are found when the pod is
+// judged again.
+const maxSlowJobs = 1024
 
-// A SlowWork is the slow work that has to be done, outside the cluster's lock, before
-// a pod can be judged. Only one goroutine can use it at a time.
+// SlowWork is the calls of [Compute] that must be finished, outside the cluster's lock, before a pod can be
+// judged. Only one goroutine can use it at a time.
 type SlowWork struct {
 	jobs      []*job
 	quickOnly bool
-	slow      int64 // the steps that the pod has been charged, as in effort
+	slow      int64 // the steps that the pod has used so far, as in stepBudget
 
-	// What the pod's next pass takes over.
+	// These are handed on to the pod's next pass.
 	round  int
 	pinned map[any]*job
 }
 
-// isFull takes nil for an empty backlog.
-func (b *SlowWork) isFull() bool { return b != nil && len(b.jobs) >= maxBacklog }
+// isFull reports whether there is no room for another job. A nil SlowWork is empty.
+func (w *SlowWork) isFull() bool { return w != nil && len(w.jobs) >= maxSlowJobs }
 
 // Advance does a few milliseconds of the work, and reports whether any is left.
-func (b *SlowWork) Advance() (more bool) {
-	for steps := int64(0); len(b.jobs) > 0 && steps < QuickSteps; {
-		j := b.jobs[0]
+func (w *SlowWork) Advance() (more bool) {
+	for steps := int64(0); len(w.jobs) > 0 && steps < QuickSteps; {
+		j := w.jobs[0]
 		j.advance()
 		out := j.outcome.Load()
 		switch {
-		case out == nil && !b.quickOnly:
+		case out == nil && !w.quickOnly:
 			return true
 		case out == nil:
 			j.abandon()
@@ -110,55 +111,57 @@ func (b *SlowWork) Advance() (more bool) {
 		default:
 			steps += out.steps
 		}
-		b.jobs = b.jobs[1:]
-		if j.slow.Load() && !b.quickOnly {
-			b.slow += out.steps
-			if b.slow > attemptSteps {
-				b.jobs = nil
+		w.jobs = w.jobs[1:]
+		if j.slow.Load() && !w.quickOnly {
+			w.slow += out.steps
+			if w.slow > attemptSteps {
+				w.jobs = nil
 			}
 		}
 	}
-	return len(b.jobs) > 0
+	return len(w.jobs) > 0
 }
 
-// Abandon frees a backlog that will not be advanced to its end.
-func (b *SlowWork) Abandon() {
-	if len(b.jobs) > 0 {
-		b.jobs[0].abandon()
+// Abandon frees work that will not be advanced to its end.
+func (w *SlowWork) Abandon() {
+	if len(w.jobs) > 0 {
+		w.jobs[0].abandon()
 	}
-	b.jobs = nil
+	w.jobs = nil
 }
 
 // Finish does all the work, unless ctx ends first.
-func (b *SlowWork) Finish(ctx context.Context) error {
-	defer b.Abandon()
+func (w *SlowWork) Finish(ctx context.Context) error {
+	defer w.Abandon()
 	for ctx.Err() == nil {
-		if !b.Advance() {
+		if !w.Advance() {
 			return nil
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// A backlogHandler is what [OnSlowWork] keeps in a context.
-type backlogHandler struct {
+// A slowWorkHandler is what [OnSlowWork] keeps in a context.
+type slowWorkHandler struct {
 	last   *SlowWork
 	handle func(*SlowWork) error
 }
 
-type backlogHandlerKey struct{}
+type slowWorkHandlerKey struct{}
 
-// OnSlowWork returns a context under which the cluster's methods pass each backlog to
-// a function, rather than finish it themselves. They judge the pod again if that
-// returns nil, and otherwise return its error. A caller that works the backlog off
-// later gives it as last for the pod's next attempt, which then has its results; otherwise last is nil.
+// OnSlowWork returns a context under which the cluster's methods pass their [SlowWork] to handle, instead of
+// finishing it themselves. If handle returns nil they judge the pod again, and otherwise they return its
+// error.
+//
+// A caller that finishes the work later passes it as last for the pod's next attempt, which then uses its
+// results. Otherwise last is nil.
 func OnSlowWork(ctx context.Context, last *SlowWork, handle func(*SlowWork) error) context.Context {
-	return context.WithValue(ctx, backlogHandlerKey{}, backlogHandler{last, handle})
+	return context.WithValue(ctx, slowWorkHandlerKey{}, slowWorkHandler{last, handle})
 }
 
-func backlogHandlerOf(ctx context.Context) backlogHandler {
-	if handler, ok := ctx.Value(backlogHandlerKey{}).(backlogHandler); ok {
+func slowWorkHandlerOf(ctx context.Context) slowWorkHandler {
+	if handler, ok := ctx.Value(slowWorkHandlerKey{}).(slowWorkHandler); ok {
 		return handler
 	}
-	return backlogHandler{handle: func(b *SlowWork) error { return b.Finish(ctx) }}
+	return slowWorkHandler{handle: func(w *SlowWork) error { return w.Finish(ctx) }}
 }

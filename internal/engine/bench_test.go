@@ -109,7 +109,8 @@ func benchCluster() *engine.Cluster {
 		name := fmt.Sprint("node-", i)
 		labels := fmt.Sprint("pool=", i%5, ",karpenter.sh/capacity-type=", [...]string{"on-demand", "spot", "spot"}[i/15%3])
 		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(labels).Build())
-		cluster.Set(fixture.Pod(fmt.Sprint("old-", i)).Labels(fmt.Sprint("app=old-", i%benchApps)).Requests("cpu=100m,memory=256Mi").On(name).Build())
+		old := fixture.Pod(fmt.Sprint("old-", i)).Labels(fmt.Sprint("app=old-", i%benchApps))
+		cluster.Set(old.Requests("cpu=100m,memory=256Mi").On(name).Build())
 	}
 	for app := range benchApps {
 		cluster.Set(fixture.ReplicaSet(fmt.Sprint("app-", app), fmt.Sprint("app=app-", app)).Object())

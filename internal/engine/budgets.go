@@ -13,7 +13,7 @@ import (
 type budgets struct {
 	byName map[types.NamespacedName]*budget
 	index  selectorIndex[*budget]
-	// revision goes up when one comes or goes, or its selector changes.
+	// revision goes up when a budget is added or deleted, or its selector changes.
 	revision int
 }
 
@@ -23,12 +23,13 @@ func newBudgets() budgets {
 
 type budget struct {
 	*policyv1.PodDisruptionBudget
-	pods  PodSelector
-	marks []mark
-	spent int64 // evictions that its status does not show yet
+	pods         PodSelector
+	selectorKeys []selectorKey
+	spent        int64 // evictions that its status does not show yet
 }
 
-// saveBudget has a rollback restore the budget of this name as it now is, or remove it if there is none.
+// saveBudget records the current state of the budget with this name, or that there is none, for a rollback to
+// restore.
 func (c *Cluster) saveBudget(pdb *policyv1.PodDisruptionBudget) {
 	b := c.budgets.byName[nameOf(pdb)]
 	if b == nil {
@@ -52,7 +53,7 @@ func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
 	// Unlike kube-scheduler, but like the Eviction API, this takes {} to select every pod of the namespace.
 	if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
 		b := &budget{PodDisruptionBudget: pdb, pods: PodSelector{Namespaces: []string{pdb.Namespace}, Labels: selector}}
-		b.marks = c.budgets.index.add(b, c.groups, b.pods)
+		b.selectorKeys = c.budgets.index.add(b, c.groups, b.pods)
 		c.budgets.byName[nameOf(pdb)] = b
 		c.budgets.revision++
 	}
@@ -61,13 +62,13 @@ func (c *Cluster) setBudget(pdb *policyv1.PodDisruptionBudget) {
 func (c *Cluster) deleteBudget(pdb *policyv1.PodDisruptionBudget) {
 	if b := c.budgets.byName[nameOf(pdb)]; b != nil {
 		c.saveBudget(pdb)
-		c.budgets.index.remove(b, b.marks)
+		c.budgets.index.remove(b, b.selectorKeys)
 		delete(c.budgets.byName, nameOf(pdb))
 		c.budgets.revision++
 	}
 }
 
-// budgetsOf yields the budgets that evicting the pod would take from.
+// budgetsOf yields the budgets that an eviction of the pod would count against.
 func (c *Cluster) budgetsOf(p *AssignedPod) iter.Seq[*budget] {
 	return func(yield func(*budget) bool) {
 		for _, b := range c.budgetsSelecting(p) {
@@ -78,7 +79,7 @@ func (c *Cluster) budgetsOf(p *AssignedPod) iter.Seq[*budget] {
 	}
 }
 
-// budgetsSelecting looks them up once for all the pods with the same namespace and labels.
+// budgetsSelecting returns the budgets that select the pod. The result is cached for the pod's group.
 func (c *Cluster) budgetsSelecting(p *AssignedPod) []*budget {
 	g := p.group
 	if g.budgetsRevision != c.budgets.revision {
@@ -92,7 +93,7 @@ func (c *Cluster) budgetsSelecting(p *AssignedPod) []*budget {
 	return g.budgets
 }
 
-// allows reports whether so many more of its pods can be evicted.
+// allows reports whether the budget permits this many more evictions.
 func (b *budget) allows(evictions int64) bool {
 	return b.spent+evictions <= int64(b.Status.DisruptionsAllowed)
 }
@@ -107,8 +108,8 @@ func (c *Cluster) isProtected(p *AssignedPod) bool {
 	return false
 }
 
-// protectedFirst takes one from the budgets of each pod in turn. It moves the pods
-// for which one had run out to the front, keeps the order otherwise, and counts them.
+// protectedFirst moves to the front the pods whose eviction would break a budget, if all were evicted in
+// order. It keeps the order otherwise, and returns how many it moved.
 func (c *Cluster) protectedFirst(pods []*AssignedPod) (protected int) {
 	taken := map[*budget]int64{}
 	for i, p := range pods {

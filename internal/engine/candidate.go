@@ -16,29 +16,31 @@ type Candidate struct {
 	Violations int64
 }
 
-// An option is a [Candidate] whose pods have not been copied, since most are never looked at again.
-type option struct {
+// A candidateVictims is the internal form of a [Candidate]. It points to the cluster's pods instead of copying
+// them, since most candidates are never looked at again.
+type candidateVictims struct {
 	node            *v1.Node
 	victims, spared []*AssignedPod
 	violations      int64
 }
 
-// candidatesOf returns what extenders are shown, which outlasts the cluster's lock.
-func (c *Cluster) candidatesOf(options []option) []Candidate {
-	candidates := make([]Candidate, len(options))
-	for i, o := range options {
-		spared := slices.DeleteFunc(slices.Clone(c.node(o.node.Name).pods), func(p *AssignedPod) bool { return slices.Contains(o.victims, p) })
-		candidates[i] = Candidate{o.node, copiesOf(o.victims), copiesOf(spared), o.violations}
+// candidatesOf copies the pods, so that extenders can read the result without the cluster's lock.
+func (c *Cluster) candidatesOf(victimSets []candidateVictims) []Candidate {
+	candidates := make([]Candidate, len(victimSets))
+	for i, cv := range victimSets {
+		isVictim := func(p *AssignedPod) bool { return slices.Contains(cv.victims, p) }
+		spared := slices.DeleteFunc(slices.Clone(c.node(cv.node.Name).pods), isVictim)
+		candidates[i] = Candidate{cv.node, copiesOf(cv.victims), copiesOf(spared), cv.violations}
 	}
 	return candidates
 }
 
-func optionsOf(candidates []Candidate) []option {
-	options := make([]option, len(candidates))
+func victimSetsOf(candidates []Candidate) []candidateVictims {
+	victimSets := make([]candidateVictims, len(candidates))
 	for i, c := range candidates {
-		options[i] = option{c.Node, pointersTo(c.Victims), pointersTo(c.Spared), c.Violations}
+		victimSets[i] = candidateVictims{c.Node, pointersTo(c.Victims), pointersTo(c.Spared), c.Violations}
 	}
-	return options
+	return victimSets
 }
 
 func copiesOf(pods []*AssignedPod) (copies []AssignedPod) {

@@ -1,6 +1,7 @@
 package engine
 
-// changeLogSize bounds how far a column can fall behind and still catch up.
+// changeLogSize is how many changes a cache can fall behind by. Beyond that, all of its results are
+// invalidated.
 const changeLogSize = 1 << 12
 
 // A changeLog remembers the slots of the most recent changes.
@@ -14,9 +15,8 @@ func (log *changeLog) record(slot int32) {
 	log.end++
 }
 
-// strike removes from the set every slot that may have changed since the log's
-// end was at start.
-func (log *changeLog) strike(set *NodeSet, start uint64) {
+// invalidate removes from the set every slot that may have changed since log.end was equal to start.
+func (log *changeLog) invalidate(set *NodeSet, start uint64) {
 	if log.end-start > changeLogSize {
 		clear(set.words)
 		return

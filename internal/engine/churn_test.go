@@ -23,9 +23,18 @@ import (
 
 var churnSeeds = flag.Uint64("churn.seeds", 12, "how many seeds TestKeptAnswersEqualFreshOnes tries")
 
-// After each random change, a long-lived cluster must say of every node, of what it would reserve,
-// of victims and in an extender's replies, exactly what a new one says that holds the same objects and reuses nothing. The seed
-// is the subtest's name, so -run replays a failure.
+// TestMain tries fewer seeds under -short.
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		*churnSeeds = min(*churnSeeds, 2)
+	}
+	m.Run()
+}
+
+// After each random change, a long-lived cluster must give exactly the same results as a new one that holds the same
+// objects and caches nothing. That covers every node's report, reservations, victims and the replies to an offer.
+// The seed is the subtest's name, so -run replays a failure.
 func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 	profiles := churnProfiles(t)
 	profiles[0].Preemption.MinCandidates = 1 // so that the search can stop early, even on few nodes
@@ -35,51 +44,63 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 			t.Parallel()
 			// Few nodes make for clashes; many, for large domains and sets of several words.
 			w := newWorld(seed, []int{4, 14, 14, 70}[seed%4])
-			probes := make([]*v1.Pod, 6)
-			for i := range probes {
-				probes[i] = w.withClaims(w.random.Pod(fmt.Sprint("probe-", i)).Priority(int32(i))).UnscheduledSince(w.clock.Now().Add(time.Duration(i) * time.Hour)).Build()
-			}
-			for step := range 100 {
-				change := w.step()
-				if w.random.OneIn(4) {
-					probes[step%len(probes)] = w.withClaims(w.random.Pod("probe").Priority(3)).Build()
-				}
-				if step%10 == 9 {
-					w.changeAndRollBack(t, profiles[step/10%len(profiles)], probes[0])
-				}
-				fresh := w.rebuild()
-				var reserved []metav1.Object
-				for _, profile := range profiles {
-					pod := fixture.Pick(w.random, probes...)
-					offer := w.offer("")
-					offer.Pod = pod
-					if diff := cmp.Diff(advise(t, fresh, profile, offer), advise(t, w.cluster, profile, offer)); diff != "" {
-						t.Fatalf("after step %d (%s), as an extender, -fresh +kept:\n%s", step, change, diff)
-					}
-					got, want := explain(t, w.cluster, profile, pod), explain(t, fresh, profile, pod)
-					if !reflect.DeepEqual(got, want) {
-						t.Fatalf("after step %d (%s), -fresh +kept:\n%s", step, change, cmp.Diff(want, got))
-					}
-					if got.Rejection == nil {
-						reserved = append(reserved[:0], got.Reserved...)
-						continue
-					}
-					victims := func(c *engine.Cluster) string {
-						return describe(c.Preempt(t.Context(), profile, pod, got.Rejection, 7))
-					}
-					if got, want := victims(w.cluster), victims(fresh); got != want {
-						t.Fatalf("after step %d (%s), the victims of %s are %q, want %q", step, change, pod.Name, got, want)
-					}
-				}
-				if len(reserved) > 0 && len(w.reservations) < 3 {
-					w.reserve(reserved)
-				}
-			}
-			if left := w.empty(); len(left) > 0 {
-				t.Errorf("with every object deleted, the cluster still holds %v", left)
-			}
+			w.churn(t, profiles)
+			w.wantNothingLeft(t)
 		})
 	}
+}
+
+// churn makes 100 random changes, and compares the cluster with a fresh one after each.
+func (w *world) churn(t *testing.T, profiles []*algorithm.Profile) {
+	t.Helper()
+	probes := make([]*v1.Pod, 6)
+	for i := range probes {
+		probe := w.withClaims(w.random.Pod(fmt.Sprint("probe-", i)).Priority(int32(i)))
+		probes[i] = probe.UnscheduledSince(w.clock.Now().Add(time.Duration(i) * time.Hour)).Build()
+	}
+	for step := range 100 {
+		when := fmt.Sprintf("after step %d (%s)", step, w.step())
+		if w.random.OneIn(4) {
+			probes[step%len(probes)] = w.withClaims(w.random.Pod("probe").Priority(3)).Build()
+		}
+		if step%10 == 9 {
+			w.changeAndRollBack(t, profiles[step/10%len(profiles)], probes[0])
+		}
+		fresh := w.rebuild()
+		var reserved []metav1.Object
+		for _, profile := range profiles {
+			placement := w.compareWith(t, fresh, profile, fixture.Pick(w.random, probes...), when)
+			if placement.Rejection == nil {
+				reserved = slices.Clone(placement.Reserved)
+			}
+		}
+		if len(reserved) > 0 && len(w.reservations) < 3 {
+			w.reserve(reserved)
+		}
+	}
+}
+
+// compareWith fails the test if the two clusters judge the pod differently. It returns the pod's placement.
+func (w *world) compareWith(t *testing.T, fresh *engine.Cluster, profile *algorithm.Profile, pod *v1.Pod, when string) algorithm.Placement {
+	t.Helper()
+	offer := w.offer("")
+	offer.Pod = pod
+	if diff := cmp.Diff(repliesTo(t, fresh, profile, offer), repliesTo(t, w.cluster, profile, offer)); diff != "" {
+		t.Fatalf("%s, as an extender, -fresh +kept:\n%s", when, diff)
+	}
+	got, want := explain(t, w.cluster, profile, pod), explain(t, fresh, profile, pod)
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s, -fresh +kept:\n%s", when, cmp.Diff(want, got))
+	}
+	if got.Rejection == nil {
+		return got.Placement
+	}
+	gotVictims := describe(w.cluster.Preempt(t.Context(), profile, pod, got.Rejection, 7))
+	wantVictims := describe(fresh.Preempt(t.Context(), profile, pod, got.Rejection, 7))
+	if gotVictims != wantVictims {
+		t.Fatalf("%s, the victims of %s are %q, want %q", when, pod.Name, gotVictims, wantVictims)
+	}
+	return got.Placement
 }
 
 func explain(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, pod *v1.Pod) algorithm.Explanation {
@@ -91,17 +112,17 @@ func explain(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, pod *v
 	return e
 }
 
-// advice is what an extender's verbs are made of.
-type advice struct {
+// offerReplies are the results that berth's replies as an extender are built from.
+type offerReplies struct {
 	Refusals []*algorithm.Refusal
 	Waived   []string
 	Ranks    []int64
 }
 
-func advise(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer) advice {
+func repliesTo(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer) offerReplies {
 	t.Helper()
-	s := screen(t, c, profile, offer)
-	return advice{s.Refusals, s.Waived, fixture.Must(c.ScoreOffer(t.Context(), profile, offer))}
+	s := filterOffer(t, c, profile, offer)
+	return offerReplies{s.Refusals, s.Waived, fixture.Must(c.ScoreOffer(t.Context(), profile, offer))}
 }
 
 // oddOnesOut is an extender that refuses some nodes, and favours others.
@@ -128,8 +149,9 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 	notCrowded := algorithm.PredicateFunc(func(pod *v1.Pod, n *algorithm.Node) (bool, string, error) {
 		return len(n.Pods()) < 2+len(pod.Labels), fmt.Sprint("has ", len(n.Pods())), nil
 	})
+	byLabelCount := func(p *v1.Pod) algorithm.Reads { return algorithm.NodeAndPods(len(p.Labels)) }
 	for _, err := range []error{
-		factory.AddPredicate(rules, "NotCrowded", notCrowded.Reading(func(p *v1.Pod) algorithm.Reads { return algorithm.NodeAndPods(len(p.Labels)) })),
+		factory.AddPredicate(rules, "NotCrowded", notCrowded.Reading(byLabelCount)),
 		factory.AddPredicate(rules, "NightShift", nightShift{}),
 	} {
 		if err != nil {
@@ -152,19 +174,27 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 			{"name": "Zones", "weight": 2, "argument": {"serviceAntiAffinity": {"label": "topology.kubernetes.io/zone"}}},
 			{"name": "Zoned", "weight": 1, "argument": {"labelPreference": {"label": "topology.kubernetes.io/zone", "presence": true}}},
 			{"name": "Curve", "weight": 1, "argument": {"requestedToCapacityRatioArguments": {
-				"shape": [{"utilization": 0, "score": 1}, {"utilization": 90, "score": 10}], "resources": [{"name": "cpu"}, {"name": "example.com/gpu", "weight": 3}]}}}]
+				"shape": [{"utilization": 0, "score": 1}, {"utilization": 90, "score": 10}],
+				"resources": [{"name": "cpu"}, {"name": "example.com/gpu", "weight": 3}]}}}]
 	}`, `{
 		"predicates": [
 			{"name": "PodFitsResources"}, {"name": "DaemonSetHeadroom"},
 			{"name": "Share", "argument": {"cel": {"when": "has(pod.metadata.labels.tier)",
-				"expression": "node.metadata.labels[?'topology.kubernetes.io/zone'] == optional.of('a') || 2 * peers.countIn(node, 'rack') <= peers.count()"}}},
-			{"name": "Few", "argument": {"cel": {"expression": "pods('*', 'app=' + pod.metadata.labels.app).countOn(node) < 2 || size(node.spec.taints) > 0"}}},
-			{"name": "Looped", "argument": {"cel": {"expression": "node.metadata.labels.exists(k, size(k) > size(pod.metadata.labels) + node.used('pods'))"}}},
-			{"name": "Calm", "relaxAfter": "1h", "argument": {"cel": {"expression": "node.starting() < 1 && node.free('cpu') >= 2 * pod.request('cpu')"}}}],
+				"expression":
+					"node.metadata.labels[?'topology.kubernetes.io/zone'] == optional.of('a') || 2 * peers.countIn(node, 'rack') <= peers.count()"}}},
+			{"name": "Few", "argument": {"cel": {
+				"expression": "pods('*', 'app=' + pod.metadata.labels.app).countOn(node) < 2 || size(node.spec.taints) > 0"}}},
+			{"name": "Looped", "argument": {"cel": {
+				"expression": "node.metadata.labels.exists(k, size(k) > size(pod.metadata.labels) + node.used('pods'))"}}},
+			{"name": "Calm", "relaxAfter": "1h", "argument": {"cel": {
+				"expression": "node.starting() < 1 && node.free('cpu') >= 2 * pod.request('cpu')"}}}],
 		"priorities": [
-			{"name": "Tolerated", "weight": 1, "argument": {"cel": {"expression": "50 * size(node.spec.taints.filter(t, pod.spec.tolerations.exists(o, o.key == t.key)))"}}},
-			{"name": "Apart", "weight": 1, "argument": {"cel": {"expression": "60 / (1 + siblings.countOn(node)) + 30 * pods('tier').countIn(node, 'rack')"}}},
-			{"name": "Roomy", "weight": 1, "argument": {"cel": {"expression": "100 * node.free('memory') / node.allocatable('memory') - peers.count()"}}},
+			{"name": "Tolerated", "weight": 1, "argument": {"cel": {
+				"expression": "50 * size(node.spec.taints.filter(t, pod.spec.tolerations.exists(o, o.key == t.key)))"}}},
+			{"name": "Apart", "weight": 1, "argument": {"cel": {
+				"expression": "60 / (1 + siblings.countOn(node)) + 30 * pods('tier').countIn(node, 'rack')"}}},
+			{"name": "Roomy", "weight": 1, "argument": {"cel": {
+				"expression": "100 * node.free('memory') / node.allocatable('memory') - peers.count()"}}},
 			{"name": "Both", "weight": 1, "argument": {"cel": {"expression": "node.used('pods') + peers.countOn(node)"}}}]
 	}`} {
 		p, err := policy.Read("policy", strings.NewReader(text))

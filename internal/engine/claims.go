@@ -26,7 +26,8 @@ func volumesOf(pod *v1.Pod) (volumes []v1.Volume) {
 func (p *AssignedPod) claims() iter.Seq[types.NamespacedName] {
 	return func(yield func(types.NamespacedName) bool) {
 		for i := range p.Volumes {
-			if claim := p.Volumes[i].PersistentVolumeClaim; claim != nil && !yield(types.NamespacedName{Namespace: p.Namespace, Name: claim.ClaimName}) {
+			claim := p.Volumes[i].PersistentVolumeClaim
+			if claim != nil && !yield(types.NamespacedName{Namespace: p.Namespace, Name: claim.ClaimName}) {
 				return
 			}
 		}
@@ -38,11 +39,4 @@ func (v *View) ClaimInUse(namespace, name string) bool {
 	claim := types.NamespacedName{Namespace: namespace, Name: name}
 	v.cluster.trace.noteClaim(claim)
 	return v.cluster.claimUsers[claim] > 0
-}
-
-// addTo changes a number in a map that holds no zeros.
-func addTo[K comparable](numbers map[K]int64, key K, change int64) {
-	if numbers[key] += change; numbers[key] == 0 {
-		delete(numbers, key)
-	}
 }

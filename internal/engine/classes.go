@@ -2,21 +2,22 @@ package engine
 
 import "slices"
 
-// maxClasses is about where working on a set for each class costs more than judging each node.
+// maxClasses is roughly the point at which keeping a set for each class costs more than judging each node.
 const maxClasses = 256
 
-// classify divides nodes into classes, whose nodes all get one answer, and the
-// loners, which must each be judged. No class is empty.
-func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, loners NodeSet) {
+// classify divides nodes into classes. A class is a set of nodes that a rule cannot tell apart by what it
+// [Reads], so the rule is run on only one of them. No class is empty. The remaining nodes must be judged one
+// by one.
+func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneByOne NodeSet) {
 	if reads.scope != perDomain || c.exhaustive {
 		return nil, among
 	}
 	for _, count := range reads.apart {
 		for _, e := range count.nonZero {
-			loners.add(e.slot)
+			oneByOne.add(e.slot)
 		}
 	}
-	if rest := among.Minus(loners); !rest.isEmpty() {
+	if rest := among.Minus(oneByOne); !rest.isEmpty() {
 		classes = []NodeSet{rest}
 	}
 	var cuts []NodeSet
@@ -32,22 +33,25 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, loner
 		if !ok || len(classes)*len(levels) > maxClasses {
 			return nil, among
 		}
-		classes, cuts = divide(classes, levels), append(cuts, t.partition.inside)
+		classes = divide(classes, levels)
+		cuts = append(cuts, t.partition.inside)
 		for _, l := range t.layers {
 			cuts = append(cuts, l.nodes)
 		}
 	}
 	for i := range cuts {
-		if classes = divide(classes, cuts[i:i+1]); len(classes) > maxClasses {
+		classes = divide(classes, cuts[i:i+1])
+		if len(classes) > maxClasses {
 			return nil, among
 		}
 	}
-	return classes, among.And(loners)
+	return classes, among.And(oneByOne)
 }
 
-// divide takes from each class its part in each of some sets, which do not overlap.
+// divide splits the classes, so that each lies wholly inside or wholly outside each set. The sets must not
+// overlap.
 func divide(classes, sets []NodeSet) []NodeSet {
-	for i := range classes { // and not over the parts that are appended
+	for i := range classes { // the parts that are appended below are not visited
 		for _, set := range sets {
 			part := classes[i].And(set)
 			if part.isEmpty() {
@@ -64,7 +68,7 @@ func divide(classes, sets []NodeSet) []NodeSet {
 	return classes
 }
 
-// domains returns the nodes of each.
+// domains returns the set of nodes of each domain.
 func (p *partition) domains() (sets []NodeSet) {
 	for domain := outside + 1; domain < len(p.members); domain++ {
 		if len(p.members[domain]) > 0 {
@@ -74,17 +78,20 @@ func (p *partition) domains() (sets []NodeSet) {
 	return sets
 }
 
-// levels returns the nodes of the domains that have each sum, unless there are too many sums.
+// levels groups the tally's nonempty domains by their sum, and returns the nodes of each group. It returns
+// false if there are too many different sums.
 func (t *Tally) levels() (sets []NodeSet, ok bool) {
 	p := t.partition
 	var sums []int64
 	for _, domain := range t.reached {
 		i := slices.Index(sums, t.sums[domain])
 		if i < 0 {
-			if i = len(sums); i == maxClasses {
+			if len(sums) == maxClasses {
 				return nil, false
 			}
-			sums, sets = append(sums, t.sums[domain]), append(sets, NodeSet{make([]uint64, len(p.inside.words))})
+			i = len(sums)
+			sums = append(sums, t.sums[domain])
+			sets = append(sets, NodeSet{make([]uint64, len(p.inside.words))})
 		}
 		if members := p.members[domain]; len(members) > len(p.inside.words) {
 			sets[i].addAll(p.set(domain))

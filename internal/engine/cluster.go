@@ -16,11 +16,12 @@ import (
 // A Cluster holds what scheduling needs to know of a Kubernetes cluster. It is
 // safe for concurrent use.
 type Cluster struct {
-	// Judging updates what is derived, so one lock covers judging and changing.
+	// Judging a pod updates the caches, so one lock covers both judging and changes to the cluster.
 	mu    sync.Mutex
 	clock clock.PassiveClock
 
-	// Each node has a slot, a small number that indexes all that is kept per node.
+	// Each node has a slot: a small number that is its index in these slices, in a NodeSet and in everything else
+	// that is stored per node. The slot of a deleted node is given to the next new one.
 	nodes      []Node
 	nameHashes []uint64
 	slots      map[string]int32
@@ -30,14 +31,14 @@ type Cluster struct {
 	resources  resources
 	images     imageIndex
 
-	pods       map[PodID]*AssignedPod
-	stranded   map[string][]*AssignedPod // by the name of their node, which is unknown
-	groups     podGroups
-	terms      map[string]*heldTerm
-	termIndex  selectorIndex[*heldTerm]
-	claimUsers map[types.NamespacedName]int64
-	priorities map[int32]int64 // how many pods have each
-	families   map[family]*Count
+	pods               map[PodID]*AssignedPod
+	podsOnUnknownNodes map[string][]*AssignedPod // by node name; they move to the node if it appears
+	groups             podGroups
+	terms              map[string]*sharedTerm
+	termIndex          selectorIndex[*sharedTerm]
+	claimUsers         map[types.NamespacedName]int64
+	priorities         map[int32]int64     // the number of pods with each priority
+	ownerCounts        map[ownerKey]*Count // the pods of each workload and controller
 
 	startsMatter bool // some rule has called Node.Starting
 	onWarning    func(rule string, err error)
@@ -50,18 +51,18 @@ type Cluster struct {
 	services     map[types.NamespacedName]*service
 	serviceIndex selectorIndex[*service]
 	controllers  map[controllerKey]labels.Selector
-	shelves      map[reflect.Type]shelf
+	stores       map[reflect.Type]objectStore
 	unserved     map[Kind]bool
 	behaviour    Behaviour
 
 	undo undoLog
 
-	// The rest is built on first use, kept up to date, and dropped when idle.
-	counts      map[string]*keptCount
-	countIndex  selectorIndex[*keptCount]
+	// The rest are caches. Each is built on first use, kept up to date, and dropped when it is idle.
+	counts      map[string]*cachedCount
+	countIndex  selectorIndex[*cachedCount]
 	partitions  map[Topology]*partition
-	columns     map[columnKey]*column
-	columnBytes int
+	caches      map[cacheKey]*resultCache
+	cacheBytes  int
 	nodeChanges changeLog           // of node objects
 	anyChanges  changeLog           // of node objects or their pods
 	indexes     map[any]objectIndex // by Indexer
@@ -70,56 +71,58 @@ type Cluster struct {
 	jobs        jobs
 	ticks       uint64
 	attempts    uint64
-	located     location // until a node comes or goes
+	located     location // the last result of locate, until a node is added or deleted
 	scratch     scratch
 	trace       *trace // of the attempt under way, if it has one
 
-	// exhaustive turns off all reuse of answers, so that tests can compare.
+	// exhaustive turns off all caching and short cuts, so that tests can check that those change no result.
 	exhaustive bool
 }
 
 // NewCluster returns an empty cluster whose rules read the time from clock.
 func NewCluster(clock clock.PassiveClock) *Cluster {
 	return &Cluster{
-		clock:        clock,
-		behaviour:    BehaviourOf(0),
-		slots:        map[string]int32{},
-		resources:    resources{others: map[v1.ResourceName]*Resource{}},
-		images:       imageIndex{},
-		pods:         map[PodID]*AssignedPod{},
-		stranded:     map[string][]*AssignedPod{},
-		groups:       newPodGroups(),
-		terms:        map[string]*heldTerm{},
-		termIndex:    selectorIndex[*heldTerm]{},
-		namespaces:   map[string]labels.Set{},
-		services:     map[types.NamespacedName]*service{},
-		serviceIndex: selectorIndex[*service]{},
-		controllers:  map[controllerKey]labels.Selector{},
-		claimUsers:   map[types.NamespacedName]int64{},
-		priorities:   map[int32]int64{},
-		families:     map[family]*Count{},
-		nominations:  map[PodID]*AssignedPod{},
-		nominees:     map[string][]*AssignedPod{},
-		budgets:      newBudgets(),
-		shelves:      map[reflect.Type]shelf{},
-		unserved:     map[Kind]bool{},
-		counts:       map[string]*keptCount{},
-		countIndex:   selectorIndex[*keptCount]{},
-		partitions:   map[Topology]*partition{},
-		columns:      map[columnKey]*column{},
-		indexes:      map[any]objectIndex{},
-		derived:      map[any]idler{},
-		readers:      readers{slots: map[objectRead][]int32{}},
-		jobs:         jobs{young: map[any]*job{}},
+		clock:              clock,
+		behaviour:          BehaviourOf(0),
+		slots:              map[string]int32{},
+		resources:          resources{others: map[v1.ResourceName]*Resource{}},
+		images:             imageIndex{},
+		pods:               map[PodID]*AssignedPod{},
+		podsOnUnknownNodes: map[string][]*AssignedPod{},
+		groups:             newPodGroups(),
+		terms:              map[string]*sharedTerm{},
+		termIndex:          selectorIndex[*sharedTerm]{},
+		namespaces:         map[string]labels.Set{},
+		services:           map[types.NamespacedName]*service{},
+		serviceIndex:       selectorIndex[*service]{},
+		controllers:        map[controllerKey]labels.Selector{},
+		claimUsers:         map[types.NamespacedName]int64{},
+		priorities:         map[int32]int64{},
+		ownerCounts:        map[ownerKey]*Count{},
+		nominations:        map[PodID]*AssignedPod{},
+		nominees:           map[string][]*AssignedPod{},
+		budgets:            newBudgets(),
+		stores:             map[reflect.Type]objectStore{},
+		unserved:           map[Kind]bool{},
+		counts:             map[string]*cachedCount{},
+		countIndex:         selectorIndex[*cachedCount]{},
+		partitions:         map[Topology]*partition{},
+		caches:             map[cacheKey]*resultCache{},
+		indexes:            map[any]objectIndex{},
+		derived:            map[any]idler{},
+		readers:            readers{slots: map[objectRead][]int32{}},
+		jobs:               jobs{young: map[any]*job{}},
 	}
 }
 
-// Set adds or updates an object, and reports whether a rule could notice the difference.
-// Of the kinds that are named here, the cluster keeps only what scheduling needs. It keeps
-// any other whole, for [Get]. Either way obj must not be modified afterwards.
+// Set adds or updates an object, and reports whether a rule could notice the difference. The caller must not
+// modify obj afterwards. Objects may come in any order.
 //
-// A pod counts while it has a node name and has not finished, whichever
-// scheduler placed it. Objects may come in any order.
+// Of Pods, Nodes, Namespaces, Services, ReplicationControllers, ReplicaSets and StatefulSets, the cluster
+// keeps only what scheduling needs. Objects of any other kind are stored whole, and rules read them with
+// [Get].
+//
+// A pod counts while it has a node name and has not finished, whichever scheduler placed it.
 func (c *Cluster) Set(obj metav1.Object) bool {
 	if pod, ok := obj.(*v1.Pod); ok {
 		return c.observePod(pod)
@@ -142,8 +145,7 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 	case *appsv1.StatefulSet:
 		return c.setController(statefulSets, obj, obj.Spec.Selector)
 	case *appsv1.DaemonSet:
-		s := c.shelved(obj) // the generation follows the spec, and the start of a deletion
-		return (s.stored == nil || obj.ResourceVersion == "" || s.stored.GetUID() != obj.UID || s.stored.GetGeneration() != obj.Generation) && c.setObject(obj)
+		return c.isNewGeneration(obj) && c.setObject(obj)
 	case *policyv1.PodDisruptionBudget:
 		if c.setObject(obj) {
 			c.setBudget(obj)
@@ -151,6 +153,13 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 		return false
 	}
 	return c.setObject(obj)
+}
+
+// isNewGeneration reports whether obj may differ from the stored object in more than its status.
+// The generation goes up when the spec changes, and when a deletion starts.
+func (c *Cluster) isNewGeneration(obj metav1.Object) bool {
+	old := c.lookup(obj).stored
+	return old == nil || obj.GetResourceVersion() == "" || old.GetUID() != obj.GetUID() || old.GetGeneration() != obj.GetGeneration()
 }
 
 func (c *Cluster) observePod(pod *v1.Pod) bool {
@@ -201,7 +210,7 @@ type Size struct {
 	Nodes, Pods, Assumed, Nominated int
 }
 
-// Size takes time in proportion to the number of pods.
+// Size counts the cluster's nodes and pods. It takes time in proportion to the number of pods.
 func (c *Cluster) Size() Size {
 	c.mu.Lock()
 	defer c.mu.Unlock()

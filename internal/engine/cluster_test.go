@@ -123,7 +123,8 @@ func TestHostPortsClashByAddressNotBySpelling(t *testing.T) {
 		port := func(ip string) algorithm.HostPort {
 			return algorithm.NewPod(Pod("p").HostPort(ip, 80).Build()).HostPorts[0]
 		}
-		if a, b := port(addresses[0]), port(addresses[1]); a.Clashes(b) != want || b.Clashes(a) != want {
+		a, b := port(addresses[0]), port(addresses[1])
+		if a.Clashes(b) != want || b.Clashes(a) != want {
 			t.Errorf("%q: want %t", addresses, want)
 		}
 	}

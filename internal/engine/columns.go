@@ -2,43 +2,44 @@ package engine
 
 import "cmp"
 
-// maxColumnBytes bounds the memory of all columns. Once it is reached, new keys
-// go without a column until idle ones have been dropped.
-const maxColumnBytes = 64 << 20
+// maxCacheBytes limits the memory of all result caches. Once it is reached, results for new keys are not
+// cached until idle caches have been dropped.
+const maxCacheBytes = 64 << 20
 
-// A column keeps one rule's answers, by slot, for the pods that share one key.
-// It holds no logic of the rule's: an answer stands until its node changes.
-type column struct {
+// A resultCache holds one rule's results, by slot, for all the pods that share one key in their [Reads]. It
+// knows nothing of the rule's logic: a result is valid until its node changes.
+type resultCache struct {
 	recency
-	known    NodeSet // the nodes whose answer stands
-	fits     NodeSet // a filter's answers
-	refusals refusalTally
+	known    NodeSet // the nodes that have a valid result
+	fits     NodeSet // for a filter, those of them that pass
+	refusals refusalSummary
 	scores
-	// The ends of the change logs, of nodes and of readers of objects, when known was last right.
-	read, readObjects uint64
-	bytes             int // 0 until the key is seen for the second time
+	// How far the change logs of nodes and of object readers had got when known was last brought up to date.
+	nodeLogEnd, readerLogEnd uint64
+	bytes                    int // 0 until the key is seen for the second time
 }
 
-// A refusalTally tells whether all of a filter's refusals so far have had one verdict.
-type refusalTally struct {
+// A refusalSummary records whether all of a filter's refusals so far have had the same verdict.
+type refusalSummary struct {
 	first Verdict
 	mixed bool
 }
 
-func (t *refusalTally) add(verdict Verdict) {
+func (t *refusalSummary) add(verdict Verdict) {
 	t.first = cmp.Or(t.first, verdict)
 	t.mixed = t.mixed || verdict != t.first
 }
 
-// refusesAlike reports whether one of the nodes that a stage refused can stand for them all.
-// Checks that read objects are the ones too slow to repeat on each node for the sake of a message.
-func (c *Cluster) refusesAlike(s *stage) bool {
-	if !s.Reads.objects || s.Reads.stricter != nil {
+// refusesAlike reports whether the cache shows that a filter refused all its nodes with the same verdict, so
+// that one node is enough to word the rejection. It is only for checks that read objects, which are too slow
+// to run again on every node for the sake of a message.
+func (c *Cluster) refusesAlike(f *preparedFilter) bool {
+	if !f.Reads.objects || f.Reads.stricter != nil {
 		return false
 	}
-	col := c.columns[keyOf(s.rule, s.Reads, bitAnswers)]
-	isCurrent := col != nil && col.read == c.logFor(s.Reads).end && col.readObjects == c.readers.changes.end
-	return isCurrent && !col.refusals.mixed && s.refused.Minus(col.known).isEmpty()
+	cache := c.caches[cacheKeyOf(f.rule, f.Reads, bitResults)]
+	isCurrent := cache != nil && cache.nodeLogEnd == c.logFor(f.Reads).end && cache.readerLogEnd == c.readers.changes.end
+	return isCurrent && !cache.refusals.mixed && f.refused.Minus(cache.known).isEmpty()
 }
 
 // logFor returns the log of the changes to nodes that can affect what a rule reads.
@@ -49,13 +50,13 @@ func (c *Cluster) logFor(reads Reads) *changeLog {
 	return &c.anyChanges
 }
 
-// scores are a scorer's answers by slot, in one of two widths.
+// scores are a scorer's results by slot. A scorer uses only one of the two lists.
 type scores struct {
 	points []uint8 // from 0 to MaxScore
 	raw    []int64 // to be normalised
 }
 
-type columnKey struct {
+type cacheKey struct {
 	rule    *string // the address of its name in its profile; nil for View.Select
 	scope   scope
 	objects bool
@@ -63,62 +64,63 @@ type columnKey struct {
 	width   width
 }
 
-func keyOf(rule *string, reads Reads, w width) columnKey {
-	return columnKey{rule, reads.scope, reads.objects, reads.key, w}
+func cacheKeyOf(rule *string, reads Reads, w width) cacheKey {
+	return cacheKey{rule, reads.scope, reads.objects, reads.key, w}
 }
 
-// A width is the number of bits in one node's answer.
+// A width is the number of bits in one node's result.
 type width int
 
 const (
-	bitAnswers   width = 1
-	pointAnswers width = 8
-	rawAnswers   width = 64
+	bitResults   width = 1
+	pointResults width = 8
+	rawResults   width = 64
 )
 
-// column returns the up-to-date column for what a rule reads, or nil if its
-// answers are not kept. Many keys are seen only once, so the first sighting
-// only leaves a note.
-func (c *Cluster) column(rule *string, reads Reads, w width) *column {
+// cacheFor returns the up-to-date cache for a rule and what it reads, or nil if its results are not to be
+// cached. Many keys are used only once, so the first use of a key is only noted, and caching starts with the
+// second.
+func (c *Cluster) cacheFor(rule *string, reads Reads, w width) *resultCache {
 	if !reads.hasKey() || c.exhaustive {
 		return nil
 	}
-	key := keyOf(rule, reads, w)
-	col := c.columns[key]
-	if col == nil {
-		col = &column{}
-		col.touch()
-		c.columns[key] = col
+	key := cacheKeyOf(rule, reads, w)
+	cache := c.caches[key]
+	if cache == nil {
+		cache = &resultCache{}
+		cache.touch()
+		c.caches[key] = cache
 		return nil
 	}
-	col.touch()
+	cache.touch()
 
-	if growth := len(c.nodes)*(int(w)+1)/8 + 1 - col.bytes; growth > 0 {
-		if c.columnBytes+growth > maxColumnBytes {
+	if growth := len(c.nodes)*(int(w)+1)/8 + 1 - cache.bytes; growth > 0 {
+		if c.cacheBytes+growth > maxCacheBytes {
 			return nil
 		}
-		col.bytes += growth
-		c.columnBytes += growth
+		cache.bytes += growth
+		c.cacheBytes += growth
 	}
 	log := c.logFor(reads)
-	if len(col.known.words) > 0 {
-		log.strike(&col.known, col.read)
+	if len(cache.known.words) > 0 {
+		log.invalidate(&cache.known, cache.nodeLogEnd)
 		if reads.objects {
-			c.readers.changes.strike(&col.known, col.readObjects)
+			c.readers.changes.invalidate(&cache.known, cache.readerLogEnd)
 		}
 	}
-	col.read, col.readObjects = log.end, c.readers.changes.end
-	return col
+	cache.nodeLogEnd, cache.readerLogEnd = log.end, c.readers.changes.end
+	return cache
 }
 
-// points returns, by slot, what a scorer that needs no normalising gives some nodes.
-func (v *View) points(rule *string, scorer Scorer, among candidates) []uint8 {
+// points returns, by slot, the scores of some nodes from a scorer that has no Normalize.
+func (v *View) points(rule *string, scorer Scorer, among nodeList) []uint8 {
 	nodes := v.cluster.nodes
-	return v.scored(rule, scorer.Reads, pointAnswers, among, func(s *scores, slots []int32) {
+	return v.scored(rule, scorer.Reads, pointResults, among, func(s *scores, slots []int32) {
 		points := grown(s.points, len(nodes))
 		for _, slot := range slots {
 			score := scorer.Score(&nodes[slot])
-			if points[slot] = uint8(score); uint64(score) > MaxScore {
+			points[slot] = uint8(score)
+			if uint64(score) > MaxScore {
 				v.Fail(CheckScore(score))
 			}
 		}
@@ -127,9 +129,9 @@ func (v *View) points(rule *string, scorer Scorer, among candidates) []uint8 {
 }
 
 // rawScores is like points, for any scorer.
-func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 {
+func (v *View) rawScores(rule *string, scorer Scorer, among nodeList) []int64 {
 	nodes := v.cluster.nodes
-	return v.scored(rule, scorer.Reads, rawAnswers, among, func(s *scores, slots []int32) {
+	return v.scored(rule, scorer.Reads, rawResults, among, func(s *scores, slots []int32) {
 		s.raw = grown(s.raw, len(nodes))
 		for _, slot := range slots {
 			s.raw[slot] = scorer.Score(&nodes[slot])
@@ -137,16 +139,17 @@ func (v *View) rawScores(rule *string, scorer Scorer, among candidates) []int64 
 	}).raw
 }
 
-// scored has the scores filled in that a rule's column lacks, or all of them if it has none.
-func (v *View) scored(rule *string, reads Reads, w width, among candidates, fill func(*scores, []int32)) *scores {
-	col := v.cluster.column(rule, reads, w)
-	if col == nil {
+// scored returns a rule's scores for some nodes. It calls fill for the nodes that have no cached result.
+func (v *View) scored(rule *string, reads Reads, w width, among nodeList, fill func(*scores, []int32)) *scores {
+	cache := v.cluster.cacheFor(rule, reads, w)
+	if cache == nil {
 		fill(&v.cluster.scratch.scores, among.slots)
 		return &v.cluster.scratch.scores
 	}
-	lacking := v.candidates(among.Minus(col.known))
-	if fill(&col.scores, lacking.slots); v.keepsAnswers() {
-		col.known.addAll(lacking.NodeSet)
+	lacking := v.nodeList(among.Minus(cache.known))
+	fill(&cache.scores, lacking.slots)
+	if v.canCache() {
+		cache.known.addAll(lacking.NodeSet)
 	}
-	return &col.scores
+	return &cache.scores
 }

@@ -10,11 +10,11 @@ import (
 const (
 	// QuickSteps is the most that a computation can take and still be run under the cluster's lock.
 	QuickSteps = 10_000
-	// lockedSteps is what all of an attempt's computations get under the lock.
+	// lockedSteps is the most that all the computations of one pass can take under the lock.
 	lockedSteps = 3 * QuickSteps
-	// computationSteps is where one computation is given up.
+	// computationSteps is the most that one computation can take before it is given up.
 	computationSteps = 10_000_000
-	// attemptSteps is what the computations that are not quick can take for one pod.
+	// attemptSteps is the most that all the slow computations for one pod can take.
 	attemptSteps = 4 * computationSteps
 )
 
@@ -46,61 +46,64 @@ func (s *Steps) Take(steps int64) bool {
 
 func (s *Steps) exhausted() bool { return s.taken > s.limit || s.abandoned }
 
-// Compute returns the result of work that may be slow, such as a search. The key must
-// cover all that the work depends on, since pods and nodes with equal keys share the
-// result. All rules share the keys used here, so give yours a type of its own.
+// Compute runs work that may be slow, such as a search, and caches its result under key. The key must cover
+// everything that the work depends on, because calls with equal keys share one result, whatever the pod and
+// node. All rules share the keys used here, so give yours a type of its own.
 //
-// Work that does not end quickly is finished outside the cluster's lock, and the pod
-// is then judged again. So it must not use the [View], a [Node] or anything else that
-// may change. Pass the error to [View.Fail], unless it is [ErrTooManySteps] and the
-// rule would rather refuse the node as [Reason.Undecided].
+// The work must report its progress with [Steps.Take]. If it does not end quickly, it is finished outside the
+// cluster's lock, and the pod is then judged again. So it must not use the [View], a [Node] or anything else
+// that may change.
+//
+// Pass any error to [View.Fail]. For [ErrTooManySteps], a rule may instead refuse the node with
+// [Reason.Undecided].
 func Compute[K comparable, R any](v *View, key K, work func(*Steps) R) (result R, err error) {
 	if v.err != nil {
 		return result, v.err
 	}
 	jobs := &v.cluster.jobs
-	j := cmp.Or(v.effort.pinned[key], jobs.find(key))
-	if j == nil && v.effort.backlog.isFull() {
-		v.effort.provisional++
-		return result, errDeferred
-	} else if j == nil {
+	j := cmp.Or(v.stepBudget.pinned[key], jobs.find(key))
+	if j == nil {
+		if v.stepBudget.slowWork.isFull() {
+			v.stepBudget.provisional++
+			return result, errDeferred
+		}
 		j = &job{key: key, work: func(steps *Steps) any { return work(steps) }}
 		jobs.add(key, j, len(v.cluster.nodes))
-		v.effort.try(j)
+		v.stepBudget.try(j)
 	}
-	value, err := v.effort.resultOf(j)
+	value, err := v.stepBudget.resultOf(j)
 	if err != nil {
 		return result, err
 	}
 	return value.(R), nil
 }
 
-// An effort is the account of one pass's computations.
+// A stepBudget tracks the steps that the computations of one pass have taken.
 //
-// Each pass is charged for every slow computation that it asks for, even if the result
-// was kept from an earlier one. So whether a pod hits the bound does not depend on what is kept.
-type effort struct {
+// A pass is charged for every slow computation that it asks for, even if the result is cached. So whether a
+// pod reaches the limit does not depend on what is in the cache.
+type stepBudget struct {
 	// quickOnly gives up all the slow computations, once they are known to take too much together.
 	// Giving up only the last ones would make the answer depend on the order of the nodes.
 	quickOnly bool
-	// optional says that the nodes now asked about are refused already, so that the bound fails nothing.
+	// optional says that the node being checked has been refused already, so reaching the limit fails nothing.
 	optional bool
 
 	locked int64         // steps taken under the lock
 	slow   int64         // steps of the slow computations that have ended
-	seen   map[*job]bool // those, and the ones in the backlog
+	seen   map[*job]bool // the slow jobs that have been charged or deferred
 
 	// pinned are the slow and deferred jobs of this pass and the pod's earlier ones, by key.
 	// The cluster may drop its own record of them while the pod waits.
 	pinned map[any]*job
 
-	provisional int // how many results were slow or deferred; answers that rest on those are not kept
-	overdrawn   bool
-	backlog     *SlowWork
+	provisional int  // how many results were slow or deferred; what depends on those is not cached
+	overdrawn   bool // the pod has used more than attemptSteps
+	slowWork    *SlowWork
 }
 
 // try runs a new job under the lock, as far as that is allowed.
-func (e *effort) try(j *job) {
+func (e *stepBudget) try(j *job) {
 	steps := Steps{limit: min(QuickSteps, lockedSteps-e.locked)}
 	if steps.limit <= 0 {
 		return
@@ -114,7 +117,9 @@ func (e *effort) try(j *job) {
 	}
 }
 
-func (e *effort) resultOf(j *job) (any, error) {
+// resultOf returns a job's result, and charges the pod if the job was slow. If the job has not ended, it is
+// added to the pod's slow work, and the error is errDeferred.
+func (e *stepBudget) resultOf(j *job) (any, error) {
 	out := j.outcome.Load()
 	if out != nil && out.steps <= QuickSteps {
 		return out.value, out.err
@@ -139,22 +144,23 @@ func (e *effort) resultOf(j *job) (any, error) {
 		return nil, ErrTooManySteps
 	case out != nil:
 		return out.value, out.err
-	case e.backlog == nil:
-		e.backlog = &SlowWork{quickOnly: e.quickOnly}
+	case e.slowWork == nil:
+		e.slowWork = &SlowWork{quickOnly: e.quickOnly}
 	}
-	if !e.backlog.isFull() && !e.seen[j] {
+	if !e.slowWork.isFull() && !e.seen[j] {
 		e.seen[j] = true
-		e.backlog.jobs = append(e.backlog.jobs, j)
+		e.slowWork.jobs = append(e.slowWork.jobs, j)
 	}
 	return nil, errDeferred
 }
 
-// jobs keeps computations by key, in two generations. What is not used for a whole generation is dropped.
+// jobs caches computations by key, in two generations. A job that is not used for a whole generation is
+// dropped.
 type jobs struct {
 	young, old map[any]*job
 }
 
-// A generation ends at this size, or at so many jobs for each node if that is more.
+// A generation ends when it has generationJobs jobs, or generationJobsPerNode for each node if that is more.
 const generationJobs, generationJobsPerNode = 1 << 16, 8
 
 func (all *jobs) find(key any) *job {

@@ -16,10 +16,10 @@ import (
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-// laborious passes a node after taking as many steps as its label "steps" says.
-type laborious struct{ midway func(node string) }
+// slowRule passes a node after taking as many steps as its label "steps" says.
+type slowRule struct{ midway func(node string) }
 
-func (l laborious) Filter(_ context.Context, _ *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
+func (l slowRule) Filter(_ context.Context, _ *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
 	return algorithm.Filter{
 		Check: func(n *algorithm.Node) algorithm.Verdict {
 			name, amount := n.Name, n.Labels["steps"]
@@ -43,11 +43,11 @@ func (l laborious) Filter(_ context.Context, _ *algorithm.Pod, v *algorithm.View
 	}, nil
 }
 
-func (l laborious) profile() *algorithm.Profile {
-	return &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "Laborious", Predicate: l}}}
+func (l slowRule) profile() *algorithm.Profile {
+	return &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "Slow", Predicate: l}}}
 }
 
-func costing(name string, steps int) *v1.Node {
+func nodeCosting(name string, steps int) *v1.Node {
 	return fixture.Node(name).Labels(fmt.Sprint("steps=", steps)).Build()
 }
 
@@ -60,33 +60,38 @@ func TestWhichNodesAreGivenUpDependsOnNeitherOrderNorHistory(t *testing.T) {
 		"af":      {quick, slow, slow, slow, slow, quick, slow}, // the slow ones take too much together
 	} {
 		for seed := range uint64(4) {
-			c, profile := fixture.Cluster(), laborious{}.profile()
+			c, profile := fixture.Cluster(), slowRule{}.profile()
 			var e algorithm.Explanation
 			for n, i := range fixture.NewRandom(seed, 0).Perm(len(costs)) {
-				c.Set(costing(string(rune('a'+i)), costs[i]))
+				c.Set(nodeCosting(string(rune('a'+i)), costs[i]))
 				if seed%2 == 0 || n == len(costs)-1 {
 					e = explain(t, c, profile, fixture.Pod("p").Build())
 				}
 			}
-			var passing []string
-			for _, node := range e.Nodes {
-				if node.Refusals == nil {
-					passing = append(passing, node.Name)
-				}
-			}
-			if got := strings.Join(passing, ""); got != want {
+			if got := passingNodes(e); got != want {
 				t.Errorf("with the costs %v and seed %d, %q pass; want %q", costs, seed, got, want)
 			}
 		}
 	}
 }
 
+// passingNodes joins the names of the nodes that have no refusal.
+func passingNodes(e algorithm.Explanation) string {
+	var passing []string
+	for _, node := range e.Nodes {
+		if node.Refusals == nil {
+			passing = append(passing, node.Name)
+		}
+	}
+	return strings.Join(passing, "")
+}
+
 func TestSlowWorkRunsOutsideTheLockAndIsCheckedAgainInside(t *testing.T) {
-	c := fixture.Cluster(fixture.Plain(costing("a", 1_000_000)))
-	rule := laborious{midway: func(node string) {
+	c := fixture.Cluster(fixture.Plain(nodeCosting("a", 1_000_000)))
+	rule := slowRule{midway: func(node string) {
 		if node == "a" { // which would deadlock under the lock
-			c.Delete(costing("a", 0))
-			c.Set(costing("b", 1_000_000))
+			c.Delete(nodeCosting("a", 0))
+			c.Set(nodeCosting("b", 1_000_000))
 		}
 	}}
 	if e := explain(t, c, rule.profile(), fixture.Pod("p").Build()); e.Node != "b" {
@@ -96,26 +101,28 @@ func TestSlowWorkRunsOutsideTheLockAndIsCheckedAgainInside(t *testing.T) {
 
 func TestAPodWhoseWorkIsAlwaysOutdatedIsGivenUp(t *testing.T) {
 	steps := 20_000
-	c := fixture.Cluster(fixture.Plain(costing("a", steps)))
-	rule := laborious{midway: func(string) {
+	c := fixture.Cluster(fixture.Plain(nodeCosting("a", steps)))
+	rule := slowRule{midway: func(string) {
 		steps += 1000
-		c.Set(costing("a", steps))
+		c.Set(nodeCosting("a", steps))
 	}}
-	if _, err := c.Place(t.Context(), rule.profile(), fixture.Pod("p").Build(), 0); err == nil || !strings.Contains(err.Error(), "each time there was more to do") {
+	_, err := c.Place(t.Context(), rule.profile(), fixture.Pod("p").Build(), 0)
+	if err == nil || !strings.Contains(err.Error(), "each time there was more to do") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestAPanicOutsideTheLockFailsOnlyThatPod(t *testing.T) {
-	c := fixture.Cluster(fixture.Plain(costing("a", 1_000_000)))
-	rule := laborious{midway: func(string) { panic("oops") }}
-	if _, err := c.Place(t.Context(), rule.profile(), fixture.Pod("p").Build(), 0); err == nil || !strings.Contains(err.Error(), "rule Laborious: panic: oops") {
+	c := fixture.Cluster(fixture.Plain(nodeCosting("a", 1_000_000)))
+	rule := slowRule{midway: func(string) { panic("oops") }}
+	_, err := c.Place(t.Context(), rule.profile(), fixture.Pod("p").Build(), 0)
+	if err == nil || !strings.Contains(err.Error(), "rule Slow: panic: oops") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestAbandonedWorkIsFinishedByWhoeverElseNeedsIt(t *testing.T) {
-	c, profile := fixture.Cluster(fixture.Plain(costing("a", 1_000_000))), laborious{}.profile()
+	c, profile := fixture.Cluster(fixture.Plain(nodeCosting("a", 1_000_000))), slowRule{}.profile()
 	impatient := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 		b.Advance()
 		b.Abandon()
@@ -130,8 +137,9 @@ func TestAbandonedWorkIsFinishedByWhoeverElseNeedsIt(t *testing.T) {
 }
 
 func TestNobodyIsEvictedWhileANodeIsUndecided(t *testing.T) {
-	c := fixture.Cluster(fixture.Plain(costing("a", 11_000_000)), fixture.Plain(costing("b", 0)), fixture.Pod("low").Requests("cpu=4").On("b"))
-	profile := laborious{}.profile()
+	low := fixture.Pod("low").Requests("cpu=4").On("b")
+	c := fixture.Cluster(fixture.Plain(nodeCosting("a", 11_000_000)), fixture.Plain(nodeCosting("b", 0)), low)
+	profile := slowRule{}.profile()
 	profile.Predicates = append(profile.Predicates, algorithm.NamedPredicate{Name: "Resources", Predicate: predicates.Resources{}})
 	pod := fixture.Pod("p").Requests("cpu=4").Priority(1).Build()
 	rejection := explain(t, c, profile, pod).Rejection
@@ -141,7 +149,7 @@ func TestNobodyIsEvictedWhileANodeIsUndecided(t *testing.T) {
 }
 
 func TestAPodKeepsItsResultsHoweverManyOthersAreJudgedWhileItWaits(t *testing.T) {
-	c, profile := fixture.Cluster(fixture.Plain(costing("a", 1_000_000))), laborious{}.profile()
+	c, profile := fixture.Cluster(fixture.Plain(nodeCosting("a", 1_000_000))), slowRule{}.profile()
 	var last *engine.SlowWork
 	place := func() (algorithm.Placement, error) {
 		return c.Place(engine.OnSlowWork(t.Context(), last, func(b *engine.SlowWork) error {
@@ -150,7 +158,7 @@ func TestAPodKeepsItsResultsHoweverManyOthersAreJudgedWhileItWaits(t *testing.T)
 		}), profile, fixture.Pod("p").Build(), 0)
 	}
 	if _, err := place(); err == nil {
-		t.Fatal("there was no backlog")
+		t.Fatal("there was no slow work")
 	}
 	c.Sweep()
 	c.Sweep()

@@ -7,10 +7,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// CheckBinding judges a node that another scheduler has chosen for a pod. It returns a
-// refusal only if that may be due to a nominated pod, or to a pod of one of our own
-// schedulers. Whatever else is wrong with the choice is that scheduler's business.
-func (c *Cluster) CheckBinding(ctx context.Context, profile *Profile, pod *v1.Pod, node string, isOurs func(schedulerName string) bool) (*Refusal, error) {
+// CheckBinding judges a node that another scheduler has chosen for a pod. It returns a refusal only if the
+// cause may be a nominated pod, or a pod of one of our own schedulers, which the other scheduler may not know of.
+// It ignores anything else that is wrong with the choice.
+func (c *Cluster) CheckBinding(
+	ctx context.Context, profile *Profile, pod *v1.Pod, node string, isOurs func(schedulerName string) bool,
+) (*Refusal, error) {
 	var found *Refusal
 	p := NewPod(pod)
 	err := c.judge(ctx, func(v *View) {
@@ -21,16 +23,17 @@ func (c *Cluster) CheckBinding(ctx context.Context, profile *Profile, pod *v1.Po
 		if n == nil {
 			return
 		}
-		list := v.admit(ctx, profile, p, setOf(n))
-		if v.isVoid() || list.feasible.Has(n) {
+		filtered := v.runPredicates(ctx, profile, p, setOf(n))
+		if v.isDiscarded() || filtered.feasible.Has(n) {
 			return
 		}
-		refusals := v.refusals(list.stages, n)
+		refusals := v.refusals(filtered.filters, n)
 
-		// The other scheduler may know of room that has been freed, and cannot know of a pod that is only assumed.
+		// If one of our pods is only assumed on the node, the other scheduler cannot have seen it, and every refusal
+		// counts. Otherwise it may know of freed room before we do, so only the refusals that our pods cause count.
 		hasAssumed := slices.ContainsFunc(n.pods, func(p *AssignedPod) bool { return p.assumed && isOurs(p.scheduler.Value()) })
 		if !hasAssumed {
-			for _, own := range v.ownPodsInTheWay(list, n, isOurs) {
+			for _, own := range v.ownPodsInTheWay(filtered, n, isOurs) {
 				c.deletePod(own)
 			}
 			for _, remaining := range v.refusals(v.prepare(ctx, profile, p, everyRule), n) {
@@ -47,20 +50,23 @@ func (c *Cluster) CheckBinding(ctx context.Context, profile *Profile, pod *v1.Po
 	return found, nil
 }
 
-// ownPodsInTheWay returns our pods on the node and, if a rule that counts pods refuses it, those that were counted elsewhere.
-func (v *View) ownPodsInTheWay(list *shortlist, n *Node, isOurs func(string) bool) (own []PodID) {
+// ownPodsInTheWay returns our pods on the node. If a rule that counts pods refuses the node, it also returns
+// our pods on other nodes that were counted.
+func (v *View) ownPodsInTheWay(filtered *filterResult, n *Node, isOurs func(string) bool) (own []PodID) {
 	c := v.cluster
 	for _, p := range n.pods {
 		if isOurs(p.scheduler.Value()) {
 			own = append(own, p.PodID)
 		}
 	}
-	countsRefuse := slices.ContainsFunc(list.stages, func(s stage) bool { return c.trace.saw(s.rule, sawCounts) && v.check(&s, n) != Fits })
+	countsRefuse := slices.ContainsFunc(filtered.filters, func(f preparedFilter) bool {
+		return c.trace.hasRead(f.rule, readCounts) && v.check(&f, n) != Fits
+	})
 	if !countsRefuse {
 		return own
 	}
 	for _, p := range c.pods {
-		if p.slot != n.slot && isOurs(p.scheduler.Value()) && v.wouldCount(p, list.pod, everyRule) {
+		if p.slot != n.slot && isOurs(p.scheduler.Value()) && v.wouldCount(p, filtered.pod, everyRule) {
 			own = append(own, p.PodID)
 		}
 	}

@@ -10,19 +10,21 @@ import (
 
 // A PodQuery describes assigned pods to count.
 type PodQuery struct {
-	// Selectors must all pick a pod.
+	// Selectors must all match a pod for it to be counted.
 	Selectors []PodSelector
 	// SkipTerminating leaves out the pods that are being deleted.
 	SkipTerminating bool
 
-	family family // for a trace only, since these counts are always kept
+	owner ownerKey // set only in a trace, to describe a count from Peers or Siblings
 }
 
-// A Count is a number of pods on each node.
+// A Count holds, for each node, the number of its pods that match something, such as a [PodQuery]. The cluster
+// updates it as pods come and go. To add it up by zone or rack, use a [Tally].
 type Count struct {
 	nonZero []slotCount // sorted by slot
 	counts  func(*AssignedPod) bool
-	// planes, once asked for, has the numbers again: the ith is the nodes whose number has bit i.
+	// planes holds the same numbers in binary: planes[i] is the set of nodes whose number has bit i set. It is nil
+	// until bitPlanes is first called.
 	planes []NodeSet
 }
 
@@ -59,7 +61,8 @@ func (c *Count) add(slot int32, pods int64) {
 	if c.planes != nil {
 		c.flip(slot, before^(before+int32(pods)))
 	}
-	if c.nonZero[i].pods += int32(pods); c.nonZero[i].pods == 0 {
+	c.nonZero[i].pods += int32(pods)
+	if c.nonZero[i].pods == 0 {
 		c.nonZero = slices.Delete(c.nonZero, i, i+1)
 	}
 }
@@ -73,12 +76,14 @@ func (c *Count) bitPlanes() []NodeSet {
 	return c.planes
 }
 
+// flip inverts the changed bits of one node's number in the planes.
 func (c *Count) flip(slot, changed int32) {
 	c.planes = grown(c.planes, bits.Len32(uint32(changed)))
 	for i := range c.planes {
-		if plane := &c.planes[i]; changed>>i&1 == 0 {
+		if changed>>i&1 == 0 {
 			continue
-		} else if plane.has(slot) {
+		}
+		if plane := &c.planes[i]; plane.has(slot) {
 			plane.remove(slot)
 		} else {
 			plane.add(slot)
@@ -86,12 +91,12 @@ func (c *Count) flip(slot, changed int32) {
 	}
 }
 
-// A keptCount is a count that the cluster updates as pods come and go.
-type keptCount struct {
+// A cachedCount is a count that the cluster updates as pods come and go.
+type cachedCount struct {
 	Count
 	recency
-	query PodQuery
-	marks []mark
+	query        PodQuery
+	selectorKeys []selectorKey
 }
 
 // Count returns how many pods on each node match the query. Only the first use
@@ -114,7 +119,7 @@ func (v *View) Count(q PodQuery) *Count {
 
 // Holders yields the nodes on which the count is not zero, each with its count.
 func (v *View) Holders(count *Count) iter.Seq2[*Node, int64] {
-	v.cluster.trace.note(sawOtherNodes)
+	v.cluster.trace.note(readOtherNodes)
 	return func(yield func(*Node, int64) bool) {
 		for _, e := range count.nonZero {
 			if !yield(&v.cluster.nodes[e.slot], int64(e.pods)) {
@@ -124,12 +129,15 @@ func (v *View) Holders(count *Count) iter.Seq2[*Node, int64] {
 	}
 }
 
-// Counted yields the pods behind a count, with their nodes, for a [Reason]'s Detail.
+// Counted yields the pods that are in a count, with their nodes, so that a [Reason]'s Detail can name them.
 // That is slow, so it yields nothing unless an explanation has been asked for.
 func (v *View) Counted(count *Count) iter.Seq2[*AssignedPod, *Node] {
 	return func(yield func(*AssignedPod, *Node) bool) {
-		for i := 0; v.explaining && i < len(count.nonZero); i++ {
-			n := &v.cluster.nodes[count.nonZero[i].slot]
+		if !v.explaining {
+			return
+		}
+		for _, e := range count.nonZero {
+			n := &v.cluster.nodes[e.slot]
 			for _, p := range n.pods {
 				if count.counts(p) && !yield(p, n) {
 					return
@@ -139,19 +147,19 @@ func (v *View) Counted(count *Count) iter.Seq2[*AssignedPod, *Node] {
 	}
 }
 
-func (c *Cluster) buildCount(q PodQuery) *keptCount {
+func (c *Cluster) buildCount(q PodQuery) *cachedCount {
 	q.Selectors = slices.Clone(q.Selectors)
-	count := &keptCount{query: q}
+	count := &cachedCount{query: q}
 	count.counts = func(p *AssignedPod) bool { return c.matchesQuery(q, p) }
-	count.marks = c.countIndex.add(count, c.groups, q.Selectors...)
+	count.selectorKeys = c.countIndex.add(count, c.groups, q.Selectors...)
 	var slots []int32
-	for _, m := range count.marks {
-		for _, g := range c.groups.byMark[m] {
+	for _, k := range count.selectorKeys {
+		for _, g := range c.groups.bySelectorKey[k] {
 			if !c.matchesQuery(PodQuery{Selectors: q.Selectors}, g.pods[0]) {
 				continue
 			}
 			for _, p := range g.pods {
-				if p.slot >= 0 && q.admits(p) {
+				if p.slot >= 0 && q.accepts(p) {
 					slots = append(slots, p.slot)
 				}
 			}
@@ -164,8 +172,12 @@ func (c *Cluster) buildCount(q PodQuery) *keptCount {
 	return count
 }
 
-func (q PodQuery) admits(p *AssignedPod) bool {
-	return (!q.SkipTerminating || !p.Terminating) && (q.family == family{} || q.family == p.lineage.workload || q.family == p.lineage.controller)
+// accepts tests the parts of the query other than its selectors.
+func (q PodQuery) accepts(p *AssignedPod) bool {
+	if q.SkipTerminating && p.Terminating {
+		return false
+	}
+	return q.owner == ownerKey{} || q.owner == p.owners.workload || q.owner == p.owners.controller
 }
 
 func (c *Cluster) matchesQuery(q PodQuery, p *AssignedPod) bool {
@@ -174,13 +186,13 @@ func (c *Cluster) matchesQuery(q PodQuery, p *AssignedPod) bool {
 			return false
 		}
 	}
-	return q.admits(p)
+	return q.accepts(p)
 }
 
-func (c *Cluster) dropCounts(drop func(*keptCount) bool) {
+func (c *Cluster) dropCounts(drop func(*cachedCount) bool) {
 	for key, count := range c.counts {
 		if drop(count) {
-			c.countIndex.remove(count, count.marks)
+			c.countIndex.remove(count, count.selectorKeys)
 			delete(c.counts, key)
 		}
 	}

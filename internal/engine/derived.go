@@ -1,6 +1,6 @@
 package engine
 
-// derivedValues are what one function has made of each node, by slot.
+// derivedValues are the cached results of one function given to [Derive], by slot.
 type derivedValues[T any] struct {
 	recency
 	bySlot []derivedValue[T]
@@ -11,16 +11,19 @@ type derivedValue[T any] struct {
 	at    uint64 // the cluster's ticks when it was derived
 }
 
-// tick returns a number that is greater than any before. It orders changes and derived values.
+// tick advances the cluster's logical clock, which tells whether a derived value is newer than the last change
+// to its node.
 func (c *Cluster) tick() uint64 {
 	c.ticks++
 	return c.ticks
 }
 
-// Derive returns a function like derive that keeps its result for each node, until
-// something that it [Reads] changes. It is for what a rule works out about a node
-// whatever the pod, such as which of its devices are free. The reads must have a key.
-// All rules share the keys used here, so give yours a type of its own.
+// Derive returns a version of derive that caches its result for each node, until something that it [Reads]
+// changes. Use it for what a rule works out about a node whatever the pod, such as which of its devices are
+// free.
+//
+// The reads must come from [NodeObject] or [NodeAndPods], or else nothing is cached. All rules share the keys
+// used here, so give yours a type of its own.
 func Derive[T any](v *View, reads Reads, derive func(*Node) T) func(*Node) T {
 	c := v.cluster
 	if c.exhaustive || !reads.hasKey() {
@@ -46,9 +49,9 @@ func Derive[T any](v *View, reads Reads, derive func(*Node) T) func(*Node) T {
 		if kept.bySlot[n.slot].at > changed {
 			return kept.bySlot[n.slot].value
 		}
-		provisional := v.effort.provisional
+		provisional := v.stepBudget.provisional
 		value := derive(n)
-		if v.err == nil && v.effort.provisional == provisional {
+		if v.err == nil && v.stepBudget.provisional == provisional {
 			kept.bySlot[n.slot] = derivedValue[T]{value, c.tick()}
 		}
 		return value

@@ -7,9 +7,9 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 )
 
-// DeviceClassFor returns the DeviceClass that provides an extended resource on the
-// nodes that have none of it allocatable, or nil. Of several, the newest does.
-// A rule that calls it must be a [Watcher] of [DeviceClasses].
+// DeviceClassFor returns the DeviceClass that provides an extended resource on nodes that do not list it as
+// allocatable, or nil. If several classes name the resource, it returns the newest. A rule that calls it must
+// be a [Watcher] of DeviceClasses.
 func (v *View) DeviceClassFor(name v1.ResourceName) (provider *resourcev1.DeviceClass) {
 	if !strings.Contains(string(name), "/") {
 		return nil
@@ -30,7 +30,8 @@ func (v *View) DeviceClassFor(name v1.ResourceName) (provider *resourcev1.Device
 	return provider
 }
 
-// byExtendedResource also has, under the zero key, every class that names one.
+// byExtendedResource indexes DeviceClasses by the extended resource that they name. The zero key has every
+// class that names one.
 type byExtendedResource struct{}
 
 func (byExtendedResource) Keys(class *resourcev1.DeviceClass) []IndexKey {

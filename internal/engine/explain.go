@@ -21,7 +21,7 @@ type Explanation struct {
 	Scorers []string
 }
 
-// A NodeReport is what the rules made of one node.
+// A NodeReport has the refusals or the scores of one node.
 type NodeReport struct {
 	Name string
 	// Refusals come from every predicate that refuses the node, in running
@@ -49,31 +49,31 @@ type Refusal struct {
 // Explain is [Cluster.Place], and also reports on every node.
 func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Explanation, error) {
 	var out Explanation
-	err := c.attempt(ctx, profile, pod, func(v *View, a applicant) {
-		list := v.shortlist(ctx, a, v.All())
-		out = Explanation{Placement: v.settle(ctx, list, seed)}
-		if v.isVoid() {
+	err := c.attempt(ctx, profile, pod, func(v *View, input attemptInput) {
+		filtered := v.filterNodes(ctx, input, v.All())
+		out = Explanation{Placement: v.placementFrom(ctx, filtered, seed)}
+		if v.isDiscarded() {
 			return
 		}
 		if out.Node != "" {
-			v.explainScores(ctx, list, &out)
+			v.explainScores(ctx, filtered, &out)
 		}
-		for n := range v.Nodes(v.All().Minus(list.feasible)) {
+		for n := range v.Nodes(v.All().Minus(filtered.feasible)) {
 			if v.err == nil {
-				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(list.stages, n)})
+				out.Nodes = append(out.Nodes, NodeReport{Name: n.Name, Refusals: v.refusals(filtered.filters, n)})
 			}
 		}
 	})
 	if err != nil {
 		return Explanation{}, err
 	}
-	slices.SortFunc(out.Nodes, func(a, b NodeReport) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(out.Nodes, func(input, b NodeReport) int { return cmp.Compare(input.Name, b.Name) })
 	return out, nil
 }
 
-func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanation) {
-	nodes, feasible := v.cluster.nodes, v.candidates(list.feasible)
-	width := len(list.profile.Priorities)
+func (v *View) explainScores(ctx context.Context, filtered *filterResult, out *Explanation) {
+	nodes, feasible := v.cluster.nodes, v.nodeList(filtered.feasible)
+	width := len(filtered.profile.Priorities)
 	table := make([]int64, width*len(feasible.slots))
 	out.Nodes = make([]NodeReport, len(feasible.slots), len(v.cluster.slots))
 	for i, slot := range feasible.slots {
@@ -84,19 +84,25 @@ func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanat
 		for i, slot := range feasible.slots {
 			r := &out.Nodes[i]
 			score := rate(&nodes[slot], r)
-			r.Scores, r.Total = append(r.Scores, score), r.Total+score
+			r.Scores = append(r.Scores, score)
+			r.Total += score
 		}
 	}
 
 	scores := make([]int64, len(nodes))
-	for i := 0; i < len(list.profile.Priorities) && v.err == nil; i++ {
-		priority := &list.profile.Priorities[i]
-		scorer := v.scorer(ctx, priority, list.pod, feasible)
+	for i := range filtered.profile.Priorities {
+		if v.err != nil {
+			break
+		}
+		priority := &filtered.profile.Priorities[i]
+		scorer := v.scorer(ctx, priority, filtered.pod, feasible)
 		clear(scores)
 		v.addScores(priority, scorer, feasible, scores, true)
 		add(priority.Name, func(n *Node, r *NodeReport) int64 {
-			if v.warning = nil; scores[n.slot] == 0 && scorer.Score != nil && !scorer.Skip.Has(n) && v.err == nil {
-				scorer.Score(n) // a score that was reused has not warned
+			v.warning = nil
+			wasScored := scorer.Score != nil && !scorer.Skip.Has(n) && v.err == nil
+			if wasScored && scores[n.slot] == 0 {
+				scorer.Score(n) // a cached score gives no warning, so ask again
 			}
 			if v.warning != nil {
 				r.Warnings = append(r.Warnings, Warning{priority.Name, v.warning.Error()})
@@ -104,54 +110,55 @@ func (v *View) explainScores(ctx context.Context, list *shortlist, out *Explanat
 			return scores[n.slot]
 		})
 	}
-	for i := range list.profile.Extenders {
-		if e := &list.profile.Extenders[i]; e.Weight != 0 {
-			given := list.advice.of(e)
+	for i := range filtered.profile.Extenders {
+		if e := &filtered.profile.Extenders[i]; e.Weight != 0 {
+			given := filtered.replies.of(e)
 			add(e.Name, func(n *Node, _ *NodeReport) int64 { return given.weightedScore(n.Name) })
 		}
 	}
-	for _, preference := range v.preferences(ctx, list.profile, list.pod, list.feasible) {
+	for _, preference := range v.preferences(ctx, filtered.profile, filtered.pod, filtered.feasible) {
 		add(*preference.rule, func(n *Node, _ *NodeReport) int64 {
 			if preference.passing.Has(n) {
-				return list.profile.preferenceScore()
+				return filtered.profile.preferenceScore()
 			}
 			return 0
 		})
 	}
 }
 
-// Refusals is [Cluster.Explain] for one node, and the predicates alone. It returns
-// none for a node that the cluster does not have.
+// Refusals is like [Cluster.Explain] for one node, but runs only the predicates. It returns no refusals for a
+// node that the cluster does not have.
 func (c *Cluster) Refusals(ctx context.Context, profile *Profile, pod *v1.Pod, node string) (refusals []Refusal, err error) {
 	p := NewPod(pod)
 	err = c.judge(ctx, func(v *View) {
 		refusals = nil
 		if n := c.node(node); n != nil {
-			if list := v.admit(ctx, profile, p, setOf(n)); v.err == nil && !list.feasible.Has(n) {
-				refusals = v.refusals(list.stages, n)
+			if filtered := v.runPredicates(ctx, profile, p, setOf(n)); v.err == nil && !filtered.feasible.Has(n) {
+				refusals = v.refusals(filtered.filters, n)
 			}
 		}
 	})
 	return refusals, err
 }
 
-// refusals asks every stage about a node that one of them refused. Placing would
-// not have asked the later ones, so their faults are shown but fail nothing.
-func (v *View) refusals(stages []stage, n *Node) []Refusal {
+// refusals runs every filter on a node that one of them refused. Placing would have stopped at the first
+// refusal, so an error from a filter is shown as a refusal, and does not fail the attempt.
+func (v *View) refusals(filters []preparedFilter, n *Node) []Refusal {
 	defer v.askOptionally()()
 	var out []Refusal
 	v.explaining = true
-	for i := range stages {
-		s := &stages[i]
-		if verdict := v.check(s, n); v.err != nil {
-			out = append(out, Refusal{*s.rule, Reason{Text: "node(s) could not be checked", Detail: v.err.Error()}})
+	for i := range filters {
+		f := &filters[i]
+		if verdict := v.check(f, n); v.err != nil {
+			out = append(out, Refusal{*f.rule, Reason{Text: "node(s) could not be checked", Detail: v.err.Error()}})
 			v.err = nil
 		} else if verdict != Fits {
-			for _, reason := range s.reasons(n, verdict) {
-				if s.isRelaxable() {
-					reason.Detail = strings.TrimPrefix(fmt.Sprint(reason.Detail, "; the rule gives way in ", s.relaxesAt.Sub(v.now).Round(time.Second)), "; ")
+			for _, reason := range f.reasons(n, verdict) {
+				if f.isRelaxable() {
+					left := f.relaxesAt.Sub(v.now).Round(time.Second)
+					reason.Detail = strings.TrimPrefix(fmt.Sprint(reason.Detail, "; the rule gives way in ", left), "; ")
 				}
-				out = append(out, Refusal{*s.rule, reason})
+				out = append(out, Refusal{*f.rule, reason})
 			}
 		}
 	}

@@ -12,18 +12,38 @@ func (c *Cluster) Sweep() { c.dropIdle() }
 // Footprint returns the size of everything that grows with use, by name, leaving out zeros.
 func (c *Cluster) Footprint() map[string]int {
 	sizes := map[string]int{
-		"slots": len(c.slots), "resources": len(c.resources.others), "images": len(c.images),
-		"pods": len(c.pods), "stranded": len(c.stranded), "groups": len(c.groups.byKey), "group marks": len(c.groups.byMark),
-		"terms": len(c.terms), "term marks": len(c.termIndex), "namespaces": len(c.namespaces),
-		"services": len(c.services), "service marks": len(c.serviceIndex), "controllers": len(c.controllers),
-		"counts": len(c.counts), "count marks": len(c.countIndex), "partitions": len(c.partitions),
-		"claim users": len(c.claimUsers), "priorities": len(c.priorities), "nominations": len(c.nominations), "nominees": len(c.nominees),
-		"budgets": len(c.budgets.byName), "budget marks": len(c.budgets.index), "indexes": len(c.indexes), "derived": len(c.derived),
-		"readers": len(c.readers.slots), "jobs": len(c.jobs.young) + len(c.jobs.old),
-		"families": len(c.families), "columns": len(c.columns), "column bytes": c.columnBytes,
+		"slots":                 len(c.slots),
+		"resources":             len(c.resources.others),
+		"images":                len(c.images),
+		"pods":                  len(c.pods),
+		"pods on unknown nodes": len(c.podsOnUnknownNodes),
+		"groups":                len(c.groups.byKey),
+		"group keys":            len(c.groups.bySelectorKey),
+		"terms":                 len(c.terms),
+		"term keys":             len(c.termIndex),
+		"namespaces":            len(c.namespaces),
+		"services":              len(c.services),
+		"service keys":          len(c.serviceIndex),
+		"controllers":           len(c.controllers),
+		"counts":                len(c.counts),
+		"count keys":            len(c.countIndex),
+		"partitions":            len(c.partitions),
+		"claim users":           len(c.claimUsers),
+		"priorities":            len(c.priorities),
+		"nominations":           len(c.nominations),
+		"nominees":              len(c.nominees),
+		"budgets":               len(c.budgets.byName),
+		"budget keys":           len(c.budgets.index),
+		"indexes":               len(c.indexes),
+		"derived":               len(c.derived),
+		"readers":               len(c.readers.slots),
+		"jobs":                  len(c.jobs.young) + len(c.jobs.old),
+		"owner counts":          len(c.ownerCounts),
+		"caches":                len(c.caches),
+		"cache bytes":           c.cacheBytes,
 	}
-	for _, shelf := range c.shelves {
-		sizes["shelved"] += len(shelf)
+	for _, store := range c.stores {
+		sizes["stored objects"] += len(store)
 	}
 	for name, size := range sizes {
 		if size == 0 {
@@ -35,6 +55,6 @@ func (c *Cluster) Footprint() map[string]int {
 
 const (
 	ChangeLogSize    = changeLogSize
-	MaxColumnBytes   = maxColumnBytes
+	MaxCacheBytes    = maxCacheBytes
 	AttemptsPerSweep = attemptsPerSweep
 )

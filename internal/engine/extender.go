@@ -10,29 +10,28 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// An Extender has a say in placing pods from outside the process. Unlike a rule
-// it may block: it is called without the cluster's lock. It must not modify its arguments.
+// An Extender filters and scores nodes from outside the process. Unlike a rule it may block, because it is
+// called without the cluster's lock. It must not modify its arguments.
 type Extender interface {
 	// Wants reports whether the extender is to be asked about this pod at all.
 	Wants(pod *v1.Pod) bool
 	// Filter returns, by name, the nodes that it refuses.
 	Filter(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map[string]Reason, error)
-	// Prioritize returns scores by name, on the scale of [MaxScore] but not held
-	// to it. A node left out gets 0, and so does every node after an error.
+	// Prioritize returns scores by node name. They are on the scale of [MaxScore], but may go beyond it. A node
+	// that is left out gets 0, and so does every node after an error.
 	Prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) (map[string]int64, error)
-	// Preempt returns the candidates on which it would accept the pod, with their
-	// victims or with others.
+	// Preempt returns the candidates on which it would accept the pod. It may change their victims.
 	Preempt(ctx context.Context, pod *v1.Pod, candidates []Candidate) ([]Candidate, error)
 }
 
-// A NamedExtender is an extender with its part in a [Profile].
+// A NamedExtender is an extender with its settings in a [Profile].
 type NamedExtender struct {
 	Name string
 	// Weight multiplies its scores. At 0 it is not asked for any.
 	Weight int64
 	// Ignorable lets an attempt go on when its Filter or Preempt fails.
 	Ignorable bool
-	// Bind, if set, binds the pods that it wants, in the scheduler's place.
+	// Bind, if set, is called instead of the scheduler's own binding, for the pods that the extender wants.
 	Bind func(ctx context.Context, pod PodID, node string) error
 	Extender
 }
@@ -47,98 +46,103 @@ func BinderOf(profile *Profile, pod *v1.Pod) *NamedExtender {
 	return nil
 }
 
-// advice is what a profile's extenders said of a pod. The zero advice changes nothing.
-type advice struct {
-	offered  map[string]bool // the nodes that the predicates passed at the time
-	opinions []opinion
+// extenderResults are the replies of a profile's extenders about one pod. The zero value changes nothing.
+type extenderResults struct {
+	offered map[string]bool // the nodes that passed the predicates before the calls
+	results []extenderResult
 }
 
-type opinion struct {
+// An extenderResult is the replies of one extender, by node name.
+type extenderResult struct {
 	*NamedExtender
 	refusals map[string]Reason
 	scores   map[string]int64
 }
 
-// of returns a blank opinion for an extender that was not asked.
-func (a advice) of(e *NamedExtender) opinion {
-	if i := slices.IndexFunc(a.opinions, func(o opinion) bool { return o.NamedExtender == e }); i >= 0 {
-		return a.opinions[i]
+// of returns the result of one extender, which is empty if that was not called.
+func (replies extenderResults) of(e *NamedExtender) extenderResult {
+	if i := slices.IndexFunc(replies.results, func(result extenderResult) bool { return result.NamedExtender == e }); i >= 0 {
+		return replies.results[i]
 	}
-	return opinion{NamedExtender: e}
+	return extenderResult{NamedExtender: e}
 }
 
-// extendersFor returns a blank opinion for each extender that wants the pod.
-func (p *Profile) extendersFor(pod *v1.Pod) (opinions []opinion) {
+// extendersFor returns an empty result for each extender that wants the pod.
+func (p *Profile) extendersFor(pod *v1.Pod) (results []extenderResult) {
 	for i := range p.Extenders {
 		if e := &p.Extenders[i]; e.Wants(pod) {
-			opinions = append(opinions, opinion{NamedExtender: e})
+			results = append(results, extenderResult{NamedExtender: e})
 		}
 	}
-	return opinions
+	return results
 }
 
-// consult offers the extenders the nodes that pass the predicates. The cluster
-// moves on meanwhile, so the caller must run the predicates again.
-func (c *Cluster) consult(ctx context.Context, profile *Profile, p *Pod) (advice, error) {
-	a := advice{opinions: profile.extendersFor(p.Pod)}
-	if a.opinions == nil {
-		return a, nil
+// callExtenders has the extenders filter and score the nodes that pass the predicates. The cluster can change
+// during the calls, so the caller must run the predicates again.
+func (c *Cluster) callExtenders(ctx context.Context, profile *Profile, p *Pod) (extenderResults, error) {
+	replies := extenderResults{results: profile.extendersFor(p.Pod)}
+	if replies.results == nil {
+		return replies, nil
 	}
 	var nodes []*v1.Node
 	err := c.judge(ctx, func(v *View) {
 		nodes = nil
-		for n := range v.Nodes(v.admit(ctx, profile, p, v.All()).feasible) {
+		for n := range v.Nodes(v.runPredicates(ctx, profile, p, v.All()).feasible) {
 			nodes = append(nodes, n.Node)
 		}
 	})
 	if err != nil {
-		return advice{}, err
+		return extenderResults{}, err
 	}
-	a.offered = make(map[string]bool, len(nodes))
+	replies.offered = make(map[string]bool, len(nodes))
 	for _, node := range nodes {
-		a.offered[node.Name] = true
+		replies.offered[node.Name] = true
 	}
 
 	var failures error
 	resume := pauseFor(ctx)
 	defer func() { resume(failures) }()
-	for i := 0; i < len(a.opinions) && len(nodes) > 0; i++ {
-		o := &a.opinions[i]
+	for i := range replies.results {
+		if len(nodes) == 0 {
+			break
+		}
+		result := &replies.results[i]
 		err := catch(func() (err error) {
-			o.refusals, err = o.Filter(ctx, p.Pod, nodes)
+			result.refusals, err = result.Filter(ctx, p.Pod, nodes)
 			return err
 		})
 		if err != nil {
-			o.refusals, failures = nil, err
+			result.refusals = nil
+			failures = err
 		}
-		if err != nil && (!o.Ignorable || ctx.Err() != nil) {
-			return advice{}, fmt.Errorf("extender %s: %w", o.Name, err)
+		if err != nil && (!result.Ignorable || ctx.Err() != nil) {
+			return extenderResults{}, fmt.Errorf("extender %s: %w", result.Name, err)
 		}
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool {
-			_, refused := o.refusals[node.Name]
+			_, refused := result.refusals[node.Name]
 			return refused
 		})
 	}
 
 	if len(nodes) > 1 {
-		failures = errors.Join(failures, a.prioritize(ctx, p.Pod, nodes))
+		failures = errors.Join(failures, replies.prioritize(ctx, p.Pod, nodes))
 	}
-	return a, nil
+	return replies, nil
 }
 
 // prioritize asks all the extenders at once. One that fails gives no scores.
-func (a advice) prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) error {
+func (replies extenderResults) prioritize(ctx context.Context, pod *v1.Pod, nodes []*v1.Node) error {
 	var calls errgroup.Group
-	for i := range a.opinions {
-		o := &a.opinions[i]
-		if o.Weight == 0 {
+	for i := range replies.results {
+		result := &replies.results[i]
+		if result.Weight == 0 {
 			continue
 		}
 		calls.Go(func() error {
 			return catch(func() error {
-				scores, err := o.Prioritize(ctx, pod, nodes)
+				scores, err := result.Prioritize(ctx, pod, nodes)
 				if err == nil {
-					o.scores = scores
+					result.scores = scores
 				}
 				return err
 			})
@@ -163,18 +167,21 @@ func pauseFor(ctx context.Context) (resume func(error)) {
 	return func(error) {}
 }
 
-// follow strikes off the nodes that came to pass the predicates too late to be
-// offered, and then those that each extender refused.
-func (list *shortlist) follow(v *View, a advice) {
-	list.advice = a
-	if passed := list.feasible; a.opinions != nil {
-		list.strike(v, stage{rule: &a.opinions[0].Name, origin: lateness}, func(n *Node) (Reason, bool) {
-			return Reason{Text: "node(s) changed while extenders were being asked", Unresolvable: true}, passed.Has(n) && !a.offered[n.Name]
-		})
+// applyExtenderResults refuses the nodes that the extenders refused. It also refuses those that began to pass
+// the predicates only during the calls, since no extender has seen them.
+func (filtered *filterResult) applyExtenderResults(v *View, replies extenderResults) {
+	filtered.replies = replies
+	if replies.results == nil {
+		return
 	}
-	for _, o := range a.opinions {
-		if len(o.refusals) > 0 {
-			list.strike(v, stage{rule: &o.Name, origin: anExtender}, refusalsIn(o.refusals))
+	passed := filtered.feasible
+	filtered.addRefusals(v, preparedFilter{rule: &replies.results[0].Name, origin: passedTooLate}, func(n *Node) (Reason, bool) {
+		isLate := passed.Has(n) && !replies.offered[n.Name]
+		return Reason{Text: "node(s) changed while extenders were being asked", Unresolvable: true}, isLate
+	})
+	for _, result := range replies.results {
+		if len(result.refusals) > 0 {
+			filtered.addRefusals(v, preparedFilter{rule: &result.Name, origin: anExtender}, refusalsIn(result.refusals))
 		}
 	}
 }
@@ -182,6 +189,6 @@ func (list *shortlist) follow(v *View, a advice) {
 // maxExtenderScore keeps a total from overflowing, whatever an extender replies.
 const maxExtenderScore = 1 << 24
 
-func (o opinion) weightedScore(node string) int64 {
-	return o.Weight * min(max(o.scores[node], -maxExtenderScore), maxExtenderScore)
+func (result extenderResult) weightedScore(node string) int64 {
+	return result.Weight * min(max(result.scores[node], -maxExtenderScore), maxExtenderScore)
 }

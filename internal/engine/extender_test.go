@@ -18,14 +18,14 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-// An adviser is an extender with fixed opinions.
-type adviser struct {
-	refuses   string // names of nodes
-	scores    map[string]int64
-	err       error
-	aloof     bool
-	meanwhile func()
-	amend     func(*algorithm.Candidate)
+// A fakeExtender is an extender with fixed replies.
+type fakeExtender struct {
+	refuses    string // names of nodes
+	scores     map[string]int64
+	err        error
+	wantsNoPod bool // Wants returns false
+	meanwhile  func()
+	amend      func(*algorithm.Candidate)
 
 	filtered, scored string // the nodes that it was offered
 }
@@ -39,10 +39,11 @@ func names(nodes []*v1.Node) string {
 	return strings.Join(list, " ")
 }
 
-func (a *adviser) Wants(*v1.Pod) bool { return !a.aloof }
+func (a *fakeExtender) Wants(*v1.Pod) bool { return !a.wantsNoPod }
 
-func (a *adviser) Filter(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[string]algorithm.Reason, error) {
-	if a.filtered = names(nodes); a.meanwhile != nil {
+func (a *fakeExtender) Filter(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[string]algorithm.Reason, error) {
+	a.filtered = names(nodes)
+	if a.meanwhile != nil {
 		a.meanwhile()
 	}
 	refusals := map[string]algorithm.Reason{}
@@ -52,12 +53,12 @@ func (a *adviser) Filter(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[st
 	return refusals, a.err
 }
 
-func (a *adviser) Prioritize(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[string]int64, error) {
+func (a *fakeExtender) Prioritize(_ context.Context, _ *v1.Pod, nodes []*v1.Node) (map[string]int64, error) {
 	a.scored = names(nodes)
 	return a.scores, a.err
 }
 
-func (a *adviser) Preempt(_ context.Context, _ *v1.Pod, candidates []algorithm.Candidate) ([]algorithm.Candidate, error) {
+func (a *fakeExtender) Preempt(_ context.Context, _ *v1.Pod, candidates []algorithm.Candidate) ([]algorithm.Candidate, error) {
 	kept := slices.DeleteFunc(slices.Clone(candidates), func(c algorithm.Candidate) bool { return strings.Contains(a.refuses, c.Node.Name) })
 	if a.amend != nil {
 		a.amend(&kept[0])
@@ -65,14 +66,15 @@ func (a *adviser) Preempt(_ context.Context, _ *v1.Pod, candidates []algorithm.C
 	return kept, a.err
 }
 
-// advised returns a cluster in which the built-in rules refuse d and rank a, b, c, and a way to place a pod in it.
-func advised(t *testing.T, extenders ...algorithm.NamedExtender) (*engine.Cluster, func() string) {
+// withExtenders returns a cluster in which the built-in rules refuse d and rank a, b, c, and a way to place a pod in it.
+func withExtenders(t *testing.T, extenders ...algorithm.NamedExtender) (*engine.Cluster, func() string) {
 	c := Cluster(Node("a").Has("cpu=10"), Node("b").Has("cpu=4"), Node("c").Has("cpu=2"), Node("d").Has("cpu=0"))
 	profile := only(predicates.Resources{})
 	profile.Priorities = []algorithm.WeightedPriority{{Name: "Least", Weight: 1, Priority: priorities.LeastRequested{}}}
 	profile.Extenders = extenders
 	return c, func() string {
-		switch placement, err := c.Place(t.Context(), profile, Pod("p").Requests("cpu=1").Build(), 0); {
+		placement, err := c.Place(t.Context(), profile, Pod("p").Requests("cpu=1").Build(), 0)
+		switch {
 		case err != nil:
 			return err.Error()
 		case placement.Rejection != nil:
@@ -83,27 +85,34 @@ func advised(t *testing.T, extenders ...algorithm.NamedExtender) (*engine.Cluste
 	}
 }
 
-func TestExtendersHaveTheirSay(t *testing.T) {
+func TestExtendersFilterAndScore(t *testing.T) {
 	down := errors.New("it is down")
 	for name, tc := range map[string]struct {
-		adviser   adviser
+		extender  fakeExtender
 		weight    int64
 		ignorable bool
 		want      string
 	}{
-		"a refusal stands":                     {adviser: adviser{refuses: "a"}, want: "b"},
-		"refusals are counted":                 {adviser: adviser{refuses: "a b c"}, want: "0/4 nodes are available: 1 Insufficient cpu, 3 not there."},
-		"a low score loses":                    {adviser: adviser{scores: map[string]int64{"c": 10}}, weight: 1, want: "a"},
-		"its weight makes it win":              {adviser: adviser{scores: map[string]int64{"c": 10}}, weight: 3, want: "c"},
-		"a score cannot overflow":              {adviser: adviser{scores: map[string]int64{"c": math.MaxInt64}}, weight: math.MaxInt32, want: "c"},
-		"a score for a refused node is wasted": {adviser: adviser{scores: map[string]int64{"d": 100}}, weight: 1, want: "a"},
-		"a failure fails the attempt":          {adviser: adviser{err: down}, want: "extender x: it is down"},
-		"an ignorable failure changes nothing": {adviser: adviser{err: down, refuses: "a", scores: map[string]int64{"c": 100}}, weight: 1, ignorable: true, want: "a"},
-		"an ignorable refusal stands":          {adviser: adviser{refuses: "a"}, ignorable: true, want: "b"},
-		"an unwanted pod is not sent":          {adviser: adviser{err: down, aloof: true}, want: "a"},
+		"a refusal stands": {extender: fakeExtender{refuses: "a"}, want: "b"},
+		"refusals are counted": {
+			extender: fakeExtender{refuses: "a b c"},
+			want:     "0/4 nodes are available: 1 Insufficient cpu, 3 not there.",
+		},
+		"a low score loses":       {extender: fakeExtender{scores: map[string]int64{"c": 10}}, weight: 1, want: "a"},
+		"its weight makes it win": {extender: fakeExtender{scores: map[string]int64{"c": 10}}, weight: 3, want: "c"},
+		"a score cannot overflow": {
+			extender: fakeExtender{scores: map[string]int64{"c": math.MaxInt64}}, weight: math.MaxInt32, want: "c",
+		},
+		"a score for a refused node is wasted": {extender: fakeExtender{scores: map[string]int64{"d": 100}}, weight: 1, want: "a"},
+		"a failure fails the attempt":          {extender: fakeExtender{err: down}, want: "extender x: it is down"},
+		"an ignorable failure changes nothing": {
+			extender: fakeExtender{err: down, refuses: "a", scores: map[string]int64{"c": 100}}, weight: 1, ignorable: true, want: "a",
+		},
+		"an ignorable refusal stands": {extender: fakeExtender{refuses: "a"}, ignorable: true, want: "b"},
+		"an unwanted pod is not sent": {extender: fakeExtender{err: down, wantsNoPod: true}, want: "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, place := advised(t, algorithm.NamedExtender{Name: "x", Weight: tc.weight, Ignorable: tc.ignorable, Extender: &tc.adviser})
+			_, place := withExtenders(t, algorithm.NamedExtender{Name: "x", Weight: tc.weight, Ignorable: tc.ignorable, Extender: &tc.extender})
 			if got := place(); got != tc.want {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
@@ -117,8 +126,8 @@ func TestEachExtenderIsOfferedWhatIsLeft(t *testing.T) {
 		"a b":   {"a b c", "c", "", ""},
 		"a b c": {"a b c", "", "", ""},
 	} {
-		first, second := &adviser{refuses: refused}, &adviser{}
-		_, place := advised(t, algorithm.NamedExtender{Weight: 1, Extender: first}, algorithm.NamedExtender{Weight: 1, Extender: second})
+		first, second := &fakeExtender{refuses: refused}, &fakeExtender{}
+		_, place := withExtenders(t, algorithm.NamedExtender{Weight: 1, Extender: first}, algorithm.NamedExtender{Weight: 1, Extender: second})
 		place()
 		if diff := cmp.Diff(want, []string{first.filtered, second.filtered, first.scored, second.scored}); diff != "" {
 			t.Errorf("with %s refused, the two filters and two scorers got (-want +got):\n%s", refused, diff)
@@ -127,13 +136,14 @@ func TestEachExtenderIsOfferedWhatIsLeft(t *testing.T) {
 }
 
 func TestChangesDuringACallNeverGiveAWrongNode(t *testing.T) {
-	a := &adviser{refuses: "b c"}
-	c, place := advised(t, algorithm.NamedExtender{Extender: a})
+	a := &fakeExtender{refuses: "b c"}
+	c, place := withExtenders(t, algorithm.NamedExtender{Extender: a})
 	a.meanwhile = func() {
 		c.Set(Pod("hog").Requests("cpu=10").On("a").Build())
 		c.Set(Node("late").Build())
 	}
-	if got, want := place(), "0/5 nodes are available: 1 node(s) changed while extenders were being asked, 2 Insufficient cpu, 2 not there."; got != want {
+	want := "0/5 nodes are available: 1 node(s) changed while extenders were being asked, 2 Insufficient cpu, 2 not there."
+	if got := place(); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if got := place(); got != "late" {

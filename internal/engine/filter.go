@@ -7,48 +7,53 @@ import (
 	"time"
 )
 
-// A stage is one predicate's part in an attempt.
-type stage struct {
+// A preparedFilter is one predicate's [Filter] for the pod being judged, with the nodes that it has refused.
+type preparedFilter struct {
 	Filter
 	rule    *string
-	refused NodeSet // the nodes that a rejection counts under this stage
+	refused NodeSet // the nodes that a Rejection counts under this filter
 	origin  origin
 
-	relaxesAt time.Time // if it ever does
+	relaxesAt time.Time // zero if the predicate is never relaxed
 }
 
-// An origin says what a stage stands for.
+// An origin says where a preparedFilter's refusals come from.
 type origin uint8
 
 const (
-	ownRule    origin = iota
-	nomination        // a rule's refusals with nominated pods counted
+	ownRule    origin = iota // a predicate of the profile
+	nomination               // a predicate, once nominated pods are counted
 	anExtender
-	lateness // the nodes that passed too late to be offered to extenders
+	passedTooLate // the nodes that passed too late to be offered to extenders
 )
 
-// prepare returns the stages of those predicates that are wanted and have anything to check.
-func (v *View) prepare(ctx context.Context, profile *Profile, p *Pod, wanted func(rule *string) bool) []stage {
-	stages := make([]stage, 0, 4)
-	for i := 0; i < len(profile.Predicates) && v.err == nil; i++ {
+// prepare calls Filter on each predicate that is wanted and has not been relaxed. It leaves out those with nothing to check.
+func (v *View) prepare(ctx context.Context, profile *Profile, p *Pod, wanted func(rule *string) bool) []preparedFilter {
+	filters := make([]preparedFilter, 0, 4)
+	for i := range profile.Predicates {
+		if v.err != nil {
+			break
+		}
 		predicate := &profile.Predicates[i]
 		relaxesAt := v.relaxesAt(predicate, p)
-		if v.rule = &predicate.Name; !wanted(v.rule) || v.hasCome(relaxesAt) {
+		v.rule = &predicate.Name
+		if !wanted(v.rule) || v.isDue(relaxesAt) {
 			continue
 		}
 		if f := v.filterOf(ctx, predicate, p); f.Everywhere != nil || f.Check != nil {
-			stages = append(stages, stage{Filter: f, rule: v.rule, relaxesAt: relaxesAt})
+			filters = append(filters, preparedFilter{Filter: f, rule: v.rule, relaxesAt: relaxesAt})
 		}
 	}
 	if v.err != nil {
 		return nil
 	}
-	return relaxableLast(stages)
+	return relaxableLast(filters)
 }
 
-var errCannotWrite = errors.New("its Filter has Reserve or Reset, but only the objects of built-in rules can be written; remove those fields")
+var errCannotWrite = errors.New("its Filter has Reserve or Reset, but only the objects of built-in rules can be written; " +
+	"remove those fields")
 
-// filterOf prepares the predicate that is running.
+// filterOf calls Filter on one predicate. The caller must have set v.rule to it.
 func (v *View) filterOf(ctx context.Context, predicate *NamedPredicate, p *Pod) Filter {
 	f, err := predicate.Filter(ctx, p, v)
 	v.Fail(err)
@@ -58,53 +63,57 @@ func (v *View) filterOf(ctx context.Context, predicate *NamedPredicate, p *Pod) 
 	return f
 }
 
-// check asks one stage about one node.
-func (v *View) check(s *stage, n *Node) Verdict {
-	if v.rule = s.rule; s.Everywhere != nil {
+// check runs one filter on one node.
+func (v *View) check(f *preparedFilter, n *Node) Verdict {
+	v.rule = f.rule
+	if f.Everywhere != nil {
 		return Refused
 	}
-	return s.Check(n)
+	return f.Check(n)
 }
 
 func everyRule(*string) bool { return true }
 
-func refusesEverywhere(s stage) bool { return s.Everywhere != nil }
+func refusesEverywhere(f preparedFilter) bool { return f.Everywhere != nil }
 
-// filter runs the predicates in order. It returns those of the nodes given that
-// pass them all, and the stages of the predicates that had anything to check.
-func (v *View) filter(ctx context.Context, profile *Profile, p *Pod, among NodeSet) (feasible NodeSet, stages []stage) {
-	feasible, stages = among, v.prepare(ctx, profile, p, everyRule)
-	if v.err != nil || slices.ContainsFunc(stages, func(s stage) bool { return refusesEverywhere(s) && !s.isRelaxable() }) {
+// filter runs the predicates in order, without regard to nominated pods. It returns the nodes that pass them
+// all, and the filters of the predicates that had anything to check.
+func (v *View) filter(ctx context.Context, profile *Profile, p *Pod, among NodeSet) (feasible NodeSet, filters []preparedFilter) {
+	feasible = among
+	filters = v.prepare(ctx, profile, p, everyRule)
+	if v.err != nil || slices.ContainsFunc(filters, func(f preparedFilter) bool { return refusesEverywhere(f) && !f.isRelaxable() }) {
 		feasible = NodeSet{}
 	}
-	for i := range stages {
-		s := &stages[i]
-		if v.rule = s.rule; s.Everywhere != nil {
+	for i := range filters {
+		f := &filters[i]
+		v.rule = f.rule
+		if f.Everywhere != nil {
 			feasible = NodeSet{}
 		} else if v.err == nil {
 			asked := feasible
 			if profile.CountAllRefusals {
 				asked = among
 			}
-			s.refused = asked.Minus(v.passing(s.rule, s.Reads, s.Check, asked))
-			feasible = feasible.Minus(s.refused)
+			f.refused = asked.Minus(v.passing(f.rule, f.Reads, f.Check, asked))
+			feasible = feasible.Minus(f.refused)
 		}
 	}
-	return feasible, stages
+	return feasible, filters
 }
 
-// passing returns those of the nodes given that pass a check, running it on as
-// few of them as what it reads allows.
+// passing returns those of the given nodes that pass a check. It runs the check on as few nodes as the [Reads]
+// allow, by using a stricter check, classes of nodes, or cached results.
 func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, among NodeSet) NodeSet {
 	c := v.cluster
 	c.trace.noteReads(reads)
-	if s := reads.stricter; s != nil && !c.exhaustive {
+	if stricter := reads.stricter; stricter != nil && !c.exhaustive {
 		reads.stricter = nil
-		doubtful := among.Minus(v.passing(rule, s.Reads, s.Check, among))
+		doubtful := among.Minus(v.passing(rule, stricter.Reads, stricter.Check, among))
 		if doubtful.isEmpty() {
 			return among
 		}
-		return among.Minus(doubtful.Minus(v.passing(rule, reads, check, doubtful)))
+		refused := doubtful.Minus(v.passing(rule, reads, check, doubtful))
+		return among.Minus(refused)
 	}
 	var fits NodeSet
 	classes, unjudged := c.classify(reads, among)
@@ -113,9 +122,10 @@ func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, amo
 			fits.addAll(class)
 		}
 	}
-	col := c.column(rule, reads, bitAnswers)
-	if col != nil {
-		fits, unjudged = col.fits, among.Minus(col.known)
+	cache := c.cacheFor(rule, reads, bitResults)
+	if cache != nil {
+		fits = cache.fits
+		unjudged = among.Minus(cache.known)
 		if reads.objects {
 			check = notingReads(c, check)
 		}
@@ -125,43 +135,43 @@ func (v *View) passing(rule *string, reads Reads, check func(*Node) Verdict, amo
 	for _, slot := range c.scratch.list(unjudged) {
 		if verdict := check(&c.nodes[slot]); verdict != Fits {
 			fits.remove(slot)
-			if col != nil && v.keepsAnswers() {
-				col.refusals.add(verdict)
+			if cache != nil && v.canCache() {
+				cache.refusals.add(verdict)
 			}
 		}
 	}
-	if col != nil && v.keepsAnswers() {
-		col.fits = fits
-		col.known.addAll(unjudged)
+	if cache != nil && v.canCache() {
+		cache.fits = fits
+		cache.known.addAll(unjudged)
 	}
 	return among.And(fits)
 }
 
-// reasons puts a stage's refusal of a node into words, of which there is at least one.
-func (s *stage) reasons(n *Node, verdict Verdict) []Reason {
+// reasons says why the filter refused a node. It returns at least one reason.
+func (f *preparedFilter) reasons(n *Node, verdict Verdict) []Reason {
 	var reasons []Reason
-	if s.Everywhere != nil {
-		reasons = []Reason{*s.Everywhere}
-	} else if s.Why != nil {
-		reasons = s.Why(n, verdict)
+	if f.Everywhere != nil {
+		reasons = []Reason{*f.Everywhere}
+	} else if f.Why != nil {
+		reasons = f.Why(n, verdict)
 	}
 	if len(reasons) == 0 {
 		reasons = []Reason{{}}
 	}
 	if reasons[0].Text == "" {
-		reasons[0].Text = "node(s) didn't pass " + *s.rule
+		reasons[0].Text = "node(s) didn't pass " + *f.rule
 	}
 	for i := range reasons {
-		reasons[i].Unresolvable = reasons[i].Unresolvable || s.isRelaxable()
+		reasons[i].Unresolvable = reasons[i].Unresolvable || f.isRelaxable()
 	}
 	return reasons
 }
 
-// A VerdictTable numbers the reasons of a filter that cannot list them in advance.
-// A text has the same number for every pod.
+// A VerdictTable maps verdicts to the texts of their reasons, for a filter that cannot list its reasons in
+// advance. A text gets the same verdict for every pod.
 type VerdictTable map[Verdict]string
 
-// VerdictFor returns the refusal that stands for the text.
+// VerdictFor adds the text to the table, and returns its verdict, which is never [Fits].
 func (t VerdictTable) VerdictFor(text string) Verdict {
 	verdict := Verdict(hashOf(text)) | Refused
 	t[verdict] = text

@@ -6,29 +6,40 @@ import (
 	"time"
 )
 
-// harm is what evicting an option's victims costs, from the weightiest part down.
-type harm struct {
-	violations, highest, sum, victims int64
-	waivers                           int64     // of relaxed predicates, which never justify worse evictions
-	started                           time.Time // of the first to start among those of the highest priority
+// A preemptionCost measures how bad it is to evict a candidate's victims. The fields are compared in order.
+type preemptionCost struct {
+	violations int64 // of PodDisruptionBudgets
+	highest    int64 // the highest priority of a victim
+	sum        int64 // of the victims' priorities
+	victims    int64
+	waivers    int64     // how many relaxed predicates the node fails
+	started    time.Time // the earliest start among the victims of the highest priority; later is better
 }
 
-func (o *option) harm(now time.Time) harm {
-	h := harm{violations: o.violations, highest: math.MinInt64}
-	for _, p := range o.victims {
-		if p.Preempted { // it goes in any case
+func (cv *candidateVictims) cost(now time.Time) preemptionCost {
+	cost := preemptionCost{violations: cv.violations, highest: math.MinInt64}
+	for _, p := range cv.victims {
+		if p.Preempted { // it is being evicted anyway
 			continue
 		}
-		if priority := int64(p.Priority); priority > h.highest || priority == h.highest && p.startedBy(now).Before(h.started) {
-			h.highest, h.started = priority, p.startedBy(now)
+		priority := int64(p.Priority)
+		if priority > cost.highest || priority == cost.highest && p.startedBy(now).Before(cost.started) {
+			cost.highest = priority
+			cost.started = p.startedBy(now)
 		}
-		h.sum += int64(p.Priority) - math.MinInt32 // so that each victim adds something
-		h.victims++
+		cost.sum += int64(p.Priority) - math.MinInt32 // so that each victim adds something
+		cost.victims++
 	}
-	return h
+	return cost
 }
 
-func (h harm) compare(other harm) int {
-	return cmp.Or(cmp.Compare(h.violations, other.violations), cmp.Compare(h.highest, other.highest),
-		cmp.Compare(h.sum, other.sum), cmp.Compare(h.victims, other.victims), cmp.Compare(h.waivers, other.waivers), other.started.Compare(h.started))
+func (cost preemptionCost) compare(other preemptionCost) int {
+	return cmp.Or(
+		cmp.Compare(cost.violations, other.violations),
+		cmp.Compare(cost.highest, other.highest),
+		cmp.Compare(cost.sum, other.sum),
+		cmp.Compare(cost.victims, other.victims),
+		cmp.Compare(cost.waivers, other.waivers),
+		other.started.Compare(cost.started),
+	)
 }

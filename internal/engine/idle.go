@@ -25,18 +25,18 @@ func (r *recency) idle() bool {
 	return !used
 }
 
-// dropIdle frees what recent pods had no use for. All of it can be built again.
+// dropIdle frees the caches that have not been used since its last call. All of them can be built again.
 func (c *Cluster) dropIdle() {
-	c.dropCounts((*keptCount).idle)
+	c.dropCounts((*cachedCount).idle)
 	maps.DeleteFunc(c.partitions, func(_ Topology, p *partition) bool { return p.idle() })
-	c.strikeAllReaders()
+	c.invalidateAllReaders()
 	c.jobs.age()
 	maps.DeleteFunc(c.indexes, func(_ any, index objectIndex) bool { return index.idle() })
 	maps.DeleteFunc(c.derived, func(_ any, values idler) bool { return values.idle() })
-	for key, col := range c.columns {
-		if col.idle() {
-			c.columnBytes -= col.bytes
-			delete(c.columns, key)
+	for key, cache := range c.caches {
+		if cache.idle() {
+			c.cacheBytes -= cache.bytes
+			delete(c.caches, key)
 		}
 	}
 	maps.DeleteFunc(c.resources.others, func(_ v1.ResourceName, r *Resource) bool {

@@ -28,7 +28,7 @@ func (v *View) Image(name string) (bytes int64, holders NodeSet) {
 	return bytes, image.holders
 }
 
-// add counts a node's images in. Of a name that it repeats, the first size counts.
+// add records a node's images. If the node lists a name twice, the first size is used.
 func (index imageIndex) add(n *Node) {
 	for _, reported := range n.Status.Images {
 		for _, name := range reported.Names {
@@ -50,7 +50,8 @@ func (index imageIndex) remove(n *Node) {
 		for _, name := range reported.Names {
 			if image := index[name]; image != nil && image.holders.Has(n) {
 				image.holders.remove(n.slot)
-				if image.count(reported.SizeBytes, -1); len(image.sizes) == 0 {
+				image.count(reported.SizeBytes, -1)
+				if len(image.sizes) == 0 {
 					delete(index, name)
 				}
 			}
@@ -62,7 +63,10 @@ func (image *heldImage) count(bytes int64, sign int) {
 	i := slices.IndexFunc(image.sizes, func(s imageSize) bool { return s.bytes == bytes })
 	if i < 0 {
 		image.sizes = append(image.sizes, imageSize{bytes, sign})
-	} else if image.sizes[i].holders += sign; image.sizes[i].holders == 0 {
+		return
+	}
+	image.sizes[i].holders += sign
+	if image.sizes[i].holders == 0 {
 		image.sizes = slices.Delete(image.sizes, i, i+1)
 	}
 }

@@ -10,41 +10,42 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// A mark is something a pod has that a selector can insist on: one of its
-// labels, or its namespace. Every pod also has the zero mark. Filing both pods
-// and selectors under marks lets each find the other without a scan.
-type mark struct {
+// A selectorKey is one label of a pod, or its namespace: something that a selector can require. Every pod also
+// has the zero key. Pods and selectors are both indexed by these keys, so each can find the other without a
+// scan.
+type selectorKey struct {
 	namespace    string
 	label, value string
 }
 
-func marksOf(namespace string, set labels.Set) iter.Seq[mark] {
-	return func(yield func(mark) bool) {
-		if !yield(mark{}) || namespace != "" && !yield(mark{namespace: namespace}) {
+func selectorKeysOf(namespace string, set labels.Set) iter.Seq[selectorKey] {
+	return func(yield func(selectorKey) bool) {
+		if !yield(selectorKey{}) || namespace != "" && !yield(selectorKey{namespace: namespace}) {
 			return
 		}
 		for label, value := range set {
-			if label != "" && !yield(mark{label: label, value: value}) {
+			if label != "" && !yield(selectorKey{label: label, value: value}) {
 				return
 			}
 		}
 	}
 }
 
-// narrowestMarks returns marks such that a pod picked by all the selectors has
-// exactly one of them. Of the possible answers it takes the least crowded.
-func narrowestMarks(crowd func(mark) int, selectors ...PodSelector) []mark {
-	best, least := []mark{{}}, math.MaxInt
-	consider := func(values []string, markOf func(string) mark) {
-		var marks []mark
+// narrowestKeys returns the keys to index some selectors under. A pod that matches all the selectors has
+// exactly one of the keys. If several lists of keys would do, it returns the one with the fewest entries.
+func narrowestKeys(entriesUnder func(selectorKey) int, selectors ...PodSelector) []selectorKey {
+	best, least := []selectorKey{{}}, math.MaxInt
+	consider := func(values []string, keyFor func(string) selectorKey) {
+		var keys []selectorKey
 		size := 0
 		for _, value := range values {
-			if m := markOf(value); !slices.Contains(marks, m) {
-				marks, size = append(marks, m), size+crowd(m)
+			if k := keyFor(value); !slices.Contains(keys, k) {
+				keys = append(keys, k)
+				size += entriesUnder(k)
 			}
 		}
-		if size < least && !slices.Contains(marks, mark{}) {
-			best, least = marks, size
+		if size < least && !slices.Contains(keys, selectorKey{}) {
+			best, least = keys, size
 		}
 	}
 	for _, s := range selectors {
@@ -54,42 +55,42 @@ func narrowestMarks(crowd func(mark) int, selectors ...PodSelector) []mark {
 		}
 		for _, r := range requirements {
 			if op := r.Operator(); op == selection.In || op == selection.Equals || op == selection.DoubleEquals {
-				consider(r.ValuesUnsorted(), func(value string) mark { return mark{label: r.Key(), value: value} })
+				consider(r.ValuesUnsorted(), func(value string) selectorKey { return selectorKey{label: r.Key(), value: value} })
 			}
 		}
 		if s.NamespaceLabels == nil {
-			consider(s.Namespaces, func(name string) mark { return mark{namespace: name} })
+			consider(s.Namespaces, func(name string) selectorKey { return selectorKey{namespace: name} })
 		}
 	}
 	return best
 }
 
-// A selectorIndex finds the things whose selectors might pick a pod.
-type selectorIndex[T comparable] map[mark][]T
+// A selectorIndex holds items that have pod selectors, and finds those that might match a given pod.
+type selectorIndex[T comparable] map[selectorKey][]T
 
-// add files item, and returns the marks that remove needs.
-func (index selectorIndex[T]) add(item T, pods podGroups, selectors ...PodSelector) []mark {
-	marks := narrowestMarks(func(m mark) int { return len(index[m]) + len(pods.byMark[m]) }, selectors...)
-	for _, m := range marks {
-		index[m] = append(index[m], item)
+// add indexes the item, and returns the keys that remove needs.
+func (index selectorIndex[T]) add(item T, pods podGroups, selectors ...PodSelector) []selectorKey {
+	keys := narrowestKeys(func(k selectorKey) int { return len(index[k]) + len(pods.bySelectorKey[k]) }, selectors...)
+	for _, k := range keys {
+		index[k] = append(index[k], item)
 	}
-	return marks
+	return keys
 }
 
-func (index selectorIndex[T]) remove(item T, marks []mark) {
-	for _, m := range marks {
-		removeFrom(index, m, item)
+func (index selectorIndex[T]) remove(item T, keys []selectorKey) {
+	for _, k := range keys {
+		removeFrom(index, k, item)
 	}
 }
 
-// near yields, once each, all the items that pick such a pod and some that do not.
+// near yields, once each, all the items that match such a pod, and some that do not.
 func (index selectorIndex[T]) near(namespace string, set labels.Set) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		if len(index) == 0 {
 			return
 		}
-		for m := range marksOf(namespace, set) {
-			for _, item := range index[m] {
+		for k := range selectorKeysOf(namespace, set) {
+			for _, item := range index[k] {
 				if !yield(item) {
 					return
 				}
@@ -105,18 +106,18 @@ type podGroup struct {
 	labels labels.Set
 	pods   []*AssignedPod
 
-	budgets         []*budget // that selected them at budgetsRevision
+	budgets         []*budget // those that selected the pods, as of budgetsRevision
 	budgetsRevision int
 }
 
 // podGroups finds the pods that a selector might pick.
 type podGroups struct {
-	byKey  map[string]*podGroup
-	byMark map[mark][]*podGroup
+	byKey         map[string]*podGroup
+	bySelectorKey map[selectorKey][]*podGroup
 }
 
 func newPodGroups() podGroups {
-	return podGroups{byKey: map[string]*podGroup{}, byMark: map[mark][]*podGroup{}}
+	return podGroups{byKey: map[string]*podGroup{}, bySelectorKey: map[selectorKey][]*podGroup{}}
 }
 
 func (groups podGroups) add(p *AssignedPod) {
@@ -128,8 +129,8 @@ func (groups podGroups) add(p *AssignedPod) {
 	if g == nil {
 		g = &podGroup{key: string(key), labels: p.Labels}
 		groups.byKey[g.key] = g
-		for m := range marksOf(p.Namespace, p.Labels) {
-			groups.byMark[m] = append(groups.byMark[m], g)
+		for k := range selectorKeysOf(p.Namespace, p.Labels) {
+			groups.bySelectorKey[k] = append(groups.bySelectorKey[k], g)
 		}
 	}
 	if last := len(g.pods) - 1; last >= 0 && slices.Equal(p.Requests, g.pods[last].Requests) {
@@ -146,8 +147,8 @@ func (groups podGroups) remove(p *AssignedPod) {
 	g.pods = slices.Delete(g.pods, last, last+1)
 	if last == 0 {
 		delete(groups.byKey, g.key)
-		for m := range marksOf(p.Namespace, p.Labels) {
-			removeFrom(groups.byMark, m, g)
+		for k := range selectorKeysOf(p.Namespace, p.Labels) {
+			removeFrom(groups.bySelectorKey, k, g)
 		}
 	}
 }

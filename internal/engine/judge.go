@@ -11,33 +11,34 @@ const maxRounds = 256
 
 var errUnsettled = fmt.Errorf("slow rules were worked out %d times for this pod, and each time there was more to do", maxRounds)
 
-// judge runs an attempt under the cluster's lock. If that leaves slow work to do, it
-// has the work done outside the lock and runs the attempt again, on the cluster as it
-// then is. So an attempt must overwrite whatever an earlier pass of it has stored.
+// judge runs an attempt under the cluster's lock. Each run is called a pass. If a pass leaves slow work to do,
+// judge has that done outside the lock and starts another pass, on the cluster as it is by then. So the
+// attempt must overwrite whatever its earlier passes have stored.
 func (c *Cluster) judge(ctx context.Context, attempt func(*View)) error {
-	handler := backlogHandlerOf(ctx)
+	handler := slowWorkHandlerOf(ctx)
 	var round int
-	var next effort
+	var next stepBudget
 	if last := handler.last; last != nil {
 		round, next.pinned = last.round, last.pinned
 	}
 	for {
-		v := &View{cluster: c, effort: next}
+		v := &View{cluster: c, stepBudget: next}
 		c.pass(v, attempt)
-		next.pinned = v.effort.pinned
-		switch backlog := v.effort.backlog; {
+		next.pinned = v.stepBudget.pinned
+		slowWork := v.stepBudget.slowWork
+		switch {
 		case errors.Is(v.err, ErrTooManySteps):
 			return v.err
-		case v.effort.overdrawn:
+		case v.stepBudget.overdrawn:
 			next.quickOnly = true
-		case backlog == nil:
+		case slowWork == nil:
 			return v.err
 		case round == maxRounds:
 			return errUnsettled
 		default:
 			round++
-			backlog.slow, backlog.round, backlog.pinned = v.effort.slow, round, next.pinned
-			if err := handler.handle(backlog); err != nil {
+			slowWork.slow, slowWork.round, slowWork.pinned = v.stepBudget.slow, round, next.pinned
+			if err := handler.handle(slowWork); err != nil {
 				return err
 			}
 		}
@@ -45,6 +46,7 @@ func (c *Cluster) judge(ctx context.Context, attempt func(*View)) error {
 }
 
 // pass runs an attempt once, and rolls back whatever that has changed. A panic becomes an error.
+// [onlyEngineIsRunning] looks for this method on the stack by its name.
 func (c *Cluster) pass(v *View, attempt func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -70,7 +72,7 @@ func (c *Cluster) pass(v *View, attempt func(*View)) {
 	attempt(v)
 }
 
-// Inspect lets a function that is no rule read the cluster, under its lock.
+// Inspect calls a function with a [View] of the cluster, under its lock. It is for code that is not a rule.
 func (c *Cluster) Inspect(at func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -83,15 +85,17 @@ func (c *Cluster) endView() {
 	c.readers.current = nil
 }
 
-// isVoid reports whether the pass has failed or will be repeated, so that it need not go on.
-func (v *View) isVoid() bool { return v.err != nil || v.effort.backlog != nil || v.effort.overdrawn }
+// isDiscarded reports whether the pass has failed or will be repeated, so that its result will not be used.
+func (v *View) isDiscarded() bool {
+	return v.err != nil || v.stepBudget.slowWork != nil || v.stepBudget.overdrawn
+}
 
-// keepsAnswers reports whether what the rules have said so far can be kept for other pods.
-func (v *View) keepsAnswers() bool { return v.err == nil && v.effort.provisional == 0 }
+// canCache reports whether the rules' results so far can be cached for other pods.
+func (v *View) canCache() bool { return v.err == nil && v.stepBudget.provisional == 0 }
 
-// askOptionally is for asking more about a node that is refused already. Until done is
-// called, running out of steps gives an error to the rule, and changes no other answer.
+// askOptionally is for running more rules on a node that is refused already. Until done is called, a rule that
+// runs out of steps gets an error, but the results for other nodes are not affected.
 func (v *View) askOptionally() (done func()) {
-	v.effort.optional = true
-	return func() { v.effort.optional = false }
+	v.stepBudget.optional = true
+	return func() { v.stepBudget.optional = false }
 }

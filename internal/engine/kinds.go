@@ -1,11 +1,5 @@
 package engine
 
-// A Watcher is a rule that reads objects besides nodes and pods. A live
-// scheduler watches only the kinds that its rules ask for.
-type Watcher interface {
-	Watches() []Kind
-}
-
 // A Kind is the kind of an API object, as a manifest spells it.
 type Kind string
 
@@ -16,7 +10,7 @@ const (
 	statefulSets           Kind = "StatefulSet"
 )
 
-// SetServed records whether the API server has a kind. It is taken to, at first.
+// SetServed records whether the API server serves a kind. Until it is called, every kind counts as served.
 func (c *Cluster) SetServed(kind Kind, served bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -7,29 +7,34 @@ import (
 	"slices"
 )
 
-// lot decides ties. It comes from the node's name, so that the choice is even and owes nothing to slots.
-func (c *Cluster) lot(slot int32, seed uint64) uint64 { return scramble(c.nameHashes[slot] ^ seed) }
+// tieBreak returns a pseudo-random number for a node. Of nodes with equal scores, the one with the highest
+// wins. It comes from the node's name and not its slot, so that the order in which nodes were added does not
+// matter.
+func (c *Cluster) tieBreak(slot int32, seed uint64) uint64 {
+	return scramble(c.nameHashes[slot] ^ seed)
+}
 
-// lotsFor returns a seed that gives each pod other lots.
-func lotsFor(p *Pod, seed uint64) uint64 { return scramble(seed) ^ hashOf(p.Namespace+"/"+p.Name) }
+// tieBreakSeed mixes the pod's name into the seed, so that each pod breaks ties differently.
+func tieBreakSeed(p *Pod, seed uint64) uint64 { return scramble(seed) ^ hashOf(p.Namespace+"/"+p.Name) }
 
-// byLot yields nodes by falling lot. Most searches stop early, so it sorts an eighth of the range at a time.
-func (c *Cluster) byLot(slots []int32, seed uint64) iter.Seq[*Node] {
-	type ticket struct {
-		lot  uint64
-		slot int32
+// inTieBreakOrder yields nodes from the highest tie-break to the lowest. Most callers stop early, so it sorts only an
+// eighth of the range of values at a time.
+func (c *Cluster) inTieBreakOrder(slots []int32, seed uint64) iter.Seq[*Node] {
+	type entry struct {
+		tieBreak uint64
+		slot     int32
 	}
 	return func(yield func(*Node) bool) {
-		tickets := make([]ticket, 0, len(slots)/7)
+		entries := make([]entry, 0, len(slots)/7)
 		for eighth := range uint64(8) {
-			tickets = tickets[:0]
+			entries = entries[:0]
 			for _, slot := range slots {
-				if lot := c.lot(slot, seed); ^lot>>61 == eighth {
-					tickets = append(tickets, ticket{lot, slot})
+				if tieBreak := c.tieBreak(slot, seed); ^tieBreak>>61 == eighth {
+					entries = append(entries, entry{tieBreak, slot})
 				}
 			}
-			slices.SortFunc(tickets, func(a, b ticket) int { return cmp.Compare(b.lot, a.lot) })
-			for _, t := range tickets {
+			slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.tieBreak, a.tieBreak) })
+			for _, t := range entries {
 				if !yield(&c.nodes[t.slot]) {
 					return
 				}

@@ -17,25 +17,26 @@ type Node struct {
 	*v1.Node
 
 	slot    int32
-	serial  uint64 // the cluster's nodesAdded, counting this one
+	serial  uint64 // the value of Cluster.nodesAdded just after this node was added
 	version string // the resource version that the object lacks
 	pods    []*AssignedPod
 	cluster *Cluster
 
-	// The cluster's ticks at the last change: to the node's object or one that was read for it, and to its pods.
+	// changed is the tick of the last change to the node's object, or to an object that a rule read for it.
+	// podsChanged is the tick of the last change to its pods.
 	changed, podsChanged uint64
 }
 
 // Pods returns the node's pods, in no particular order.
 func (n *Node) Pods() []*AssignedPod {
-	n.cluster.trace.note(sawPods)
+	n.cluster.trace.note(readPods)
 	return n.pods
 }
 
-// Usage returns the node's figures for one resource. To ask many nodes,
-// [View.Resource] is faster.
+// Usage returns how much of one resource the node has, and how much its pods request. For a rule that asks
+// about many nodes, [View.Resource] is faster.
 func (n *Node) Usage(name v1.ResourceName) Usage {
-	n.cluster.trace.note(sawPods)
+	n.cluster.trace.note(readPods)
 	return n.cluster.resources.named(name).On(n)
 }
 
@@ -102,7 +103,7 @@ func (c *Cluster) deleteNode(name string) bool {
 		c.charge(p, n.slot, -1)
 	}
 	if len(n.pods) > 0 {
-		c.stranded[name] = n.pods
+		c.podsOnUnknownNodes[name] = n.pods
 	}
 	c.live.remove(n.slot)
 	c.located = location{}
@@ -112,22 +113,25 @@ func (c *Cluster) deleteNode(name string) bool {
 	return true
 }
 
-// addSlot makes room for a new node, and moves in the pods that came before it.
+// addSlot gives a new node a slot, and charges it with the pods that arrived before it.
 func (c *Cluster) addSlot(name string) *Node {
 	slot := int32(len(c.nodes))
 	if last := len(c.freeSlots) - 1; last >= 0 {
-		slot, c.freeSlots = c.freeSlots[last], c.freeSlots[:last]
+		slot = c.freeSlots[last]
+		c.freeSlots = c.freeSlots[:last]
 	} else {
-		c.nodes, c.nameHashes = append(c.nodes, Node{}), append(c.nameHashes, 0)
+		c.nodes = append(c.nodes, Node{})
+		c.nameHashes = append(c.nameHashes, 0)
 	}
-	c.slots[name], c.nameHashes[slot] = slot, hashOf(name)
+	c.slots[name] = slot
+	c.nameHashes[slot] = hashOf(name)
 	c.live.add(slot)
 	c.located = location{}
 	c.nodesAdded++
 
 	n := &c.nodes[slot]
-	*n = Node{slot: slot, serial: c.nodesAdded, pods: c.stranded[name], cluster: c}
-	delete(c.stranded, name)
+	*n = Node{slot: slot, serial: c.nodesAdded, pods: c.podsOnUnknownNodes[name], cluster: c}
+	delete(c.podsOnUnknownNodes, name)
 	for _, p := range n.pods {
 		c.charge(p, slot, +1)
 	}
@@ -139,7 +143,7 @@ func (c *Cluster) indexNode(n *Node) {
 	c.addAllocatable(n, +1)
 	c.images.add(n)
 	for topology, p := range c.partitions {
-		if !survives(func() { p.add(n) }) {
+		if !runsWithoutPanic(func() { p.add(n) }) {
 			delete(c.partitions, topology)
 		}
 	}

@@ -40,11 +40,12 @@ func (s NodeSet) Minus(t NodeSet) NodeSet {
 	return s.masked(t, math.MaxUint64)
 }
 
-// masked keeps the bits of s that are set in t XOR flip. Most rules keep all
-// nodes or none, and neither result allocates: the first shares the words of s.
+// masked returns the intersection of s with t if flip is 0, and with the complement of t if flip is all ones.
+// Most rules keep all the nodes or none, and neither case allocates. If all are kept, the result shares its
+// memory with s.
 func (s NodeSet) masked(t NodeSet, flip uint64) NodeSet {
 	shared := min(len(s.words), len(t.words))
-	if shared > 0 && len(s.words) == len(t.words) && &s.words[0] == &t.words[0] { // one set, as after a rule that kept all
+	if shared > 0 && len(s.words) == len(t.words) && &s.words[0] == &t.words[0] { // they are the same set
 		if flip == 0 {
 			return s
 		}
@@ -54,10 +55,12 @@ func (s NodeSet) masked(t NodeSet, flip uint64) NodeSet {
 	var kept, lost uint64
 	for i, word := range mine {
 		mask := theirs[i] ^ flip
-		kept, lost = kept|word&mask, lost|word&^mask
+		kept |= word & mask
+		lost |= word &^ mask
 	}
 	for _, word := range s.words[shared:] {
-		kept, lost = kept|word&flip, lost|word&^flip
+		kept |= word & flip
+		lost |= word &^ flip
 	}
 	switch {
 	case kept == 0:
@@ -96,7 +99,7 @@ func (s NodeSet) first() int32 {
 	return -1
 }
 
-// The methods that change a set are for its sole owner: see masked.
+// The methods below change a set in place. Sets can share memory (see masked), so only the code that built a set may call them.
 
 func (s *NodeSet) add(slot int32) {
 	i := int(slot >> 6)

@@ -47,7 +47,8 @@ func (c *Cluster) nominatedNode(p *Pod) *Node {
 	return c.node(p.Status.NominatedNodeName)
 }
 
-// nomineesAhead returns the pods for which the node keeps room against p.
+// nomineesAhead returns the pods nominated to a node that p must leave room for: those of the same or higher
+// priority.
 func (c *Cluster) nomineesAhead(p *Pod, nodeName string) (ahead []*AssignedPod) {
 	for _, other := range c.nominees[nodeName] {
 		if other.Priority >= corev1helpers.PodPriority(p.Pod) && other.PodID != IDOf(p) {
@@ -57,9 +58,9 @@ func (c *Cluster) nomineesAhead(p *Pod, nodeName string) (ahead []*AssignedPod) 
 	return ahead
 }
 
-// Nominees yields each pod that room is kept for against p, with its node. The
-// engine counts such a pod on that node alone; a rule whose choice of one node
-// binds later pods elsewhere can count it everywhere.
+// Nominees yields each nominated pod that p must leave room for, with its node. The engine already counts such
+// a pod when it checks that node. This is for a rule that must count it on other nodes too, because where one
+// pod goes restricts the pods that follow.
 func (v *View) Nominees(p *Pod) iter.Seq2[*AssignedPod, *Node] {
 	return func(yield func(*AssignedPod, *Node) bool) {
 		for name := range v.cluster.nominees {
@@ -72,31 +73,32 @@ func (v *View) Nominees(p *Pod) iter.Seq2[*AssignedPod, *Node] {
 	}
 }
 
-// keepRoomForNominees strikes off the nodes that pass only without their nominees.
-func (v *View) keepRoomForNominees(ctx context.Context, list *shortlist) {
+// keepRoomForNominees refuses the nodes that would not pass if the pods nominated to them were there.
+func (v *View) keepRoomForNominees(ctx context.Context, filtered *filterResult) {
 	refusals := map[*string]map[string]Reason{} // by rule, then node
-	for _, slot := range v.cluster.scratch.list(v.cluster.nominatedAmong(list.feasible)) {
+	for _, slot := range v.cluster.scratch.list(v.cluster.nominatedAmong(filtered.feasible)) {
 		n := &v.cluster.nodes[slot]
-		name, ahead := n.Name, v.cluster.nomineesAhead(list.pod, n.Name)
+		name, ahead := n.Name, v.cluster.nomineesAhead(filtered.pod, n.Name)
 		if ahead == nil {
 			continue
 		}
-		v.newRecheck(ctx, list, n, ahead).passesWith(ahead, func(s *stage, verdict Verdict) {
-			if refusals[s.rule] == nil {
-				refusals[s.rule] = map[string]Reason{}
+		v.newRecheck(ctx, filtered, n, ahead).passesWith(ahead, func(f *preparedFilter, verdict Verdict) {
+			if refusals[f.rule] == nil {
+				refusals[f.rule] = map[string]Reason{}
 			}
-			refusals[s.rule][name] = Reason{Text: s.reasons(n, verdict)[0].Text, Detail: "room is kept for " + describePods(ahead)}
+			refusals[f.rule][name] = Reason{Text: f.reasons(n, verdict)[0].Text, Detail: "room is kept for " + describePods(ahead)}
 		})
 	}
-	for i := range list.profile.Predicates {
-		if predicate := &list.profile.Predicates[i]; refusals[&predicate.Name] != nil {
-			from := stage{rule: &predicate.Name, origin: nomination, relaxesAt: v.relaxesAt(predicate, list.pod)}
-			list.strike(v, from, refusalsIn(refusals[from.rule]))
+	for i := range filtered.profile.Predicates {
+		if predicate := &filtered.profile.Predicates[i]; refusals[&predicate.Name] != nil {
+			from := preparedFilter{rule: &predicate.Name, origin: nomination, relaxesAt: v.relaxesAt(predicate, filtered.pod)}
+			filtered.addRefusals(v, from, refusalsIn(refusals[from.rule]))
 		}
 	}
 }
 
-// nominatedAmong returns the nodes of a set that have nominees, by way of the fewer of the two.
+// nominatedAmong returns the nodes of a set that have nominees. It loops over the set or the nominees,
+// whichever is smaller.
 func (c *Cluster) nominatedAmong(set NodeSet) (nodes NodeSet) {
 	if set.Len() < len(c.nominees) {
 		for _, slot := range c.scratch.list(set) {

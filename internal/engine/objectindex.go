@@ -12,13 +12,13 @@ import (
 // An IndexKey is a pair that objects are looked up by, such as a label and its value.
 type IndexKey struct{ Name, Value string }
 
-// An Indexer says under which keys an object is to be found. Its values must be
-// comparable, and equal ones must give the same keys.
+// An Indexer returns the keys under which an [Index] lists an object. The indexer itself identifies the index,
+// so it must be comparable, and equal indexers must return the same keys.
 type Indexer[T metav1.Object] interface {
 	Keys(T) []IndexKey
 }
 
-// An Index finds objects of one of the kinds that are kept whole, as [Get] would return them.
+// An Index finds objects of one kind by key. It has the same objects as [Get]. Make one with [IndexBy].
 type Index[T metav1.Object] struct {
 	recency
 	cluster *Cluster
@@ -60,6 +60,8 @@ func (x *Index[T]) Lookup(key IndexKey) []T {
 	return x.objects[key]
 }
 
+// replace updates the index after a change. Before is nil for a new object, and after is nil for a deleted
+// one. It ignores objects of other kinds.
 func (x *Index[T]) replace(before, after metav1.Object) {
 	if obj, ok := before.(T); ok {
 		x.remove(obj)
@@ -77,13 +79,13 @@ func (x *Index[T]) add(obj T) {
 			continue
 		}
 		if x.names[key.Name] == 0 {
-			x.cluster.strikeReaders(objectRead{index: x, all: true})
+			x.cluster.invalidateReaders(objectRead{index: x, all: true})
 		}
 		if len(objects) == 0 {
 			addTo(x.names, key.Name, +1)
 		}
 		x.objects[key] = slices.Insert(objects, i, obj)
-		x.cluster.strikeReaders(objectRead{index: x, key: key})
+		x.cluster.invalidateReaders(objectRead{index: x, key: key})
 	}
 }
 
@@ -99,19 +101,19 @@ func (x *Index[T]) remove(obj T) {
 			delete(x.objects, key)
 			addTo(x.names, key.Name, -1)
 		}
-		x.cluster.strikeReaders(objectRead{index: x, key: key})
+		x.cluster.invalidateReaders(objectRead{index: x, key: key})
 	}
 }
 
-// nodeNameKey is the key of no label, since it has a space in it.
+// nodeNameKey cannot clash with the key of a label, since it has a space in it.
 const nodeNameKey = "node name"
 
-// NodeKey returns the key of an object that is for one node alone.
+// NodeKey returns the key for an object that belongs to one node, so that [Index.Near] finds it.
 func NodeKey(name string) IndexKey { return IndexKey{nodeNameKey, name} }
 
-// SelectorKeys returns keys for an object that is for the nodes of a selector, which
-// may be nil for all. They are labels of which a node must have one to be selected
-// or, if there are none such, the zero key.
+// SelectorKeys returns the keys for an object that applies to the nodes of a selector, so that [Index.Near]
+// finds it. Every selected node has at least one of the keys as a label. If the selector is nil, or requires
+// no label, the result is the zero key, which applies to all nodes.
 func SelectorKeys(selector *v1.NodeSelector) (keys []IndexKey) {
 	if selector == nil {
 		return []IndexKey{{}}
@@ -133,8 +135,8 @@ func SelectorKeys(selector *v1.NodeSelector) (keys []IndexKey) {
 	return keys
 }
 
-// Near is [Index.Lookup] for the zero key, the node's [NodeKey] and each of its labels,
-// in no particular order. So it yields all the objects that are for the node, and some that are not.
+// Near yields all the objects that apply to the node, and some that do not, in no particular order. It is
+// [Index.Lookup] for the zero key, the node's [NodeKey] and each of its labels.
 func (x *Index[T]) Near(n *Node) iter.Seq2[IndexKey, []T] {
 	return func(yield func(IndexKey, []T) bool) {
 		x.cluster.noteRead(objectRead{index: x, all: true})

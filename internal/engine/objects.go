@@ -10,14 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
-// A shelf holds the objects of one of the kinds that are kept whole.
-type shelf map[types.NamespacedName]shelved
+// An objectStore holds the objects of one kind, for the kinds that [Cluster.Set] stores whole.
+type objectStore map[types.NamespacedName]storedObject
 
-// The zero shelved stands for an object that does not exist.
-type shelved struct {
+// A storedObject is an object with the reservations that pods hold on it. The zero value is an object that
+// does not exist.
+type storedObject struct {
 	stored   metav1.Object // nil while a reserved object has yet to be created
 	ahead    bool          // stored came from Refresh, and the watch has yet to reach it
-	reserved []reservation // the last one stands in for stored
+	reserved []reservation // rules see the last one's object instead of stored
 }
 
 type reservation struct {
@@ -25,7 +26,7 @@ type reservation struct {
 	object metav1.Object
 }
 
-func (s shelved) current() metav1.Object {
+func (s storedObject) current() metav1.Object {
 	if last := len(s.reserved) - 1; last >= 0 {
 		return s.reserved[last].object
 	}
@@ -36,13 +37,15 @@ func nameOf(obj metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
-// Get returns an object of one of the kinds that are kept whole, or nil. While a
-// pod has reserved the object, it is as it will be once that is written. A rule
-// that calls Get must be a [Watcher] of the kind, and must not modify the result.
+// Get returns the object of type T with this namespace and name, or nil. It serves the kinds that
+// [Cluster.Set] stores whole. If a pod has reserved the object, Get returns it as it will be once the
+// reservation has been written.
+//
+// A rule that calls Get must be a [Watcher] of the kind, and must not modify the result.
 func Get[T metav1.Object](v *View, namespace, name string) T {
 	kind := reflect.TypeFor[T]()
 	v.cluster.noteRead(objectRead{kind: kind, key: IndexKey{namespace, name}})
-	obj, _ := v.cluster.shelves[kind][types.NamespacedName{Namespace: namespace, Name: name}].current().(T)
+	obj, _ := v.cluster.stores[kind][types.NamespacedName{Namespace: namespace, Name: name}].current().(T)
 	return obj
 }
 
@@ -54,7 +57,7 @@ func List[T metav1.Object](v *View) iter.Seq[T] {
 
 func objectsOf[T metav1.Object](c *Cluster) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for _, s := range c.shelves[reflect.TypeFor[T]()] {
+		for _, s := range c.stores[reflect.TypeFor[T]()] {
 			if !yield(s.current().(T)) {
 				return
 			}
@@ -62,40 +65,40 @@ func objectsOf[T metav1.Object](c *Cluster) iter.Seq[T] {
 	}
 }
 
-func (c *Cluster) shelved(obj metav1.Object) shelved {
-	return c.shelves[reflect.TypeOf(obj)][nameOf(obj)]
+func (c *Cluster) lookup(obj metav1.Object) storedObject {
+	return c.stores[reflect.TypeOf(obj)][nameOf(obj)]
 }
 
-// shelve stores s under the kind and name of obj. Every change to a shelf goes
-// through here, so that indexes and kept answers follow it.
-func (c *Cluster) shelve(obj metav1.Object, s shelved) {
+// store puts s under the kind and name of obj. Every change to an objectStore goes through here, so that
+// indexes are updated and cached results are invalidated.
+func (c *Cluster) store(obj metav1.Object, s storedObject) {
 	kind, name := reflect.TypeOf(obj), nameOf(obj)
-	old := c.shelves[kind][name]
-	c.onRollback(func() { c.shelve(obj, old) })
+	old := c.stores[kind][name]
+	c.onRollback(func() { c.store(obj, old) })
 	before, after := old.current(), s.current()
 	switch {
 	case after == nil:
-		delete(c.shelves[kind], name)
-	case c.shelves[kind] == nil:
-		c.shelves[kind] = shelf{name: s}
+		delete(c.stores[kind], name)
+	case c.stores[kind] == nil:
+		c.stores[kind] = objectStore{name: s}
 	default:
-		c.shelves[kind][name] = s
+		c.stores[kind][name] = s
 	}
 	if before == after {
 		return
 	}
-	c.strikeReaders(objectRead{kind: kind, key: IndexKey{name.Namespace, name.Name}})
-	c.strikeReaders(objectRead{kind: kind, all: true})
+	c.invalidateReaders(objectRead{kind: kind, key: IndexKey{name.Namespace, name.Name}})
+	c.invalidateReaders(objectRead{kind: kind, all: true})
 	for indexer, index := range c.indexes {
-		if !survives(func() { index.replace(before, after) }) {
-			c.strikeAllReaders()
+		if !runsWithoutPanic(func() { index.replace(before, after) }) {
+			c.invalidateAllReaders()
 			delete(c.indexes, indexer)
 		}
 	}
 }
 
 func (c *Cluster) setObject(obj metav1.Object) bool {
-	s := c.shelved(obj)
+	s := c.lookup(obj)
 	if s.ahead && isOlder(obj, s.stored) {
 		return false
 	}
@@ -103,13 +106,13 @@ func (c *Cluster) setObject(obj metav1.Object) bool {
 		s.reserved = nil
 	}
 	changed := s.stored == nil || obj.GetResourceVersion() == "" || obj.GetResourceVersion() != s.stored.GetResourceVersion()
-	c.shelve(obj, shelved{stored: obj, reserved: s.reserved})
+	c.store(obj, storedObject{stored: obj, reserved: s.reserved})
 	return changed
 }
 
 func (c *Cluster) deleteObject(obj metav1.Object) bool {
-	known := c.shelved(obj).current() != nil
-	c.shelve(obj, shelved{})
+	known := c.lookup(obj).current() != nil
+	c.store(obj, storedObject{})
 	return known
 }
 
@@ -123,15 +126,15 @@ func isEarlier(version, than string) bool {
 	return err == nil && order < 0
 }
 
-// Reserve makes later pods see the objects of a [Placement] as that has them,
-// until [Cluster.Release]. One without a UID may be an object that is yet to be created.
+// Reserve makes later pods see the objects in [Placement.Reserved] in place of the stored ones, until
+// [Cluster.Release]. An object without a UID may be one that has yet to be created.
 func (c *Cluster) Reserve(holder PodID, objects []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, obj := range objects {
-		if s := c.shelved(obj); s.stored != nil || obj.GetUID() == "" {
+		if s := c.lookup(obj); s.stored != nil || obj.GetUID() == "" {
 			s.reserved = append(slices.Clip(s.reserved), reservation{holder, obj})
-			c.shelve(obj, s)
+			c.store(obj, s)
 		}
 	}
 }
@@ -141,31 +144,31 @@ func (c *Cluster) Release(holder PodID, objects []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, obj := range objects {
-		s := c.shelved(obj)
+		s := c.lookup(obj)
 		s.reserved = slices.DeleteFunc(slices.Clone(s.reserved), func(r reservation) bool { return r == reservation{holder, obj} })
-		c.shelve(obj, s)
+		c.store(obj, s)
 	}
 }
 
-// Refresh takes the server's reply to a read or a write of an object that is kept
-// whole. That may be ahead of the watch or behind it, and the newer version stands.
+// Refresh stores the API server's reply to a read or a write of an object. The reply may be ahead of the watch
+// or behind it, and the newer version is kept.
 func (c *Cluster) Refresh(obj metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.shelved(obj)
+	s := c.lookup(obj)
 	justCreated := s.stored == nil && len(s.reserved) > 0
 	if justCreated || s.stored != nil && isOlder(s.stored, obj) {
-		c.shelve(obj, shelved{stored: obj, ahead: true, reserved: s.reserved})
+		c.store(obj, storedObject{stored: obj, ahead: true, reserved: s.reserved})
 	}
 }
 
-// MissingFromList returns the objects, of the same kind as the one given, that came from
-// [Cluster.Refresh] before a list was taken at this resource version and yet were
-// not in it. They were created and deleted while the watch was down, so it will never report them.
+// MissingFromList is called after a new list, taken at this resource version, has been applied. It returns the
+// objects of the same kind as like that came from [Cluster.Refresh] before the list was taken, but were not in
+// it. They were created and deleted while the watch was down, so the watch will never report them.
 func (c *Cluster) MissingFromList(like metav1.Object, version string) (gone []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range c.shelves[reflect.TypeOf(like)] {
+	for _, s := range c.stores[reflect.TypeOf(like)] {
 		if s.ahead && isEarlier(s.stored.GetResourceVersion(), version) {
 			gone = append(gone, s.stored)
 		}

@@ -48,17 +48,24 @@ func TestAChangeToAnObjectHasOnlyTheNodesThatItAffectsJudgedAgain(t *testing.T) 
 	}{
 		"a volume":               {volumes.Binding{}, mounting("local"), Volume("new", "local", "1Gi", "b"), "b"},
 		"another class's volume": {volumes.Binding{}, mounting("local"), Volume("new", "other", "1Gi", "b"), ""},
-		"a zone's capacity":      {volumes.Binding{}, mounting("made"), Capacity("new", "made", "1Gi", "topology.kubernetes.io/zone=2"), "b c"},
-		"an attach limit":        {volumes.AttachLimits{}, mounting("made"), CSINode("c", Driver, 0), "c"},
-		"a slice":                {devices.NewClaims(), using, Devices("c", 2), "c"},
-		"an allocation":          {devices.NewClaims(), using, allocatedOnB, "b"},
+		"a zone's capacity": {
+			volumes.Binding{}, mounting("made"), Capacity("new", "made", "1Gi", "topology.kubernetes.io/zone=2"), "b c",
+		},
+		"an attach limit": {volumes.AttachLimits{}, mounting("made"), CSINode("c", Driver, 0), "c"},
+		"a slice":         {devices.NewClaims(), using, Devices("c", 2), "c"},
+		"an allocation":   {devices.NewClaims(), using, allocatedOnB, "b"},
 	} {
-		c := Cluster(Node("a").Zone("1"), Node("b").Zone("2"), Node("c").Zone("2"), Class("local", ""), Class("made", Driver), TrackingDriver(),
-			Volume("v", "local", "1Gi", "a"), Capacity("old", "made", "1Gi", "topology.kubernetes.io/zone=1"), GPUs(), Devices("a", 1), Devices("b", 1))
+		c := Cluster(
+			Node("a").Zone("1"), Node("b").Zone("2"), Node("c").Zone("2"),
+			Class("local", ""), Class("made", Driver), TrackingDriver(),
+			Volume("v", "local", "1Gi", "a"), Capacity("old", "made", "1Gi", "topology.kubernetes.io/zone=1"),
+			GPUs(), Devices("a", 1), Devices("b", 1),
+		)
 		var checked []string
 		profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Predicate: spied{tc.rule, &checked}}}}
 		for _, pod := range []string{"first", "second", "third"} {
-			if checked = nil; pod == "third" {
+			checked = nil
+			if pod == "third" {
 				c.Set(tc.change.Object())
 			}
 			objects := tc.pod(pod)

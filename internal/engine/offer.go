@@ -17,7 +17,7 @@ type Offer struct {
 	// Objects replace the cluster's nodes of the same names, or add to them, for
 	// this offer alone.
 	Objects []*v1.Node
-	// Evicted are pods on the nodes offered that this offer takes to be gone.
+	// Evicted are pods on the offered nodes that are treated as gone, for this offer alone.
 	Evicted []types.UID
 }
 
@@ -26,43 +26,46 @@ const NotScored = -1
 
 // ScoreOffer returns the total score of each node offered, in their order. It runs no predicate.
 func (c *Cluster) ScoreOffer(ctx context.Context, profile *Profile, offer Offer) ([]int64, error) {
-	ranks := make([]int64, len(offer.Nodes))
+	scores := make([]int64, len(offer.Nodes))
 	p := NewPod(offer.Pod)
 	err := c.judge(ctx, func(v *View) {
 		c.apply(offer)
 		slots, offered := c.locate(offer.Nodes)
-		totals, _ := v.totals(ctx, profile, p, v.candidates(offered), true)
+		totals, _ := v.totals(ctx, profile, p, v.nodeList(offered), true)
 		for i, slot := range slots {
-			if ranks[i] = NotScored; slot != noSlot {
-				ranks[i] = totals[slot]
+			scores[i] = NotScored
+			if slot != noSlot {
+				scores[i] = totals[slot]
 			}
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return ranks, nil
+	return scores, nil
 }
 
+// noSlot stands for a node that the cluster does not have.
 const noSlot = -1
 
-// A location is where the nodes of some names are.
+// A location holds the slots of a list of node names.
 type location struct {
 	names []string
 	slots []int32 // or noSlot, for each name
 	found NodeSet
 }
 
-// locate remembers its last result, since a scheduler that has had nodes
-// screened goes on to have them ranked.
+// locate looks up nodes by name. It caches its last result, because a scheduler usually asks to filter and
+// then to score the same nodes.
 func (c *Cluster) locate(names []string) (slots []int32, found NodeSet) {
 	if l := c.located; slices.Equal(l.names, names) {
 		return l.slots, l.found
 	}
-	slots, found = grown(c.located.slots[:0], len(names)), NodeSet{make([]uint64, len(c.live.words))}
+	slots = grown(c.located.slots[:0], len(names))
+	found = NodeSet{make([]uint64, len(c.live.words))}
 	for i, name := range names {
-		slot, ok := c.slots[name]
-		if slots[i] = noSlot; ok {
+		slots[i] = noSlot
+		if slot, ok := c.slots[name]; ok {
 			slots[i] = slot
 			found.add(slot)
 		}

@@ -15,7 +15,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-func screen(t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer, earlier ...*engine.InFlightPod) engine.OfferResult {
+func filterOffer(
+	t *testing.T, c *engine.Cluster, profile *algorithm.Profile, offer engine.Offer, earlier ...*engine.InFlightPod,
+) engine.OfferResult {
 	t.Helper()
 	s, err := c.FilterOffer(t.Context(), profile, offer, slices.Values(earlier))
 	if err != nil {
@@ -44,8 +46,8 @@ func (w *world) offer(name string) engine.Offer {
 	return offer
 }
 
-// An offer with other nodes and evicted pods must be judged as a cluster that
-// really is so would judge it, and must leave no mark.
+// An offer with its own nodes and evicted pods must get the same results as a cluster in which
+// those changes have really been made, and must leave the cluster unchanged.
 func TestOffersAreJudgedInTheClusterTheyDescribe(t *testing.T) {
 	profiles := churnProfiles(t)
 	for seed := range *churnSeeds {
@@ -54,44 +56,51 @@ func TestOffersAreJudgedInTheClusterTheyDescribe(t *testing.T) {
 			w := newWorld(seed, 10)
 			for step := range 40 {
 				w.step()
-				profile, offer := profiles[step%len(profiles)], w.offer("probe")
-				before, supposed := w.rebuild(), w.rebuild()
-				node := w.random.Node(w.random.NodeName()).Build()
-				offer.Objects = []*v1.Node{node}
-				supposed.Set(node)
-
-				victim := w.pod().Named("victim").On(node.Name).With(func(p *v1.Pod) { p.UID = "victim" }).Build()
-				offer.Nodes, offer.Evicted = append(offer.Nodes, node.Name), []types.UID{victim.UID}
-				w.cluster.Set(victim)
-				before.Set(victim)
-
-				var want []string
-				var wantRanks []int64
-				reports := explain(t, supposed, profile, offer.Pod).Nodes
-				for _, report := range reports {
-					if len(report.Refusals) == 0 {
-						want, wantRanks = append(want, report.Name), append(wantRanks, report.Total)
-					}
-				}
-				wantOffered := slices.DeleteFunc(slices.Clone(offer.Nodes), func(name string) bool { return !slices.Contains(want, name) })
-				if got := passed(offer, screen(t, w.cluster, profile, offer)); !slices.Equal(got, wantOffered) {
-					t.Fatalf("step %d: %v pass, want %v", step, got, wantOffered)
-				}
-				if offer.Nodes = want; slices.Contains(want, node.Name) {
-					if ranks, err := w.cluster.ScoreOffer(t.Context(), profile, offer); err != nil || !slices.Equal(ranks, wantRanks) {
-						t.Fatalf("step %d: the ranks are %v, %v; want %v", step, ranks, err, wantRanks)
-					}
-				}
-				if got, want := explain(t, w.cluster, profile, offer.Pod), explain(t, before, profile, offer.Pod); !reflect.DeepEqual(got, want) {
-					t.Fatalf("step %d: the offer left a mark (-before +after):\n%s", step, cmp.Diff(want, got))
-				}
-				w.cluster.Delete(victim)
+				w.checkOfferWithChanges(t, profiles[step%len(profiles)], step)
 			}
-			if left := w.empty(); len(left) > 0 {
-				t.Errorf("with every object deleted, the cluster still holds %v", left)
-			}
+			w.wantNothingLeft(t)
 		})
 	}
+}
+
+// checkOfferWithChanges makes an offer that replaces one node and evicts a pod from it.
+func (w *world) checkOfferWithChanges(t *testing.T, profile *algorithm.Profile, step int) {
+	t.Helper()
+	offer := w.offer("probe")
+	before, supposed := w.rebuild(), w.rebuild()
+	node := w.random.Node(w.random.NodeName()).Build()
+	offer.Objects = []*v1.Node{node}
+	supposed.Set(node)
+
+	victim := w.pod().Named("victim").On(node.Name).With(func(p *v1.Pod) { p.UID = "victim" }).Build()
+	offer.Nodes = append(offer.Nodes, node.Name)
+	offer.Evicted = []types.UID{victim.UID}
+	w.cluster.Set(victim)
+	before.Set(victim)
+
+	var want []string
+	var wantRanks []int64
+	for _, report := range explain(t, supposed, profile, offer.Pod).Nodes {
+		if len(report.Refusals) == 0 {
+			want = append(want, report.Name)
+			wantRanks = append(wantRanks, report.Total)
+		}
+	}
+	wantOffered := slices.DeleteFunc(slices.Clone(offer.Nodes), func(name string) bool { return !slices.Contains(want, name) })
+	if got := passed(offer, filterOffer(t, w.cluster, profile, offer)); !slices.Equal(got, wantOffered) {
+		t.Fatalf("step %d: %v pass, want %v", step, got, wantOffered)
+	}
+	offer.Nodes = want
+	if slices.Contains(want, node.Name) {
+		if ranks, err := w.cluster.ScoreOffer(t.Context(), profile, offer); err != nil || !slices.Equal(ranks, wantRanks) {
+			t.Fatalf("step %d: the ranks are %v, %v; want %v", step, ranks, err, wantRanks)
+		}
+	}
+	after, unchanged := explain(t, w.cluster, profile, offer.Pod), explain(t, before, profile, offer.Pod)
+	if !reflect.DeepEqual(after, unchanged) {
+		t.Fatalf("step %d: the offer changed the cluster (-before +after):\n%s", step, cmp.Diff(unchanged, after))
+	}
+	w.cluster.Delete(victim)
 }
 
 func TestAnAnswerThatAwaitsNobodyStandsWhereverEarlierPodsLand(t *testing.T) {
@@ -100,36 +109,46 @@ func TestAnAnswerThatAwaitsNobodyStandsWhereverEarlierPodsLand(t *testing.T) {
 	for seed := range 20 * *churnSeeds {
 		w, profile := newWorld(seed, 5), profiles[seed%2]
 		var earlier []*engine.InFlightPod
-		choices := map[*v1.Pod][]string{}
+		var choices []engine.Offer // the same pods, each with the nodes that passed
 		for i := range 6 {
 			offer := w.offer(fmt.Sprint("queued-", i))
-			s := screen(t, w.cluster, profile, offer, earlier...)
-			if s.Awaits != nil {
+			result := filterOffer(t, w.cluster, profile, offer, earlier...)
+			if result.Awaits != nil {
 				awaited++
 				continue
 			}
-			for try := 0; try < 8 && len(earlier) > 0; try++ {
+			want := passed(offer, result)
+			if len(earlier) > 0 {
 				answered++
-				for _, u := range earlier {
-					for pod, nodes := range choices {
-						if algorithm.IDOf(pod) == u.ID() && !w.random.OneIn(4) {
-							w.cluster.Assume(pod, fixture.Pick(w.random, nodes...))
-						}
-					}
-				}
-				if got, want := passed(offer, screen(t, w.cluster, profile, offer)), passed(offer, s); !slices.Equal(got, want) {
-					t.Fatalf("seed %d: %s passed %v without waiting, but %v once earlier pods were placed", seed, offer.Pod.Name, want, got)
-				}
-				for _, u := range earlier {
-					w.cluster.Forget(u.ID())
-				}
+				w.checkWhereverPodsLand(t, seed, profile, offer, choices, want)
 			}
-			if s.Passed != nil {
-				earlier, choices[offer.Pod] = append(earlier, s.Passed), passed(offer, s)
+			if result.Passed != nil {
+				earlier = append(earlier, result.Passed)
+				choices = append(choices, engine.Offer{Pod: offer.Pod, Nodes: want})
 			}
 		}
 	}
 	if answered == 0 || awaited == 0 {
 		t.Errorf("%d answers were checked and %d pods waited; want some of each", answered, awaited)
+	}
+}
+
+// checkWhereverPodsLand tries several random placements of the earlier pods. The same nodes must pass each time.
+func (w *world) checkWhereverPodsLand(
+	t *testing.T, seed uint64, profile *algorithm.Profile, offer engine.Offer, earlier []engine.Offer, want []string,
+) {
+	t.Helper()
+	for range 8 {
+		for _, other := range earlier {
+			if !w.random.OneIn(4) {
+				w.cluster.Assume(other.Pod, fixture.Pick(w.random, other.Nodes...))
+			}
+		}
+		if got := passed(offer, filterOffer(t, w.cluster, profile, offer)); !slices.Equal(got, want) {
+			t.Fatalf("seed %d: %s passed %v without waiting, but %v once earlier pods were placed", seed, offer.Pod.Name, want, got)
+		}
+		for _, other := range earlier {
+			w.cluster.Forget(algorithm.IDOf(other.Pod))
+		}
 	}
 }

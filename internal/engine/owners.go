@@ -19,8 +19,8 @@ type Service struct {
 
 type service struct {
 	Service
-	pods  PodSelector
-	marks []mark
+	pods         PodSelector
+	selectorKeys []selectorKey
 }
 
 // Services returns the Services that select p, sorted by name.
@@ -48,7 +48,7 @@ func (c *Cluster) setService(obj metav1.Object, selector labels.Set) bool {
 	}
 	c.onRollback(func() { c.setService(obj, before) })
 	if old != nil {
-		c.serviceIndex.remove(old, old.marks)
+		c.serviceIndex.remove(old, old.selectorKeys)
 		delete(c.services, key)
 	}
 	if len(selector) > 0 {
@@ -56,7 +56,7 @@ func (c *Cluster) setService(obj metav1.Object, selector labels.Set) bool {
 			Service: Service{Name: key.Name, Selector: selector},
 			pods:    PodSelector{Namespaces: []string{key.Namespace}, Labels: labels.SelectorFromValidatedSet(selector)},
 		}
-		s.marks = c.serviceIndex.add(s, c.groups, s.pods)
+		s.selectorKeys = c.serviceIndex.add(s, c.groups, s.pods)
 		c.services[key] = s
 	}
 	return true

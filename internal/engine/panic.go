@@ -49,7 +49,8 @@ func onlyEngineIsRunning() bool {
 	return false
 }
 
-// isStandard goes by the packages of the standard library through which a panic of the engine's can pass.
+// isStandard reports whether a function is in one of the standard packages that a panic in the engine can pass
+// through.
 func isStandard(function string) bool {
 	root := function[:max(0, strings.IndexAny(function, "./"))]
 	return root == "" || root == "runtime" || root == "internal" || root == "slices" || root == "maps" || root == "iter"
@@ -65,9 +66,10 @@ func catch(run func() error) (err error) {
 	return run()
 }
 
-// survives is [catch] for the code of a rule that runs when the cluster changes, where
-// there is no attempt to fail. The caller drops what that code was keeping up to date.
-// The rule's next attempt then builds it again, and meets the panic under its own name.
-func survives(run func()) bool {
+// runsWithoutPanic is [catch] for a rule's code that runs when the cluster changes, such as a [Topology] or an
+// [Indexer]. There is no attempt to fail at that point, so after a panic the caller drops the cache that it
+// was updating. The rule's next attempt builds the cache again, and the panic is then reported under that
+// rule's name.
+func runsWithoutPanic(run func()) bool {
 	return catch(func() error { run(); return nil }) == nil
 }

@@ -74,7 +74,10 @@ func TestAPanicIsNotBlamedOnTheRuleThatRanLast(t *testing.T) {
 	})
 	c := Cluster(Node("a"))
 	c.Nominate(Pod("nominee").Avoids(Required, Term(v1.LabelHostname, "app=db")).Build(), "a")
-	profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "Picky", Predicate: picky}, {Name: "Innocent", Predicate: predicates.Resources{}}}}
+	profile := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{
+		{Name: "Picky", Predicate: picky},
+		{Name: "Innocent", Predicate: predicates.Resources{}},
+	}}
 	if _, err := c.Place(t.Context(), profile, Pod("p").Build(), 0); err == nil || err.Error() != "rule Picky: panic: picky" {
 		t.Errorf("got %v", err)
 	}
@@ -82,7 +85,8 @@ func TestAPanicIsNotBlamedOnTheRuleThatRanLast(t *testing.T) {
 	// A priority that is nil panics in the engine, after the predicate has run.
 	profile = only(predicates.Resources{})
 	profile.Priorities = []algorithm.WeightedPriority{{Name: "Absent", Weight: 1}}
-	if _, err := Cluster(nodes(2)...).Place(t.Context(), profile, Pod("p").Build(), 0); err == nil || !strings.HasPrefix(err.Error(), "berth's engine: panic: ") {
+	_, err := Cluster(nodes(2)...).Place(t.Context(), profile, Pod("p").Build(), 0)
+	if err == nil || !strings.HasPrefix(err.Error(), "berth's engine: panic: ") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -28,67 +28,70 @@ type Placement struct {
 // a rule's or an extender's fault: a pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
 	var out Placement
-	if err := c.attempt(ctx, profile, pod, func(v *View, a applicant) { out = v.place(ctx, a, seed) }); err != nil {
+	if err := c.attempt(ctx, profile, pod, func(v *View, input attemptInput) { out = v.place(ctx, input, seed) }); err != nil {
 		return Placement{}, err
 	}
 	return out, nil
 }
 
-// place tries the nominated node by itself first, which saves weighing the nominees of all the others.
-func (v *View) place(ctx context.Context, a applicant, seed uint64) Placement {
-	if n := v.cluster.nominatedNode(a.pod); n != nil {
-		if list := v.shortlist(ctx, a, setOf(n)); v.isVoid() || list.feasible.Has(n) {
-			return v.settle(ctx, list, seed)
+// place tries the pod's nominated node by itself first. If that passes, no other node needs to be checked.
+func (v *View) place(ctx context.Context, input attemptInput, seed uint64) Placement {
+	if n := v.cluster.nominatedNode(input.pod); n != nil {
+		if filtered := v.filterNodes(ctx, input, setOf(n)); v.isDiscarded() || filtered.feasible.Has(n) {
+			return v.placementFrom(ctx, filtered, seed)
 		}
 	}
-	return v.settle(ctx, v.shortlist(ctx, a, v.All()), seed)
+	return v.placementFrom(ctx, v.filterNodes(ctx, input, v.All()), seed)
 }
 
-// settle takes the best node of a shortlist, or says why it has none.
-func (v *View) settle(ctx context.Context, list *shortlist, seed uint64) Placement {
-	if v.isVoid() {
+// placementFrom picks the best of the feasible nodes, or says why there is none.
+func (v *View) placementFrom(ctx context.Context, filtered *filterResult, seed uint64) Placement {
+	if v.isDiscarded() {
 		return Placement{}
-	} else if list.feasible.Len() == 0 {
-		return Placement{Rejection: v.reject(list.stages)}
 	}
-	n := v.cluster.nominatedNode(list.pod)
-	if n == nil || !list.feasible.Has(n) {
-		n = v.highestScoring(ctx, list, seed)
+	if filtered.feasible.Len() == 0 {
+		return Placement{Rejection: v.reject(filtered.filters)}
 	}
-	placement := Placement{Node: n.Name, Waived: v.waived(ctx, list, setOf(n))}
-	for _, s := range list.stages {
-		if v.rule = s.rule; s.Reserve != nil && v.err == nil {
-			placement.Reserved = append(placement.Reserved, s.Reserve(n)...)
+	n := v.cluster.nominatedNode(filtered.pod)
+	if n == nil || !filtered.feasible.Has(n) {
+		n = v.highestScoring(ctx, filtered, seed)
+	}
+	placement := Placement{Node: n.Name, Waived: v.waived(ctx, filtered, setOf(n))}
+	for _, f := range filtered.filters {
+		v.rule = f.rule
+		if f.Reserve != nil && v.err == nil {
+			placement.Reserved = append(placement.Reserved, f.Reserve(n)...)
 		}
 	}
 	return placement
 }
 
-func (v *View) highestScoring(ctx context.Context, list *shortlist, seed uint64) *Node {
-	c, feasible := v.cluster, v.candidates(list.feasible)
+func (v *View) highestScoring(ctx context.Context, filtered *filterResult, seed uint64) *Node {
+	c, feasible := v.cluster, v.nodeList(filtered.feasible)
 	if len(feasible.slots) == 1 {
 		return &c.nodes[feasible.slots[0]]
 	}
-	totals, left := v.totals(ctx, list.profile, list.pod, feasible, c.exhaustive)
-	for _, o := range list.advice.opinions {
+	totals, left := v.totals(ctx, filtered.profile, filtered.pod, feasible, c.exhaustive)
+	for _, result := range filtered.replies.results {
 		for _, slot := range feasible.slots {
-			totals[slot] += o.weightedScore(c.nodes[slot].Name)
+			totals[slot] += result.weightedScore(c.nodes[slot].Name)
 		}
 	}
 	for i, r := range left {
 		v.rule = &r.Name
-		// Before the first there is seldom a lead to go by, and reading a column is cheaper than this.
-		if i > 0 && v.err == nil && c.columns[keyOf(&r.Name, r.scorer.Reads, pointAnswers)] == nil {
-			feasible = v.contenders(feasible, totals, left[i:])
+		// Skip the nodes that can no longer win. That is not worth it before the first scorer, when no node has
+		// much of a lead, nor for a scorer whose results are cached.
+		if i > 0 && v.err == nil && c.caches[cacheKeyOf(&r.Name, r.scorer.Reads, pointResults)] == nil {
+			feasible = v.possibleWinners(feasible, totals, left[i:])
 		}
 		v.addScores(r.WeightedPriority, r.scorer, feasible, totals, false)
 	}
-	return c.best(totals, feasible.slots, lotsFor(list.pod, seed))
+	return c.best(totals, feasible.slots, tieBreakSeed(filtered.pod, seed))
 }
 
-// contenders drops the nodes that would not draw level with the leader even on
-// full marks from the ratings that are left.
-func (v *View) contenders(among candidates, totals []int64, left []rating) candidates {
+// possibleWinners drops the nodes that could not catch up with the leader, even if each remaining scorer gave them
+// [MaxScore].
+func (v *View) possibleWinners(among nodeList, totals []int64, left []preparedScorer) nodeList {
 	c := v.cluster
 	needed := int64(math.MinInt64)
 	for _, slot := range among.slots {
@@ -98,7 +101,8 @@ func (v *View) contenders(among candidates, totals []int64, left []rating) candi
 	for _, r := range left {
 		v.rule = &r.Name
 		score := r.scorer.Score(&c.nodes[leader])
-		if v.Fail(CheckScore(score)); v.err != nil {
+		v.Fail(CheckScore(score))
+		if v.err != nil {
 			return among
 		}
 		needed -= r.Weight * (MaxScore - score)
@@ -107,24 +111,24 @@ func (v *View) contenders(among candidates, totals []int64, left []rating) candi
 	for i, word := range among.words {
 		var high uint64
 		for j, total := range totals[min(i*64, len(totals)):min(i*64+64, len(totals))] {
-			high |= uint64(needed-1-total) >> 63 << (j & 63) // the sign, with no branch to guess
+			high |= uint64(needed-1-total) >> 63 << (j & 63) // sets bit j if total >= needed, without a branch
 		}
 		kept.words[i] = word & high
 	}
-	return v.candidates(kept)
+	return v.nodeList(kept)
 }
 
-// best returns the node with the highest total, and of those the one with the highest lot.
+// best returns the node with the highest total, and of those the one with the highest tie-break.
 func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
 	var (
-		winner  int32
-		top     int64 = math.MinInt64
-		highLot uint64
+		winner      int32
+		top         int64 = math.MinInt64
+		topTieBreak uint64
 	)
 	for _, slot := range slots {
 		if total := totals[slot]; total >= top {
-			if lot := c.lot(slot, seed); total > top || lot > highLot {
-				winner, top, highLot = slot, total, lot
+			if tieBreak := c.tieBreak(slot, seed); total > top || tieBreak > topTieBreak {
+				winner, top, topTieBreak = slot, total, tieBreak
 			}
 		}
 	}

@@ -70,7 +70,10 @@ func TestRejectionCountsEachNodeUnderItsFirstRefusal(t *testing.T) {
 	want := &algorithm.Rejection{
 		Unresolvable: true,
 		Message:      "0/12 nodes are available: 10 Insufficient cpu, 2 node(s) were unschedulable.",
-		Causes:       []algorithm.Cause{{Rule: "Room", Text: "Insufficient cpu", Nodes: 10}, {Rule: "Cordon", Text: "node(s) were unschedulable", Nodes: 2}},
+		Causes: []algorithm.Cause{
+			{Rule: "Room", Text: "Insufficient cpu", Nodes: 10},
+			{Rule: "Cordon", Text: "node(s) were unschedulable", Nodes: 2},
+		},
 	}
 	if diff := cmp.Diff(want, e.Rejection); diff != "" {
 		t.Errorf("rejection (-want +got):\n%s", diff)
@@ -80,8 +83,9 @@ func TestRejectionCountsEachNodeUnderItsFirstRefusal(t *testing.T) {
 	}
 
 	all := &algorithm.Profile{Predicates: profile.Predicates, CountAllRefusals: true}
-	if got, want := place(t, c, all, pod), "0/12 nodes are available: 12 Insufficient cpu, 2 node(s) were unschedulable."; got != want {
-		t.Errorf("counting all refusals: %q, want %q", got, want)
+	const wantAll = "0/12 nodes are available: 12 Insufficient cpu, 2 node(s) were unschedulable."
+	if got := place(t, c, all, pod); got != wantAll {
+		t.Errorf("counting all refusals: %q, want %q", got, wantAll)
 	}
 }
 
@@ -108,8 +112,11 @@ func TestRuleFaultFailsTheAttemptAndNamesTheRule(t *testing.T) {
 		"rule Rule: panic: oops":   only(algorithm.PredicateFunc(func(*v1.Pod, *algorithm.Node) (bool, string, error) { panic("oops") })),
 		"rule Rule: node n0: score 101 is outside 0 to 100": scoredBy(algorithm.PriorityFunc(
 			func(*v1.Pod, *algorithm.Node) (int64, error) { return 101, nil })),
-		"rule Rule: score -1 is outside 0 to 100":  scoredBy(scorer{Score: constant(-1)}),
-		"rule Rule: score 200 is outside 0 to 100": scoredBy(scorer{Score: constant(1), Normalize: func(int64, int64, int64) int64 { return 200 }}),
+		"rule Rule: score -1 is outside 0 to 100": scoredBy(scorer{Score: constant(-1)}),
+		"rule Rule: score 200 is outside 0 to 100": scoredBy(scorer{
+			Score:     constant(1),
+			Normalize: func(int64, int64, int64) int64 { return 200 },
+		}),
 	} {
 		c := Cluster(nodes(2)...)
 		if placement, err := c.Place(t.Context(), profile, Pod("p").Build(), 0); err == nil || err.Error() != want || placement.Node != "" {

@@ -13,7 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
-// A PodID tells a pod from every other, including its namesakes before and after.
+// A PodID identifies a pod. The UID tells it from earlier and later pods of the same name.
 type PodID struct {
 	Namespace, Name string
 	UID             types.UID
@@ -37,18 +37,19 @@ func Finished(pod *v1.Pod) bool {
 type Pod struct {
 	*v1.Pod
 
-	// Requests is what a node must have free, sorted by name. It has no zero
-	// amounts, and always has one of the resource "pods".
+	// Requests is what a node must have free, sorted by name. It has no zero amounts, and always includes 1 of the
+	// resource "pods".
 	Requests []Request
 	// HostPorts are those of the regular containers and sidecars.
 	HostPorts []HostPort
 	// Terms are the pod's affinity and anti-affinity towards other pods.
 	Terms []Term
-	// TermsErr says why some of them are missing.
+	// TermsErr is set if some terms could not be parsed, and so are missing from Terms.
 	TermsErr error
 }
 
-// NewPod is for a rule that weighs some pod besides the one being judged.
+// NewPod works out a pod's requests, ports and terms. A rule needs it only for a pod other than the one being
+// judged.
 func NewPod(pod *v1.Pod) *Pod {
 	p := &Pod{Pod: pod, Requests: requestsIn(requests.ToFit(pod)), HostPorts: hostPortsOf(pod)}
 	p.Terms, p.TermsErr = termsOf(pod)
@@ -118,7 +119,8 @@ func hostPortsOf(pod *v1.Pod) []HostPort {
 	for c := range requests.LongRunning(pod) {
 		for _, p := range c.Ports {
 			if p.HostPort > 0 {
-				out = append(out, HostPort{canonicalIP(cmp.Or(p.HostIP, AnyIP)), cmp.Or(p.Protocol, v1.ProtocolTCP), p.HostPort})
+				ip := canonicalIP(cmp.Or(p.HostIP, AnyIP))
+				out = append(out, HostPort{ip, cmp.Or(p.Protocol, v1.ProtocolTCP), p.HostPort})
 			}
 		}
 	}

@@ -9,10 +9,11 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// A Preemption is the way to make room for a pod. Without a Node there is none.
+// A Preemption says which pods to evict from which node, to make room for a pod. If Node is empty, none are to
+// be evicted.
 type Preemption struct {
 	Node string
-	// Victims are by falling importance. Those that are Preempted are on their way out already.
+	// Victims are sorted with the most important first. Those that are Preempted are being evicted already.
 	Victims []AssignedPod
 	// Displaced are the pods of lower priority that were nominated to the node.
 	Displaced []PodID
@@ -25,7 +26,8 @@ type Preemption struct {
 // has just rejected. It chooses as kube-scheduler does, and changes nothing: see
 // [Cluster.Nominate] and [Cluster.MarkPreempted].
 func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, rejection *Rejection, seed uint64) (Preemption, error) {
-	if policy := pod.Spec.PreemptionPolicy; policy != nil && *policy == v1.PreemptNever || rejection.Held || rejection.Resets != nil {
+	neverPreempts := pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
+	if neverPreempts || rejection.Held || rejection.Resets != nil {
 		return Preemption{Wait: true}, nil
 	}
 	if profile.Preemption.Disabled || !c.mayPreempt(pod, rejection) {
@@ -33,36 +35,55 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	}
 	var candidates []Candidate
 	var chosen Preemption
-	p, extenders := NewPod(pod), profile.extendersFor(pod)
-	// step goes on unless there is reason to wait, as when a node has come free since.
-	step := func(next func(*View, *shortlist)) error {
+	p := NewPod(pod)
+	extenders := profile.extendersFor(pod)
+	// step runs the predicates again and then calls next, unless there is reason to wait, such as a node that has come free.
+	step := func(next func(*View, *filterResult)) error {
 		return c.judge(ctx, func(v *View) {
 			chosen = Preemption{}
 			defer v.startTrace()()
-			if list := v.admit(ctx, profile, p, v.All()); !v.isVoid() {
-				if chosen.Wait = v.mustWait(list, rejection); !chosen.Wait && !rejection.Undecided {
-					next(v, list)
-				}
+			filtered := v.runPredicates(ctx, profile, p, v.All())
+			if v.isDiscarded() {
+				return
+			}
+			chosen.Wait = v.mustWait(filtered, rejection)
+			if !chosen.Wait && !rejection.Undecided {
+				next(v, filtered)
 			}
 		})
 	}
-	err := step(func(v *View, list *shortlist) {
-		if options := v.optionsFor(ctx, list, seed); extenders == nil {
-			chosen = v.choose(ctx, list, options)
-		} else if !v.isVoid() {
-			candidates = c.candidatesOf(options)
+	err := step(func(v *View, filtered *filterResult) {
+		victimSets := v.findVictims(ctx, filtered, seed)
+		if extenders == nil {
+			chosen = v.choose(ctx, filtered, victimSets)
+		} else if !v.isDiscarded() {
+			candidates = c.candidatesOf(victimSets)
 		}
 	})
-	for i := 0; i < len(extenders) && len(candidates) > 0 && err == nil; i++ {
-		candidates, err = extenders[i].narrow(ctx, pod, candidates)
+	if err == nil {
+		candidates, err = narrowByExtenders(ctx, extenders, pod, candidates)
 	}
-	if len(candidates) > 0 && err == nil {
-		err = step(func(v *View, list *shortlist) { chosen = v.choose(ctx, list, optionsOf(candidates)) })
+	if err == nil && len(candidates) > 0 {
+		err = step(func(v *View, filtered *filterResult) { chosen = v.choose(ctx, filtered, victimSetsOf(candidates)) })
 	}
 	if err != nil {
 		return Preemption{}, err
 	}
 	return chosen, nil
+}
+
+// narrowByExtenders passes the candidates through each extender in turn, and returns those that all of them accept.
+func narrowByExtenders(ctx context.Context, extenders []extenderResult, pod *v1.Pod, candidates []Candidate) (_ []Candidate, err error) {
+	for _, e := range extenders {
+		if len(candidates) == 0 {
+			break
+		}
+		candidates, err = e.narrow(ctx, pod, candidates)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return candidates, nil
 }
 
 // narrow returns the candidates that the extender accepts.
@@ -83,12 +104,12 @@ func (e *NamedExtender) narrow(ctx context.Context, pod *v1.Pod, candidates []Ca
 	return nil, fmt.Errorf("extender %s: %w", e.Name, err)
 }
 
-// mayPreempt spares most pods that fit nowhere a second judgement.
+// mayPreempt is a cheap test that saves most rejected pods from being judged a second time.
 func (c *Cluster) mayPreempt(pod *v1.Pod, rejection *Rejection) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.nominations[IDOf(pod)] != nil || pod.Status.NominatedNodeName != "" {
-		return true // at least it may have to wait
+		return true // a nominated pod may have to wait for its victims
 	}
 	for other := range c.priorities {
 		if other < corev1helpers.PodPriority(pod) {
@@ -98,45 +119,42 @@ func (c *Cluster) mayPreempt(pod *v1.Pod, rejection *Rejection) bool {
 	return false
 }
 
-// mustWait reports whether the pod now passes a node that no extender refused, or will
-// once predicates relax, or is refused whatever the node, or its last victims have yet to go.
-func (v *View) mustWait(list *shortlist, rejection *Rejection) bool {
+// mustWait reports whether it would be wrong or useless to evict pods for this one now.
+func (v *View) mustWait(filtered *filterResult, rejection *Rejection) bool {
 	c := v.cluster
-	if slices.ContainsFunc(list.stages, refusesEverywhere) || !list.opensAt(v.All()).IsZero() ||
-		slices.ContainsFunc(c.scratch.list(list.feasible), func(slot int32) bool { return !rejection.ByExtenders.Has(c.nodes[slot].Name) }) {
+	if slices.ContainsFunc(filtered.filters, refusesEverywhere) {
 		return true
 	}
-	n := c.nominatedNode(list.pod)
-	return n != nil && slices.ContainsFunc(appendPodsBelow(nil, list.pod, n), func(p *AssignedPod) bool { return p.Preempted }) && v.evictionCouldHelp(list, n)
+	if !filtered.opensAt(v.All()).IsZero() {
+		return true // a node will pass once predicates are relaxed
+	}
+	for _, slot := range c.scratch.list(filtered.feasible) {
+		if !rejection.ByExtenders.Has(c.nodes[slot].Name) {
+			return true // a node has come free since the rejection
+		}
+	}
+	n := c.nominatedNode(filtered.pod)
+	if n == nil {
+		return false
+	}
+	victimsRemain := slices.ContainsFunc(appendPodsBelow(nil, filtered.pod, n), func(p *AssignedPod) bool { return p.Preempted })
+	return victimsRemain && v.evictionCouldHelp(filtered, n)
 }
 
-// choose returns the best of the options that still holds. Extenders may have
-// changed their victims, and the cluster may have moved on meanwhile.
-func (v *View) choose(ctx context.Context, list *shortlist, options []option) Preemption {
-	c, priority := v.cluster, corev1helpers.PodPriority(list.pod.Pod)
-	preferences := v.preferences(ctx, list.profile, list.pod, v.All())
-	type weighed struct {
-		*option
-		harm harm
-	}
-	left := make([]weighed, 0, len(options))
-	for i := range options {
-		o := weighed{&options[i], options[i].harm(v.now)}
-		for _, preference := range preferences {
-			if n := c.node(o.node.Name); n == nil || !preference.passing.Has(n) {
-				o.harm.waivers++
-			}
+// choose returns the cheapest candidate that is still valid. Extenders may have changed the victims,
+// and the cluster may have changed while they were called.
+func (v *View) choose(ctx context.Context, filtered *filterResult, victimSets []candidateVictims) Preemption {
+	c := v.cluster
+	priority := corev1helpers.PodPriority(filtered.pod.Pod)
+	isGone := func(p *AssignedPod) bool { return c.pods[p.PodID] == nil }
+	left := v.withCosts(ctx, filtered, victimSets)
+	for len(left) > 0 { // the cheapest is nearly always valid, so sorting would be a waste
+		best := slices.MinFunc(left, func(a, b costedVictims) int { return a.cost.compare(b.cost) })
+		if slices.ContainsFunc(slices.Concat(best.victims, best.spared), isGone) {
+			return Preemption{Wait: true} // fewer victims may be enough by now
 		}
-		if len(o.victims) > 0 && !slices.ContainsFunc(o.victims, func(p *AssignedPod) bool { return p.Priority >= priority }) {
-			left = append(left, o)
-		}
-	}
-	for len(left) > 0 { // the first nearly always holds, so sorting would be a waste
-		best := slices.MinFunc(left, func(a, b weighed) int { return a.harm.compare(b.harm) })
-		if slices.ContainsFunc(slices.Concat(best.victims, best.spared), func(p *AssignedPod) bool { return c.pods[p.PodID] == nil }) {
-			return Preemption{Wait: true} // fewer victims may do now
-		}
-		if chosen := (Preemption{Node: best.node.Name, Victims: copiesOf(best.victims)}); v.isEnough(ctx, list.profile, list.pod, chosen) {
+		chosen := Preemption{Node: best.node.Name, Victims: copiesOf(best.victims)}
+		if v.isEnough(ctx, filtered.profile, filtered.pod, chosen) {
 			for _, nominee := range c.nominees[chosen.Node] {
 				if nominee.Priority < priority {
 					chosen.Displaced = append(chosen.Displaced, nominee.PodID)
@@ -144,13 +162,39 @@ func (v *View) choose(ctx context.Context, list *shortlist, options []option) Pr
 			}
 			return chosen
 		}
-		left = slices.DeleteFunc(left, func(o weighed) bool { return o.option == best.option })
+		left = slices.DeleteFunc(left, func(cv costedVictims) bool { return cv.candidateVictims == best.candidateVictims })
 	}
 	return Preemption{}
 }
 
-// FitsAfterPreemption reports whether the predicates would still pass the pod on the node of
-// its preemption, once the victims were gone, and with them those of other pods' preemptions.
+type costedVictims struct {
+	*candidateVictims
+	cost preemptionCost
+}
+
+// withCosts works out the cost of each candidate. It drops those with no victims, or with one that the pod may not evict.
+func (v *View) withCosts(ctx context.Context, filtered *filterResult, victimSets []candidateVictims) []costedVictims {
+	priority := corev1helpers.PodPriority(filtered.pod.Pod)
+	isTooImportant := func(p *AssignedPod) bool { return p.Priority >= priority }
+	preferences := v.preferences(ctx, filtered.profile, filtered.pod, v.All())
+	costed := make([]costedVictims, 0, len(victimSets))
+	for i := range victimSets {
+		cv := &victimSets[i]
+		cost := cv.cost(v.now)
+		for _, preference := range preferences {
+			if n := v.cluster.node(cv.node.Name); n == nil || !preference.passing.Has(n) {
+				cost.waivers++
+			}
+		}
+		if len(cv.victims) > 0 && !slices.ContainsFunc(cv.victims, isTooImportant) {
+			costed = append(costed, costedVictims{cv, cost})
+		}
+	}
+	return costed
+}
+
+// FitsAfterPreemption reports whether the pod would pass the predicates on the preemption's node, once its
+// victims and the victims of other pods on that node were gone.
 func (c *Cluster) FitsAfterPreemption(ctx context.Context, profile *Profile, pod *v1.Pod, preemption Preemption) (enough bool) {
 	p := NewPod(pod)
 	err := c.judge(ctx, func(v *View) {
@@ -174,13 +218,15 @@ func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemptio
 		c.deletePod(preemption.Victims[i].PodID)
 	}
 	n := c.node(preemption.Node)
-	return n != nil && v.admit(ctx, profile, p, setOf(n)).feasible.Has(n)
+	return n != nil && v.runPredicates(ctx, profile, p, setOf(n)).feasible.Has(n)
 }
 
-// MarkPreempted records that a victim's eviction has begun, or has been given up.
-// While it is marked its preemptor waits, and it has used up its share of each
-// PodDisruptionBudget until that is next updated. It reports whether the mark
-// is new on a pod that nobody is deleting yet, so that the caller must.
+// MarkPreempted records that a victim's eviction has begun or, if marked is false, has been given up. While a
+// pod is marked, its preemptor waits. The eviction counts against each of the pod's PodDisruptionBudgets until
+// that is next updated.
+//
+// It returns true if the caller must delete the pod: that is, if the mark is new and the pod is not
+// terminating.
 func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

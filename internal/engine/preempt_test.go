@@ -64,7 +64,9 @@ func TestVictimsAreTheLeastThatWillDo(t *testing.T) {
 	}
 	preempted := func(p PodBuilder) PodBuilder {
 		return p.Terminating().With(func(p *v1.Pod) {
-			p.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonPreemptionByScheduler}}
+			p.Status.Conditions = []v1.PodCondition{
+				{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonPreemptionByScheduler},
+			}
 		})
 	}
 	once := BoundClaim("c", "v").With(func(c *v1.PersistentVolumeClaim) { c.Spec.AccessModes[0] = v1.ReadWriteOncePod })
@@ -78,18 +80,37 @@ func TestVictimsAreTheLeastThatWillDo(t *testing.T) {
 		"the lowest top priority":     {urgent(4), of(running("a1", 2, 4), running("b1", 1, 2), running("b2", 1, 2)), "b: b1 b2"},
 		"then fewer, even below zero": {urgent(4), of(running("a1", -5, 4), running("b1", -5, 2), running("b2", -9, 2)), "a: a1"},
 		"then the latest to start":    {urgent(4), of(since(running("a1", 1, 4), 1), since(running("b1", 1, 4), 2)), "b: b1"},
-		"a budget counts each victim": {urgent(4), of(Budget("db", "app=db", 1), running("a1", 1, 2).Labels("app=db"), running("a2", 1, 2).Labels("app=db"), running("b1", 9, 4)), "b: b1"},
-		"a budget spares first":       {urgent(2), of(Budget("db", "app=db", 0), running("a1", 1, 2).Labels("app=db"), running("a2", 2, 2), running("b1", 10, 4)), "a: a2"},
-		"a budget is no guarantee":    {urgent(4), of(Budget("db", "app=db", 0), running("a1", 1, 4).Labels("app=db"), running("b1", 10, 4)), "a: a1"},
+		"a budget counts each victim": {
+			urgent(4),
+			of(Budget("db", "app=db", 1), running("a1", 1, 2).Labels("app=db"), running("a2", 1, 2).Labels("app=db"), running("b1", 9, 4)),
+			"b: b1",
+		},
+		"a budget spares first": {
+			urgent(2), of(Budget("db", "app=db", 0), running("a1", 1, 2).Labels("app=db"), running("a2", 2, 2), running("b1", 10, 4)), "a: a2",
+		},
+		"a budget is no guarantee": {
+			urgent(4), of(Budget("db", "app=db", 0), running("a1", 1, 4).Labels("app=db"), running("b1", 10, 4)), "a: a1",
+		},
 		"a budget can cover all pods": {urgent(4), of(Budget("all", "", 0), running("a1", 1, 4), running("b1", 2, 4).In("other")), "b: b1"},
-		"and those without labels":    {urgent(4), of(Budget("rest", "!spare", 0), running("a1", 1, 4), running("b1", 2, 4).Labels("spare=yes")), "b: b1"},
-		"not where it cannot go":      {urgent(4), of(Node("a").Cordoned(), running("a1", 1, 4), running("b1", 2, 4)), "b: b1"},
-		"a pod that it avoids":        {urgent(1).Avoids(Required, Term(v1.LabelHostname, "app=db")), of(running("a1", 1, 1), running("a2", 2, 1).Labels("app=db"), running("b1", 10, 4)), "a: a2"},
-		"never its own company":       {urgent(4).Near(Required, Term(v1.LabelHostname, "app=db")), of(running("a1", 1, 4).Labels("app=db")), "nobody"},
-		"the holder of its claim":     {urgent(1).Mounts("c"), of(once, Volume("v", "", "1Gi", ""), running("a1", 1, 1), running("b1", 2, 1).Mounts("c")), "b: b1"},
+		"and those without labels": {
+			urgent(4), of(Budget("rest", "!spare", 0), running("a1", 1, 4), running("b1", 2, 4).Labels("spare=yes")), "b: b1",
+		},
+		"not where it cannot go": {urgent(4), of(Node("a").Cordoned(), running("a1", 1, 4), running("b1", 2, 4)), "b: b1"},
+		"a pod that it avoids": {
+			urgent(1).Avoids(Required, Term(v1.LabelHostname, "app=db")),
+			of(running("a1", 1, 1), running("a2", 2, 1).Labels("app=db"), running("b1", 10, 4)), "a: a2",
+		},
+		"never a pod that it needs": {
+			urgent(4).Near(Required, Term(v1.LabelHostname, "app=db")), of(running("a1", 1, 4).Labels("app=db")), "nobody",
+		},
+		"the holder of its claim": {
+			urgent(1).Mounts("c"), of(once, Volume("v", "", "1Gi", ""), running("a1", 1, 1), running("b1", 2, 1).Mounts("c")), "b: b1",
+		},
 		"those that are going anyway": {urgent(2), of(preempted(running("a1", 5, 2)), running("a2", 1, 2), running("b1", 0, 4)), "a: a1"},
-		"not if it says never":        {urgent(4).With(func(p *v1.Pod) { p.Spec.PreemptionPolicy = new(v1.PreemptNever) }), of(running("a1", 1, 4), running("b1", 1, 4)), "wait"},
-		"not if room has come free":   {urgent(4), of(running("a1", 1, 4)), "wait"},
+		"not if it says never": {
+			urgent(4).With(func(p *v1.Pod) { p.Spec.PreemptionPolicy = new(v1.PreemptNever) }), of(running("a1", 1, 4), running("b1", 1, 4)), "wait",
+		},
+		"not if room has come free": {urgent(4), of(running("a1", 1, 4)), "wait"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := preempt(t, Cluster(append(of(Node("a"), Node("b")), tc.objects...)...), defaults(t), tc.pod); got != tc.want {
@@ -118,26 +139,30 @@ func TestARuleThatChangesItsMindEvictsNobody(t *testing.T) {
 		return len(n.Pods()) < 9 && calls > 2, "", nil
 	})
 	if got := preempt(t, Cluster(Node("a"), running("a1", 1, 1)), only(fickle), urgent(1)); got != "nobody" || calls < 4 {
-		t.Errorf("got %q after %d calls, want nobody after the trial's", got, calls)
+		t.Errorf("got %q after %d calls, want nobody after the recheck's", got, calls)
 	}
 }
 
 func TestExtendersCanNarrowAPreemptionButNotSpoilIt(t *testing.T) {
 	for name, tc := range map[string]struct {
-		adviser   adviser
+		extender  fakeExtender
 		ignorable bool
 		want      string
 	}{
-		"it refuses the best node":     {adviser: adviser{refuses: "a"}, want: "b: b1"},
-		"it refuses all":               {adviser: adviser{refuses: "a b"}, want: "nobody"},
-		"it fails":                     {adviser: adviser{err: errors.New("down")}, want: "extender x: down"},
-		"it fails, and is ignorable":   {adviser: adviser{err: errors.New("down")}, ignorable: true, want: "a: a1 a2"},
-		"it leaves too few victims":    {adviser: adviser{refuses: "b", amend: func(c *algorithm.Candidate) { c.Victims = c.Victims[1:] }}, want: "nobody"},
-		"it adds one of high priority": {adviser: adviser{refuses: "b", amend: func(c *algorithm.Candidate) { c.Victims = append(c.Victims, c.Spared...) }}, want: "nobody"},
+		"it refuses the best node":   {extender: fakeExtender{refuses: "a"}, want: "b: b1"},
+		"it refuses all":             {extender: fakeExtender{refuses: "a b"}, want: "nobody"},
+		"it fails":                   {extender: fakeExtender{err: errors.New("down")}, want: "extender x: down"},
+		"it fails, and is ignorable": {extender: fakeExtender{err: errors.New("down")}, ignorable: true, want: "a: a1 a2"},
+		"it leaves too few victims": {
+			extender: fakeExtender{refuses: "b", amend: func(c *algorithm.Candidate) { c.Victims = c.Victims[1:] }}, want: "nobody",
+		},
+		"it adds one of high priority": {
+			extender: fakeExtender{refuses: "b", amend: func(c *algorithm.Candidate) { c.Victims = append(c.Victims, c.Spared...) }}, want: "nobody",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			profile := defaults(t)
-			profile.Extenders = []algorithm.NamedExtender{{Name: "x", Ignorable: tc.ignorable, Extender: &tc.adviser}}
+			profile.Extenders = []algorithm.NamedExtender{{Name: "x", Ignorable: tc.ignorable, Extender: &tc.extender}}
 			c := Cluster(Node("a"), Node("b"), running("a1", 1, 2), running("a2", 1, 2), running("a3", 10, 0), running("b1", 2, 4))
 			if got := preempt(t, c, profile, urgent(4)); got != tc.want {
 				t.Errorf("got %q, want %q", got, tc.want)
@@ -146,7 +171,7 @@ func TestExtendersCanNarrowAPreemptionButNotSpoilIt(t *testing.T) {
 	}
 }
 
-func TestANomineeKeepsItsRoomAgainstAllButItsBetters(t *testing.T) {
+func TestOnlyAPodOfHigherPriorityCanTakeANomineesRoom(t *testing.T) {
 	nominee := urgent(3).Labels("app=db").Avoids(Required, Term(v1.LabelHostname, "app=web"))
 	for want, pod := range map[string]PodBuilder{
 		"Insufficient cpu":                  urgent(2).Named("equal"),
@@ -164,10 +189,10 @@ func TestANomineeKeepsItsRoomAgainstAllButItsBetters(t *testing.T) {
 	}
 }
 
-// Whatever the rules, the victims must be enough and each needed, a cluster without
-// history must choose the same ones, and choosing must leave no mark.
+// Whatever the rules, the victims must be enough and each must be needed. A cluster without
+// history must choose the same ones, and choosing must leave the cluster unchanged.
 func TestPreemptionsOnRandomClustersAreExactlyEnough(t *testing.T) {
-	profiles, preemptions := churnProfiles(t), 0
+	profiles, outcomes := churnProfiles(t), 0
 	for seed := range 10 * *churnSeeds {
 		w, profile := newWorld(seed, 4), profiles[seed%2]
 		for i := range 16 {
@@ -175,40 +200,58 @@ func TestPreemptionsOnRandomClustersAreExactlyEnough(t *testing.T) {
 		}
 		for range 8 {
 			w.step()
-			pod, fresh := w.withClaims(w.random.Pod("urgent")).Priority(3).Build(), w.rebuild()
-			got, err1 := w.cluster.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
-			want, err2 := fresh.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
-			ids := func(p algorithm.Preemption) (ids []algorithm.PodID) {
-				for _, victim := range p.Victims {
-					ids = append(ids, victim.PodID)
-				}
-				return ids
-			}
-			if err := errors.Join(err1, err2); err != nil || !slices.Equal(ids(got), ids(want)) || !reflect.DeepEqual(explain(t, w.cluster, profile, pod), explain(t, w.rebuild(), profile, pod)) {
-				t.Fatalf("seed %d: the victims are %v, and %v afresh; or choosing left a mark (%v)", seed, ids(got), ids(want), err)
-			}
-			for spared := -1; got.Node != "" && spared < len(got.Victims); spared++ {
-				after := w.rebuild()
-				for i, id := range ids(got) {
-					if i != spared {
-						after.Delete(Pod(id.Name).In(id.Namespace).Build())
-					}
-				}
-				if fits := screen(t, after, profile, engine.Offer{Pod: pod, Nodes: []string{got.Node}}).Passed != nil; fits != (spared < 0) {
-					t.Fatalf("seed %d: with victim %d of %v spared, fits = %t", seed, spared, ids(got), fits)
-				}
-				preemptions++
-			}
+			outcomes += w.checkPreemption(t, seed, profile)
 		}
 	}
-	if preemptions < 50 {
-		t.Errorf("only %d outcomes were checked", preemptions)
+	if outcomes < 50 {
+		t.Errorf("only %d outcomes were checked", outcomes)
 	}
+}
+
+// checkPreemption chooses victims for a random pod, and returns how many sets of evictions it has tried.
+func (w *world) checkPreemption(t *testing.T, seed uint64, profile *algorithm.Profile) (outcomes int) {
+	t.Helper()
+	pod := w.withClaims(w.random.Pod("urgent")).Priority(3).Build()
+	fresh := w.rebuild()
+	got, err1 := w.cluster.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
+	want, err2 := fresh.Preempt(t.Context(), profile, pod, &algorithm.Rejection{}, 1)
+	victims := victimIDs(got)
+	if err := errors.Join(err1, err2); err != nil || !slices.Equal(victims, victimIDs(want)) {
+		t.Fatalf("seed %d: the victims are %v, and %v afresh (%v)", seed, victims, victimIDs(want), err)
+	}
+	if !reflect.DeepEqual(explain(t, w.cluster, profile, pod), explain(t, w.rebuild(), profile, pod)) {
+		t.Fatalf("seed %d: choosing the victims %v changed the cluster", seed, victims)
+	}
+	if got.Node == "" {
+		return 0
+	}
+	for spared := -1; spared < len(victims); spared++ { // at -1, all are evicted
+		after := w.rebuild()
+		for i, id := range victims {
+			if i != spared {
+				after.Delete(Pod(id.Name).In(id.Namespace).Build())
+			}
+		}
+		fits := filterOffer(t, after, profile, engine.Offer{Pod: pod, Nodes: []string{got.Node}}).Passed != nil
+		if fits != (spared < 0) {
+			t.Fatalf("seed %d: with victim %d of %v spared, fits = %t", seed, spared, victims, fits)
+		}
+		outcomes++
+	}
+	return outcomes
+}
+
+func victimIDs(p algorithm.Preemption) (ids []algorithm.PodID) {
+	for _, victim := range p.Victims {
+		ids = append(ids, victim.PodID)
+	}
+	return ids
 }
 
 func TestRoomThatComesFreeWhileAnExtenderIsAskedSparesTheVictims(t *testing.T) {
 	for gone, want := range map[string]string{"none": "a: a1 a2", "a2": "wait", "b1": "wait"} {
-		c, a := Cluster(Node("a"), Node("b"), Node("c"), running("a1", 1, 2), running("a2", 1, 2), running("b1", 10, 4)), &adviser{refuses: "c"}
+		c := Cluster(Node("a"), Node("b"), Node("c"), running("a1", 1, 2), running("a2", 1, 2), running("b1", 10, 4))
+		a := &fakeExtender{refuses: "c"}
 		a.amend = func(*algorithm.Candidate) { c.Delete(Pod(gone).Build()) }
 		profile := defaults(t)
 		profile.Extenders = []algorithm.NamedExtender{{Extender: a}}
@@ -229,7 +272,7 @@ func TestANomineeWhoseLastVictimHasJustGoneKeepsItsNomination(t *testing.T) {
 }
 
 // The limit on volumes reads the pods of b alone, and seeds decide which node is tried first.
-func TestRuleThatReadsPodsOnSomeNodesHasItsSayOnVictims(t *testing.T) {
+func TestRuleThatReadsPodsOnOnlySomeNodesAffectsTheVictims(t *testing.T) {
 	attached := func(name string) Object {
 		return Volume(name, "", "1Gi", "").With(func(pv *v1.PersistentVolume) {
 			pv.Spec.NodeAffinity, pv.Spec.CSI = nil, &v1.CSIPersistentVolumeSource{Driver: "d", VolumeHandle: name}
@@ -262,7 +305,8 @@ func TestPassingOverProtectedNodesChangesNoVictim(t *testing.T) {
 		victims := func(c *engine.Cluster) string {
 			return describe(c.Preempt(t.Context(), profile, urgent, &algorithm.Rejection{}, seed))
 		}
-		if got, want := victims(Cluster(objects...)), victims(Cluster(objects...).Exhaustive()); got != want {
+		want := victims(Cluster(objects...).Exhaustive())
+		if got := victims(Cluster(objects...)); got != want {
 			t.Errorf("seed %d: the victims are %q, want %q", seed, got, want)
 		}
 	}

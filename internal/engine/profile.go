@@ -18,8 +18,8 @@ type Profile struct {
 
 	// CountAllRefusals counts a node under every predicate that refuses it.
 	CountAllRefusals bool
-	// ReplicasAlike promises that no predicate tells apart pods that differ only
-	// as replicas do, so that one's rejection can stand for the others'.
+	// ReplicasAlike promises that every predicate treats the replicas of a workload alike, so that the rejection
+	// of one can be reused for the others.
 	ReplicasAlike bool
 
 	Preemption PreemptionSettings
@@ -28,8 +28,9 @@ type Profile struct {
 // PreemptionSettings tune [Cluster.Preempt]. The zero value has kube-scheduler's defaults.
 type PreemptionSettings struct {
 	Disabled bool
-	// The search stops at MinCandidates nodes, or at MinPercent of those that refuse
-	// the pod if that is more, once one of them breaks no budget. Both at 0 mean 100 and 10.
+	// The search for victims stops once it has MinCandidates candidate nodes, or MinPercent of the refused nodes
+	// if that is more, provided that one candidate breaks no PodDisruptionBudget. If both are 0, they are 100 and
+	// 10.
 	MinCandidates, MinPercent int
 }
 

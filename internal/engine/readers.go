@@ -5,12 +5,12 @@ import (
 	"slices"
 )
 
-// While a node is judged for an answer that will be kept, the cluster notes each
-// object that the rule asks for, whether or not it exists. A change to the object then
-// strikes out just the nodes that read it, and no rule has to work out which those are.
+// While a rule checks a node for a result that will be cached, the cluster notes each object that the rule asks for,
+// whether or not it exists. A change to that object then invalidates the results of just those nodes,
+// so no rule has to work out which nodes an object affects.
 
-// An objectRead is something that a rule can ask for: of a kind or of an index,
-// either what is under one key or all that there is.
+// An objectRead is one request of a rule, to a kind or to an index: for what is under one key, or for
+// everything.
 type objectRead struct {
 	kind  reflect.Type
 	index objectIndex
@@ -18,14 +18,14 @@ type objectRead struct {
 	all   bool
 }
 
-// readers are the nodes whose kept answers depend on objects.
+// readers records which nodes' cached results depend on which objects.
 type readers struct {
 	current *Node                  // the node being judged, if its reads are to be noted
 	slots   map[objectRead][]int32 // sorted
-	changes changeLog              // of the nodes that have been struck out
+	changes changeLog              // of the nodes whose results have been invalidated
 }
 
-// notingReads returns a function like judge that has its reads of objects noted for the node.
+// notingReads wraps judge, so that the objects that it reads are noted for the node.
 func notingReads[T any](c *Cluster, judge func(*Node) T) func(*Node) T {
 	return func(n *Node) T {
 		outer := c.readers.current
@@ -47,8 +47,9 @@ func (c *Cluster) noteRead(read objectRead) {
 	}
 }
 
-// strikeReaders forgets them too, since they will read again when they are next judged.
-func (c *Cluster) strikeReaders(read objectRead) {
+// invalidateReaders invalidates the results of the nodes that made a read. It also forgets those nodes, since they
+// will be noted again when they are next judged.
+func (c *Cluster) invalidateReaders(read objectRead) {
 	for _, slot := range c.readers.slots[read] {
 		c.readers.changes.record(slot)
 		c.nodes[slot].changed = c.tick()
@@ -56,9 +57,10 @@ func (c *Cluster) strikeReaders(read objectRead) {
 	delete(c.readers.slots, read)
 }
 
-// strikeAllReaders is how the notes about objects and nodes that have gone are freed.
-func (c *Cluster) strikeAllReaders() {
+// invalidateAllReaders invalidates every result that depends on an object. That also frees the notes about deleted
+// objects and nodes.
+func (c *Cluster) invalidateAllReaders() {
 	for read := range c.readers.slots {
-		c.strikeReaders(read)
+		c.invalidateReaders(read)
 	}
 }

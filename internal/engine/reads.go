@@ -1,8 +1,10 @@
 package engine
 
-// Reads states what a rule's answer for a node depends on, which tells the
-// engine when the answer can be reused. The zero Reads may depend on anything,
-// so its rule is run on every node for every pod.
+// Reads declares what a rule's result for a node depends on, so that the engine knows when it can reuse the
+// result. Make one with [NodeObject], [NodeAndPods], [PerDomain] or [Alike]. A rule that reads more than it
+// declares gets stale results.
+//
+// The zero Reads is always safe: it may depend on anything, so the rule is run on every node for every pod.
 type Reads struct {
 	scope   scope
 	key     any
@@ -24,45 +26,46 @@ const (
 	perDomain
 )
 
-// NodeObject says that the answer depends only on the node's API object and on
-// key. The key must cover everything else that the rule took into account,
-// whether from the pod, the cluster or the clock: pods with equal keys share
-// their answers.
+// NodeObject declares that the result depends only on the node's API object and on key. Pods with equal keys
+// share their results. So the key must cover everything else that the rule took into account, whether from the
+// pod, the cluster or the clock.
 func NodeObject[K comparable](key K) Reads {
 	return Reads{scope: nodeObject, key: key}
 }
 
-// NodeAndPods is like [NodeObject], for an answer that also depends on the
-// pods on the node.
+// NodeAndPods is like [NodeObject], for a result that also depends on the pods on the node.
 func NodeAndPods[K comparable](key K) Reads {
 	return Reads{scope: nodeAndPods, key: key}
 }
 
-// AndObjects widens [NodeObject] or [NodeAndPods] to the objects that the rule asks for
-// while it judges the node, through [Get], [List], an [Index] or [Derive]. A change to one
-// of those has just the nodes that asked for it judged again. So the rule must ask for
-// each node, and the key must still cover the objects that it got beforehand. Each
-// [Verdict] must mean the same for all the pods that share the key.
+// AndObjects extends [NodeObject] or [NodeAndPods] to the objects that the rule reads while it checks or
+// scores a node, through [Get], [List], an [Index] or [Derive]. When one of those objects changes, only the
+// nodes that read it are judged again.
+//
+// The rule must therefore read an object again for each node that depends on it. Objects that it read earlier,
+// in Filter or Scorer, must be covered by the key. Each [Verdict] must mean the same for all the pods that
+// share the key.
 func (r Reads) AndObjects() Reads {
 	r.objects = true
 	return r
 }
 
-// PerDomain says that the answer depends on the node only through what
-// [Tally.At] returns for these tallies. The rule is then run about once per
-// domain. With no tallies, the answer is the same for every node.
+// PerDomain declares that the result depends on the node only through what [Tally.At] returns for these
+// tallies. The rule is then run about once per domain. With no tallies, the result is the same for every node.
 func PerDomain(tallies ...*Tally) Reads {
 	return Reads{scope: perDomain, tallies: tallies}
 }
 
-// Alike says that all nodes in a domain of the topology get one answer, as do all
-// those in none, apart from the nodes on which one of the counts is not zero.
+// Alike declares that all the nodes in a domain of the topology get the same result, and so do all the nodes
+// that are in no domain. The exceptions are the nodes on which one of the counts is not zero, which are judged
+// one by one.
 func Alike(topology Topology, apart ...*Count) Reads {
 	return Reads{scope: perDomain, topology: topology, apart: apart}
 }
 
-// ImpliedBy gives a filter a short cut: a stricter check, with a key that more pods
-// share. A node that passes that one is taken to pass the filter's own.
+// ImpliedBy gives a filter a short cut: a stricter check whose key is shared by more pods, and which is
+// therefore cached more often. A node that passes the stricter check passes the filter. The filter's own Check
+// runs only on the others.
 func (r Reads) ImpliedBy(check func(*Node) Verdict, reads Reads) Reads {
 	type stricterKey struct{ key any } // which keeps its answers apart from the filter's own
 	reads.key = stricterKey{reads.key}

@@ -9,36 +9,38 @@ import (
 // from it. That is how victims are found, and how room is kept for nominated pods. It needs the
 // attempt's trace, and a transaction to put the pods back.
 type recheck struct {
-	view   *View
-	node   *Node
-	stages []stage
+	view    *View
+	node    *Node
+	filters []preparedFilter
 
-	firmOnly bool // leaves out the predicates that can be relaxed
+	skipRelaxable bool // leaves out the predicates that can be relaxed
 
-	// prepare is set if a pod that may move is in a count that some rule has taken. Pods then
-	// move in full, and the rules are prepared afresh. Otherwise they only move locally.
-	prepare func() []stage
+	// prepare is set if moving a pod could change a count that some rule has read. Pods are then really added to
+	// and removed from the cluster, and the filters are prepared again for each check. Otherwise only the node's
+	// own figures change, which is much faster: see addLocally.
+	prepare func() []preparedFilter
 }
 
-// newRecheck leaves out the rules that do not look at pods, which must be known to pass the node.
-func (v *View) newRecheck(ctx context.Context, list *shortlist, n *Node, movable []*AssignedPod) *recheck {
-	c, r := v.cluster, &list.recheck
-	*r = recheck{view: v, node: n, stages: r.stages[:0]}
-	readsPods := func(rule *string) bool { return c.exhaustive || c.trace.saw(rule, sawPods|sawCounts) }
-	isCounted := func(other *AssignedPod) bool { return v.wouldCount(other, list.pod, everyRule) }
-	if c.exhaustive || c.trace.anyRuleSaw(sawPods|sawOtherNodes) || slices.ContainsFunc(movable, isCounted) {
-		r.prepare = func() []stage {
+// newRecheck prepares to move the given pods on or off a node. It leaves out the rules that do not read pods,
+// so the caller must know that the node passes those.
+func (v *View) newRecheck(ctx context.Context, filtered *filterResult, n *Node, movable []*AssignedPod) *recheck {
+	c, r := v.cluster, &filtered.recheck
+	*r = recheck{view: v, node: n, filters: r.filters[:0]}
+	readsPods := func(rule *string) bool { return c.exhaustive || c.trace.hasRead(rule, readPods|readCounts) }
+	isCounted := func(other *AssignedPod) bool { return v.wouldCount(other, filtered.pod, everyRule) }
+	if c.exhaustive || c.trace.anyRuleRead(readPods|readOtherNodes) || slices.ContainsFunc(movable, isCounted) {
+		r.prepare = func() []preparedFilter {
 			queries, terms, claims := c.trace.queries, c.trace.terms, c.trace.claims
 			defer func() { c.trace.queries, c.trace.terms, c.trace.claims = queries, terms, claims }()
-			return v.prepare(ctx, list.profile, list.pod, readsPods)
+			return v.prepare(ctx, filtered.profile, filtered.pod, readsPods)
 		}
 		return r
 	}
-	// A rule may look at the pods of only some nodes, so the stages of the last node may not do for this one.
-	for i := range list.stages {
-		s := &list.stages[i]
-		if s.origin == ownRule && readsPods(s.rule) {
-			r.stages = append(r.stages, *s)
+	// A rule may read pods on only some nodes, so the filters chosen for the previous node cannot be reused.
+	for i := range filtered.filters {
+		f := &filtered.filters[i]
+		if f.origin == ownRule && readsPods(f.rule) {
+			r.filters = append(r.filters, *f)
 		}
 	}
 	return r
@@ -65,7 +67,7 @@ func (r *recheck) remove(pods ...*AssignedPod) {
 	}
 }
 
-// addLocally changes only the node's list of pods and its usage. Counts and cached answers
+// addLocally changes only the node's list of pods and its usage. Counts and cached results
 // do not follow, so it must be rolled back before any of them is read.
 func (c *Cluster) addLocally(p *AssignedPod, slot int32) {
 	n := &c.nodes[slot]
@@ -82,22 +84,22 @@ func (c *Cluster) removeLocally(p *AssignedPod, slot int32) {
 }
 
 // passes reports whether no rule refuses the node. If one does, it is passed to refused, which may be nil.
-func (r *recheck) passes(refused func(*stage, Verdict)) bool {
-	v, stages := r.view, r.stages
+func (r *recheck) passes(refused func(*preparedFilter, Verdict)) bool {
+	v, filters := r.view, r.filters
 	if r.prepare != nil {
 		defer v.cluster.scratch.rewind(v.cluster.scratch.mark())
-		stages = r.prepare()
+		filters = r.prepare()
 	}
-	for i := range stages {
-		if r.firmOnly && stages[i].isRelaxable() {
+	for i := range filters {
+		if r.skipRelaxable && filters[i].isRelaxable() {
 			continue
 		}
-		verdict := v.check(&stages[i], r.node)
+		verdict := v.check(&filters[i], r.node)
 		if verdict == Fits {
 			continue
 		}
 		if refused != nil {
-			refused(&stages[i], verdict)
+			refused(&filters[i], verdict)
 		}
 		return false
 	}
@@ -105,7 +107,7 @@ func (r *recheck) passes(refused func(*stage, Verdict)) bool {
 }
 
 // passesWith is [recheck.passes] as if some more pods were on the node.
-func (r *recheck) passesWith(pods []*AssignedPod, refused func(*stage, Verdict)) bool {
+func (r *recheck) passesWith(pods []*AssignedPod, refused func(*preparedFilter, Verdict)) bool {
 	c := r.view.cluster
 	defer c.rollback(c.begin())
 	r.add(pods...)

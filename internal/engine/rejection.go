@@ -20,19 +20,19 @@ type Rejection struct {
 	Causes []Cause
 	// Until, if set, is when the passing of time alone may change the answer.
 	Until time.Time
-	// RelaxesAt, if set, is when the next predicate becomes a preference for the pod. It is no sooner than Until.
+	// RelaxesAt, if set, is when the next predicate becomes a preference for the pod. It is never before Until.
 	RelaxesAt time.Time
 	// ByExtenders has the names of the nodes that only an extender refused. If there
 	// are any, the answer may change although the cluster does not.
 	ByExtenders sets.Set[string]
-	// Unresolvable says that no eviction could open any node.
+	// Unresolvable says that evicting pods would not help on any node.
 	Unresolvable bool
-	// Undecided says that some rule could not tell, so that more room may not be what the
-	// pod needs. No pod is evicted for it, and a scheduler reports an error.
+	// Undecided says that some rule could not tell whether a node fits, so more room may not be what the pod
+	// needs. No pod is evicted for it, and a scheduler reports an error.
 	Undecided bool
 	// Held is as in [Filter].
 	Held bool
-	// Resets are changes to objects that would let the pod be judged afresh: see [Filter].
+	// Resets are changed objects that, once written, may let the pod fit: see [Filter.Reset].
 	Resets []metav1.Object
 }
 
@@ -42,81 +42,92 @@ type Cause struct {
 	Nodes      int
 }
 
-func (v *View) reject(stages []stage) *Rejection {
+func (v *View) reject(filters []preparedFilter) *Rejection {
 	nodes := v.All().Len()
 	if nodes == 0 {
 		return &Rejection{Message: "no nodes available to schedule pods"}
 	}
 	r := &Rejection{Unresolvable: true}
 	var summary string
-	if i := slices.IndexFunc(stages, refusesEverywhere); i >= 0 {
-		s := &stages[i]
-		r.Causes, r.Until = []Cause{{*s.rule, s.Everywhere.Text, nodes}}, s.Until
-		summary = s.Everywhere.Text
-		r.Undecided = s.Everywhere.Undecided
-		r.Held = slices.ContainsFunc(stages, func(s stage) bool { return s.Held })
+	if i := slices.IndexFunc(filters, refusesEverywhere); i >= 0 {
+		f := &filters[i]
+		r.Causes, r.Until = []Cause{{*f.rule, f.Everywhere.Text, nodes}}, f.Until
+		summary = f.Everywhere.Text
+		r.Undecided = f.Everywhere.Undecided
+		r.Held = slices.ContainsFunc(filters, func(f preparedFilter) bool { return f.Held })
 	} else {
-		for i := range stages {
-			v.addCauses(r, &stages[i])
+		for i := range filters {
+			v.addCauses(r, &filters[i])
 		}
 		slices.SortFunc(r.Causes, func(a, b Cause) int { return cmp.Or(cmp.Compare(a.Text, b.Text), cmp.Compare(a.Rule, b.Rule)) })
 		summary = summarize(r.Causes)
 	}
-	for _, s := range stages {
-		r.RelaxesAt = Earliest(r.RelaxesAt, s.relaxesAt) // even if it was never asked, it may be what rules out an eviction
+	for _, f := range filters {
+		r.RelaxesAt = Earliest(r.RelaxesAt, f.relaxesAt) // a filter that refused no node may still rule out an eviction
 	}
 	r.Until = Earliest(r.Until, r.RelaxesAt)
 	r.Message = fmt.Sprintf("0/%d nodes are available: %s.", nodes, summary)
 	return r
 }
 
-// addCauses counts a stage's refusals, asking for words once per distinct verdict.
-func (v *View) addCauses(r *Rejection, s *stage) {
-	type likeNodes struct {
-		example *Node
-		verdict Verdict
-		count   int
-	}
-	v.rule = s.rule
-	byVerdict := map[Verdict]*likeNodes{}
-	if s.origin == anExtender && r.ByExtenders == nil {
-		r.ByExtenders = sets.New[string]()
-	}
-	var last *likeNodes // neighbours are usually alike
-	alike := v.cluster.refusesAlike(s)
-	for _, slot := range v.cluster.scratch.list(s.refused) {
-		n := &v.cluster.nodes[slot]
+// A verdictGroup is the nodes that one filter refused with the same verdict.
+type verdictGroup struct {
+	example *Node
+	verdict Verdict
+	count   int
+}
+
+// groupByVerdict checks the nodes that a filter refused again, to count them by verdict.
+func (v *View) groupByVerdict(f *preparedFilter) map[Verdict]*verdictGroup {
+	groups := map[Verdict]*verdictGroup{}
+	var last *verdictGroup // neighbours usually have the same verdict, which saves a lookup
+	alike := v.cluster.refusesAlike(f)
+	for _, slot := range v.cluster.scratch.list(f.refused) {
 		if alike && last != nil {
 			last.count++
 			continue
 		}
-		if verdict := s.Check(n); last == nil || verdict != last.verdict {
-			if last = byVerdict[verdict]; last == nil {
-				last = &likeNodes{example: n, verdict: verdict}
-				byVerdict[verdict] = last
+		n := &v.cluster.nodes[slot]
+		if verdict := f.Check(n); last == nil || verdict != last.verdict {
+			last = groups[verdict]
+			if last == nil {
+				last = &verdictGroup{example: n, verdict: verdict}
+				groups[verdict] = last
 			}
 		}
-		if last.count++; s.origin == anExtender {
-			r.ByExtenders.Insert(n.Name)
+		last.count++
+	}
+	return groups
+}
+
+// addCauses adds a filter's refusals to the rejection. It asks for the reasons once for each distinct verdict.
+func (v *View) addCauses(r *Rejection, f *preparedFilter) {
+	v.rule = f.rule
+	if f.origin == anExtender {
+		if r.ByExtenders == nil {
+			r.ByExtenders = sets.New[string]()
+		}
+		for _, slot := range v.cluster.scratch.list(f.refused) {
+			r.ByExtenders.Insert(v.cluster.nodes[slot].Name)
 		}
 	}
 
 	byText := map[string]int{}
-	for verdict, like := range byVerdict {
-		for _, reason := range s.reasons(like.example, verdict) {
-			byText[reason.Text] += like.count
+	for verdict, group := range v.groupByVerdict(f) {
+		for _, reason := range f.reasons(group.example, verdict) {
+			byText[reason.Text] += group.count
 			r.Undecided = r.Undecided || reason.Undecided
-			r.Unresolvable = r.Unresolvable && (reason.Unresolvable || s.origin == anExtender)
+			r.Unresolvable = r.Unresolvable && (reason.Unresolvable || f.origin == anExtender)
 		}
 	}
 	for text, nodes := range byText {
-		r.Causes = append(r.Causes, Cause{*s.rule, text, nodes})
+		r.Causes = append(r.Causes, Cause{*f.rule, text, nodes})
 	}
-	if s.Reset != nil {
-		r.Resets = append(r.Resets, s.Reset()...)
+	if f.Reset != nil {
+		r.Resets = append(r.Resets, f.Reset()...)
 	}
 	if len(byText) > 0 {
-		r.Until = Earliest(r.Until, s.Until)
+		r.Until = Earliest(r.Until, f.Until)
 	}
 }
 

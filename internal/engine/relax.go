@@ -9,8 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// relaxesAt returns when the predicate becomes a preference for the pod, or the zero
-// time if it never does. A pod that has not been told that it is unscheduled is about to be.
+// relaxesAt returns when the predicate becomes a preference for the pod, or the zero time if it never does.
+// The wait starts when the pod got PodScheduled=False, or now if it does not have that condition yet.
 func (v *View) relaxesAt(predicate *NamedPredicate, p *Pod) time.Time {
 	if predicate.RelaxAfter <= 0 {
 		return time.Time{}
@@ -24,21 +24,27 @@ func (v *View) relaxesAt(predicate *NamedPredicate, p *Pod) time.Time {
 	return since.Add(predicate.RelaxAfter)
 }
 
-func (v *View) hasCome(t time.Time) bool { return !t.IsZero() && !t.After(v.now) }
+func (v *View) isDue(t time.Time) bool { return !t.IsZero() && !t.After(v.now) }
 
-// A preference is what is left of a predicate that has been relaxed.
+// A preference is a predicate that has been relaxed. It refuses no node, but the nodes that pass it score
+// higher.
 type preference struct {
 	rule    *string
 	passing NodeSet
 }
 
 func (v *View) preferences(ctx context.Context, profile *Profile, p *Pod, among NodeSet) (out []preference) {
-	for i := 0; i < len(profile.Predicates) && v.err == nil; i++ {
+	for i := range profile.Predicates {
+		if v.err != nil {
+			break
+		}
 		predicate := &profile.Predicates[i]
-		if v.rule = &predicate.Name; !v.hasCome(v.relaxesAt(predicate, p)) {
+		v.rule = &predicate.Name
+		if !v.isDue(v.relaxesAt(predicate, p)) {
 			continue
 		}
-		switch f := v.filterOf(ctx, predicate, p); {
+		f := v.filterOf(ctx, predicate, p)
+		switch {
 		case v.err != nil:
 		case f.Everywhere != nil:
 			out = append(out, preference{rule: v.rule})
@@ -50,8 +56,8 @@ func (v *View) preferences(ctx context.Context, profile *Profile, p *Pod, among 
 }
 
 // waived names the relaxed predicates that would have refused every one of the nodes.
-func (v *View) waived(ctx context.Context, list *shortlist, nodes NodeSet) (rules []string) {
-	for _, preference := range v.preferences(ctx, list.profile, list.pod, nodes) {
+func (v *View) waived(ctx context.Context, filtered *filterResult, nodes NodeSet) (rules []string) {
+	for _, preference := range v.preferences(ctx, filtered.profile, filtered.pod, nodes) {
 		if preference.passing.Len() == 0 {
 			rules = append(rules, *preference.rule)
 		}
@@ -72,30 +78,32 @@ func (p *Profile) preferenceScore() int64 {
 	return weight * MaxScore
 }
 
-// relaxableLast lets every other rule have its say on a node first.
-func relaxableLast(stages []stage) []stage {
-	if !slices.ContainsFunc(stages, stage.isRelaxable) {
-		return stages
+// relaxableLast moves the filters that can be relaxed to the end, so that they refuse only nodes that pass all
+// the others.
+func relaxableLast(filters []preparedFilter) []preparedFilter {
+	if !slices.ContainsFunc(filters, preparedFilter.isRelaxable) {
+		return filters
 	}
-	firm := slices.DeleteFunc(slices.Clone(stages), stage.isRelaxable)
-	return append(firm, slices.DeleteFunc(stages, func(s stage) bool { return !s.isRelaxable() })...)
+	firm := slices.DeleteFunc(slices.Clone(filters), preparedFilter.isRelaxable)
+	return append(firm, slices.DeleteFunc(filters, func(f preparedFilter) bool { return !f.isRelaxable() })...)
 }
 
-func (s stage) isRelaxable() bool { return !s.relaxesAt.IsZero() }
+func (f preparedFilter) isRelaxable() bool { return !f.relaxesAt.IsZero() }
 
-// opensAt returns, if some node is refused by relaxable predicates alone, when the
-// last of them gives way. Evicting pods before then would be for their sake.
-func (list *shortlist) opensAt(among NodeSet) (at time.Time) {
-	among = among.Minus(list.feasible)
-	for _, s := range list.stages {
+// opensAt returns when the last relaxable predicate will be relaxed, if some node is refused by such
+// predicates alone. Otherwise it returns the zero time. No pod should be evicted before then, since waiting is
+// enough.
+func (filtered *filterResult) opensAt(among NodeSet) (at time.Time) {
+	among = among.Minus(filtered.feasible)
+	for _, f := range filtered.filters {
 		switch {
-		case s.isRelaxable() && s.relaxesAt.After(at):
-			at = s.relaxesAt
-		case s.isRelaxable():
-		case s.Everywhere != nil:
+		case f.isRelaxable() && f.relaxesAt.After(at):
+			at = f.relaxesAt
+		case f.isRelaxable():
+		case f.Everywhere != nil:
 			return time.Time{}
 		default:
-			among = among.Minus(s.refused)
+			among = among.Minus(f.refused)
 		}
 	}
 	if among.Len() == 0 {
@@ -107,14 +115,21 @@ func (list *shortlist) opensAt(among NodeSet) (at time.Time) {
 // countedByPreferences returns the earlier pods whose placement could change what a
 // relaxed predicate prefers. The preferences must have been worked out under a trace.
 func (v *View) countedByPreferences(profile *Profile, p *Pod, earlier iter.Seq[*InFlightPod]) (peers []*InFlightPod) {
-	for i := 0; i < len(profile.Predicates) && earlier != nil; i++ {
+	if earlier == nil {
+		return nil
+	}
+	for i := range profile.Predicates {
 		predicate := &profile.Predicates[i]
-		if !v.hasCome(v.relaxesAt(predicate, p)) {
+		if !v.isDue(v.relaxesAt(predicate, p)) {
 			continue
 		}
-		for u := range earlier {
-			if u.ID() != IDOf(p) && (v.cluster.trace.saw(&predicate.Name, sawPods) || v.wouldCount(u.pod, p, func(rule *string) bool { return rule == &predicate.Name })) {
-				peers = append(peers, u)
+		isThisRule := func(rule *string) bool { return rule == &predicate.Name }
+		for inFlight := range earlier {
+			if inFlight.ID() == IDOf(p) {
+				continue
+			}
+			if v.cluster.trace.hasRead(&predicate.Name, readPods) || v.wouldCount(inFlight.pod, p, isThisRule) {
+				peers = append(peers, inFlight)
 			}
 		}
 	}

@@ -26,7 +26,10 @@ func lenient() *algorithm.Profile {
 		return true, "", nil
 	})
 	return &algorithm.Profile{
-		Predicates: []algorithm.NamedPredicate{{Name: "Quiet", Predicate: quiet, RelaxAfter: time.Hour}, {Name: "Room", Predicate: predicates.Resources{}}},
+		Predicates: []algorithm.NamedPredicate{
+			{Name: "Quiet", Predicate: quiet, RelaxAfter: time.Hour},
+			{Name: "Room", Predicate: predicates.Resources{}},
+		},
 		Priorities: []algorithm.WeightedPriority{{Name: "Roomy", Weight: 1000, Priority: priorities.LeastRequested{}}},
 	}
 }
@@ -48,9 +51,11 @@ func TestRelaxableRuleHoldsUntilItsTimeAndSaysWhenThatIs(t *testing.T) {
 }
 
 func TestRelaxedRuleOutweighsEveryPriority(t *testing.T) {
-	c, pod := Cluster(Node("a").Has("cpu=64,memory=1Ti"), Node("b"), noisy("a1", 1)), waited(Pod("p"), time.Hour).Requests("cpu=4,memory=8Gi")
+	c := Cluster(Node("a").Has("cpu=64,memory=1Ti"), Node("b"), noisy("a1", 1))
+	pod := waited(Pod("p"), time.Hour).Requests("cpu=4,memory=8Gi")
 	e := explain(t, c, lenient(), pod.Build())
-	if got, want := fmt.Sprint(e.Node, e.Waived, e.Scorers, e.Nodes[0].Scores, e.Nodes[1].Scores), "b[] [Roomy Quiet] [95000 0] [0 100100]"; got != want {
+	want := "b[] [Roomy Quiet] [95000 0] [0 100100]"
+	if got := fmt.Sprint(e.Node, e.Waived, e.Scorers, e.Nodes[0].Scores, e.Nodes[1].Scores); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	c.Delete(Node("b").Build())
@@ -65,12 +70,16 @@ func TestNobodyIsEvictedForARelaxableRule(t *testing.T) {
 		pod     PodBuilder
 		want    string
 	}{
-		"to satisfy it":                     {[]Object{Node("a"), noisy("a1", 1)}, urgent(1), "wait"},
-		"instead of a node it refuses":      {[]Object{Node("a"), noisy("a1", 1), Node("b"), running("b1", 0, 4)}, urgent(1), "wait"},
-		"where it refuses":                  {[]Object{Node("a"), noisy("a1", 1), running("a2", 0, 3)}, urgent(3), "nobody"},
-		"but for room elsewhere":            {[]Object{Node("a"), noisy("a1", 4), Node("b"), running("b1", 5, 4)}, urgent(1), "b: b1"},
-		"of equal victims, where it passes": {[]Object{Node("a"), noisy("a1", 4), Node("b"), running("b1", 0, 4), Node("c"), noisy("c1", 4)}, waited(urgent(1), time.Hour), "b: b1"},
-		"or once it has been relaxed":       {[]Object{Node("a"), noisy("a1", 1), running("a2", 0, 3)}, waited(urgent(3), time.Hour), "a: a2"},
+		"to satisfy it":                {[]Object{Node("a"), noisy("a1", 1)}, urgent(1), "wait"},
+		"instead of a node it refuses": {[]Object{Node("a"), noisy("a1", 1), Node("b"), running("b1", 0, 4)}, urgent(1), "wait"},
+		"where it refuses":             {[]Object{Node("a"), noisy("a1", 1), running("a2", 0, 3)}, urgent(3), "nobody"},
+		"but for room elsewhere":       {[]Object{Node("a"), noisy("a1", 4), Node("b"), running("b1", 5, 4)}, urgent(1), "b: b1"},
+		"of equal victims, where it passes": {
+			[]Object{Node("a"), noisy("a1", 4), Node("b"), running("b1", 0, 4), Node("c"), noisy("c1", 4)}, waited(urgent(1), time.Hour), "b: b1",
+		},
+		"or once it has been relaxed": {
+			[]Object{Node("a"), noisy("a1", 1), running("a2", 0, 3)}, waited(urgent(3), time.Hour), "a: a2",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, countAll := range []bool{false, true} {

@@ -28,18 +28,20 @@ type Behaviour struct {
 	ScoresChangeInBalance bool
 	// ScoresImageVolumes counts the images of image volumes among those that a node may hold.
 	ScoresImageVolumes bool
-	// ImageVolumesCountAsContainers has each of those raise the size that it takes to get full marks.
+	// ImageVolumesCountAsContainers has each image volume raise the total image size that is needed for the top
+	// score.
 	ImageVolumesCountAsContainers bool
 	// ScoresStorageCapacity favours the nodes that have the most storage to spare.
 	ScoresStorageCapacity bool
-	// ResizesByPodTotals has a pod that is being resized hold the largest of its totals, rather than the sum of each container's largest.
+	// ResizesByPodTotals has a pod that is being resized hold the largest of its totals, rather than the sum of
+	// each container's largest request.
 	ResizesByPodTotals bool
 	// ExactNamespaceSelectors keeps a namespaceSelector that matches a namespace without labels from selecting all of them.
 	ExactNamespaceSelectors bool
 }
 
-// BehaviourOf returns that of a minor version. For 0 it returns that of 1.34, except
-// that a pod which asks for a DeviceClass's extended resource is served as in 1.36.
+// BehaviourOf returns the behaviour of a minor version. For 0 it returns that of 1.34, except that a
+// DeviceClass provides an extended resource as in 1.36.
 func BehaviourOf(minor uint) Behaviour {
 	if minor == 0 {
 		return Behaviour{ReadsVolumeAttachments: true, InitContainersShareDevices: true, ClassesProvideResources: true}
@@ -64,8 +66,8 @@ func (c *Cluster) SetRelease(minor uint) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.behaviour = BehaviourOf(minor)
-	clear(c.columns) // so that no rule needs the release in its key
-	c.columnBytes = 0
+	clear(c.caches) // so that no rule needs the release in its key
+	c.cacheBytes = 0
 
 	var resizing []*AssignedPod
 	for _, p := range c.pods {
@@ -79,5 +81,5 @@ func (c *Cluster) SetRelease(minor uint) {
 	}
 }
 
-// Behaviour returns that of the cluster's release.
+// Behaviour returns the behaviour of the cluster's Kubernetes release.
 func (v *View) Behaviour() Behaviour { return v.cluster.behaviour }

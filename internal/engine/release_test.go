@@ -47,21 +47,28 @@ func TestRulesFollowTheRelease(t *testing.T) {
 		objects []Object
 		want    [4]string // the scores of a and b, or "no", in 1.34 to 1.37
 	}{
-		"a resize by container, then by pod": {only(predicates.Resources{}), Pod("p").Requests("cpu=1"), of(swapping), [4]string{"no 0", "no 0", "no 0", "0 0"}},
-		"a pod-level resize":                 {only(predicates.Resources{}), Pod("p").Requests("cpu=2"), of(shrinking), [4]string{"no 0", "no 0", "no 0", "no 0"}},
+		"a resize by container, then by pod": {
+			only(predicates.Resources{}), Pod("p").Requests("cpu=1"), of(swapping), [4]string{"no 0", "no 0", "no 0", "0 0"},
+		},
+		"a pod-level resize": {
+			only(predicates.Resources{}), Pod("p").Requests("cpu=2"), of(shrinking), [4]string{"no 0", "no 0", "no 0", "no 0"},
+		},
 		"a toleration with Gt": {only(predicates.Taints{}), Pod("p").With(func(p *v1.Pod) {
 			p.Spec.Tolerations = []v1.Toleration{{Key: "sla", Operator: v1.TolerationOpGt, Value: "900"}}
 		}), of(numeric), [4]string{"0 0", "0 0", "0 0", "0 0"}},
 		"a lone NotIn": {
-			only(predicates.PodAffinity{}), Pod("p").Avoids(Required, elsewhere), of(Namespace("red", "team=red"), Pod("db").In("red").Labels("app=db").On("a")),
+			only(predicates.PodAffinity{}), Pod("p").Avoids(Required, elsewhere),
+			of(Namespace("red", "team=red"), Pod("db").In("red").Labels("app=db").On("a")),
 			[4]string{"no 0", "no 0", "no 0", "0 0"},
 		},
 		"balance": {
-			scoredBy(priorities.Balanced{}), Pod("p").Requests("cpu=2"), of(Node("a").Has("memory=8Gi"), Pod("q").Requests("memory=4Gi").On("a")),
+			scoredBy(priorities.Balanced{}), Pod("p").Requests("cpu=2"),
+			of(Node("a").Has("memory=8Gi"), Pod("q").Requests("memory=4Gi").On("a")),
 			[4]string{"100 75", "100 75", "87 62", "87 62"},
 		},
 		"image volumes": {
-			scoredBy(priorities.ImageLocality{}), Pod("p").Volume("model", v1.VolumeSource{Image: &v1.ImageVolumeSource{Reference: "model:1"}}), of(Node("a").Image("model:1", 2000)),
+			scoredBy(priorities.ImageLocality{}), Pod("p").Volume("model", v1.VolumeSource{Image: &v1.ImageVolumeSource{Reference: "model:1"}}),
+			of(Node("a").Image("model:1", 2000)),
 			[4]string{"0 0", "0 0", "100 0", "49 0"},
 		},
 		"device choices": {
@@ -70,7 +77,8 @@ func TestRulesFollowTheRelease(t *testing.T) {
 		},
 		"storage capacity": {
 			scoredBy(volumes.SpareCapacity{}), Pod("p").Mounts("c"),
-			of(TrackingDriver(), Class("x", Driver), Claim("c", "x", "1Gi"), Capacity("a", "x", "2Gi", v1.LabelHostname+"=a"), Capacity("b", "x", "10Gi", v1.LabelHostname+"=b")),
+			of(TrackingDriver(), Class("x", Driver), Claim("c", "x", "1Gi"),
+				Capacity("a", "x", "2Gi", v1.LabelHostname+"=a"), Capacity("b", "x", "10Gi", v1.LabelHostname+"=b")),
 			[4]string{"0 0", "0 0", "0 0", "50 90"},
 		},
 	} {

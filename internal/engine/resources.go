@@ -6,7 +6,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
-// Usage is one node's account of one resource, in the units of a [Request].
+// Usage is how much of one resource a node has, and how much its pods request, in the units of a [Request].
 type Usage struct {
 	Allocatable int64
 	// Requested is the sum over the node's pods.
@@ -29,7 +29,8 @@ func (r Resource) On(n *Node) Usage {
 	return Usage{}
 }
 
-// resources has the ones that every pod uses apart, which spares each move of a pod three lookups.
+// resources holds the usage of every resource. The three that every pod uses have their own fields, which
+// saves three map lookups each time that a pod is added or removed.
 type resources struct {
 	cpu, memory, pods Resource
 	others            map[v1.ResourceName]*Resource
@@ -58,12 +59,13 @@ func (r *Resource) at(slot int32) *Usage {
 	return &r.bySlot[slot]
 }
 
-// Resource returns the usage of a resource. That of "pods" counts pods.
+// Resource returns every node's usage of a resource. For the resource "pods", Requested is the number of pods.
 func (v *View) Resource(name v1.ResourceName) Resource {
 	c := v.cluster
 	r := c.resources.named(name)
-	if c.trace.note(sawPods); c.trace != nil {
-		// Trying a pod on a node must not move the figures that the rule holds.
+	c.trace.note(readPods)
+	if c.trace != nil {
+		// The rule keeps a copy of the slice. Grow it now, so that a recheck does not have to reallocate it.
 		r.bySlot = grown(r.bySlot, len(c.nodes))
 	}
 	return *r

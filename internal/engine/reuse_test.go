@@ -38,7 +38,7 @@ func TestRuleRunsAgainOnlyWhereWhatItReadsHasChanged(t *testing.T) {
 				return calls
 			}
 			attempt()
-			attempt() // a key is kept from its second sighting
+			attempt() // caching starts with the second use of a key
 
 			idle := attempt()
 			c.Set(Pod("other").On("n3").Build())
@@ -65,7 +65,8 @@ func TestAnswersGivenDuringAFaultAreNotKept(t *testing.T) {
 		}
 	}
 	fault = nil
-	if got, want := place(t, c, profile, Pod("p")), "0/1 nodes are available: 1 closed."; got != want {
+	want := "0/1 nodes are available: 1 closed."
+	if got := place(t, c, profile, Pod("p")); got != want {
 		t.Errorf("placement = %q, want %q", got, want)
 	}
 }
@@ -81,7 +82,8 @@ func TestChangeOlderThanTheLogIsNotMissed(t *testing.T) {
 		c.Set(churn)
 		c.Delete(churn)
 	}
-	if got, want := place(t, c, profile, pod), "0/2 nodes are available: 2 Insufficient cpu."; got != want {
+	want := "0/2 nodes are available: 2 Insufficient cpu."
+	if got := place(t, c, profile, pod); got != want {
 		t.Errorf("placement = %q, want %q", got, want)
 	}
 }
@@ -97,34 +99,34 @@ func (keyedByName) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View
 			}
 			return 0
 		},
-		Normalize: func(raw, _, _ int64) int64 { return raw }, // which makes its columns the widest
+		Normalize: func(raw, _, _ int64) int64 { return raw }, // which makes its caches the largest
 		Reads:     algorithm.NodeObject(p.Name),
 	}, nil
 }
 
 func TestKeptAnswersAreBoundedAndDroppedWhenIdle(t *testing.T) {
-	// Columns are as long as the cluster has ever been large.
+	// A cache has room for as many nodes as the cluster has ever had.
 	const slots = 8000
 	objects := nodes(slots)
 	c, profile := Cluster(objects...), scoredBy(keyedByName{})
 	for _, node := range objects[2:] {
 		c.Delete(node.Object())
 	}
-	for i := range engine.MaxColumnBytes/(8*slots) + 10 {
+	for i := range engine.MaxCacheBytes/(8*slots) + 10 {
 		for range 2 {
 			if got := place(t, c, profile, Pod(fmt.Sprint(i))); got != "n1" {
 				t.Fatalf("pod %d went to %q, want n1", i, got)
 			}
 		}
 	}
-	if got := c.Footprint()["column bytes"]; got > engine.MaxColumnBytes || got < engine.MaxColumnBytes*9/10 {
-		t.Errorf("columns take %d bytes, want just under %d", got, engine.MaxColumnBytes)
+	if got := c.Footprint()["cache bytes"]; got > engine.MaxCacheBytes || got < engine.MaxCacheBytes*9/10 {
+		t.Errorf("caches take %d bytes, want just under %d", got, engine.MaxCacheBytes)
 	}
 	for range 2 * engine.AttemptsPerSweep {
 		place(t, c, profile, Pod("steady"))
 	}
-	if got := c.Footprint()["columns"]; got != 1 {
-		t.Errorf("%d columns are left, want the one in use", got)
+	if got := c.Footprint()["caches"]; got != 1 {
+		t.Errorf("%d caches are left, want the one in use", got)
 	}
 }
 
@@ -162,11 +164,13 @@ func TestStricterCheckSharesNoAnswersWithTheFilter(t *testing.T) {
 	profile := only(algorithm.PredicateFunc(func(p *v1.Pod, n *algorithm.Node) (bool, string, error) {
 		return ofTeam(n, p.Labels["team"]), "taken", nil
 	}).Reading(func(p *v1.Pod) algorithm.Reads {
-		return algorithm.NodeObject(p.Labels["team"]).ImpliedBy(func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(ofTeam(n, "all")) }, algorithm.NodeObject(""))
+		openToAll := func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(ofTeam(n, "all")) }
+		return algorithm.NodeObject(p.Labels["team"]).ImpliedBy(openToAll, algorithm.NodeObject(""))
 	}))
 	c := Cluster(Node("a"))
 	place(t, c, profile, Pod("no-team"))
-	if got, want := place(t, c, profile, Pod("p").Labels("team=red")), "0/1 nodes are available: 1 taken."; got != want {
+	want := "0/1 nodes are available: 1 taken."
+	if got := place(t, c, profile, Pod("p").Labels("team=red")); got != want {
 		t.Errorf("placement = %q, want %q", got, want)
 	}
 }

@@ -10,40 +10,42 @@ import (
 // MaxScore is the best score that a priority can give. The worst is 0.
 const MaxScore = 100
 
-// A Predicate rules out the nodes on which a pod must not run.
+// A Predicate rules out the nodes on which a pod must not run, like a Filter plugin of kube-scheduler.
 //
-// Rules run under the cluster's lock, one at a time. They must not block, nor
-// keep the [View] or anything it returned once the pod has been judged.
+// Rules run under the cluster's lock, one at a time. They must not block, nor keep the [View] or anything that
+// it returned once the pod has been judged.
 type Predicate interface {
-	// Filter does the work that depends on the pod alone, once per attempt.
-	// An error fails the attempt, which is repeated after a backoff.
+	// Filter does the work that depends on the pod alone, like kube-scheduler's PreFilter, and returns the check
+	// to run on each node. It may be called several times for one pod. An error fails the attempt, which is
+	// repeated after a backoff.
 	Filter(ctx context.Context, p *Pod, v *View) (Filter, error)
 }
 
 // A Filter is a predicate prepared for one pod. The zero Filter passes every node.
 type Filter struct {
-	// Check judges one node. It reports a fault with [View.Fail].
+	// Check returns [Fits] if the pod can run on the node. It reports an error with [View.Fail]. It is not called
+	// for a node whose result is known from Reads.
 	Check func(*Node) Verdict
 
-	// Why puts a refusal into words, and runs only when someone asks. Equal
-	// verdicts must give equal reasons, apart from their Detail.
+	// Why returns the reasons for a refusal by Check. It is optional, and is called only when a message is needed.
+	// Equal verdicts must give equal reasons, apart from their Detail.
 	Why func(*Node, Verdict) []Reason
 
 	// Reads states what Check depends on.
 	Reads Reads
 
-	// Everywhere, if set, refuses the pod whatever the node.
+	// Everywhere, if set, refuses the pod on every node, and Check is not called.
 	Everywhere *Reason
 
-	// Settled says that the answer stays the same when a pod that the rule counted
-	// lands on a node that Check passes, so that an extender need not wait for that.
+	// Settled promises that no result changes when a pod that the rule counts is placed on a node that Check
+	// passes. As an extender, berth then need not wait to see where such a pod goes.
 	Settled bool
 
-	// Until, if set, is when the passing of time alone may lift a refusal.
+	// Until, if set, is when a refusal may end although nothing in the cluster has changed.
 	Until time.Time
 
-	// Held, with Everywhere, says that the pod is not ready to be scheduled, so
-	// that the refusal is no news for its status.
+	// Held, with Everywhere, says that the pod is not ready to be scheduled. The refusal is then not written to
+	// the pod's status.
 	Held bool
 
 	// Reserve, if set, is called for the node chosen. It returns changed copies of
@@ -52,19 +54,19 @@ type Filter struct {
 	// this or Reset in a custom rule fails the attempt.
 	Reserve func(*Node) []metav1.Object
 
-	// Reset, if set, is called when the pod fits nowhere. It returns changed copies
-	// of objects whose present state is in the pod's way.
+	// Reset, if set, is called when the pod fits nowhere. It returns changed copies of the objects whose current
+	// state keeps the pod from fitting, for the scheduler to write.
 	Reset func() []metav1.Object
 }
 
-// A Verdict is a filter's answer for one node. Values other than [Fits] are
-// refusals, and mean what the filter's Why takes them to mean.
+// A Verdict is a filter's result for one node. Any value other than [Fits] is a refusal. A filter with several
+// ways to refuse gives each its own value, which its Why turns into words.
 type Verdict uint64
 
 const (
 	// Fits passes the node.
 	Fits Verdict = iota
-	// Refused serves the filters that have a single way to refuse.
+	// Refused is the refusal to use when a filter has only one way to refuse.
 	Refused
 )
 
@@ -85,21 +87,22 @@ type Reason struct {
 	Detail string
 	// Unresolvable says that evicting pods from the node would not help.
 	Unresolvable bool
-	// Undecided says that the rule could not tell, so that the node may well do.
+	// Undecided says that the rule could not tell, so the pod might fit after all.
 	Undecided bool
 }
 
-// A Priority ranks the nodes that passed every predicate. It runs under the
-// same conditions as a [Predicate].
+// A Priority scores the nodes that passed every predicate, like a Score plugin of kube-scheduler. It runs
+// under the same conditions as a [Predicate].
 type Priority interface {
-	// Scorer does the work that depends on the pod alone, once per attempt.
+	// Scorer does the work that depends on the pod alone, like kube-scheduler's PreScore, and returns the function
+	// that scores each of the feasible nodes.
 	Scorer(ctx context.Context, p *Pod, v *View, feasible NodeSet) (Scorer, error)
 }
 
 // A Scorer is a priority prepared for one pod. The zero Scorer gives every node 0.
 type Scorer struct {
-	// Score rates one node. It reports a fault with [View.Fail]. If it has a key and
-	// needs no normalising, it may not be asked about a node that cannot win.
+	// Score rates one node, and higher is better. It reports an error with [View.Fail]. If Reads has a key and
+	// Normalize is nil, Score may be skipped for a node that cannot win.
 	Score func(*Node) int64
 
 	// Normalize maps what Score returned onto 0 to [MaxScore], given the lowest

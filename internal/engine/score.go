@@ -10,37 +10,43 @@ import (
 // maxTableSize is the widest range of raw scores that is normalised through a table.
 const maxTableSize = 1024
 
-// candidates are the nodes being scored, in both forms.
-type candidates struct {
+// A nodeList holds the nodes being scored, both as a set and as a list of slots.
+type nodeList struct {
 	NodeSet
 	slots []int32
 }
 
-func (v *View) candidates(set NodeSet) candidates {
-	return candidates{set, v.cluster.scratch.list(set)}
+func (v *View) nodeList(set NodeSet) nodeList {
+	return nodeList{set, v.cluster.scratch.list(set)}
 }
 
-// A rating is a priority, prepared for one pod.
-type rating struct {
+// A preparedScorer is a priority with its [Scorer] for the pod being judged.
+type preparedScorer struct {
 	*WeightedPriority
 	scorer Scorer
 }
 
 // totals returns, by slot, the sum of the feasible nodes' weighted scores and preferences.
-// Unless exact, it may leave out what is the same for all of them, and leaves to the
-// caller the ratings that can be taken of any node by itself.
-func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible candidates, exact bool) (totals []int64, left []rating) {
+//
+// If exact is false, the totals need only find the winner. A score that is the same for all nodes may then be
+// left out. So are the scorers that can rate a node without seeing the others: those are returned, for the
+// caller to run on only the nodes that can still win.
+func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible nodeList, exact bool) (_ []int64, left []preparedScorer) {
 	c := v.cluster
 	c.scratch.totals = grown(c.scratch.totals, len(c.nodes))
 	if len(feasible.slots) == 0 {
 		return nil, nil
 	}
 	clear(c.scratch.totals[feasible.slots[0] : feasible.slots[len(feasible.slots)-1]+1])
-	for i := 0; i < len(profile.Priorities) && v.err == nil; i++ {
+	for i := range profile.Priorities {
+		if v.err != nil {
+			break
+		}
 		priority := &profile.Priorities[i]
 		scorer := v.scorer(ctx, priority, p, feasible)
-		if !exact && scorer.Score != nil && scorer.Normalize == nil && scorer.Reads.hasKey() && scorer.Skip.isEmpty() && priority.Weight > 0 {
-			left = append(left, rating{priority, scorer})
+		ratesNodesAlone := scorer.Score != nil && scorer.Normalize == nil && scorer.Reads.hasKey() && scorer.Skip.isEmpty()
+		if !exact && ratesNodesAlone && priority.Weight > 0 {
+			left = append(left, preparedScorer{priority, scorer})
 		} else {
 			v.addScores(priority, scorer, feasible, c.scratch.totals, exact)
 		}
@@ -54,7 +60,7 @@ func (v *View) totals(ctx context.Context, profile *Profile, p *Pod, feasible ca
 	return c.scratch.totals, left
 }
 
-func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, feasible candidates) Scorer {
+func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, feasible nodeList) Scorer {
 	v.rule = &priority.Name
 	scorer, err := priority.Scorer(ctx, p, v, feasible.NodeSet)
 	v.Fail(err)
@@ -66,14 +72,15 @@ func (v *View) scorer(ctx context.Context, priority *WeightedPriority, p *Pod, f
 
 // addScores adds a priority's weighted score to each feasible node's total.
 // Unless exact, it may leave out a score that is the same for all of them.
-func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible candidates, totals []int64, exact bool) {
+func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible nodeList, totals []int64, exact bool) {
 	if v.err != nil || scorer.Score == nil {
 		return
 	}
 	v.rule = &priority.Name
 	scored := feasible
 	if !scorer.Skip.isEmpty() {
-		scored, exact = v.candidates(feasible.Minus(scorer.Skip)), true
+		scored = v.nodeList(feasible.Minus(scorer.Skip))
+		exact = true
 	} else if !exact && scorer.Reads.isSameEverywhere() {
 		return
 	}
@@ -81,30 +88,34 @@ func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible can
 	case scorer.Reads.scope == perDomain:
 		v.addByClass(priority, scorer, scored.NodeSet, totals, exact)
 	case scorer.Normalize == nil:
-		points, weight := v.points(&priority.Name, scorer, scored), priority.Weight
+		points := v.points(&priority.Name, scorer, scored)
+		weight := priority.Weight
 		for _, slot := range scored.slots {
 			totals[slot] += weight * int64(points[slot])
 		}
 	default:
 		raw := v.rawScores(&priority.Name, scorer, scored)
 		weigh := v.weigher(priority, scorer, raw, scored.slots)
-		for i := 0; i < len(scored.slots) && v.err == nil; i++ {
-			totals[scored.slots[i]] += weigh(raw[scored.slots[i]])
+		for _, slot := range scored.slots {
+			if v.err != nil {
+				break
+			}
+			totals[slot] += weigh(raw[slot])
 		}
 	}
 }
 
-// addByClass scores one node of each class. Unless exact, it takes the score of the
-// largest class from every node, so that most totals need no change.
+// addByClass is addScores for a scorer that needs to score only one node of each class. Unless exact, it
+// subtracts the score of the largest class from every node, so that most totals need no change.
 func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored NodeSet, totals []int64, exact bool) {
 	c := v.cluster
-	classes, loners := c.classify(scorer.Reads, scored)
+	classes, oneByOne := c.classify(scorer.Reads, scored)
 	var judged NodeSet
-	judged.addAll(loners)
+	judged.addAll(oneByOne)
 	for _, class := range classes {
 		judged.add(class.first())
 	}
-	samples := v.candidates(judged)
+	samples := v.nodeList(judged)
 	raw := v.rawScores(&priority.Name, scorer, samples)
 	if v.err != nil {
 		return
@@ -112,7 +123,8 @@ func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored Node
 	weigh := v.weigher(priority, scorer, raw, samples.slots)
 	var usual int64
 	if !exact && classes != nil {
-		usual = weigh(raw[slices.MaxFunc(classes, func(a, b NodeSet) int { return a.Len() - b.Len() }).first()])
+		largest := slices.MaxFunc(classes, func(a, b NodeSet) int { return a.Len() - b.Len() })
+		usual = weigh(raw[largest.first()])
 	}
 	for _, class := range classes {
 		if lead := weigh(raw[class.first()]) - usual; lead != 0 {
@@ -121,7 +133,7 @@ func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored Node
 			}
 		}
 	}
-	for _, slot := range c.scratch.list(loners) {
+	for _, slot := range c.scratch.list(oneByOne) {
 		totals[slot] += weigh(raw[slot]) - usual
 	}
 }
@@ -140,7 +152,7 @@ func (v *View) weigher(priority *WeightedPriority, scorer Scorer, raw []int64, s
 	if span >= min(maxTableSize, uint64(len(slots))) || scorer.Normalize == nil || v.err != nil || v.cluster.exhaustive {
 		return weigh
 	}
-	const unasked = math.MinInt64 // Normalize need not make sense of a score that no node has
+	const unasked = math.MinInt64 // the table is filled on demand, since Normalize may fail on a score that no node has
 	table := v.cluster.scratch.table[:0]
 	for range span + 1 {
 		table = append(table, unasked)

@@ -1,6 +1,6 @@
 package engine
 
-// scratch is the memory that one attempt after another works in.
+// scratch is working memory that each attempt reuses, to avoid allocations.
 type scratch struct {
 	scores
 	totals      []int64 // by slot

@@ -6,17 +6,17 @@ import (
 	"time"
 )
 
-// An OfferResult is what the predicates make of an [Offer].
+// An OfferResult is the outcome of [Cluster.FilterOffer].
 type OfferResult struct {
-	// Awaits, if set, is an earlier pod whose placement could change the answer.
-	// No other field counts then.
+	// Awaits, if set, is an earlier pod whose placement could change the result. The caller must wait for that pod
+	// and ask again, and must ignore the other fields.
 	Awaits *InFlightPod
 	// Peers are earlier pods that a predicate counts, but that cannot change which nodes pass any more.
 	Peers []*InFlightPod
 
-	// Refusals has an element for each node offered, which is nil if the node
-	// passes. Nodes share equal refusals, so these have no Detail. A node that the
-	// cluster does not have is refused by no Rule, and counted in Unknown.
+	// Refusals has an element for each node offered, which is nil if the node passes. Nodes share equal refusals,
+	// so these have no Detail. A node that the cluster does not have gets a refusal with an empty Rule, and is
+	// counted in Unknown.
 	Refusals []*Refusal
 	Unknown  int
 
@@ -32,8 +32,8 @@ type OfferResult struct {
 	OpensAt time.Time
 }
 
-// FilterOffer runs the predicates on the nodes offered. It gives an answer only if that
-// stands wherever the earlier pods, which may be nil, end up.
+// FilterOffer runs the predicates on the nodes offered. Earlier, which may be nil, yields the pods in flight.
+// If the result could depend on where one of those is placed, FilterOffer only sets Awaits.
 func (c *Cluster) FilterOffer(ctx context.Context, profile *Profile, offer Offer, earlier iter.Seq[*InFlightPod]) (OfferResult, error) {
 	var out OfferResult
 	p := NewPod(offer.Pod)
@@ -42,28 +42,30 @@ func (c *Cluster) FilterOffer(ctx context.Context, profile *Profile, offer Offer
 		c.apply(offer)
 		defer v.startTrace()()
 		slots, offered := c.locate(offer.Nodes)
-		list := v.admit(ctx, profile, p, offered)
-		feasible, stages := list.feasible, list.stages
-		if !v.isVoid() && earlier != nil {
-			out.Awaits = v.awaited(p, stages, offered, earlier, &out.Peers)
+		filtered := v.runPredicates(ctx, profile, p, offered)
+		feasible, filters := filtered.feasible, filtered.filters
+		if !v.isDiscarded() && earlier != nil {
+			out.Awaits = v.awaited(p, filters, offered, earlier, &out.Peers)
 		}
-		if v.isVoid() || out.Awaits != nil {
+		if v.isDiscarded() || out.Awaits != nil {
 			return
 		}
 
-		out.ReadsPods = c.trace.anyRuleSaw(sawPods) || c.trace.anyRuleSaw(sawCounts)
+		out.ReadsPods = c.trace.anyRuleRead(readPods) || c.trace.anyRuleRead(readCounts)
 		out.Refusals = make([]*Refusal, len(slots))
 		unknown := &Refusal{Reason: Reason{Text: "node(s) were not known to berth", Unresolvable: true}}
 		known := refusalMemo{}
 		for i, slot := range slots {
 			if slot == noSlot {
-				out.Refusals[i], out.Unknown = unknown, out.Unknown+1
+				out.Refusals[i] = unknown
+				out.Unknown++
 			} else if !feasible.has(slot) {
-				out.Refusals[i] = v.chiefRefusal(stages, &c.nodes[slot], known)
+				out.Refusals[i] = v.mainRefusal(filters, &c.nodes[slot], known)
 			}
 		}
-		if out.OpensAt = list.opensAt(offered); feasible.Len() > 0 {
-			out.Waived = v.waived(ctx, list, feasible)
+		out.OpensAt = filtered.opensAt(offered)
+		if feasible.Len() > 0 {
+			out.Waived = v.waived(ctx, filtered, feasible)
 			out.Peers = append(out.Peers, v.countedByPreferences(profile, p, earlier)...)
 			out.Passed = &InFlightPod{pod: newAssignedPod(offer.Pod, ""), nodes: feasible, since: c.nodesAdded}
 		}
@@ -74,40 +76,45 @@ func (c *Cluster) FilterOffer(ctx context.Context, profile *Profile, offer Offer
 	return out, nil
 }
 
-// A refusalMemo saves putting one verdict into words twice.
-type refusalMemo map[stageVerdict]*Refusal
+// A refusalMemo caches the refusal for each filter and verdict, so that Why is called once for each.
+type refusalMemo map[filterVerdict]*Refusal
 
-type stageVerdict struct {
-	stage   *stage
-	verdict Verdict
+type filterVerdict struct {
+	preparedFilter *preparedFilter
+	verdict        Verdict
 }
 
-// chiefRefusal returns the first refusal of a node that no eviction would lift,
-// or else the first of all. As in [View.refusals], a later stage's fault fails nothing.
-func (v *View) chiefRefusal(stages []stage, n *Node, known refusalMemo) (first *Refusal) {
+// mainRefusal returns a node's first refusal that no eviction would lift, or else its first refusal. As in
+// [View.refusals], an error from a filter does not fail the attempt.
+func (v *View) mainRefusal(filters []preparedFilter, n *Node, known refusalMemo) (first *Refusal) {
 	defer v.askOptionally()()
-	for i := range stages {
-		s := &stages[i]
-		verdict := v.check(s, n)
-		if failed := v.err != nil; failed || verdict == Fits {
+	for i := range filters {
+		f := &filters[i]
+		verdict := v.check(f, n)
+		if v.err != nil || verdict == Fits {
 			v.err = nil
-		} else if refusal := known.of(v, s, n, verdict); refusal.Unresolvable {
+			continue
+		}
+		refusal := known.of(v, f, n, verdict)
+		if refusal.Unresolvable {
 			return refusal
-		} else if first == nil {
+		}
+		if first == nil {
 			first = refusal
 		}
 	}
-	if first == nil { // a rule has changed its mind
+	if first == nil { // the rule that refused the node passed it this time
 		return &Refusal{Reason: Reason{Text: "node(s) could not be checked"}}
 	}
 	return first
 }
 
-func (known refusalMemo) of(v *View, s *stage, n *Node, verdict Verdict) *Refusal {
-	key := stageVerdict{s, verdict}
+func (known refusalMemo) of(v *View, f *preparedFilter, n *Node, verdict Verdict) *Refusal {
+	key := filterVerdict{f, verdict}
 	if known[key] == nil {
-		reason, blindToPods := s.reasons(n, verdict)[0], !v.cluster.trace.saw(s.rule, sawPods|sawCounts)
-		known[key] = &Refusal{*s.rule, Reason{Text: reason.Text, Unresolvable: reason.Unresolvable || blindToPods}}
+		reason := f.reasons(n, verdict)[0]
+		ignoresPods := !v.cluster.trace.hasRead(f.rule, readPods|readCounts)
+		known[key] = &Refusal{*f.rule, Reason{Text: reason.Text, Unresolvable: reason.Unresolvable || ignoresPods}}
 	}
 	return known[key]
 }

@@ -12,7 +12,7 @@ import (
 type PodSelector struct {
 	// A pod's namespace must be among Namespaces, or have labels that match
 	// NamespaceLabels, which may be nil. A rule that sets NamespaceLabels must
-	// be a [Watcher] of [Namespaces].
+	// be a [Watcher] of Namespaces.
 	Namespaces      []string
 	NamespaceLabels labels.Selector
 	// Labels must match the pod's own. It must not be nil.
@@ -41,7 +41,7 @@ func (c *Cluster) setNamespace(name string, set labels.Set) bool {
 	if len(set) == 0 {
 		delete(c.namespaces, name)
 	}
-	c.dropCounts(func(count *keptCount) bool {
+	c.dropCounts(func(count *cachedCount) bool {
 		return slices.ContainsFunc(count.query.Selectors, func(s PodSelector) bool {
 			return s.NamespaceLabels != nil && !s.NamespaceLabels.Empty()
 		})

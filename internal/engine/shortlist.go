@@ -6,58 +6,61 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// An applicant is a pod with the rules that judge it, and what their extenders have said.
-type applicant struct {
+// An attemptInput is the pod to be judged, with its profile and the results of the profile's extenders.
+type attemptInput struct {
 	profile *Profile
 	pod     *Pod
-	advice  advice
+	replies extenderResults
 }
 
-// attempt asks the extenders about a pod, and then has it judged under the lock.
-func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, judge func(*View, applicant)) error {
+// attempt calls the extenders about a pod, and then runs judge under the cluster's lock.
+func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, judge func(*View, attemptInput)) error {
 	p := NewPod(pod)
-	advice, err := c.consult(ctx, profile, p)
+	replies, err := c.callExtenders(ctx, profile, p)
 	if err != nil {
 		return err
 	}
-	return c.judge(ctx, func(v *View) { judge(v, applicant{profile, p, advice}) })
+	return c.judge(ctx, func(v *View) { judge(v, attemptInput{profile, p, replies}) })
 }
 
-// A shortlist is an applicant with the nodes that nothing has refused.
-type shortlist struct {
-	applicant
+// A filterResult holds the nodes that are feasible for a pod, and the filters that refused the others.
+type filterResult struct {
+	attemptInput
 	feasible NodeSet
-	stages   []stage
-	recheck  recheck // the latest, whose memory the next one takes over
+	filters  []preparedFilter
+	recheck  recheck // the latest one, kept so that the next can reuse its memory
 	refusals refusalMemo
 }
 
-// shortlist keeps those of the nodes that pass the predicates and the extenders.
-func (v *View) shortlist(ctx context.Context, a applicant, among NodeSet) *shortlist {
-	list := v.admit(ctx, a.profile, a.pod, among)
+// filterNodes runs the predicates on some nodes, and then applies the extenders' results.
+func (v *View) filterNodes(ctx context.Context, input attemptInput, among NodeSet) *filterResult {
+	filtered := v.runPredicates(ctx, input.profile, input.pod, among)
 	if v.err == nil {
-		list.follow(v, a.advice)
+		filtered.applyExtenderResults(v, input.replies)
 	}
-	return list
+	return filtered
 }
 
-// admit runs the predicates on each of the nodes, with and without its nominees.
-func (v *View) admit(ctx context.Context, profile *Profile, p *Pod, among NodeSet) *shortlist {
+// runPredicates finds which of the nodes pass the predicates, both with and without the pods nominated to
+// them.
+func (v *View) runPredicates(ctx context.Context, profile *Profile, p *Pod, among NodeSet) *filterResult {
 	anyNominees := len(v.cluster.nominees) > 0
 	if anyNominees && v.cluster.trace == nil {
 		defer v.startTrace()()
 	}
-	list := &shortlist{applicant: applicant{profile: profile, pod: p}}
-	if list.feasible, list.stages = v.filter(ctx, profile, p, among); anyNominees && v.err == nil {
-		v.keepRoomForNominees(ctx, list)
+	filtered := &filterResult{attemptInput: attemptInput{profile: profile, pod: p}}
+	filtered.feasible, filtered.filters = v.filter(ctx, profile, p, among)
+	if anyNominees && v.err == nil {
+		v.keepRoomForNominees(ctx, filtered)
 	}
-	return list
+	return filtered
 }
 
-// strike adds a stage, whose filter it makes from refusals that were worked out elsewhere.
-func (list *shortlist) strike(v *View, s stage, refusal func(*Node) (Reason, bool)) {
+// addRefusals removes nodes that were refused by something other than a filter, such as an extender. It
+// records them as one more filter, so that rejections and explanations need no special case.
+func (filtered *filterResult) addRefusals(v *View, f preparedFilter, refusal func(*Node) (Reason, bool)) {
 	texts := VerdictTable{}
-	s.Filter = Filter{
+	f.Filter = Filter{
 		Check: func(n *Node) Verdict {
 			if reason, refused := refusal(n); refused {
 				return texts.VerdictFor(reason.Text)
@@ -69,8 +72,9 @@ func (list *shortlist) strike(v *View, s stage, refusal func(*Node) (Reason, boo
 			return []Reason{reason}
 		},
 	}
-	s.refused = list.feasible.Minus(v.passing(s.rule, Reads{}, s.Check, list.feasible))
-	list.feasible, list.stages = list.feasible.Minus(s.refused), append(list.stages, s)
+	f.refused = filtered.feasible.Minus(v.passing(f.rule, Reads{}, f.Check, filtered.feasible))
+	filtered.feasible = filtered.feasible.Minus(f.refused)
+	filtered.filters = append(filtered.filters, f)
 }
 
 func refusalsIn(byName map[string]Reason) func(*Node) (Reason, bool) {

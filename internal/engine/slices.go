@@ -20,7 +20,16 @@ func without[E comparable](s []E, e E) []E {
 
 // removeFrom removes e from the list under key, and the key once its list is empty.
 func removeFrom[K, E comparable](lists map[K][]E, key K, e E) {
-	if lists[key] = without(lists[key], e); len(lists[key]) == 0 {
+	lists[key] = without(lists[key], e)
+	if len(lists[key]) == 0 {
 		delete(lists, key)
+	}
+}
+
+// addTo changes the number under key, and removes the key once that is zero.
+func addTo[K comparable](numbers map[K]int64, key K, change int64) {
+	numbers[key] += change
+	if numbers[key] == 0 {
+		delete(numbers, key)
 	}
 }

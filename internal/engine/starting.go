@@ -26,11 +26,13 @@ func isStarting(pod *v1.Pod) bool {
 		})
 }
 
-// setStarting reports whether a rule could notice. Every pod starts, so that
-// counts as a change only in a cluster where some rule has asked.
+// setStarting updates whether a pod is starting, and reports whether a rule could notice. This changes for
+// every pod, so it invalidates cached results only once some rule has called [Node.Starting].
 func (c *Cluster) setStarting(p *AssignedPod, starting bool) bool {
-	n, changed := c.node(p.NodeName), p.starting != starting
-	if p.starting = starting; n == nil || !changed || !c.startsMatter {
+	changed := p.starting != starting
+	p.starting = starting
+	n := c.node(p.NodeName)
+	if n == nil || !changed || !c.startsMatter {
 		return false
 	}
 	n.podsChanged = c.tick()

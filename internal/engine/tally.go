@@ -5,16 +5,18 @@ import (
 	"slices"
 )
 
-// A Tally sums counts of pods over each domain of a topology.
+// A Tally adds up one or more [Count] values over each domain of a topology, such as the matching pods in each
+// zone. Get one from [View.Tally]. Unlike a Count it is not cached, and lasts only while one pod is judged.
 type Tally struct {
 	partition *partition
 	sums      []int64 // by domain
 	isReached []bool  // by domain
 	reached   []int32 // the domains that anything was added to
 
-	// Where each node is a domain, these stand in for the sums, and cost the same for any number of pods.
+	// If each domain has one node, as for hostnames, layers are used instead of sums. There is one for each bit
+	// plane of a count, so the cost does not grow with the number of pods.
 	layers  []layer
-	layered NodeSet // the nodes that are in any
+	layered NodeSet // the nodes that are in any layer
 }
 
 // A layer adds its weight to each of some nodes.
@@ -32,13 +34,14 @@ func (v *View) Tally(topology Topology) *Tally {
 	return t
 }
 
-// Add adds weight to a domain for each counted pod in it, leaving out the pods
-// on nodes that are not among those given.
+// Add adds weight to a domain's sum for each pod of the count that is in the domain. It counts only the pods
+// on the given nodes.
 func (t *Tally) Add(count *Count, weight int64, among NodeSet) {
-	if t.partition.hasLoneNodes() {
+	if t.partition.hasOneNodePerDomain() {
 		for i, plane := range count.bitPlanes() {
 			if nodes := plane.And(among).And(t.partition.inside); !nodes.isEmpty() {
-				t.layers = append(t.layers, layer{NodeSet{slices.Clone(nodes.words)}, weight << i}) // a recheck may change the plane
+				own := NodeSet{slices.Clone(nodes.words)} // a recheck may change the plane
+				t.layers = append(t.layers, layer{own, weight << i})
 				t.layered.addAll(nodes)
 			}
 		}
@@ -51,7 +54,8 @@ func (t *Tally) Add(count *Count, weight int64, among NodeSet) {
 			continue
 		}
 		if !isReached[domain] {
-			isReached[domain], reached = true, append(reached, domain)
+			isReached[domain] = true
+			reached = append(reached, domain)
 		}
 		sums[domain] += weight * int64(e.pods)
 	}
@@ -97,5 +101,8 @@ func (t *Tally) reset() {
 		t.sums[domain], t.isReached[domain] = 0, false
 	}
 	clear(t.layers)
-	t.partition, t.reached, t.layers, t.layered.words = nil, t.reached[:0], t.layers[:0], t.layered.words[:0]
+	t.partition = nil
+	t.reached = t.reached[:0]
+	t.layers = t.layers[:0]
+	t.layered.words = t.layered.words[:0]
 }

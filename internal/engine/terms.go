@@ -34,7 +34,8 @@ func termsOf(pod *v1.Pod) (terms []Term, err error) {
 		for _, t := range list {
 			pods, parseErr := selectorOf(t.PodAffinityTerm, pod.Namespace)
 			if parseErr != nil {
-				terms, err = terms[:before], cmp.Or(err, parseErr)
+				terms = terms[:before]
+				err = cmp.Or(err, parseErr)
 				return
 			}
 			like.Pods, like.TopologyKey, like.Weight = pods, t.PodAffinityTerm.TopologyKey, t.Weight
@@ -61,12 +62,14 @@ func unweighted(list []v1.PodAffinityTerm) []v1.WeightedPodAffinityTerm {
 }
 
 func selectorOf(term v1.PodAffinityTerm, ownNamespace string) (s PodSelector, err error) {
-	if s.Labels, err = metav1.LabelSelectorAsSelector(term.LabelSelector); err != nil {
+	s.Labels, err = metav1.LabelSelectorAsSelector(term.LabelSelector)
+	if err != nil {
 		return s, fmt.Errorf("labelSelector of a pod affinity term: %w", err)
 	}
 	s.Namespaces = term.Namespaces
 	if term.NamespaceSelector != nil {
-		if s.NamespaceLabels, err = metav1.LabelSelectorAsSelector(term.NamespaceSelector); err != nil {
+		s.NamespaceLabels, err = metav1.LabelSelectorAsSelector(term.NamespaceSelector)
+		if err != nil {
 			return s, fmt.Errorf("namespaceSelector of a pod affinity term: %w", err)
 		}
 	} else if len(s.Namespaces) == 0 {
@@ -75,24 +78,24 @@ func selectorOf(term v1.PodAffinityTerm, ownNamespace string) (s PodSelector, er
 	return s, nil
 }
 
-// A heldTerm is a term of assigned pods, stored once however many have it.
-type heldTerm struct {
+// A sharedTerm is a term of assigned pods, stored once however many have it.
+type sharedTerm struct {
 	Term
-	key     string
-	marks   []mark
-	users   int // holders, and those whose node is unknown
-	holders Count
+	key          string
+	selectorKeys []selectorKey
+	users        int // the pods that have the term, including those on unknown nodes
+	holders      Count
 }
 
-func newHeldTerm(t Term) *heldTerm {
+func newSharedTerm(t Term) *sharedTerm {
 	key := t.Pods.appendKey(make([]byte, 0, 256))
 	key = appendStrings(key, t.TopologyKey, strconv.FormatBool(t.Repels), strconv.FormatBool(t.Required), strconv.Itoa(int(t.Weight)))
-	return &heldTerm{Term: t, key: string(key)}
+	return &sharedTerm{Term: t, key: string(key)}
 }
 
-// TermsAbout yields the distinct terms of assigned pods that are wanted and that
-// pick p, each with the count of the pods that have it. A rule that calls it must
-// be a [Watcher] of [Namespaces].
+// TermsAbout yields the distinct affinity terms of assigned pods that select p and for which wanted returns
+// true. Each comes with the count of the pods that have it. A rule that calls it must be a [Watcher] of
+// Namespaces.
 func (v *View) TermsAbout(p *Pod, wanted func(Term) bool) iter.Seq2[Term, *Count] {
 	v.cluster.trace.noteTerms(wanted)
 	return func(yield func(Term, *Count) bool) {
@@ -110,7 +113,7 @@ func (c *Cluster) shareTerms(p *AssignedPod) {
 		if c.terms[term.key] == nil {
 			c.terms[term.key] = term
 			term.holders.counts = func(p *AssignedPod) bool { return slices.Contains(p.terms, term) }
-			term.marks = c.termIndex.add(term, c.groups, term.Pods)
+			term.selectorKeys = c.termIndex.add(term, c.groups, term.Pods)
 		}
 		p.terms[i] = c.terms[term.key]
 		p.terms[i].users++
@@ -119,8 +122,9 @@ func (c *Cluster) shareTerms(p *AssignedPod) {
 
 func (c *Cluster) releaseTerms(p *AssignedPod) {
 	for _, term := range p.terms {
-		if term.users--; term.users == 0 {
-			c.termIndex.remove(term, term.marks)
+		term.users--
+		if term.users == 0 {
+			c.termIndex.remove(term, term.selectorKeys)
 			delete(c.terms, term.key)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// A Topology sorts nodes into domains, such as zones or racks. Its values must
-// be comparable, and equal ones must sort alike.
+// A Topology groups nodes into domains, such as zones or racks. The value itself is used as a cache key, so it
+// must be comparable, and equal values must group nodes in the same way.
 type Topology interface {
 	// Domain names the node's domain, or returns false if it is in none.
 	Domain(*v1.Node) (name string, ok bool)
@@ -22,16 +22,17 @@ func (key ByLabel) Domain(node *v1.Node) (string, bool) {
 	return value, ok
 }
 
-// outside is the number of the pseudo-domain of the nodes that are in none.
+// outside is the domain number of the nodes that are in no domain.
 const outside = 0
 
-// A partition is a topology applied to the cluster's nodes, with its domains numbered.
+// A partition is the cached result of applying a [Topology] to the cluster's nodes. It numbers the domains,
+// and records which nodes are in each. It is updated as nodes change.
 type partition struct {
 	recency
 	topology    Topology
 	domainOf    []int32           // by slot
 	members     [][]int32         // slots, by domain
-	sets        map[int32]NodeSet // the members of some domains again, until they change
+	sets        map[int32]NodeSet // a cache of members as sets, by domain
 	inside      NodeSet           // the nodes that are in some domain
 	numbers     map[string]int32
 	names       []string // by domain
@@ -74,8 +75,8 @@ func (p *partition) remove(n *Node) {
 	}
 }
 
-// hasLoneNodes reports whether each domain has just one node.
-func (p *partition) hasLoneNodes() bool { return len(p.numbers) == p.inside.Len() }
+// hasOneNodePerDomain reports whether each domain has just one node.
+func (p *partition) hasOneNodePerDomain() bool { return len(p.numbers) == p.inside.Len() }
 
 func (p *partition) set(domain int32) NodeSet {
 	set, ok := p.sets[domain]
@@ -94,9 +95,11 @@ func (p *partition) number(name string) int32 {
 		return domain
 	}
 	if last := len(p.freeNumbers) - 1; last >= 0 {
-		domain, p.freeNumbers = p.freeNumbers[last], p.freeNumbers[:last]
+		domain = p.freeNumbers[last]
+		p.freeNumbers = p.freeNumbers[:last]
 	} else {
-		domain, p.members = int32(len(p.members)), append(p.members, nil)
+		domain = int32(len(p.members))
+		p.members = append(p.members, nil)
 	}
 	p.names = grown(p.names, len(p.members))
 	p.numbers[name], p.names[domain] = domain, name
@@ -125,7 +128,7 @@ func (v *View) Naming(t Topology) func(*Node) string {
 // Domains returns how many domains of the topology have a node among those given.
 func (v *View) Domains(t Topology, among NodeSet) int {
 	p := v.cluster.partition(t)
-	if p.hasLoneNodes() {
+	if p.hasOneNodePerDomain() {
 		return p.inside.And(among).Len()
 	}
 	domains := 0

@@ -6,15 +6,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A trace records what each predicate looks at during one attempt. That tells
-// which pods could change its answer, with no declaration to get wrong.
-// A nil trace records nothing.
+// A trace records what each predicate reads during one attempt. From that the engine knows which pods could
+// change a predicate's result, without the rule having to declare it. Preemption, nominated pods and offers
+// all use it. A nil trace records nothing.
 type trace struct {
-	view    *View
-	sights  []ruleSight // few, and read for each node that is tried
-	queries []tracedQuery
-	terms   []tracedTerms
-	claims  []types.NamespacedName
+	view     *View
+	accesses []ruleAccess // a slice, since there are few and they are read for every node of a recheck
+	queries  []tracedQuery
+	terms    []tracedTerms
+	claims   []types.NamespacedName
 }
 
 type tracedQuery struct {
@@ -28,18 +28,18 @@ type tracedTerms struct {
 	rule   *string
 }
 
-type ruleSight struct {
-	rule  *string
-	sight sight
+type ruleAccess struct {
+	rule   *string
+	access access
 }
 
-// A sight is a set of the things that a rule has looked at.
-type sight uint8
+// An access is a set of the kinds of thing that a rule has read.
+type access uint8
 
 const (
-	sawPods       sight = 1 << iota // a node's pods, or what they use
-	sawOtherNodes                   // nodes besides the one being checked
-	sawCounts                       // counts of pods, or of their terms or claims
+	readPods       access = 1 << iota // a node's pods, or what they use
+	readOtherNodes                    // nodes besides the one being checked
+	readCounts                        // counts of pods, or of their terms or claims
 )
 
 func (v *View) startTrace() (stop func()) {
@@ -47,50 +47,53 @@ func (v *View) startTrace() (stop func()) {
 	return func() { v.cluster.trace = nil }
 }
 
-func (t *trace) note(s sight) {
+func (t *trace) note(s access) {
 	if t == nil {
 		return
 	}
-	for i := range t.sights {
-		if t.sights[i].rule == t.view.rule {
-			t.sights[i].sight |= s
+	for i := range t.accesses {
+		if t.accesses[i].rule == t.view.rule {
+			t.accesses[i].access |= s
 			return
 		}
 	}
-	t.sights = append(t.sights, ruleSight{t.view.rule, s})
+	t.accesses = append(t.accesses, ruleAccess{t.view.rule, s})
 }
 
-// noteReads takes a rule at its word, since a kept answer shows nothing of what it read.
+// noteReads records what a rule declares that it reads, since the rule does not run when its result is cached.
 func (t *trace) noteReads(reads Reads) {
 	if reads.scope == nodeAndPods {
-		t.note(sawPods)
+		t.note(readPods)
 	}
 }
 
 func (t *trace) noteQuery(q PodQuery) {
-	if t.note(sawCounts); t != nil {
+	if t != nil {
+		t.note(readCounts)
 		t.queries = append(t.queries, tracedQuery{q, t.view.rule})
 	}
 }
 
 func (t *trace) noteTerms(wanted func(Term) bool) {
-	if t.note(sawCounts); t != nil {
+	if t != nil {
+		t.note(readCounts)
 		t.terms = append(t.terms, tracedTerms{wanted, t.view.rule})
 	}
 }
 
 func (t *trace) noteClaim(claim types.NamespacedName) {
-	if t.note(sawCounts); t != nil {
+	if t != nil {
+		t.note(readCounts)
 		t.claims = append(t.claims, claim)
 	}
 }
 
-// saw reports whether the rule has looked at any of the things.
-func (t *trace) saw(rule *string, things sight) bool {
-	return slices.ContainsFunc(t.sights, func(s ruleSight) bool { return s.rule == rule && s.sight&things != 0 })
+// hasRead reports whether the rule has read any of the things.
+func (t *trace) hasRead(rule *string, things access) bool {
+	return slices.ContainsFunc(t.accesses, func(s ruleAccess) bool { return s.rule == rule && s.access&things != 0 })
 }
 
-// anyRuleSaw reports whether some rule has looked at all of the things.
-func (t *trace) anyRuleSaw(things sight) bool {
-	return slices.ContainsFunc(t.sights, func(s ruleSight) bool { return s.sight&things == things })
+// anyRuleRead reports whether a single rule has read all of the things.
+func (t *trace) anyRuleRead(things access) bool {
+	return slices.ContainsFunc(t.accesses, func(s ruleAccess) bool { return s.access&things == things })
 }

@@ -1,12 +1,13 @@
 package engine
 
-// A Transaction is how every "what if" is asked: change the cluster, ask about it, and then
-// keep the changes or roll them back. A rollback costs about as much as the changes did. It
-// is a change like any other, so all that is cached follows it.
+// A Transaction groups changes to the cluster so that they can be undone. Every "what if" uses one: change the
+// cluster, ask about it, and then commit or roll back. A rollback costs about as much as the changes did, and
+// updates the caches like any other change.
 //
-// Transactions nest, and must be ended from the innermost out. One covers every change to
-// nodes, pods, nominations and other objects, whoever makes it. So a cluster that a watch
-// is feeding can have one only under its lock, as each attempt does.
+// Transactions nest, and must be ended from the innermost out. A transaction covers every change to nodes,
+// pods, nominations and other objects, whichever goroutine makes it. So do not call [Cluster.Begin] on a
+// cluster that a watch is feeding. The engine's own transactions are safe there, because they begin and end
+// under the lock.
 type Transaction struct {
 	cluster *Cluster
 	start   savepoint
@@ -52,7 +53,8 @@ type undoLog struct {
 // A savepoint is the state of the log when a transaction began.
 type savepoint struct{ changes, depth int }
 
-// A change says how to undo itself. Those to pods need no closure, since the search for victims makes very many.
+// A change is one entry of the undo log. Changes to pods are plain data instead of closures, because the
+// search for victims makes very many of them.
 type change struct {
 	kind    changeKind
 	slot    int32

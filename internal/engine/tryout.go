@@ -10,9 +10,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// TryRules runs each of a profile's custom rules by itself, for each of the pods on every node.
-// It returns an error for each rule that meets errors and never works. A predicate works
-// if it passes some node for some pod, and a priority if it scores one. It stops early if ctx ends.
+// TryRules finds custom rules that are broken. It runs each by itself, for each of the pods on every node, and
+// returns an error for each rule that sometimes fails and never works. A predicate works if it passes some
+// node for some pod, and a priority works if it scores one. It stops early if ctx ends.
 func (c *Cluster) TryRules(ctx context.Context, profile *Profile, pods []*v1.Pod) (faults []error) {
 	for i := range profile.Predicates {
 		if predicate := &profile.Predicates[i]; predicate.Custom {
@@ -39,7 +39,7 @@ func (predicate *NamedPredicate) nodeCheck(ctx context.Context, p *Pod, v *View)
 }
 
 func (priority *WeightedPriority) nodeCheck(ctx context.Context, p *Pod, v *View) func(*Node) Verdict {
-	scorer := v.scorer(ctx, priority, p, v.candidates(v.All()))
+	scorer := v.scorer(ctx, priority, p, v.nodeList(v.All()))
 	if scorer.Score == nil {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (c *Cluster) tryRule(ctx context.Context, rule *string, pods []*v1.Pod, pre
 // worksOnSomeNode fails the view with the first error, if there is one and no node passes.
 func (v *View) worksOnSomeNode(check func(*Node) Verdict) bool {
 	v.Fail(v.warning)
-	if v.isVoid() || check == nil {
+	if v.isDiscarded() || check == nil {
 		return false
 	}
 	var first error
@@ -82,7 +82,7 @@ func (v *View) worksOnSomeNode(check func(*Node) Verdict) bool {
 		verdict := check(n)
 		v.Fail(v.warning)
 		if (v.err == nil && verdict == Fits) || errors.Is(v.err, ErrTooManySteps) {
-			return !v.isVoid()
+			return !v.isDiscarded()
 		}
 		first = cmp.Or(first, v.err)
 		v.err, v.warning = nil, nil

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// An InFlightPod is a pod that has passed [Cluster.FilterOffer], and whose node another
-// scheduler has yet to reveal. It means something only to the cluster that made it.
+// An InFlightPod is a pod that has passed [Cluster.FilterOffer], but that the other scheduler has not yet been
+// seen to bind. It is valid only for the cluster that returned it.
 type InFlightPod struct {
 	pod   *AssignedPod
 	nodes NodeSet // that passed
@@ -14,68 +14,81 @@ type InFlightPod struct {
 }
 
 // ID returns the pod's identity.
-func (u *InFlightPod) ID() PodID { return u.pod.PodID }
+func (inFlight *InFlightPod) ID() PodID { return inFlight.pod.PodID }
 
-// mayLandOn allows for a slot's having gone to another node since.
-func (u *InFlightPod) mayLandOn(n *Node) bool { return u.nodes.Has(n) || n.serial > u.since }
+// mayLandOn reports whether the pod could be bound to the node. Any node that was added after the pod was
+// filtered counts, since its slot says nothing about whether it passed.
+func (inFlight *InFlightPod) mayLandOn(n *Node) bool {
+	return inFlight.nodes.Has(n) || n.serial > inFlight.since
+}
 
-// maxTried is the most unplaced pods whose every combination is tried on a node.
-// With more, waiting for one of them is quicker.
+// maxTried is the most in-flight pods for which every combination is tried on a node. With more, it is quicker
+// to wait for one of them.
 const maxTried = 3
 
-// awaited returns one of the earlier pods whose placement could change what the
-// stages say of the nodes offered, or nil. The stages must have run under a trace.
-// Pods that would be counted, though to no effect, are added to peers.
-func (v *View) awaited(p *Pod, stages []stage, offered NodeSet, earlier iter.Seq[*InFlightPod], peers *[]*InFlightPod) *InFlightPod {
+// awaited returns an in-flight pod whose placement could change the filters' results for the nodes offered, or
+// nil. The filters must have run under a trace. Pods that a rule would count, but to no effect, are added to
+// peers.
+func (v *View) awaited(
+	p *Pod, filters []preparedFilter, offered NodeSet, earlier iter.Seq[*InFlightPod], peers *[]*InFlightPod,
+) *InFlightPod {
 	c := v.cluster
-	surveyed, readsNodesPods := c.trace.anyRuleSaw(sawPods|sawOtherNodes), c.trace.anyRuleSaw(sawPods)
-	if !readsNodesPods && !c.trace.anyRuleSaw(sawCounts) {
+	readsAllPods := c.trace.anyRuleRead(readPods | readOtherNodes)
+	readsNodesPods := c.trace.anyRuleRead(readPods)
+	if !readsNodesPods && !c.trace.anyRuleRead(readCounts) {
 		return nil
 	}
 	var others []*InFlightPod
-	for u := range earlier {
+	for inFlight := range earlier {
 		matters := func(rule *string) bool {
-			*peers = append(*peers, u)
-			return !v.isSettledFor(u, rule, stages)
+			*peers = append(*peers, inFlight)
+			return !v.isSettledFor(inFlight, rule, filters)
 		}
 		switch {
-		case u.ID() == IDOf(p):
-		case surveyed || v.wouldCount(u.pod, p, matters):
-			return u
+		case inFlight.ID() == IDOf(p):
+		case readsAllPods || v.wouldCount(inFlight.pod, p, matters):
+			return inFlight
 		case readsNodesPods:
-			others = append(others, u)
+			others = append(others, inFlight)
 		}
 	}
 	if len(others) == 0 {
 		return nil
 	}
 
-	// Each refusal by a rule that is blind to the node's pods will stand.
-	for _, s := range stages {
-		if s.Everywhere != nil {
+	return v.competitorForNodes(others, filters, offered)
+}
+
+// competitorForNodes returns an in-flight pod that could change the result for an offered node by landing on it, or nil.
+func (v *View) competitorForNodes(others []*InFlightPod, filters []preparedFilter, offered NodeSet) *InFlightPod {
+	c := v.cluster
+	// A refusal by a rule that does not read the node's pods cannot change.
+	for _, f := range filters {
+		if f.Everywhere != nil {
 			return nil
-		} else if !c.trace.saw(s.rule, sawPods) {
-			offered = offered.Minus(s.refused)
+		}
+		if !c.trace.hasRead(f.rule, readPods) {
+			offered = offered.Minus(f.refused)
 		}
 	}
-	var rivals []*InFlightPod
+	var competitors []*InFlightPod
 	for _, slot := range c.scratch.list(offered) {
 		n := &c.nodes[slot]
-		rivals = rivals[:0]
-		for _, u := range others {
-			if u.mayLandOn(n) {
-				rivals = append(rivals, u)
+		competitors = competitors[:0]
+		for _, inFlight := range others {
+			if inFlight.mayLandOn(n) {
+				competitors = append(competitors, inFlight)
 			}
 		}
-		if len(rivals) > maxTried || len(rivals) > 0 && v.couldSway(rivals, stages, n) {
-			return rivals[0]
+		if len(competitors) > maxTried || len(competitors) > 0 && v.couldChangeResult(competitors, filters, n) {
+			return competitors[0]
 		}
 	}
 	return nil
 }
 
-// wouldCount reports whether a pod, once placed, would be in a count that was
-// taken for p. Of the counts by query, only those of some rules matter.
+// wouldCount reports whether the other pod, once placed, would be in a count that some rule read for p. A
+// count from a [PodQuery] is considered only if matters returns true for its rule.
 func (v *View) wouldCount(other *AssignedPod, p *Pod, matters func(rule *string) bool) bool {
 	t := v.cluster.trace
 	for _, term := range other.terms {
@@ -91,34 +104,38 @@ func (v *View) wouldCount(other *AssignedPod, p *Pod, matters func(rule *string)
 			return true
 		}
 	}
-	return slices.ContainsFunc(t.queries, func(q tracedQuery) bool { return v.cluster.matchesQuery(q.PodQuery, other) && matters(q.rule) })
+	return slices.ContainsFunc(t.queries, func(q tracedQuery) bool {
+		return v.cluster.matchesQuery(q.PodQuery, other) && matters(q.rule)
+	})
 }
 
-func (v *View) isSettledFor(u *InFlightPod, rule *string, stages []stage) bool {
-	i := slices.IndexFunc(stages, func(s stage) bool { return s.rule == rule && s.Settled })
-	if v.rule = rule; i < 0 || u.since != v.cluster.nodesAdded {
+// isSettledFor reports whether the rule's filter is [Filter.Settled], and passes every node on which the pod
+// may land.
+func (v *View) isSettledFor(inFlight *InFlightPod, rule *string, filters []preparedFilter) bool {
+	i := slices.IndexFunc(filters, func(f preparedFilter) bool { return f.rule == rule && f.Settled })
+	v.rule = rule
+	if i < 0 || inFlight.since != v.cluster.nodesAdded {
 		return false
 	}
-	nodes := u.nodes.And(v.All())
-	return v.passing(rule, stages[i].Reads, stages[i].Check, nodes).Len() == nodes.Len()
+	nodes := inFlight.nodes.And(v.All())
+	return v.passing(rule, filters[i].Reads, filters[i].Check, nodes).Len() == nodes.Len()
 }
 
-// couldSway reports whether any combination of the rivals, put on the node, turns
-// it from passing to failing or back.
-func (v *View) couldSway(rivals []*InFlightPod, stages []stage, n *Node) bool {
-	for _, rival := range rivals {
-		rival.pod.NodeName = n.Name
+// couldChangeResult reports whether putting any combination of the pods on the node changes whether it passes.
+func (v *View) couldChangeResult(competitors []*InFlightPod, filters []preparedFilter, n *Node) bool {
+	for _, competitor := range competitors {
+		competitor.pod.NodeName = n.Name
 	}
-	r := recheck{view: v, node: n, stages: stages}
-	return r.changesWithAnyOf(rivals, r.passes(nil))
+	r := recheck{view: v, node: n, filters: filters}
+	return r.changesWithAnyOf(competitors, r.passes(nil))
 }
 
-func (r *recheck) changesWithAnyOf(rivals []*InFlightPod, passed bool) bool {
+func (r *recheck) changesWithAnyOf(competitors []*InFlightPod, passed bool) bool {
 	c := r.view.cluster
-	for i, rival := range rivals {
+	for i, competitor := range competitors {
 		start := c.begin()
-		r.add(rival.pod)
-		changed := r.passes(nil) != passed || r.changesWithAnyOf(rivals[i+1:], passed)
+		r.add(competitor.pod)
+		changed := r.passes(nil) != passed || r.changesWithAnyOf(competitors[i+1:], passed)
 		c.rollback(start)
 		if changed {
 			return true

@@ -17,56 +17,65 @@ func (s PreemptionSettings) enough(nodes int) int {
 	return max(s.MinCandidates, nodes*s.MinPercent/100)
 }
 
-// A search looks for one pod's victims on node after node, in the same memory.
+// A search holds the state of one pod's search for victims, so that its memory is reused from node to node.
 type search struct {
-	list      *shortlist
-	nominated NodeSet        // the nodes that have nominees, so that the others' names need not be read
+	filtered  *filterResult
+	nominated NodeSet        // the nodes that have nominees, which saves a lookup by name for the others
 	below     []*AssignedPod // the pods of lower priority on the node being tried
 	victims   []*AssignedPod // of all the nodes so far
 }
 
-// optionsFor tries the refused nodes, in an order that the seed decides.
-func (v *View) optionsFor(ctx context.Context, list *shortlist, seed uint64) []option {
-	s := search{list: list, nominated: v.cluster.nominatedAmong(v.All())}
-	slots := v.cluster.scratch.list(v.All().Minus(list.feasible))
-	harmless, enough := false, list.profile.Preemption.enough(len(slots))
-	options := make([]option, 0, min(enough, len(slots)))
-	// Extenders and relaxed predicates may overrule the least harmful option, so they need all the others.
-	canSkip := !v.cluster.exhaustive && list.profile.Extenders == nil &&
-		!slices.ContainsFunc(list.profile.Predicates, func(p NamedPredicate) bool { return p.RelaxAfter > 0 })
-	var least harm
-	for n := range v.cluster.byLot(slots, lotsFor(list.pod, seed)) {
-		if v.err != nil || harmless && len(options) >= enough {
+// findVictims looks for victims on the refused nodes, in an order that the seed decides, until it has enough
+// candidates.
+func (v *View) findVictims(ctx context.Context, filtered *filterResult, seed uint64) []candidateVictims {
+	s := search{filtered: filtered, nominated: v.cluster.nominatedAmong(v.All())}
+	slots := v.cluster.scratch.list(v.All().Minus(filtered.feasible))
+	enough := filtered.profile.Preemption.enough(len(slots))
+	anyWithinBudgets := false // some candidate breaks no budget
+	victimSets := make([]candidateVictims, 0, min(enough, len(slots)))
+	// Extenders and relaxed predicates may overrule the cheapest candidate, so with either no node can be skipped.
+	canSkip := !v.cluster.exhaustive && filtered.profile.Extenders == nil &&
+		!slices.ContainsFunc(filtered.profile.Predicates, func(p NamedPredicate) bool { return p.RelaxAfter > 0 })
+	var least preemptionCost
+	for n := range v.cluster.inTieBreakOrder(slots, tieBreakSeed(filtered.pod, seed)) {
+		if v.err != nil || anyWithinBudgets && len(victimSets) >= enough {
 			break
 		}
-		s.below = appendPodsBelow(s.below[:0], list.pod, n)
-		if len(s.below) == 0 || canSkip && len(options) >= enough && v.mustDoWorse(s.below, least) || !v.evictionCouldHelp(list, n) {
+		s.below = appendPodsBelow(s.below[:0], filtered.pod, n)
+		if len(s.below) == 0 {
 			continue
 		}
-		if o := v.victimsOn(ctx, &s, n); len(o.victims) > 0 {
-			harmless = harmless || o.violations == 0
-			if h := o.harm(v.now); !harmless && (len(options) == 0 || h.compare(least) < 0) {
-				least = h
-			}
-			options = append(options, o)
+		cannotWin := canSkip && len(victimSets) >= enough && v.cannotCostLess(s.below, least)
+		if cannotWin || !v.evictionCouldHelp(filtered, n) {
+			continue
 		}
+		cv := v.victimsOn(ctx, &s, n)
+		if len(cv.victims) == 0 {
+			continue
+		}
+		anyWithinBudgets = anyWithinBudgets || cv.violations == 0
+		if cost := cv.cost(v.now); !anyWithinBudgets && (len(victimSets) == 0 || cost.compare(least) < 0) {
+			least = cost
+		}
+		victimSets = append(victimSets, cv)
 	}
-	return options
+	return victimSets
 }
 
-// mustDoWorse reports whether each of the pods is protected by a budget, and evicting it
-// would do at least the given harm. The search goes over every node once all budgets
-// are spent, and this lets it skip most of them.
-func (v *View) mustDoWorse(pods []*AssignedPod, than harm) bool {
+// cannotCostLess reports whether every one of the pods is protected by a budget, and would cost at least as much
+// to evict as the given cost. Once all budgets are spent the search visits every node, and this lets it skip
+// most of them.
+func (v *View) cannotCostLess(pods []*AssignedPod, than preemptionCost) bool {
 	for i, p := range pods {
-		alone := option{victims: pods[i : i+1], violations: 1}
-		if !v.cluster.isProtected(p) || alone.harm(v.now).compare(than) < 0 {
+		alone := candidateVictims{victims: pods[i : i+1], violations: 1}
+		if !v.cluster.isProtected(p) || alone.cost(v.now).compare(than) < 0 {
 			return false
 		}
 	}
 	return true
 }
 
+// appendPodsBelow appends the node's pods that have a lower priority than p.
 func appendPodsBelow(below []*AssignedPod, p *Pod, n *Node) []*AssignedPod {
 	priority := corev1helpers.PodPriority(p.Pod)
 	for _, other := range n.pods {
@@ -78,41 +87,41 @@ func appendPodsBelow(below []*AssignedPod, p *Pod, n *Node) []*AssignedPod {
 }
 
 // evictionCouldHelp reports whether every rule that refuses the node might pass it with fewer pods.
-func (v *View) evictionCouldHelp(list *shortlist, n *Node) bool {
-	if list.refusals == nil {
-		list.refusals = refusalMemo{}
+func (v *View) evictionCouldHelp(filtered *filterResult, n *Node) bool {
+	if filtered.refusals == nil {
+		filtered.refusals = refusalMemo{}
 	}
-	firstRefusal := slices.IndexFunc(list.stages, func(s stage) bool { return s.refused.Has(n) })
-	for i := max(firstRefusal, 0); i < len(list.stages); i++ {
-		s := &list.stages[i]
-		verdict := v.check(s, n)
+	firstRefusal := slices.IndexFunc(filtered.filters, func(f preparedFilter) bool { return f.refused.Has(n) })
+	for i := max(firstRefusal, 0); i < len(filtered.filters); i++ {
+		f := &filtered.filters[i]
+		verdict := v.check(f, n)
 		if v.err != nil { // placing never asked this rule about this node
 			v.err = nil
 			return false
 		}
-		if verdict != Fits && s.origin == ownRule && list.refusals.of(v, s, n, verdict).Unresolvable {
+		if verdict != Fits && f.origin == ownRule && filtered.refusals.of(v, f, n, verdict).Unresolvable {
 			return false
 		}
 	}
 	return true
 }
 
-// victimsOn takes all the pods of lower priority off a node, and puts back as
-// many as it can: first those that a budget protects, and the most important first.
-// Those that are being preempted already come last, since they go in any case.
-func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
+// victimsOn takes all the pods of lower priority off a node, and puts back as many as it can. The rest are the
+// victims. Pods that a budget protects are put back first, and otherwise the most important come first. Pods
+// that are being preempted already come last, since they will go anyway.
+func (v *View) victimsOn(ctx context.Context, s *search, n *Node) candidateVictims {
 	var nominees []*AssignedPod
 	if s.nominated.Has(n) {
-		nominees = v.cluster.nomineesAhead(s.list.pod, n.Name)
+		nominees = v.cluster.nomineesAhead(s.filtered.pod, n.Name)
 	}
 	c := v.cluster
 	defer c.rollback(c.begin())
-	r := v.newRecheck(ctx, s.list, n, append(s.below, nominees...))
-	r.firmOnly = true
+	r := v.newRecheck(ctx, s.filtered, n, append(s.below, nominees...))
+	r.skipRelaxable = true
 	fits := func() bool { return r.passes(nil) && (nominees == nil || r.passesWith(nominees, nil)) }
 	r.remove(s.below...)
 	if !fits() {
-		return option{}
+		return candidateVictims{}
 	}
 
 	slices.SortFunc(s.below, func(a, b *AssignedPod) int {
@@ -124,7 +133,9 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
 		}
 		return -1
 	})
-	o, first, protected := option{node: n.Node}, len(s.victims), v.cluster.protectedFirst(s.below)
+	cv := candidateVictims{node: n.Node}
+	first := len(s.victims)
+	protected := c.protectedFirst(s.below)
 	for i, p := range s.below {
 		spared := c.begin()
 		r.add(p)
@@ -135,12 +146,12 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) option {
 		c.rollback(spared)
 		s.victims = append(s.victims, p)
 		if i < protected {
-			o.violations++
+			cv.violations++
 		}
 	}
-	o.victims = s.victims[first:]
-	slices.SortFunc(o.victims, func(a, b *AssignedPod) int { return byImportance(a, b, v.now) })
-	return o
+	cv.victims = s.victims[first:]
+	slices.SortFunc(cv.victims, func(a, b *AssignedPod) int { return byImportance(a, b, v.now) })
+	return cv
 }
 
 func byImportance(a, b *AssignedPod, now time.Time) int {
@@ -150,7 +161,7 @@ func byImportance(a, b *AssignedPod, now time.Time) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// startedBy takes a pod that has not started to be starting now.
+// startedBy returns the pod's start time, or now if it has not started.
 func (p *AssignedPod) startedBy(now time.Time) time.Time {
 	if p.Started.IsZero() {
 		return now

@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// A View is a rule's window on the cluster while one pod is judged.
+// A View is what a rule reads the cluster through, and reports errors to. It is valid only while one pod is
+// judged.
 type View struct {
 	cluster *Cluster
 	now     time.Time
@@ -17,9 +18,9 @@ type View struct {
 	warning error     // the last one
 	warned  []*string // the rules that have given one
 
-	effort     effort
+	stepBudget stepBudget
 	explaining bool
-	quiet      bool // warnings go no further than the view
+	quiet      bool // do not pass warnings to Cluster.onWarning
 }
 
 // Now returns the time at which the attempt began.
@@ -30,7 +31,7 @@ func (v *View) All() NodeSet { return v.cluster.live }
 
 // Nodes yields the nodes of a set, in no particular order.
 func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
-	v.cluster.trace.note(sawOtherNodes)
+	v.cluster.trace.note(readOtherNodes)
 	return func(yield func(*Node) bool) {
 		for _, slot := range set.appendSlots(nil) {
 			if !yield(&v.cluster.nodes[slot]) {
@@ -40,34 +41,35 @@ func (v *View) Nodes(set NodeSet) iter.Seq[*Node] {
 	}
 }
 
-// Select returns the nodes for which match is true. All rules share the keys
-// used here, so give yours a type of its own.
+// Select returns the nodes for which match is true. Reads declares what match depends on, so that its results
+// can be cached. All rules share the keys used here, so give yours a type of its own.
 func (v *View) Select(reads Reads, match func(*Node) bool) NodeSet {
 	if reads.scope != nodeObject {
-		v.cluster.trace.note(sawOtherNodes)
+		v.cluster.trace.note(readOtherNodes)
 	}
 	return v.passing(nil, reads, func(n *Node) Verdict { return FitsIf(match(n)) }, v.All())
 }
 
-// Fail reports a fault from inside a Check or a Score. The attempt ends with
-// the first such error, and no answer given since is kept.
+// Fail reports an error from inside a Check or a Score, and does nothing if err is nil. The attempt fails with
+// the first such error, and no result from then on is cached.
 func (v *View) Fail(err error) {
 	if v.err == nil && err != nil && !errors.Is(err, errDeferred) {
 		v.err = fmt.Errorf("rule %s: %w", *v.rule, err)
 	}
 }
 
-// Warn reports a fault from inside a Check or a Score that answers all the same. It
-// goes to [Cluster.OnWarning]. If a Score then returns 0, [Cluster.Explain] shows it too.
+// Warn reports a problem from inside a Check or a Score without failing the attempt. The warning goes to
+// [Cluster.OnWarning]. If a Score then returns 0, [Cluster.Explain] shows it too.
 func (v *View) Warn(err error) {
-	if v.warning = err; v.cluster.onWarning != nil && !v.quiet && !slices.Contains(v.warned, v.rule) {
+	v.warning = err
+	if v.cluster.onWarning != nil && !v.quiet && !slices.Contains(v.warned, v.rule) {
 		v.warned = append(v.warned, v.rule)
 		v.cluster.onWarning(*v.rule, err)
 	}
 }
 
-// OnWarning has each rule's first [View.Warn] in an attempt passed to a function,
-// which runs under the cluster's lock. An answer that is reused warns no more.
+// OnWarning sets the function that receives each rule's first [View.Warn] in an attempt. It runs under the
+// cluster's lock. A cached result does not repeat its warning.
 func (c *Cluster) OnWarning(warned func(rule string, err error)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -76,6 +78,6 @@ func (c *Cluster) OnWarning(warned func(rule string, err error)) {
 
 // Node returns the node of this name, or nil.
 func (v *View) Node(name string) *Node {
-	v.cluster.trace.note(sawOtherNodes)
+	v.cluster.trace.note(readOtherNodes)
 	return v.cluster.node(name)
 }

@@ -11,65 +11,73 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// A family is some pods that belong together. The zero family has no members.
-type family unique.Handle[string]
+// An ownerKey identifies a workload or a controller, whose pods are counted together. The zero key has no
+// pods.
+type ownerKey unique.Handle[string]
 
-// A lineage is the families of one pod. It comes from the pod alone, so it does
-// not wait for the watch of a controller that was created a moment ago.
-type lineage struct{ workload, controller family }
+// ownerKeys are the workload and the controller of one pod, such as its Deployment and its ReplicaSet. They
+// come from the pod alone, so they are right even before the watch has reported a new controller.
+type ownerKeys struct{ workload, controller ownerKey }
 
 // argoRevisionLabel is to an Argo Rollout what pod-template-hash is to a Deployment.
 const argoRevisionLabel = "rollouts-pod-template-hash"
 
-func lineageOf(pod *v1.Pod) lineage {
-	named := func(kind, name string) family { return family(unique.Make(pod.Namespace + "/" + kind + "/" + name)) }
+func ownerKeysOf(pod *v1.Pod) ownerKeys {
+	named := func(kind, name string) ownerKey {
+		return ownerKey(unique.Make(pod.Namespace + "/" + kind + "/" + name))
+	}
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil && len(pod.Labels) == 0 {
-		return lineage{}
-	} else if owner == nil {
+		return ownerKeys{}
+	}
+	if owner == nil {
 		alike := named("", labels.Set(pod.Labels).String())
-		return lineage{alike, alike}
+		return ownerKeys{alike, alike}
 	}
 	controller := named(owner.Kind, owner.Name)
-	isRevision := Kind(owner.Kind) == replicaSets && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]+pod.Labels[argoRevisionLabel] != ""
+	hasRevisionLabel := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "" || pod.Labels[argoRevisionLabel] != ""
+	isRevision := Kind(owner.Kind) == replicaSets && hasRevisionLabel
 	if hash := strings.LastIndexByte(owner.Name, '-'); isRevision && hash > 0 {
-		return lineage{named("Deployment", owner.Name[:hash]), controller}
+		return ownerKeys{named("Deployment", owner.Name[:hash]), controller}
 	}
-	return lineage{controller, controller}
+	return ownerKeys{controller, controller}
 }
 
 // Peers counts the pods of p's workload that are not being deleted. The ReplicaSets
 // of a Deployment are one workload, and so are pods with no controller and equal labels.
-func (v *View) Peers(p *Pod) *Count { return v.members(lineageOf(p.Pod).workload) }
+func (v *View) Peers(p *Pod) *Count { return v.podsOf(ownerKeysOf(p.Pod).workload) }
 
 // Siblings is like [View.Peers], but takes each ReplicaSet of a Deployment by itself.
-func (v *View) Siblings(p *Pod) *Count { return v.members(lineageOf(p.Pod).controller) }
+func (v *View) Siblings(p *Pod) *Count { return v.podsOf(ownerKeysOf(p.Pod).controller) }
 
-func (v *View) members(f family) *Count {
-	if f == (family{}) {
+func (v *View) podsOf(owner ownerKey) *Count {
+	if owner == (ownerKey{}) {
 		return &Count{}
 	}
-	query := PodQuery{SkipTerminating: true, family: f}
+	query := PodQuery{SkipTerminating: true, owner: owner}
 	v.cluster.trace.noteQuery(query)
-	if count := v.cluster.families[f]; count != nil {
-		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.admits} // a recheck may empty the original, and start another
+	if count := v.cluster.ownerCounts[owner]; count != nil {
+		// Return a copy, since a recheck may empty the original, which the cluster then replaces.
+		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.accepts}
 	}
 	return &Count{}
 }
 
-func (c *Cluster) chargeFamilies(p *AssignedPod, slot int32, sign int64) {
-	charge := func(f family) {
-		count := c.families[f]
+func (c *Cluster) chargeOwners(p *AssignedPod, slot int32, sign int64) {
+	charge := func(owner ownerKey) {
+		count := c.ownerCounts[owner]
 		if count == nil {
 			count = &Count{}
-			c.families[f] = count
+			c.ownerCounts[owner] = count
 		}
-		if count.add(slot, sign); len(count.nonZero) == 0 {
-			delete(c.families, f)
+		count.add(slot, sign)
+		if len(count.nonZero) == 0 {
+			delete(c.ownerCounts, owner)
 		}
 	}
-	if l := p.lineage; l != (lineage{}) && !p.Terminating {
-		if charge(l.workload); l.controller != l.workload {
+	if l := p.owners; l != (ownerKeys{}) && !p.Terminating {
+		charge(l.workload)
+		if l.controller != l.workload {
 			charge(l.controller)
 		}
 	}

@@ -56,9 +56,10 @@ func newWorld(seed uint64, nodes int) *world {
 			w.set(slice)
 		}
 	}
-	for _, obj := range []metav1.Object{w.random.DeviceClass(), w.random.StorageClass("local"), w.random.StorageClass("made"), fixture.TrackingDriver().Build()} {
-		w.set(obj)
-	}
+	w.set(w.random.DeviceClass())
+	w.set(w.random.StorageClass("local"))
+	w.set(w.random.StorageClass("made"))
+	w.set(fixture.TrackingDriver().Build())
 	for range 12 {
 		w.set(w.random.Other())
 		w.set(w.random.Storage())
@@ -115,8 +116,8 @@ func (w *world) reserve(objects []metav1.Object) {
 	w.reservations = append(w.reservations, r)
 }
 
-// settle ends a reservation, which has mostly been written by then.
-func (w *world) settle() string {
+// endReservation ends a reservation, which has mostly been written by then.
+func (w *world) endReservation() string {
 	if len(w.reservations) == 0 {
 		return "nothing"
 	}
@@ -146,19 +147,23 @@ func (w *world) step() string {
 	r := w.random
 	key := fixture.Pick(r, w.keys()...)
 	existing, isPod := w.objects[key].(*v1.Pod)
-	switch action := r.IntN(34); {
+	action := r.IntN(34)
+	switch {
 	case action >= 28:
 		return w.set(w.claimed())
 	case action >= 26:
 		return w.nominate(w.pod().Named(fmt.Sprint("probe-", r.IntN(8))).Build(), fixture.Pick(r, r.NodeName(), r.NodeName(), ""))
 	case action >= 20:
-		return w.settle()
+		return w.endReservation()
 	case action < 3:
 		return w.set(r.Node(r.NodeName()).Build())
 	case action < 7:
 		return w.set(w.pod().On(r.NodeName()).Build())
 	case action < 9:
-		return w.set(fixture.Pick(r, r.Other(), metav1.Object(fixture.Budget(r.ClaimName(), "app", r.Int32N(2)).Build()), metav1.Object(r.DaemonSet(fixture.Pick(r, "web", "db")))))
+		other := r.Other()
+		budget := fixture.Budget(r.ClaimName(), "app", r.Int32N(2)).Build()
+		daemonSet := r.DaemonSet(fixture.Pick(r, "web", "db"))
+		return w.set(fixture.Pick[metav1.Object](r, other, budget, daemonSet))
 	case action < 11:
 		pod := w.pod().On(r.NodeName()).Build()
 		if w.cluster.Assume(pod, pod.Spec.NodeName) {
@@ -181,7 +186,7 @@ func (w *world) step() string {
 		} else {
 			w.cluster.Delete(w.objects[key])
 		}
-		for i := range w.reservations { // whose objects go with the one that they stand in for
+		for i := range w.reservations { // deleting an object ends the reservations on it
 			objects := &w.reservations[i].objects
 			*objects = slices.DeleteFunc(slices.Clone(*objects), func(obj metav1.Object) bool { return keyOf(obj) == key })
 		}
@@ -228,7 +233,14 @@ func (w *world) empty() map[string]int {
 	return w.cluster.Footprint()
 }
 
-// changeAndRollBack must leave the cluster as it was. It asks questions on the way, so that answers are cached for what is undone.
+func (w *world) wantNothingLeft(t *testing.T) {
+	t.Helper()
+	if left := w.empty(); len(left) > 0 {
+		t.Errorf("with every object deleted, the cluster still holds %v", left)
+	}
+}
+
+// changeAndRollBack must leave the cluster as it was. It judges a pod on the way, so that results are cached for states that are undone.
 func (w *world) changeAndRollBack(t *testing.T, profile *algorithm.Profile, probe *v1.Pod) {
 	t.Helper()
 	defer w.cluster.Begin().Rollback()

@@ -26,8 +26,8 @@ func ToFit(pod *v1.Pod) v1.ResourceList {
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 }
 
-// Held returns what the pod holds once it is on a node, a resize under way
-// included. In nonZero, containers without a cpu or memory request count a little.
+// Held returns what the pod takes up once it is on a node, allowing for an in-place resize. In nonZero, a
+// container without a cpu or memory request counts as 100m or 200Mi.
 func Held(pod *v1.Pod) (held, nonZero v1.ResourceList) {
 	if MayBeResizing(pod) {
 		pod = resized(pod)
@@ -42,7 +42,8 @@ func HeldByPodTotals(pod *v1.Pod) (held, nonZero v1.ResourceList) {
 	return withNonZero(pod, resourcehelper.PodRequests(pod, options), options)
 }
 
-// withNonZero takes what the pod holds, and the options by which that was worked out.
+// withNonZero returns held, and the same with defaults for missing requests. The options must be those that
+// held came from.
 func withNonZero(pod *v1.Pod, held v1.ResourceList, options resourcehelper.PodResourcesOptions) (_, nonZero v1.ResourceList) {
 	if statesCPUAndMemory(pod) {
 		return held, held
@@ -57,8 +58,8 @@ func withNonZero(pod *v1.Pod, held v1.ResourceList, options resourcehelper.PodRe
 	return held, resourcehelper.PodRequests(pod, options)
 }
 
-// ToScore returns what the allocation scores take an incoming pod to add.
-// Like kube-scheduler's, they overlook pod-level requests.
+// ToScore returns the requests that the resource scores use for the pod being placed. As in kube-scheduler,
+// pod-level requests are ignored.
 func ToScore(pod *v1.Pod) v1.ResourceList {
 	options := resourcehelper.PodResourcesOptions{SkipPodLevelResources: true}
 	if !statesCPUAndMemory(pod) {
@@ -128,5 +129,6 @@ func IsTracked(name v1.ResourceName) bool {
 // AppendKey appends a request to a cache key, in a form that no other shares.
 func AppendKey(key []byte, name v1.ResourceName, amount int64) []byte {
 	key = binary.AppendVarint(key, amount)
-	return append(binary.AppendVarint(key, int64(len(name))), name...)
+	key = binary.AppendVarint(key, int64(len(name)))
+	return append(key, name...)
 }
