@@ -60,7 +60,7 @@ func BenchmarkOwnRules(b *testing.B) {
 	for i := range pods {
 		pods[i] = replicaOf(rng.IntN(benchApps)).Named(fmt.Sprint("new-", i)).Build()
 	}
-	recipe, err := policy.Load("../examples/policies/spot-share.yaml")
+	recipe, err := policy.Load("../../examples/policies/spot-share.yaml")
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -99,13 +99,8 @@ func (v *View) explainScores(ctx context.Context, filtered *filterResult, out *E
 		clear(scores)
 		v.addScores(priority, scorer, feasible, scores, true)
 		add(priority.Name, func(n *Node, r *NodeReport) int64 {
-			v.warning = nil
-			wasScored := scorer.Score != nil && !scorer.Skip.Has(n) && v.err == nil
-			if wasScored && scores[n.slot] == 0 {
-				scorer.Score(n) // a cached score gives no warning, so ask again
-			}
-			if v.warning != nil {
-				r.Warnings = append(r.Warnings, Warning{priority.Name, v.warning.Error()})
+			if warning := v.warningFor(scorer, n, scores[n.slot]); warning != nil {
+				r.Warnings = append(r.Warnings, Warning{priority.Name, warning.Error()})
 			}
 			return scores[n.slot]
 		})
@@ -124,6 +119,16 @@ func (v *View) explainScores(ctx context.Context, filtered *filterResult, out *E
 			return 0
 		})
 	}
+}
+
+// warningFor returns the warning, if any, behind a score of 0. It scores the node again, since a cached score gives none.
+func (v *View) warningFor(scorer Scorer, n *Node, score int64) error {
+	v.warning = nil
+	wasScored := scorer.Score != nil && !scorer.Skip.Has(n) && v.err == nil
+	if wasScored && score == 0 {
+		scorer.Score(n)
+	}
+	return v.warning
 }
 
 // Refusals is like [Cluster.Explain] for one node, but runs only the predicates. It returns no refusals for a

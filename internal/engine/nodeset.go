@@ -41,8 +41,7 @@ func (s NodeSet) Minus(t NodeSet) NodeSet {
 }
 
 // masked returns the intersection of s with t if flip is 0, and with the complement of t if flip is all ones.
-// Most rules keep all the nodes or none, and neither case allocates. If all are kept, the result shares its
-// memory with s.
+// Most rules keep all the nodes or none, and neither case allocates. If all are kept, the result shares its memory with s.
 func (s NodeSet) masked(t NodeSet, flip uint64) NodeSet {
 	shared := min(len(s.words), len(t.words))
 	if shared > 0 && len(s.words) == len(t.words) && &s.words[0] == &t.words[0] { // they are the same set

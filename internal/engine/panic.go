@@ -49,8 +49,7 @@ func onlyEngineIsRunning() bool {
 	return false
 }
 
-// isStandard reports whether a function is in one of the standard packages that a panic in the engine can pass
-// through.
+// isStandard reports whether a function is in one of the standard packages that a panic in the engine can pass through.
 func isStandard(function string) bool {
 	root := function[:max(0, strings.IndexAny(function, "./"))]
 	return root == "" || root == "runtime" || root == "internal" || root == "slices" || root == "maps" || root == "iter"
@@ -68,8 +67,7 @@ func catch(run func() error) (err error) {
 
 // runsWithoutPanic is [catch] for a rule's code that runs when the cluster changes, such as a [Topology] or an
 // [Indexer]. There is no attempt to fail at that point, so after a panic the caller drops the cache that it
-// was updating. The rule's next attempt builds the cache again, and the panic is then reported under that
-// rule's name.
+// was updating. The rule's next attempt builds the cache again, and the panic is then reported under that rule's name.
 func runsWithoutPanic(run func()) bool {
 	return catch(func() error { run(); return nil }) == nil
 }

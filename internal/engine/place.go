@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"hash/fnv"
+	"iter"
 	"math"
 	"slices"
 
@@ -24,14 +27,31 @@ type Placement struct {
 // nothing; [Cluster.Assume] makes later pods see the choice.
 //
 // A pod's nominated node wins if it passes the predicates and the extenders.
-// Otherwise the highest total score does, and the seed decides ties. The error is
-// a rule's or an extender's fault: a pod that fits nowhere gets a [Rejection] instead.
+// Otherwise the highest total score does, and the seed decides ties. An error comes from
+// a rule or an extender that failed. A pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
 	var out Placement
 	if err := c.attempt(ctx, profile, pod, func(v *View, input attemptInput) { out = v.place(ctx, input, seed) }); err != nil {
 		return Placement{}, err
 	}
 	return out, nil
+}
+
+// An attemptInput is the pod to be judged, with its profile and the results of the profile's extenders.
+type attemptInput struct {
+	profile *Profile
+	pod     *Pod
+	replies extenderResults
+}
+
+// attempt calls the extenders about a pod, and then runs judge under the cluster's lock.
+func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, judge func(*View, attemptInput)) error {
+	p := NewPod(pod)
+	replies, err := c.callExtenders(ctx, profile, p)
+	if err != nil {
+		return err
+	}
+	return c.judge(ctx, func(v *View) { judge(v, attemptInput{profile, p, replies}) })
 }
 
 // place tries the pod's nominated node by itself first. If that passes, no other node needs to be checked.
@@ -67,7 +87,8 @@ func (v *View) placementFrom(ctx context.Context, filtered *filterResult, seed u
 }
 
 func (v *View) highestScoring(ctx context.Context, filtered *filterResult, seed uint64) *Node {
-	c, feasible := v.cluster, v.nodeList(filtered.feasible)
+	c := v.cluster
+	feasible := v.nodeList(filtered.feasible)
 	if len(feasible.slots) == 1 {
 		return &c.nodes[feasible.slots[0]]
 	}
@@ -89,8 +110,7 @@ func (v *View) highestScoring(ctx context.Context, filtered *filterResult, seed 
 	return c.best(totals, feasible.slots, tieBreakSeed(filtered.pod, seed))
 }
 
-// possibleWinners drops the nodes that could not catch up with the leader, even if each remaining scorer gave them
-// [MaxScore].
+// possibleWinners drops the nodes that could not catch up with the leader, even if each remaining scorer gave them [MaxScore].
 func (v *View) possibleWinners(among nodeList, totals []int64, left []preparedScorer) nodeList {
 	c := v.cluster
 	needed := int64(math.MinInt64)
@@ -133,4 +153,52 @@ func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
 		}
 	}
 	return &c.nodes[winner]
+}
+
+// tieBreak returns a pseudo-random number for a node. Of nodes with equal scores, the one with the highest
+// wins. It comes from the node's name and not its slot, so that the order in which nodes were added does not matter.
+func (c *Cluster) tieBreak(slot int32, seed uint64) uint64 {
+	return scramble(c.nameHashes[slot] ^ seed)
+}
+
+// tieBreakSeed mixes the pod's name into the seed, so that each pod breaks ties differently.
+func tieBreakSeed(p *Pod, seed uint64) uint64 { return scramble(seed) ^ hashOf(p.Namespace+"/"+p.Name) }
+
+// inTieBreakOrder yields nodes from the highest tie-break to the lowest. Most callers stop early, so it sorts only an
+// eighth of the range of values at a time.
+func (c *Cluster) inTieBreakOrder(slots []int32, seed uint64) iter.Seq[*Node] {
+	type entry struct {
+		tieBreak uint64
+		slot     int32
+	}
+	return func(yield func(*Node) bool) {
+		entries := make([]entry, 0, len(slots)/7)
+		for eighth := range uint64(8) {
+			entries = entries[:0]
+			for _, slot := range slots {
+				if tieBreak := c.tieBreak(slot, seed); ^tieBreak>>61 == eighth {
+					entries = append(entries, entry{tieBreak, slot})
+				}
+			}
+			slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.tieBreak, a.tieBreak) })
+			for _, e := range entries {
+				if !yield(&c.nodes[e.slot]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func hashOf(s string) uint64 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(s)) // a hash never fails
+	return scramble(h.Sum64())
+}
+
+// scramble is a one-to-one mix in which each input bit affects the high output bits.
+func scramble(x uint64) uint64 {
+	const odd = 0x9e3779b97f4a7c15 // 2⁶⁴ over the golden ratio
+	x *= odd
+	return (x ^ x>>32) * odd
 }

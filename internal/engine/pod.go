@@ -48,8 +48,7 @@ type Pod struct {
 	TermsErr error
 }
 
-// NewPod works out a pod's requests, ports and terms. A rule needs it only for a pod other than the one being
-// judged.
+// NewPod works out a pod's requests, ports and terms. A rule needs it only for a pod other than the one being judged.
 func NewPod(pod *v1.Pod) *Pod {
 	p := &Pod{Pod: pod, Requests: requestsIn(requests.ToFit(pod)), HostPorts: hostPortsOf(pod)}
 	p.Terms, p.TermsErr = termsOf(pod)

@@ -9,8 +9,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// A Preemption says which pods to evict from which node, to make room for a pod. If Node is empty, none are to
-// be evicted.
+// A Preemption says which pods to evict from which node, to make room for a pod. If Node is empty, none are to be evicted.
 type Preemption struct {
 	Node string
 	// Victims are sorted with the most important first. Those that are Preempted are being evicted already.
@@ -225,8 +224,7 @@ func (v *View) isEnough(ctx context.Context, profile *Profile, p *Pod, preemptio
 // pod is marked, its preemptor waits. The eviction counts against each of the pod's PodDisruptionBudgets until
 // that is next updated.
 //
-// It returns true if the caller must delete the pod: that is, if the mark is new and the pod is not
-// terminating.
+// It returns true if the caller must delete the pod: that is, if the mark is new and the pod is not terminating.
 func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -29,8 +29,7 @@ type Profile struct {
 type PreemptionSettings struct {
 	Disabled bool
 	// The search for victims stops once it has MinCandidates candidate nodes, or MinPercent of the refused nodes
-	// if that is more, provided that one candidate breaks no PodDisruptionBudget. If both are 0, they are 100 and
-	// 10.
+	// if that is more, provided that one candidate breaks no PodDisruptionBudget. If both are 0, they are 100 and 10.
 	MinCandidates, MinPercent int
 }
 

@@ -51,7 +51,8 @@ func (v *View) reject(filters []preparedFilter) *Rejection {
 	var summary string
 	if i := slices.IndexFunc(filters, refusesEverywhere); i >= 0 {
 		f := &filters[i]
-		r.Causes, r.Until = []Cause{{*f.rule, f.Everywhere.Text, nodes}}, f.Until
+		r.Causes = []Cause{{*f.rule, f.Everywhere.Text, nodes}}
+		r.Until = f.Until
 		summary = f.Everywhere.Text
 		r.Undecided = f.Everywhere.Undecided
 		r.Held = slices.ContainsFunc(filters, func(f preparedFilter) bool { return f.Held })

@@ -26,8 +26,7 @@ func (v *View) relaxesAt(predicate *NamedPredicate, p *Pod) time.Time {
 
 func (v *View) isDue(t time.Time) bool { return !t.IsZero() && !t.After(v.now) }
 
-// A preference is a predicate that has been relaxed. It refuses no node, but the nodes that pass it score
-// higher.
+// A preference is a predicate that has been relaxed. It refuses no node, but the nodes that pass it score higher.
 type preference struct {
 	rule    *string
 	passing NodeSet
@@ -78,8 +77,7 @@ func (p *Profile) preferenceScore() int64 {
 	return weight * MaxScore
 }
 
-// relaxableLast moves the filters that can be relaxed to the end, so that they refuse only nodes that pass all
-// the others.
+// relaxableLast moves the filters that can be relaxed to the end, so that they refuse only nodes that pass all the others.
 func relaxableLast(filters []preparedFilter) []preparedFilter {
 	if !slices.ContainsFunc(filters, preparedFilter.isRelaxable) {
 		return filters
@@ -91,8 +89,7 @@ func relaxableLast(filters []preparedFilter) []preparedFilter {
 func (f preparedFilter) isRelaxable() bool { return !f.relaxesAt.IsZero() }
 
 // opensAt returns when the last relaxable predicate will be relaxed, if some node is refused by such
-// predicates alone. Otherwise it returns the zero time. No pod should be evicted before then, since waiting is
-// enough.
+// predicates alone. Otherwise it returns the zero time. No pod should be evicted before then, since waiting is enough.
 func (filtered *filterResult) opensAt(among NodeSet) (at time.Time) {
 	among = among.Minus(filtered.feasible)
 	for _, f := range filtered.filters {

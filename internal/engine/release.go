@@ -28,8 +28,7 @@ type Behaviour struct {
 	ScoresChangeInBalance bool
 	// ScoresImageVolumes counts the images of image volumes among those that a node may hold.
 	ScoresImageVolumes bool
-	// ImageVolumesCountAsContainers has each image volume raise the total image size that is needed for the top
-	// score.
+	// ImageVolumesCountAsContainers has each image volume raise the total image size that is needed for the top score.
 	ImageVolumesCountAsContainers bool
 	// ScoresStorageCapacity favours the nodes that have the most storage to spare.
 	ScoresStorageCapacity bool

@@ -6,8 +6,7 @@ package engine
 //
 // Transactions nest, and must be ended from the innermost out. A transaction covers every change to nodes,
 // pods, nominations and other objects, whichever goroutine makes it. So do not call [Cluster.Begin] on a
-// cluster that a watch is feeding. The engine's own transactions are safe there, because they begin and end
-// under the lock.
+// cluster that a watch is feeding. The engine's own transactions are safe there, because they begin and end under the lock.
 type Transaction struct {
 	cluster *Cluster
 	start   savepoint

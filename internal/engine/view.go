@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// A View is what a rule reads the cluster through, and reports errors to. It is valid only while one pod is
-// judged.
+// A View is what a rule reads the cluster through, and reports errors to. It is valid only while one pod is judged.
 type View struct {
 	cluster *Cluster
 	now     time.Time

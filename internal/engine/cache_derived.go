@@ -11,16 +11,14 @@ type derivedValue[T any] struct {
 	at    uint64 // the cluster's ticks when it was derived
 }
 
-// tick advances the cluster's logical clock, which tells whether a derived value is newer than the last change
-// to its node.
+// tick advances the cluster's logical clock, which tells whether a derived value is newer than the last change to its node.
 func (c *Cluster) tick() uint64 {
 	c.ticks++
 	return c.ticks
 }
 
 // Derive returns a version of derive that caches its result for each node, until something that it [Reads]
-// changes. Use it for what a rule works out about a node whatever the pod, such as which of its devices are
-// free.
+// changes. Use it for what a rule works out about a node whatever the pod, such as which of its devices are free.
 //
 // The reads must come from [NodeObject] or [NodeAndPods], or else nothing is cached. All rules share the keys
 // used here, so give yours a type of its own.

@@ -9,8 +9,7 @@ import (
 // whether or not it exists. A change to that object then invalidates the results of just those nodes,
 // so no rule has to work out which nodes an object affects.
 
-// An objectRead is one request of a rule, to a kind or to an index: for what is under one key, or for
-// everything.
+// An objectRead is one request of a rule, to a kind or to an index: for what is under one key, or for everything.
 type objectRead struct {
 	kind  reflect.Type
 	index objectIndex

@@ -43,8 +43,7 @@ func NodeAndPods[K comparable](key K) Reads {
 // nodes that read it are judged again.
 //
 // The rule must therefore read an object again for each node that depends on it. Objects that it read earlier,
-// in Filter or Scorer, must be covered by the key. Each [Verdict] must mean the same for all the pods that
-// share the key.
+// in Filter or Scorer, must be covered by the key. Each [Verdict] must mean the same for all the pods that share the key.
 func (r Reads) AndObjects() Reads {
 	r.objects = true
 	return r
@@ -57,8 +56,7 @@ func PerDomain(tallies ...*Tally) Reads {
 }
 
 // Alike declares that all the nodes in a domain of the topology get the same result, and so do all the nodes
-// that are in no domain. The exceptions are the nodes on which one of the counts is not zero, which are judged
-// one by one.
+// that are in no domain. The exceptions are the nodes on which one of the counts is not zero, which are judged one by one.
 func Alike(topology Topology, apart ...*Count) Reads {
 	return Reads{scope: perDomain, topology: topology, apart: apart}
 }

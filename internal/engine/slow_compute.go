@@ -51,8 +51,7 @@ func (s *Steps) exhausted() bool { return s.taken > s.limit || s.abandoned }
 // node. All rules share the keys used here, so give yours a type of its own.
 //
 // The work must report its progress with [Steps.Take]. If it does not end quickly, it is finished outside the
-// cluster's lock, and the pod is then judged again. So it must not use the [View], a [Node] or anything else
-// that may change.
+// cluster's lock, and the pod is then judged again. So it must not use the [View], a [Node] or anything else that may change.
 //
 // Pass any error to [View.Fail]. For [ErrTooManySteps], a rule may instead refuse the node with
 // [Reason.Undecided].
@@ -154,8 +153,7 @@ func (e *stepBudget) resultOf(j *job) (any, error) {
 	return nil, errDeferred
 }
 
-// jobs caches computations by key, in two generations. A job that is not used for a whole generation is
-// dropped.
+// jobs caches computations by key, in two generations. A job that is not used for a whole generation is dropped.
 type jobs struct {
 	young, old map[any]*job
 }

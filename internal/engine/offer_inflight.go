@@ -14,21 +14,18 @@ type InFlightPod struct {
 }
 
 // ID returns the pod's identity.
-func (inFlight *InFlightPod) ID() PodID { return inFlight.pod.PodID }
+func (p *InFlightPod) ID() PodID { return p.pod.PodID }
 
 // mayLandOn reports whether the pod could be bound to the node. Any node that was added after the pod was
 // filtered counts, since its slot says nothing about whether it passed.
-func (inFlight *InFlightPod) mayLandOn(n *Node) bool {
-	return inFlight.nodes.Has(n) || n.serial > inFlight.since
-}
+func (p *InFlightPod) mayLandOn(n *Node) bool { return p.nodes.Has(n) || n.serial > p.since }
 
 // maxTried is the most in-flight pods for which every combination is tried on a node. With more, it is quicker
 // to wait for one of them.
 const maxTried = 3
 
 // awaited returns an in-flight pod whose placement could change the filters' results for the nodes offered, or
-// nil. The filters must have run under a trace. Pods that a rule would count, but to no effect, are added to
-// peers.
+// nil. The filters must have run under a trace. Pods that a rule would count, but to no effect, are added to peers.
 func (v *View) awaited(
 	p *Pod, filters []preparedFilter, offered NodeSet, earlier iter.Seq[*InFlightPod], peers *[]*InFlightPod,
 ) *InFlightPod {
@@ -109,8 +106,7 @@ func (v *View) wouldCount(other *AssignedPod, p *Pod, matters func(rule *string)
 	})
 }
 
-// isSettledFor reports whether the rule's filter is [Filter.Settled], and passes every node on which the pod
-// may land.
+// isSettledFor reports whether the rule's filter is [Filter.Settled], and passes every node on which the pod may land.
 func (v *View) isSettledFor(inFlight *InFlightPod, rule *string, filters []preparedFilter) bool {
 	i := slices.IndexFunc(filters, func(f preparedFilter) bool { return f.rule == rule && f.Settled })
 	v.rule = rule

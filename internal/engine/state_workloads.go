@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// An ownerKey identifies a workload or a controller, whose pods are counted together. The zero key has no
-// pods.
+// An ownerKey identifies a workload or a controller, whose pods are counted together. The zero key has no pods.
 type ownerKey unique.Handle[string]
 
 // ownerKeys are the workload and the controller of one pod, such as its Deployment and its ReplicaSet. They
@@ -75,10 +74,10 @@ func (c *Cluster) chargeOwners(p *AssignedPod, slot int32, sign int64) {
 			delete(c.ownerCounts, owner)
 		}
 	}
-	if l := p.owners; l != (ownerKeys{}) && !p.Terminating {
-		charge(l.workload)
-		if l.controller != l.workload {
-			charge(l.controller)
+	if p.owners != (ownerKeys{}) && !p.Terminating {
+		charge(p.owners.workload)
+		if p.owners.controller != p.owners.workload {
+			charge(p.owners.controller)
 		}
 	}
 }

@@ -25,9 +25,9 @@ type refusalSummary struct {
 	mixed bool
 }
 
-func (t *refusalSummary) add(verdict Verdict) {
-	t.first = cmp.Or(t.first, verdict)
-	t.mixed = t.mixed || verdict != t.first
+func (s *refusalSummary) add(verdict Verdict) {
+	s.first = cmp.Or(s.first, verdict)
+	s.mixed = s.mixed || verdict != s.first
 }
 
 // refusesAlike reports whether the cache shows that a filter refused all its nodes with the same verdict, so
@@ -78,8 +78,7 @@ const (
 )
 
 // cacheFor returns the up-to-date cache for a rule and what it reads, or nil if its results are not to be
-// cached. Many keys are used only once, so the first use of a key is only noted, and caching starts with the
-// second.
+// cached. Many keys are used only once, so the first use of a key is only noted, and caching starts with the second.
 func (c *Cluster) cacheFor(rule *string, reads Reads, w width) *resultCache {
 	if !reads.hasKey() || c.exhaustive {
 		return nil
@@ -152,4 +151,29 @@ func (v *View) scored(rule *string, reads Reads, w width, among nodeList, fill f
 		cache.known.addAll(lacking.NodeSet)
 	}
 	return &cache.scores
+}
+
+// changeLogSize is how many changes a cache can fall behind by. Beyond that, all of its results are invalidated.
+const changeLogSize = 1 << 12
+
+// A changeLog remembers the slots of the most recent changes.
+type changeLog struct {
+	ring [changeLogSize]int32
+	end  uint64 // the number of changes ever recorded
+}
+
+func (log *changeLog) record(slot int32) {
+	log.ring[log.end%changeLogSize] = slot
+	log.end++
+}
+
+// invalidate removes from the set every slot that may have changed since log.end was equal to start.
+func (log *changeLog) invalidate(set *NodeSet, start uint64) {
+	if log.end-start > changeLogSize {
+		clear(set.words)
+		return
+	}
+	for i := start; i < log.end; i++ {
+		set.remove(log.ring[i%changeLogSize])
+	}
 }

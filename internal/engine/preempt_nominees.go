@@ -47,8 +47,7 @@ func (c *Cluster) nominatedNode(p *Pod) *Node {
 	return c.node(p.Status.NominatedNodeName)
 }
 
-// nomineesAhead returns the pods nominated to a node that p must leave room for: those of the same or higher
-// priority.
+// nomineesAhead returns the pods nominated to a node that p must leave room for: those of the same or higher priority.
 func (c *Cluster) nomineesAhead(p *Pod, nodeName string) (ahead []*AssignedPod) {
 	for _, other := range c.nominees[nodeName] {
 		if other.Priority >= corev1helpers.PodPriority(p.Pod) && other.PodID != IDOf(p) {

@@ -28,8 +28,7 @@ type budget struct {
 	spent        int64 // evictions that its status does not show yet
 }
 
-// saveBudget records the current state of the budget with this name, or that there is none, for a rollback to
-// restore.
+// saveBudget records the current state of the budget with this name, or that there is none, for a rollback to restore.
 func (c *Cluster) saveBudget(pdb *policyv1.PodDisruptionBudget) {
 	b := c.budgets.byName[nameOf(pdb)]
 	if b == nil {

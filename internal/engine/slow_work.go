@@ -77,8 +77,7 @@ func (j *job) abandon() {
 	}
 }
 
-// maxSlowJobs limits the jobs, and so the memory, of one [SlowWork]. Any further jobs are found when the pod is
-// judged again.
+// maxSlowJobs limits the jobs, and so the memory, of one [SlowWork]. Any further jobs are found when the pod is judged again.
 const maxSlowJobs = 1024
 
 // SlowWork is the calls of [Compute] that must be finished, outside the cluster's lock, before a pod can be
@@ -150,8 +149,7 @@ type slowWorkHandler struct {
 type slowWorkHandlerKey struct{}
 
 // OnSlowWork returns a context under which the cluster's methods pass their [SlowWork] to handle, instead of
-// finishing it themselves. If handle returns nil they judge the pod again, and otherwise they return its
-// error.
+// finishing it themselves. If handle returns nil they judge the pod again, and otherwise they return its error.
 //
 // A caller that finishes the work later passes it as last for the pod's next attempt, which then uses its
 // results. Otherwise last is nil.

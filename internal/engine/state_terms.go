@@ -94,8 +94,7 @@ func newSharedTerm(t Term) *sharedTerm {
 }
 
 // TermsAbout yields the distinct affinity terms of assigned pods that select p and for which wanted returns
-// true. Each comes with the count of the pods that have it. A rule that calls it must be a [Watcher] of
-// Namespaces.
+// true. Each comes with the count of the pods that have it. A rule that calls it must be a [Watcher] of Namespaces.
 func (v *View) TermsAbout(p *Pod, wanted func(Term) bool) iter.Seq2[Term, *Count] {
 	v.cluster.trace.noteTerms(wanted)
 	return func(yield func(Term, *Count) bool) {

@@ -11,8 +11,7 @@ import (
 )
 
 // A selectorKey is one label of a pod, or its namespace: something that a selector can require. Every pod also
-// has the zero key. Pods and selectors are both indexed by these keys, so each can find the other without a
-// scan.
+// has the zero key. Pods and selectors are both indexed by these keys, so each can find the other without a scan.
 type selectorKey struct {
 	namespace    string
 	label, value string

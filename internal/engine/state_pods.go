@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -8,7 +9,9 @@ import (
 	"unique"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 )
 
 // An AssignedPod is all that a cluster remembers of a pod that is bound, or
@@ -73,8 +76,7 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 	return p
 }
 
-// sameAs reports whether two records of one pod look the same to every rule. It ignores what [Node.Starting]
-// reads.
+// sameAs reports whether two records of one pod look the same to every rule. It ignores what [Node.Starting] reads.
 func (p *AssignedPod) sameAs(q *AssignedPod) bool {
 	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.owners == q.owners &&
 		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
@@ -191,4 +193,71 @@ func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
 		}
 	}
 	c.anyChanges.record(slot)
+}
+
+// volumesOf returns the volumes that other pods' placement can depend on.
+func volumesOf(pod *v1.Pod) (volumes []v1.Volume) {
+	for _, v := range pod.Spec.Volumes {
+		switch {
+		case v.Ephemeral != nil:
+			v.Ephemeral = &v1.EphemeralVolumeSource{}
+			fallthrough
+		case v.PersistentVolumeClaim != nil, v.GCEPersistentDisk != nil, v.AWSElasticBlockStore != nil, v.AzureDisk != nil,
+			v.Cinder != nil, v.ISCSI != nil, v.RBD != nil, v.PortworxVolume != nil:
+			volumes = append(volumes, v)
+		}
+	}
+	return volumes
+}
+
+// claims yields the PersistentVolumeClaims that the pod names.
+func (p *AssignedPod) claims() iter.Seq[types.NamespacedName] {
+	return func(yield func(types.NamespacedName) bool) {
+		for i := range p.Volumes {
+			claim := p.Volumes[i].PersistentVolumeClaim
+			if claim != nil && !yield(types.NamespacedName{Namespace: p.Namespace, Name: claim.ClaimName}) {
+				return
+			}
+		}
+	}
+}
+
+// ClaimInUse reports whether a pod on some node names the PersistentVolumeClaim.
+func (v *View) ClaimInUse(namespace, name string) bool {
+	claim := types.NamespacedName{Namespace: namespace, Name: name}
+	v.cluster.trace.noteClaim(claim)
+	return v.cluster.claimUsers[claim] > 0
+}
+
+// Starting returns how many of the node's pods are Pending, or have a container that
+// is on its first run and has yet to pass its startup probe. Those being deleted are left out.
+func (n *Node) Starting() (pods int64) {
+	n.cluster.startsMatter = true
+	for _, p := range n.Pods() {
+		if p.starting && !p.Terminating {
+			pods++
+		}
+	}
+	return pods
+}
+
+func isStarting(pod *v1.Pod) bool {
+	return pod.Spec.NodeName == "" || pod.Status.Phase == v1.PodPending ||
+		slices.ContainsFunc(pod.Status.ContainerStatuses, func(c v1.ContainerStatus) bool {
+			return c.RestartCount == 0 && c.State.Terminated == nil && !ptr.Deref(c.Started, true)
+		})
+}
+
+// setStarting updates whether a pod is starting, and reports whether a rule could notice. This changes for
+// every pod, so it invalidates cached results only once some rule has called [Node.Starting].
+func (c *Cluster) setStarting(p *AssignedPod, starting bool) bool {
+	changed := p.starting != starting
+	p.starting = starting
+	n := c.node(p.NodeName)
+	if n == nil || !changed || !c.startsMatter {
+		return false
+	}
+	n.podsChanged = c.tick()
+	c.anyChanges.record(n.slot)
+	return true
 }

@@ -13,8 +13,7 @@ import (
 // An objectStore holds the objects of one kind, for the kinds that [Cluster.Set] stores whole.
 type objectStore map[types.NamespacedName]storedObject
 
-// A storedObject is an object with the reservations that pods hold on it. The zero value is an object that
-// does not exist.
+// A storedObject is an object with the reservations that pods hold on it. The zero value is an object that does not exist.
 type storedObject struct {
 	stored   metav1.Object // nil while a reserved object has yet to be created
 	ahead    bool          // stored came from Refresh, and the watch has yet to reach it
@@ -175,3 +174,23 @@ func (c *Cluster) MissingFromList(like metav1.Object, version string) (gone []me
 	}
 	return gone
 }
+
+// A Kind is the kind of an API object, as a manifest spells it.
+type Kind string
+
+// The kinds of controller whose selectors are kept.
+const (
+	replicationControllers Kind = "ReplicationController"
+	replicaSets            Kind = "ReplicaSet"
+	statefulSets           Kind = "StatefulSet"
+)
+
+// SetServed records whether the API server serves a kind. Until it is called, every kind counts as served.
+func (c *Cluster) SetServed(kind Kind, served bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unserved[kind] = !served
+}
+
+// Served reports whether the API server has the kind.
+func (v *View) Served(kind Kind) bool { return !v.cluster.unserved[kind] }

@@ -25,8 +25,7 @@ type search struct {
 	victims   []*AssignedPod // of all the nodes so far
 }
 
-// findVictims looks for victims on the refused nodes, in an order that the seed decides, until it has enough
-// candidates.
+// findVictims looks for victims on the refused nodes, in an order that the seed decides, until it has enough candidates.
 func (v *View) findVictims(ctx context.Context, filtered *filterResult, seed uint64) []candidateVictims {
 	s := search{filtered: filtered, nominated: v.cluster.nominatedAmong(v.All())}
 	slots := v.cluster.scratch.list(v.All().Minus(filtered.feasible))
@@ -63,8 +62,7 @@ func (v *View) findVictims(ctx context.Context, filtered *filterResult, seed uin
 }
 
 // cannotCostLess reports whether every one of the pods is protected by a budget, and would cost at least as much
-// to evict as the given cost. Once all budgets are spent the search visits every node, and this lets it skip
-// most of them.
+// to evict as the given cost. Once all budgets are spent the search visits every node, and this lets it skip most of them.
 func (v *View) cannotCostLess(pods []*AssignedPod, than preemptionCost) bool {
 	for i, p := range pods {
 		alone := candidateVictims{victims: pods[i : i+1], violations: 1}

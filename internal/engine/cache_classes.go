@@ -6,8 +6,7 @@ import "slices"
 const maxClasses = 256
 
 // classify divides nodes into classes. A class is a set of nodes that a rule cannot tell apart by what it
-// [Reads], so the rule is run on only one of them. No class is empty. The remaining nodes must be judged one
-// by one.
+// [Reads], so the rule is run on only one of them. No class is empty. The remaining nodes must be judged one by one.
 func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneByOne NodeSet) {
 	if reads.scope != perDomain || c.exhaustive {
 		return nil, among
@@ -48,8 +47,7 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 	return classes, among.And(oneByOne)
 }
 
-// divide splits the classes, so that each lies wholly inside or wholly outside each set. The sets must not
-// overlap.
+// divide splits the classes, so that each lies wholly inside or wholly outside each set. The sets must not overlap.
 func divide(classes, sets []NodeSet) []NodeSet {
 	for i := range classes { // the parts that are appended below are not visited
 		for _, set := range sets {
