@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,40 +11,42 @@ import (
 // MaxScore is the best score that a priority can give. The worst is 0.
 const MaxScore = 100
 
-// A Predicate rules out the nodes on which a pod must not run.
+// A Predicate rules out the nodes on which a pod must not run, like a Filter plugin of kube-scheduler.
 //
-// Rules run under the cluster's lock, one at a time. They must not block, nor
-// keep the [View] or anything it returned once the pod has been judged.
+// Rules run under the cluster's lock, one at a time. They must not block, nor keep the [View] or anything that
+// it returned once the pod has been judged.
 type Predicate interface {
-	// Filter does the work that depends on the pod alone, once per attempt.
-	// An error fails the attempt, which is repeated after a backoff.
+	// Filter does the work that depends on the pod alone, like kube-scheduler's PreFilter, and returns the check
+	// to run on each node. It may be called several times for one pod. An error fails the attempt, which is
+	// repeated after a backoff.
 	Filter(ctx context.Context, p *Pod, v *View) (Filter, error)
 }
 
 // A Filter is a predicate prepared for one pod. The zero Filter passes every node.
 type Filter struct {
-	// Check judges one node. It reports a fault with [View.Fail].
+	// Check returns [Fits] if the pod can run on the node. It reports an error with [View.Fail]. It is not called
+	// for a node whose result is known from Reads.
 	Check func(*Node) Verdict
 
-	// Why puts a refusal into words, and runs only when someone asks. Equal
-	// verdicts must give equal reasons, apart from their Detail.
+	// Why returns the reasons for a refusal by Check. It is optional, and is called only when a message is needed.
+	// Equal verdicts must give equal reasons, apart from their Detail.
 	Why func(*Node, Verdict) []Reason
 
 	// Reads states what Check depends on.
 	Reads Reads
 
-	// Everywhere, if set, refuses the pod whatever the node.
+	// Everywhere, if set, refuses the pod on every node, and Check is not called.
 	Everywhere *Reason
 
-	// Settled says that the answer stays the same when a pod that the rule counted
-	// lands on a node that Check passes, so that an extender need not wait for that.
+	// Settled promises that no result changes when a pod that the rule counts is placed on a node that Check
+	// passes. As an extender, berth then need not wait to see where such a pod goes.
 	Settled bool
 
-	// Until, if set, is when the passing of time alone may lift a refusal.
+	// Until, if set, is when a refusal may end although nothing in the cluster has changed.
 	Until time.Time
 
-	// Held, with Everywhere, says that the pod is not ready to be scheduled, so
-	// that the refusal is no news for its status.
+	// Held, with Everywhere, says that the pod is not ready to be scheduled. The refusal is then not written to
+	// the pod's status.
 	Held bool
 
 	// Reserve, if set, is called for the node chosen. It returns changed copies of
@@ -52,19 +55,19 @@ type Filter struct {
 	// this or Reset in a custom rule fails the attempt.
 	Reserve func(*Node) []metav1.Object
 
-	// Reset, if set, is called when the pod fits nowhere. It returns changed copies
-	// of objects whose present state is in the pod's way.
+	// Reset, if set, is called when the pod fits nowhere. It returns changed copies of the objects whose current
+	// state keeps the pod from fitting, for the scheduler to write.
 	Reset func() []metav1.Object
 }
 
-// A Verdict is a filter's answer for one node. Values other than [Fits] are
-// refusals, and mean what the filter's Why takes them to mean.
+// A Verdict is a filter's result for one node. Any value other than [Fits] is a refusal. A filter with several
+// ways to refuse gives each its own value, which its Why turns into words.
 type Verdict uint64
 
 const (
 	// Fits passes the node.
 	Fits Verdict = iota
-	// Refused serves the filters that have a single way to refuse.
+	// Refused is the refusal to use when a filter has only one way to refuse.
 	Refused
 )
 
@@ -85,21 +88,22 @@ type Reason struct {
 	Detail string
 	// Unresolvable says that evicting pods from the node would not help.
 	Unresolvable bool
-	// Undecided says that the rule could not tell, so that the node may well do.
+	// Undecided says that the rule could not tell, so the pod might fit after all.
 	Undecided bool
 }
 
-// A Priority ranks the nodes that passed every predicate. It runs under the
-// same conditions as a [Predicate].
+// A Priority scores the nodes that passed every predicate, like a Score plugin of kube-scheduler. It runs
+// under the same conditions as a [Predicate].
 type Priority interface {
-	// Scorer does the work that depends on the pod alone, once per attempt.
+	// Scorer does the work that depends on the pod alone, like kube-scheduler's PreScore, and returns the function
+	// that scores each of the feasible nodes.
 	Scorer(ctx context.Context, p *Pod, v *View, feasible NodeSet) (Scorer, error)
 }
 
 // A Scorer is a priority prepared for one pod. The zero Scorer gives every node 0.
 type Scorer struct {
-	// Score rates one node. It reports a fault with [View.Fail]. If it has a key and
-	// needs no normalising, it may not be asked about a node that cannot win.
+	// Score rates one node, and higher is better. It reports an error with [View.Fail]. If Reads has a key and
+	// Normalize is nil, Score may be skipped for a node that cannot win.
 	Score func(*Node) int64
 
 	// Normalize maps what Score returned onto 0 to [MaxScore], given the lowest
@@ -112,4 +116,47 @@ type Scorer struct {
 
 	// Skip holds nodes that get 0 and do not count towards lo and hi.
 	Skip NodeSet
+}
+
+// A Watcher is a rule that reads objects other than nodes and pods, and says which kinds.
+// A live scheduler watches only the kinds that its rules ask for.
+type Watcher interface {
+	Watches() []Kind
+}
+
+// A PartsReader is a custom rule that says which parts of pods and nodes it reads. A snapshot leaves out what
+// the built-in rules do not read, unless it is taken with a Policy whose rules ask for more. If a custom rule
+// is not a PartsReader, its results on a snapshot count as incomplete.
+type PartsReader interface {
+	PartsRead() Parts
+}
+
+// Parts names annotations and fields of API objects.
+type Parts struct {
+	// Annotations are the keys of the annotations that the rule reads.
+	Annotations []string
+	// AnyAnnotation is for a rule that loops over annotations, or works out their keys.
+	AnyAnnotation bool
+	// Fields are each the name of a Go type and a JSON key, such as "PodSpec.serviceAccountName". Without the
+	// type, as in ".serviceAccountName", the key can be in any type.
+	Fields []string
+}
+
+// PartsReaders yields the rules that may read more than a snapshot usually keeps: the custom ones, and any
+// built-in [PartsReader]. Each comes as its name and its PartsReader, which is nil if the rule does not say what it reads.
+func PartsReaders(p *Profile) iter.Seq2[string, PartsReader] {
+	return func(yield func(string, PartsReader) bool) {
+		for _, rule := range p.Predicates {
+			reader, _ := rule.Predicate.(PartsReader)
+			if (rule.Custom || reader != nil) && !yield(rule.Name, reader) {
+				return
+			}
+		}
+		for _, rule := range p.Priorities {
+			reader, _ := rule.Priority.(PartsReader)
+			if (rule.Custom || reader != nil) && !yield(rule.Name, reader) {
+				return
+			}
+		}
+	}
 }

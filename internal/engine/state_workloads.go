@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"unique"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// An ownerKey identifies a workload or a controller, whose pods are counted together. The zero key has no pods.
+type ownerKey unique.Handle[string]
+
+// ownerKeys are the workload and the controller of one pod, such as its Deployment and its ReplicaSet. They
+// come from the pod alone, so they are right even before the watch has reported a new controller.
+type ownerKeys struct{ workload, controller ownerKey }
+
+// argoRevisionLabel is to an Argo Rollout what pod-template-hash is to a Deployment.
+const argoRevisionLabel = "rollouts-pod-template-hash"
+
+func ownerKeysOf(pod *v1.Pod) ownerKeys {
+	named := func(kind, name string) ownerKey {
+		return ownerKey(unique.Make(pod.Namespace + "/" + kind + "/" + name))
+	}
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil && len(pod.Labels) == 0 {
+		return ownerKeys{}
+	}
+	if owner == nil {
+		alike := named("", labels.Set(pod.Labels).String())
+		return ownerKeys{alike, alike}
+	}
+	controller := named(owner.Kind, owner.Name)
+	hasRevisionLabel := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "" || pod.Labels[argoRevisionLabel] != ""
+	isRevision := Kind(owner.Kind) == replicaSets && hasRevisionLabel
+	if hash := strings.LastIndexByte(owner.Name, '-'); isRevision && hash > 0 {
+		return ownerKeys{named("Deployment", owner.Name[:hash]), controller}
+	}
+	return ownerKeys{controller, controller}
+}
+
+// Peers counts the pods of p's workload that are not being deleted. The ReplicaSets
+// of a Deployment are one workload, and so are pods with no controller and equal labels.
+func (v *View) Peers(p *Pod) *Count { return v.podsOf(ownerKeysOf(p.Pod).workload) }
+
+// Siblings is like [View.Peers], but takes each ReplicaSet of a Deployment by itself.
+func (v *View) Siblings(p *Pod) *Count { return v.podsOf(ownerKeysOf(p.Pod).controller) }
+
+func (v *View) podsOf(owner ownerKey) *Count {
+	if owner == (ownerKey{}) {
+		return &Count{}
+	}
+	query := PodQuery{SkipTerminating: true, owner: owner}
+	v.cluster.trace.noteQuery(query)
+	if count := v.cluster.ownerCounts[owner]; count != nil {
+		// Return a copy, since a recheck may empty the original, which the cluster then replaces.
+		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.accepts}
+	}
+	return &Count{}
+}
+
+func (c *Cluster) chargeOwners(p *AssignedPod, slot int32, sign int64) {
+	charge := func(owner ownerKey) {
+		count := c.ownerCounts[owner]
+		if count == nil {
+			count = &Count{}
+			c.ownerCounts[owner] = count
+		}
+		count.add(slot, sign)
+		if len(count.nonZero) == 0 {
+			delete(c.ownerCounts, owner)
+		}
+	}
+	if p.owners != (ownerKeys{}) && !p.Terminating {
+		charge(p.owners.workload)
+		if p.owners.controller != p.owners.workload {
+			charge(p.owners.controller)
+		}
+	}
+}
