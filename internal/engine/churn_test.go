@@ -17,6 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/engine"
+	builtin "github.com/berth-scheduler/berth/internal/rules"
 	"github.com/berth-scheduler/berth/internal/testing/fixture"
 	"github.com/berth-scheduler/berth/policy"
 )
@@ -197,17 +198,55 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 				"expression": "100 * node.free('memory') / node.allocatable('memory') - peers.count()"}}},
 			{"name": "Both", "weight": 1, "argument": {"cel": {"expression": "node.used('pods') + peers.countOn(node)"}}}]
 	}`} {
-		p, err := policy.Read("policy", strings.NewReader(text))
-		if err != nil {
-			t.Fatal(err)
-		}
-		profile, err := rules.Build(p)
-		if err != nil {
-			t.Fatal(err)
-		}
-		profiles = append(profiles, profile)
+		profiles = append(profiles, buildProfile(t, rules, text))
 	}
-	return profiles
+	return append(profiles, profilesOfOtherRules(t, rules, profiles)...)
+}
+
+// profilesOfOtherRules returns a profile for each built-in rule that the given ones lack, so that a new rule is tested at once.
+func profilesOfOtherRules(t *testing.T, registry *factory.Registry, given []*algorithm.Profile) (others []*algorithm.Profile) {
+	t.Helper()
+	covered := map[reflect.Type]bool{}
+	for _, profile := range given {
+		for _, rule := range profile.Predicates {
+			covered[reflect.TypeOf(rule.Predicate)] = true
+		}
+		for _, rule := range profile.Priorities {
+			covered[reflect.TypeOf(rule.Priority)] = true
+		}
+	}
+	cover := func(rule algorithm.Describer, policyFormat string) {
+		if covered[reflect.TypeOf(rule)] {
+			return
+		}
+		var entry string
+		if d := rule.Describe(); d.Argument == "" {
+			entry = fmt.Sprintf(`"name": %q`, d.Names[0])
+		} else {
+			entry = fmt.Sprintf(`"name": "Example", "argument": {%q: %s}`, d.Argument, d.Example)
+		}
+		others = append(others, buildProfile(t, registry, fmt.Sprintf(policyFormat, entry)))
+	}
+	for _, rule := range builtin.Predicates(builtin.Settings{}) {
+		cover(rule, `{"predicates": [{%s}]}`)
+	}
+	for _, rule := range builtin.Priorities(builtin.Settings{}) {
+		cover(rule, `{"priorities": [{%s, "weight": 1}]}`)
+	}
+	return others
+}
+
+func buildProfile(t *testing.T, registry *factory.Registry, text string) *algorithm.Profile {
+	t.Helper()
+	p, err := policy.Read("policy", strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	profile, err := registry.Build(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return profile
 }
 
 // nightShift closes zone a at odd hours. Its key covers what it took from the clock.

@@ -77,7 +77,7 @@ func (c *Cluster) Inspect(at func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer c.endView()
-	at(&View{cluster: c, now: c.clock.Now()})
+	at(&View{cluster: c, now: c.clock.Now(), rule: new(string), quiet: true})
 }
 
 func (c *Cluster) endView() {

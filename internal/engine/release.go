@@ -65,7 +65,9 @@ func (c *Cluster) SetRelease(minor uint) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.behaviour = BehaviourOf(minor)
-	clear(c.caches) // so that no rule needs the release in its key
+	// Nothing that is cached outlives the release, so that no rule needs the release in its key.
+	clear(c.derived)
+	clear(c.caches)
 	c.cacheBytes = 0
 
 	var resizing []*AssignedPod

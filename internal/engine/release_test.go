@@ -7,10 +7,12 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 	"github.com/berth-scheduler/berth/internal/rules/volumes"
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
@@ -108,4 +110,19 @@ func summarizeNodes(nodes []algorithm.NodeReport) string {
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+func TestDerivedValuesFollowTheRelease(t *testing.T) {
+	type key struct{}
+	cluster := engine.NewCluster(clock.RealClock{})
+	cluster.Set(Node("a").Build())
+	for _, minor := range []uint{22, 37} {
+		cluster.SetRelease(minor)
+		cluster.Inspect(func(v *algorithm.View) {
+			derive := algorithm.Derive(v, algorithm.NodeObject(key{}), func(*algorithm.Node) algorithm.Behaviour { return v.Behaviour() })
+			if derive(v.Node("a")) != engine.BehaviourOf(minor) {
+				t.Errorf("on 1.%d, the value is that of another release", minor)
+			}
+		})
+	}
 }

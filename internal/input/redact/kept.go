@@ -26,7 +26,7 @@ func keptAnnotations() []string {
 	}
 }
 
-// A fieldList has, for each type, the JSON keys of the fields that berth reads. A type that is not in it keeps none.
+// A fieldList has, for each type, the JSON keys of the fields that berth reads. A type that is not in it keeps only its metadata.
 type fieldList map[reflect.Type][]string
 
 func keep[T any](list fieldList, keys ...string) {
@@ -52,13 +52,12 @@ func commonFields(l fieldList) {
 	keep[metav1.LabelSelector](l, "matchLabels matchExpressions")
 	keep[metav1.LabelSelectorRequirement](l, "key operator values")
 	keep[metav1.Condition](l, "type status")
-	keep[v1.Namespace](l, "metadata")
-	keep[v1.Service](l, "metadata spec")
+	keep[v1.Service](l, "spec")
 	keep[v1.ServiceSpec](l, "selector")
 }
 
 func nodeFields(l fieldList) {
-	keep[v1.Node](l, "metadata spec status")
+	keep[v1.Node](l, "spec status")
 	keep[v1.NodeSpec](l, "unschedulable taints")
 	keep[v1.Taint](l, "key value effect")
 	keep[v1.NodeStatus](l, "capacity allocatable conditions nodeInfo images declaredFeatures")
@@ -72,8 +71,8 @@ func nodeFields(l fieldList) {
 
 func podFields(l fieldList) {
 	const terms = "requiredDuringSchedulingIgnoredDuringExecution preferredDuringSchedulingIgnoredDuringExecution"
-	keep[v1.Pod](l, "metadata spec status")
-	keep[v1.PodTemplateSpec](l, "metadata spec")
+	keep[v1.Pod](l, "spec status")
+	keep[v1.PodTemplateSpec](l, "spec")
 	keep[v1.PodSpec](l, "nodeName schedulerName priority priorityClassName preemptionPolicy runtimeClassName nodeSelector affinity",
 		"tolerations topologySpreadConstraints schedulingGates schedulingGroup initContainers containers resources overhead",
 		"volumes resourceClaims hostNetwork hostUsers restartPolicy")
@@ -107,45 +106,45 @@ func podFields(l fieldList) {
 }
 
 func workloadFields(l fieldList) {
-	keep[v1.ReplicationController](l, "metadata spec")
+	keep[v1.ReplicationController](l, "spec")
 	keep[v1.ReplicationControllerSpec](l, "replicas selector template")
-	keep[appsv1.ReplicaSet](l, "metadata spec")
+	keep[appsv1.ReplicaSet](l, "spec")
 	keep[appsv1.ReplicaSetSpec](l, "replicas selector template")
-	keep[appsv1.Deployment](l, "metadata spec")
+	keep[appsv1.Deployment](l, "spec")
 	keep[appsv1.DeploymentSpec](l, "replicas selector template strategy paused minReadySeconds")
 	keep[appsv1.DeploymentStrategy](l, "type rollingUpdate")
 	keep[appsv1.RollingUpdateDeployment](l, "maxSurge maxUnavailable")
-	keep[appsv1.StatefulSet](l, "metadata spec status")
+	keep[appsv1.StatefulSet](l, "spec status")
 	keep[appsv1.StatefulSetSpec](l, "replicas selector template volumeClaimTemplates podManagementPolicy updateStrategy",
 		"ordinals minReadySeconds")
 	keep[appsv1.StatefulSetUpdateStrategy](l, "type rollingUpdate")
 	keep[appsv1.RollingUpdateStatefulSetStrategy](l, "partition maxUnavailable")
 	keep[appsv1.StatefulSetOrdinals](l, "start")
 	keep[appsv1.StatefulSetStatus](l, "observedGeneration updateRevision")
-	keep[appsv1.DaemonSet](l, "metadata spec status")
+	keep[appsv1.DaemonSet](l, "spec status")
 	keep[appsv1.DaemonSetSpec](l, "selector template updateStrategy minReadySeconds")
 	keep[appsv1.DaemonSetUpdateStrategy](l, "type rollingUpdate")
 	keep[appsv1.RollingUpdateDaemonSet](l, "maxSurge maxUnavailable")
 	keep[appsv1.DaemonSetStatus](l, "observedGeneration desiredNumberScheduled updatedNumberScheduled")
-	keep[batchv1.CronJob](l, "metadata spec")
+	keep[batchv1.CronJob](l, "spec")
 	keep[batchv1.CronJobSpec](l, "jobTemplate suspend")
-	keep[batchv1.JobTemplateSpec](l, "metadata spec")
-	keep[batchv1.Job](l, "metadata spec status")
+	keep[batchv1.JobTemplateSpec](l, "spec")
+	keep[batchv1.Job](l, "spec status")
 	keep[batchv1.JobSpec](l, "parallelism completions completionMode suspend selector template")
 	keep[batchv1.JobStatus](l, "succeeded conditions")
 	keep[batchv1.JobCondition](l, "type status")
-	keep[policyv1.PodDisruptionBudget](l, "metadata spec status")
+	keep[policyv1.PodDisruptionBudget](l, "spec status")
 	keep[policyv1.PodDisruptionBudgetSpec](l, "selector minAvailable maxUnavailable unhealthyPodEvictionPolicy")
 	keep[policyv1.PodDisruptionBudgetStatus](l, "observedGeneration disruptionsAllowed disruptedPods currentHealthy",
 		"desiredHealthy expectedPods")
 }
 
 func admissionFields(l fieldList) {
-	keep[v1.LimitRange](l, "metadata spec")
+	keep[v1.LimitRange](l, "spec")
 	keep[v1.LimitRangeSpec](l, "limits")
 	keep[v1.LimitRangeItem](l, "type min max default defaultRequest maxLimitRequestRatio")
-	keep[schedulingv1.PriorityClass](l, "metadata value globalDefault preemptionPolicy")
-	keep[nodev1.RuntimeClass](l, "metadata overhead scheduling")
+	keep[schedulingv1.PriorityClass](l, "value globalDefault preemptionPolicy")
+	keep[nodev1.RuntimeClass](l, "overhead scheduling")
 	keep[nodev1.Overhead](l, "podFixed")
 	keep[nodev1.Scheduling](l, "nodeSelector tolerations")
 }
@@ -155,7 +154,7 @@ func storageFields(l fieldList) {
 	keep[v1.Volume](l, "name persistentVolumeClaim ephemeral image iscsi rbd", disks)
 	keep[v1.PersistentVolumeClaimVolumeSource](l, "claimName readOnly")
 	keep[v1.EphemeralVolumeSource](l, "volumeClaimTemplate")
-	keep[v1.PersistentVolumeClaimTemplate](l, "metadata spec")
+	keep[v1.PersistentVolumeClaimTemplate](l, "spec")
 	keep[v1.ImageVolumeSource](l, "reference")
 	keep[v1.GCEPersistentDiskVolumeSource](l, "pdName readOnly")
 	keep[v1.AWSElasticBlockStoreVolumeSource](l, "volumeID readOnly")
@@ -165,38 +164,38 @@ func storageFields(l fieldList) {
 	keep[v1.PortworxVolumeSource](l, "volumeID")
 	keep[v1.ISCSIVolumeSource](l, "iqn readOnly")
 	keep[v1.RBDVolumeSource](l, "monitors pool image readOnly")
-	keep[v1.PersistentVolumeClaim](l, "metadata spec status")
+	keep[v1.PersistentVolumeClaim](l, "spec status")
 	keep[v1.PersistentVolumeClaimSpec](l, "accessModes selector resources volumeName storageClassName volumeMode volumeAttributesClassName")
 	keep[v1.VolumeResourceRequirements](l, "requests")
 	keep[v1.PersistentVolumeClaimStatus](l, "phase")
-	keep[v1.PersistentVolume](l, "metadata spec status")
+	keep[v1.PersistentVolume](l, "spec status")
 	keep[v1.PersistentVolumeSpec](l, "capacity accessModes claimRef storageClassName volumeMode volumeAttributesClassName",
 		"nodeAffinity csi", disks)
 	keep[v1.ObjectReference](l, "apiVersion kind namespace name uid")
 	keep[v1.VolumeNodeAffinity](l, "required")
 	keep[v1.CSIPersistentVolumeSource](l, "driver volumeHandle") // a handle that is more than a plain name becomes a digest
 	keep[v1.PersistentVolumeStatus](l, "phase")
-	keep[storagev1.StorageClass](l, "metadata provisioner volumeBindingMode allowedTopologies")
+	keep[storagev1.StorageClass](l, "provisioner volumeBindingMode allowedTopologies")
 	keep[v1.TopologySelectorTerm](l, "matchLabelExpressions")
 	keep[v1.TopologySelectorLabelRequirement](l, "key values")
-	keep[storagev1.CSINode](l, "metadata spec")
+	keep[storagev1.CSINode](l, "spec")
 	keep[storagev1.CSINodeSpec](l, "drivers")
-	keep[storagev1.CSINodeDriver](l, "name allocatable")
+	keep[storagev1.CSINodeDriver](l, "name topologyKeys allocatable")
 	keep[storagev1.VolumeNodeResources](l, "count")
-	keep[storagev1.CSIDriver](l, "metadata spec")
+	keep[storagev1.CSIDriver](l, "spec")
 	keep[storagev1.CSIDriverSpec](l, "storageCapacity preventPodSchedulingIfMissing")
-	keep[storagev1.CSIStorageCapacity](l, "metadata storageClassName nodeTopology capacity maximumVolumeSize")
-	keep[storagev1.VolumeAttachment](l, "metadata spec")
+	keep[storagev1.CSIStorageCapacity](l, "storageClassName nodeTopology capacity maximumVolumeSize")
+	keep[storagev1.VolumeAttachment](l, "spec")
 	keep[storagev1.VolumeAttachmentSpec](l, "attacher nodeName source")
 	keep[storagev1.VolumeAttachmentSource](l, "persistentVolumeName")
 }
 
 func deviceFields(l fieldList) {
-	keep[resourcev1.DeviceClass](l, "metadata spec")
+	keep[resourcev1.DeviceClass](l, "spec")
 	keep[resourcev1.DeviceClassSpec](l, "selectors extendedResourceName")
 	keep[resourcev1.DeviceSelector](l, "cel")
 	keep[resourcev1.CELDeviceSelector](l, "expression")
-	keep[resourcev1.ResourceSlice](l, "metadata spec")
+	keep[resourcev1.ResourceSlice](l, "spec")
 	keep[resourcev1.ResourceSliceSpec](l, "driver pool nodeName nodeSelector allNodes perDeviceNodeSelection devices sharedCounters")
 	keep[resourcev1.ResourcePool](l, "name generation resourceSliceCount")
 	keep[resourcev1.CounterSet](l, "name counters")
@@ -209,12 +208,12 @@ func deviceFields(l fieldList) {
 	keep[resourcev1.CapacityRequestPolicyRange](l, "min max step")
 	keep[resourcev1.DeviceCounterConsumption](l, "counterSet counters")
 	keep[resourcev1.DeviceTaint](l, "key value effect")
-	keep[resourcev1.DeviceTaintRule](l, "metadata spec")
+	keep[resourcev1.DeviceTaintRule](l, "spec")
 	keep[resourcev1.DeviceTaintRuleSpec](l, "deviceSelector taint")
 	keep[resourcev1.DeviceTaintSelector](l, "driver pool device")
-	keep[resourcev1.ResourceClaimTemplate](l, "metadata spec")
-	keep[resourcev1.ResourceClaimTemplateSpec](l, "metadata spec")
-	keep[resourcev1.ResourceClaim](l, "metadata spec status")
+	keep[resourcev1.ResourceClaimTemplate](l, "spec")
+	keep[resourcev1.ResourceClaimTemplateSpec](l, "spec")
+	keep[resourcev1.ResourceClaim](l, "spec status")
 	keep[resourcev1.ResourceClaimSpec](l, "devices")
 	keep[resourcev1.DeviceClaim](l, "requests constraints")
 	keep[resourcev1.DeviceRequest](l, "name exactly firstAvailable")

@@ -145,7 +145,8 @@ func (f *Filter) fieldsOf(t reflect.Type) []field {
 			case goField.Anonymous && key == "":
 				add(goField.Type, index)
 			default:
-				kept := slices.Contains(f.fields[t], key) || f.extraFields.HasAny(name, "."+key)
+				isMetadata := goField.Type == reflect.TypeFor[metav1.ObjectMeta]() // which has a list of its own
+				kept := isMetadata || slices.Contains(f.fields[t], key) || f.extraFields.HasAny(name, "."+key)
 				fields = append(fields, field{index: index, name: name, kept: kept})
 			}
 		}

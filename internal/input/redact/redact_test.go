@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
@@ -52,7 +53,7 @@ func fillFields(v reflect.Value, owner reflect.Type, text string, list fieldList
 		case !field.IsExported() || field.Name == "TypeMeta":
 		case field.Anonymous && key == "":
 			fillFields(value, owner, text, list)
-		case slices.Contains(list[owner], key) && key != "annotations":
+		case key == "metadata", slices.Contains(list[owner], key) && key != "annotations":
 			fill(value, text, list)
 		default:
 			fill(value, marker, list)
@@ -159,5 +160,14 @@ func TestARuleIsToldOfWhatItReadsAndWasLeftOut(t *testing.T) {
 		if !strings.Contains(got, tc.want) || (got == "") != (tc.want == "") {
 			t.Errorf("for %v got %q, want %q", tc.reader, got, tc.want)
 		}
+	}
+}
+
+// A plan gives the volumes that it provisions the topology of their driver.
+func TestADriversTopologyKeysAreKept(t *testing.T) {
+	node := &storagev1.CSINode{Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{TopologyKeys: []string{"zone"}}}}}
+	NewFilter().Apply(node)
+	if got := node.Spec.Drivers[0].TopologyKeys; !slices.Equal(got, []string{"zone"}) {
+		t.Errorf("topologyKeys = %v, want [zone]", got)
 	}
 }
