@@ -19,22 +19,22 @@ func NewCluster(clock clock.PassiveClock) *Cluster { return (*Cluster)(engine.Ne
 
 func (c *Cluster) engine() *engine.Cluster { return (*engine.Cluster)(c) }
 
-// Set adds or updates an API object, and reports whether a rule could notice the difference.
-// The cluster may keep parts of obj, which must not be modified afterwards.
+// Set adds or updates an API object, and reports whether the change could affect a rule's answers. The cluster may
+// keep parts of obj, which must not be modified afterwards.
 //
 // A pod counts while it has a node name and has not finished, whichever scheduler placed it.
 // Objects may come in any order.
 func (c *Cluster) Set(obj metav1.Object) bool { return c.engine().Set(obj) }
 
-// Delete undoes [Cluster.Set], and reports whether a rule could notice. It reads only the
-// type, namespace and name of obj and, for a pod, its UID.
+// Delete removes an object, and reports whether that could affect a rule's answers. It reads only the type, namespace
+// and name of obj and, for a pod, its UID.
 func (c *Cluster) Delete(obj metav1.Object) bool { return c.engine().Delete(obj) }
 
 // Place chooses a node for the pod, and changes nothing. [Cluster.Assume] makes later pods see the choice.
 //
-// A pod's nominated node wins if it passes the predicates and the extenders. Otherwise the highest
-// total score does, and the seed decides ties. An error is a rule's or an extender's. A pod
-// that fits nowhere is no error: its placement has a [Rejection].
+// A pod's nominated node wins if it passes the predicates and the extenders. Otherwise the node with
+// the highest total score wins, and the seed breaks ties. An error comes from a rule or an extender.
+// It is not an error if the pod fits nowhere: the placement then has a [Rejection].
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
 	return c.engine().Place(ctx, profile, pod, seed)
 }
@@ -64,7 +64,7 @@ type (
 	WeightedPriority = engine.WeightedPriority
 	// PreemptionSettings turn preemption off, or say how many nodes it tries.
 	PreemptionSettings = engine.PreemptionSettings
-	// An Extender has a say in placing pods from outside the process. See [engine.Extender].
+	// An Extender filters and scores nodes from outside the process. See [engine.Extender].
 	Extender = engine.Extender
 	// A NamedExtender is an extender with its Name and its Weight in a profile.
 	NamedExtender = engine.NamedExtender

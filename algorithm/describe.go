@@ -1,7 +1,7 @@
 package algorithm
 
-// A Describer is a rule that has a [Description]. Every built-in rule is one. If a registered
-// rule is, "berth policy rules" shows its Summary; its other fields are not read.
+// A Describer is a rule that has a [Description]. Every built-in rule is a Describer. For a rule that a program
+// registers, only the Summary is used: "berth policy rules" shows it.
 type Describer interface {
 	Describe() Description
 }
@@ -9,9 +9,9 @@ type Describer interface {
 // A Description is all that berth knows of a built-in rule, besides its code and the kinds
 // that it watches. The Policy's schema and the manual's tables are generated from these.
 type Description struct {
-	// Names ask for the rule in a Policy. The first is the usual one.
+	// Names are what a Policy can call the rule. The first is the usual one.
 	Names []string
-	// PartOf is one more name, which asks for this rule together with others.
+	// PartOf is the name of a group of rules that includes this one, such as GeneralPredicates.
 	PartOf string
 	// ShownAs is the name in reports of a rule that runs [Always], and that no Policy can name.
 	ShownAs string
@@ -19,7 +19,7 @@ type Description struct {
 	// Argument, if set, is the key under which an entry of a Policy gives the rule's settings. They
 	// are decoded into a copy of the rule, whose method Validate() error is called if it has one.
 	Argument string
-	// Example has such settings, in JSON.
+	// Example is an example of those settings, in JSON.
 	Example string
 
 	// Summary says which nodes the rule refuses or favours: "nodes where a host port is taken".
@@ -27,7 +27,7 @@ type Description struct {
 
 	// Runs says when a predicate runs without being listed.
 	Runs Runs
-	// Weight, if above 0, puts a priority among the providers' with that weight.
+	// Weight, if above 0, makes a priority one of the providers' defaults, with that weight.
 	Weight int64
 	// Plugin is the name of the kube-scheduler plugin that does the same, if there is one.
 	Plugin string
@@ -40,12 +40,12 @@ type Description struct {
 type Runs int
 
 const (
-	// IfListed is the default.
+	// IfListed runs only if the Policy lists it. This is the default.
 	IfListed Runs = iota
 	// InProviders also runs under a Policy that extends a provider, or lists no predicates.
 	InProviders
-	// ForSafety runs under every Policy, unless that is to be taken as written.
+	// ForSafety runs under every Policy, unless berth is told to take the Policy as written.
 	ForSafety
-	// Always runs even then.
+	// Always runs under every Policy, even one that is taken as written.
 	Always
 )

@@ -44,12 +44,12 @@ const (
 	DeviceTaintRules       Kind = "DeviceTaintRule"
 	// DaemonSets may have an outdated status, since a change to that alone is ignored.
 	DaemonSets Kind = "DaemonSet"
-	// PodDisruptionBudgets are for preemption. A change to one has no pod judged again.
+	// PodDisruptionBudgets are for preemption. A change to one does not cause any pod to be retried.
 	PodDisruptionBudgets Kind = "PodDisruptionBudget"
 )
 
-// Get returns an object, or nil. If a pod has reserved the object, it is as it will be once
-// that has been written. The rule must be a [Watcher] of the kind, and must not modify the result.
+// Get returns an object, or nil. If a pod has reserved the object, the result includes the changes that are yet to be
+// written. The rule must be a [Watcher] of the kind, and must not modify the result.
 func Get[T metav1.Object](v *View, namespace, name string) T {
 	return engine.Get[T](v, namespace, name)
 }

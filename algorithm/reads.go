@@ -7,25 +7,24 @@ import "github.com/berth-scheduler/berth/internal/engine"
 // node for every pod. See [engine.Reads.AndObjects] and [engine.Reads.ImpliedBy] too.
 type Reads = engine.Reads
 
-// NodeObject says that the answer depends only on the node's API object and on key. Pods
-// with equal keys share their answers. So the key must cover everything else that the rule
-// took into account, whether from the pod, the cluster or the clock.
+// NodeObject says that the answer depends only on the Node object and on key. Pods with equal keys share cached
+// answers. So the key must cover everything else that the rule uses, whether from the pod, the cluster or the clock.
 func NodeObject[K comparable](key K) Reads { return engine.NodeObject(key) }
 
 // NodeAndPods is like [NodeObject], for an answer that also depends on the pods on the node.
 func NodeAndPods[K comparable](key K) Reads { return engine.NodeAndPods(key) }
 
-// PerDomain says that the answer depends on the node only through what these tallies have for
-// it. The rule is then run about once per domain. With no tallies, every node gets the same answer.
+// PerDomain says that the answer depends only on the sums that these tallies have for the node's domains. The rule is
+// then run about once per domain. With no tallies, every node gets the same answer.
 func PerDomain(tallies ...*Tally) Reads { return engine.PerDomain(tallies...) }
 
 // Alike says that all the nodes in a domain of the topology get one answer, as do all
 // those in no domain. The nodes on which one of the counts is not zero are exceptions.
 func Alike(topology Topology, apart ...*Count) Reads { return engine.Alike(topology, apart...) }
 
-// Derive returns a function like derive that keeps its result for each node, until something
-// that it reads changes. Use it for what a rule works out about a node whatever the pod. The
-// reads must have a key. All rules share the keys used here, so give yours a type of its own.
+// Derive wraps a function so that its result for each node is cached, until something that it reads changes. Use it
+// for facts about a node that do not depend on the pod. The reads must have a key. All rules share the keys used
+// here, so give yours a type of its own.
 func Derive[T any](v *View, reads Reads, derive func(*Node) T) func(*Node) T {
 	return engine.Derive(v, reads, derive)
 }

@@ -16,22 +16,22 @@ type Predicate = engine.Predicate
 // every node. See [engine.Filter] for the other fields.
 type Filter = engine.Filter
 
-// A Verdict is a filter's answer for one node. Any value other than [Fits] is a refusal,
-// and means what the filter's Why takes it to mean.
+// A Verdict is a filter's answer for one node. Any value other than [Fits] is a refusal. The filter chooses what each
+// value means, and its Why turns the value into a [Reason].
 type Verdict = engine.Verdict
 
 const (
 	// Fits passes the node.
 	Fits = engine.Fits
-	// Refused serves the filters that have a single way to refuse.
+	// Refused is the verdict to use in a filter that has only one way to refuse.
 	Refused = engine.Refused
 )
 
 // FitsIf returns [Fits] if ok, and [Refused] if not.
 func FitsIf(ok bool) Verdict { return engine.FitsIf(ok) }
 
-// A Reason says why a pod does not fit a node. Its Text is counted over nodes in the pod's
-// status, so names and amounts belong in its Detail. See [engine.Reason].
+// A Reason says why a pod does not fit a node. The pod's status counts the nodes that have the same Text, so put
+// names and amounts in Detail. See [engine.Reason].
 type Reason = engine.Reason
 
 // Nowhere returns the filter that refuses a pod whatever the node, for a reason that no eviction can cure.

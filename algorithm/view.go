@@ -23,7 +23,7 @@ type View = engine.View
 // and affinity Terms worked out. See [engine.Pod].
 type Pod = engine.Pod
 
-// NewPod is for a rule that weighs some pod besides the one being judged.
+// NewPod prepares a pod, for a rule that considers some pod besides the one being judged.
 func NewPod(pod *v1.Pod) *Pod { return engine.NewPod(pod) }
 
 // A PodID is a pod's Namespace, Name and UID.
@@ -55,7 +55,7 @@ type (
 	HostPort = engine.HostPort
 	// A Term is one pod's affinity or anti-affinity towards other pods.
 	Term = engine.Term
-	// A Service is the Name and the Selector of one.
+	// A Service has the Name and the Selector of a Kubernetes Service.
 	Service = engine.Service
 )
 

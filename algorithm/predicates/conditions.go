@@ -105,7 +105,7 @@ func (PIDPressure) Filter(context.Context, *algorithm.Pod, *algorithm.View) (alg
 }
 
 func noPressure(condition v1.NodeConditionType, text string) algorithm.Filter {
-	return nodeTest(algorithm.NodeObject(noKey{}),
+	return nodeFilter(algorithm.NodeObject(noKey{}),
 		func(n *algorithm.Node) bool { return statusOf(n, condition) != v1.ConditionTrue },
 		text,
 		func(n *algorithm.Node) string { return describeCondition(n, condition) },
@@ -133,5 +133,6 @@ func isBestEffort(pod *v1.Pod) bool {
 	if pod.Spec.Resources != nil && asks(*pod.Spec.Resources) {
 		return false
 	}
-	return !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c v1.Container) bool { return asks(c.Resources) })
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	return !slices.ContainsFunc(containers, func(c v1.Container) bool { return asks(c.Resources) })
 }

@@ -29,7 +29,7 @@ func (Cordon) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (al
 	if nodefit.Tolerations(p.Spec.Tolerations).Tolerate(&v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}) {
 		return algorithm.Filter{}, nil
 	}
-	return nodeTest(algorithm.NodeObject(noKey{}),
+	return nodeFilter(algorithm.NodeObject(noKey{}),
 		func(n *algorithm.Node) bool { return !n.Spec.Unschedulable },
 		textCordoned,
 		func(*algorithm.Node) string { return "the node is cordoned" },

@@ -14,8 +14,8 @@ import (
 // every node for a pod that needs a feature of the scheduler that berth lacks.
 type Features struct{}
 
-// firstFeatures is the release whose features are looked for on an older or unknown server.
-const firstFeatures = 36
+// firstReleaseWithFeatures is the release whose features are looked for on an older or unknown server.
+const firstReleaseWithFeatures = 36
 
 type declaresAny struct{}
 
@@ -36,11 +36,12 @@ func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (
 		return lacking, nil
 	}
 	known := nodedeclaredfeatures.DefaultFramework
-	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, version.MajorMinor(1, max(v.Behaviour().Release, firstFeatures)))
+	release := version.MajorMinor(1, max(v.Behaviour().Release, firstReleaseWithFeatures))
+	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, release)
 	if err != nil || needed.IsEmpty() {
 		return algorithm.Filter{}, err
 	}
-	// On an older or unknown server, silence says nothing unless some node speaks.
+	// On an older or unknown server, nodes may not declare features at all. Filter only if some node does.
 	declaring := v.Select(algorithm.NodeObject(declaresAny{}), func(n *algorithm.Node) bool { return len(n.Status.DeclaredFeatures) > 0 })
 	if !v.Behaviour().NodesDeclareFeatures && declaring.Len() == 0 {
 		return algorithm.Filter{}, nil
@@ -48,12 +49,13 @@ func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (
 	names, err := known.Unmap(needed)
 	missing := func(n *algorithm.Node) []string {
 		result, err := known.MatchNode(needed, n.Node)
-		if v.Fail(err); err != nil {
+		if err != nil {
+			v.Fail(err)
 			return nil
 		}
 		return result.UnsatisfiedRequirements
 	}
-	return nodeTest(algorithm.NodeObject(strings.Join(names, ",")),
+	return nodeFilter(algorithm.NodeObject(strings.Join(names, ",")),
 		func(n *algorithm.Node) bool { return len(missing(n)) == 0 },
 		"node(s) didn't match Pod's required features",
 		func(n *algorithm.Node) string { return "needs " + strings.Join(missing(n), ", ") },

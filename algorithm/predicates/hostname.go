@@ -13,7 +13,7 @@ type HostName struct{}
 func (HostName) Describe() algorithm.Description {
 	return algorithm.Description{
 		Names:   []string{"HostName", "PodFitsHost"},
-		PartOf:  general,
+		PartOf:  generalPredicates,
 		Summary: "nodes other than the pod's nodeName",
 		Runs:    algorithm.InProviders,
 		Plugin:  "NodeName",
@@ -26,7 +26,7 @@ func (HostName) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (
 	if want == "" {
 		return algorithm.Filter{}, nil
 	}
-	return nodeTest(algorithm.NodeObject(want),
+	return nodeFilter(algorithm.NodeObject(want),
 		func(n *algorithm.Node) bool { return n.Name == want },
 		"node(s) didn't match the requested node name",
 		func(*algorithm.Node) string { return "the pod asks for " + want },

@@ -31,7 +31,7 @@ func (l LabelsPresence) Filter(context.Context, *algorithm.Pod, *algorithm.View)
 	firstWrong := func(n *algorithm.Node) int {
 		return slices.IndexFunc(l.Labels, func(key string) bool { return labels.Set(n.Labels).Has(key) != l.Presence })
 	}
-	return nodeTest(algorithm.NodeObject(noKey{}),
+	return nodeFilter(algorithm.NodeObject(noKey{}),
 		func(n *algorithm.Node) bool { return firstWrong(n) < 0 },
 		"node(s) didn't have the requested labels",
 		func(n *algorithm.Node) string {

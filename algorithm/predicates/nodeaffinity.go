@@ -23,7 +23,7 @@ type NodeAffinity struct{}
 func (NodeAffinity) Describe() algorithm.Description {
 	return algorithm.Description{
 		Names:   []string{"MatchNodeSelector", "PodMatchNodeSelector"},
-		PartOf:  general,
+		PartOf:  generalPredicates,
 		Summary: "nodes that fail the node selector or required node affinity",
 		Runs:    algorithm.ForSafety,
 		Plugin:  "NodeAffinity",
@@ -36,7 +36,7 @@ func (NodeAffinity) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.Vie
 	if affinity == nil {
 		return algorithm.Filter{}, nil
 	}
-	return nodeTest(affinity.Reads, affinity.Admit,
+	return nodeFilter(affinity.Reads, affinity.Admit,
 		"node(s) didn't match Pod's node affinity/selector",
 		func(n *algorithm.Node) string {
 			wants := []string{missingLabels(n, p.Spec.NodeSelector), missingTerms(n, nodefit.Required(p))}
@@ -48,7 +48,8 @@ func (NodeAffinity) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.Vie
 // missingTerms describes what the node lacks for each term. It is empty if one matches.
 func missingTerms(n *algorithm.Node, required *v1.NodeSelector) string {
 	matches := func(terms ...v1.NodeSelectorTerm) bool {
-		ok, _ := corev1helpers.MatchNodeSelectorTerms(n.Node, &v1.NodeSelector{NodeSelectorTerms: terms}) // a term that does not parse matches nothing
+		selector := &v1.NodeSelector{NodeSelectorTerms: terms}
+		ok, _ := corev1helpers.MatchNodeSelectorTerms(n.Node, selector) // a term that does not parse matches nothing
 		return ok
 	}
 	if required == nil || matches(required.NodeSelectorTerms...) {
@@ -63,7 +64,8 @@ func missingTerms(n *algorithm.Node, required *v1.NodeSelector) string {
 				alone = v1.NodeSelectorTerm{MatchFields: alone.MatchExpressions}
 			}
 			if !matches(alone) {
-				unmet = append(unmet, strings.TrimSuffix(fmt.Sprintf("%s %s (%s)", r.Key, r.Operator, strings.Join(r.Values, ", ")), " ()"))
+				text := fmt.Sprintf("%s %s (%s)", r.Key, r.Operator, strings.Join(r.Values, ", "))
+				unmet = append(unmet, strings.TrimSuffix(text, " ()"))
 			}
 		}
 		if unmet != nil {
@@ -76,27 +78,26 @@ func missingTerms(n *algorithm.Node, required *v1.NodeSelector) string {
 	return "needs " + strings.Join(choices, ", or ")
 }
 
-// AddedAffinity holds every pod to a node affinity, whatever its own.
+// AddedAffinity applies a profile's node affinity to every pod, in addition to the pod's own.
 type AddedAffinity struct {
 	Required *nodeaffinity.NodeSelector
 }
 
 // Filter implements [algorithm.Predicate].
 func (a AddedAffinity) Filter(context.Context, *algorithm.Pod, *algorithm.View) (algorithm.Filter, error) {
-	return nodeTest(algorithm.NodeObject(noKey{}), func(n *algorithm.Node) bool { return a.Required.Match(n.Node) },
+	return nodeFilter(algorithm.NodeObject(noKey{}), func(n *algorithm.Node) bool { return a.Required.Match(n.Node) },
 		"node(s) didn't match scheduler-enforced node affinity",
 		func(*algorithm.Node) string { return "no term of the profile's addedAffinity matches" },
 	), nil
 }
 
-// NamedNodes is the part of [NodeAffinity] that kube-scheduler applies ahead of
-// every filter: where each term names its nodes, as a DaemonSet's do, the other
-// nodes are not examined, and are counted under a reason of their own.
+// NamedNodes is the part of [NodeAffinity] that kube-scheduler runs as a PreFilter. If every term lists nodes by
+// name, as a DaemonSet's pods do, the other nodes are refused before any other rule, with a reason of their own.
 type NamedNodes struct{}
 
 // Describe implements [algorithm.Describer]. It has no summary, since it runs as a part of [NodeAffinity].
 func (NamedNodes) Describe() algorithm.Description {
-	return algorithm.Description{Names: NodeAffinity{}.Describe().Names, PartOf: general}
+	return algorithm.Description{Names: NodeAffinity{}.Describe().Names, PartOf: generalPredicates}
 }
 
 // Filter implements [algorithm.Predicate].
@@ -116,7 +117,7 @@ func (NamedNodes) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View)
 	if len(names) == 0 {
 		return algorithm.Nowhere("pod affinity terms conflict", "each term of the required node affinity asks for two different node names"), nil
 	}
-	return nodeTest(algorithm.NodeObject(nodefit.Encode(required)),
+	return nodeFilter(algorithm.NodeObject(nodefit.Encode(required)),
 		func(n *algorithm.Node) bool { return names.Has(n.Name) },
 		"node(s) didn't satisfy plugin(s) [NodeAffinity]",
 		func(*algorithm.Node) string { return "the pod asks for " + strings.Join(sets.List(names), " or ") },
@@ -130,7 +131,8 @@ func namesIn(term v1.NodeSelectorTerm) sets.Set[string] {
 		if field.Key != metav1.ObjectNameField || field.Operator != v1.NodeSelectorOpIn {
 			continue
 		}
-		if listed := sets.New(field.Values...); names == nil {
+		listed := sets.New(field.Values...)
+		if names == nil {
 			names = listed
 		} else {
 			names = names.Intersection(listed)

@@ -36,11 +36,21 @@ func TestSpreadLimitsTheSkew(t *testing.T) {
 		"not its own peer":    {pod.Labels("app=db"), zoned(peerA), anywhere},
 		"no node has the key": {pod, of[Object](Node("a"), Node("b")), of(unlabelled, unlabelled)},
 		"empty selector":      {web.Spread(zone, 1, v1.DoNotSchedule, ""), zoned(peerA), anywhere},
-		"too few domains":     {tweak(func(c *v1.TopologySpreadConstraint) { c.MinDomains = new(int32(3)) }), zoned(peerA, peerB), of(skewed("a"), skewed("a"), skewed("b"))},
-		"other revision":      {tweak(func(c *v1.TopologySpreadConstraint) { c.MatchLabelKeys = of("rev") }), zoned(peerA.Labels("rev=2")), anywhere},
+		"too few domains": {
+			tweak(func(c *v1.TopologySpreadConstraint) { c.MinDomains = new(int32(3)) }), zoned(peerA, peerB),
+			of(skewed("a"), skewed("a"), skewed("b")),
+		},
+		"other revision": {
+			tweak(func(c *v1.TopologySpreadConstraint) { c.MatchLabelKeys = of("rev") }), zoned(peerA.Labels("rev=2")),
+			anywhere,
+		},
 		"selected nodes only": {pod.NodeSelector(zone + "=a"), zoned(peerA), anywhere},
 		"tainted nodes count": {pod, zoned(peerA, taintedB), onlyB},
-		"unless honoured":     {tweak(func(c *v1.TopologySpreadConstraint) { c.NodeTaintsPolicy = new(v1.NodeInclusionPolicyHonor) }), zoned(peerA, taintedB), anywhere},
+		"unless honoured": {
+			tweak(func(c *v1.TopologySpreadConstraint) { c.NodeTaintsPolicy = new(v1.NodeInclusionPolicyHonor) }),
+			zoned(peerA, taintedB),
+			anywhere,
+		},
 	})
 }
 
@@ -59,23 +69,35 @@ func TestPodAffinityAndAntiAffinity(t *testing.T) {
 	}
 	anywhere, nowhere, red := of(fits, fits, fits), of(lonely("a"), lonely("a"), lonely("b")), Namespace("shop", "team=red")
 	check(t, predicates.PodAffinity{}, map[string]row{
-		"near":                      {web.Near(Required, dbZone), zoned(db), of(fits, fits, lonely("b"))},
-		"one pod must match all":    {web.Near(Required, dbZone).Near(Required, Term(zone, "tier")), zoned(db, Pod("t").Labels("tier=x").On("a1")), nowhere},
-		"first of its kind":         {web.Near(Required, Term(zone, "app=web")), zoned(Node("c")), append(anywhere, "never node(s) didn't match pod affinity rules: needs the label "+zone)},
-		"avoids":                    {web.Avoids(Required, dbZone), zoned(db.Terminating(), Node("c")), of(avoids, avoids, fits, fits)},
-		"is avoided":                {web, zoned(db.Avoids(Required, Term(host, "app=web"))), of(avoided, fits, fits)},
-		"hostname shared by two":    {web, zoned(db.Avoids(Required, Term(host, "app=web")), Node("c").Labels(host+"=a1")), of(avoided, fits, fits, avoided)},
+		"near": {web.Near(Required, dbZone), zoned(db), of(fits, fits, lonely("b"))},
+		"one pod must match all": {
+			web.Near(Required, dbZone).Near(Required, Term(zone, "tier")), zoned(db, Pod("t").Labels("tier=x").On("a1")),
+			nowhere,
+		},
+		"first of its kind": {
+			web.Near(Required, Term(zone, "app=web")), zoned(Node("c")),
+			append(anywhere, "never node(s) didn't match pod affinity rules: needs the label "+zone),
+		},
+		"avoids":     {web.Avoids(Required, dbZone), zoned(db.Terminating(), Node("c")), of(avoids, avoids, fits, fits)},
+		"is avoided": {web, zoned(db.Avoids(Required, Term(host, "app=web"))), of(avoided, fits, fits)},
+		"hostname shared by two": {
+			web, zoned(db.Avoids(Required, Term(host, "app=web")), Node("c").Labels(host+"=a1")),
+			of(avoided, fits, fits, avoided),
+		},
 		"preferences do not filter": {web.Avoids(100, dbZone), zoned(db.Avoids(100, Term(zone, "app=web"))), anywhere},
 		"own namespace by default":  {web.Avoids(Required, dbZone), zoned(db.In("shop")), anywhere},
 		"selected namespace":        {web.Avoids(Required, across("team=red")), zoned(db.In("shop"), red), of(avoidsShop, avoidsShop, fits)},
 		"unselected namespace":      {web.Avoids(Required, across("team=blue")), zoned(db.In("shop"), red), anywhere},
-		"own NotIn selects all":     {web.Avoids(Required, across("team notin (red)")), zoned(db.In("shop"), red), of(avoidsShop, avoidsShop, fits)},
-		"a placed pod's does not":   {db.On("").In("shop"), zoned(web.On("a1").Avoids(Required, across("team notin (red)")), red), anywhere},
+		"own NotIn selects all": {
+			web.Avoids(Required, across("team notin (red)")), zoned(db.In("shop"), red), of(avoidsShop, avoidsShop, fits),
+		},
+		"a placed pod's does not": {db.On("").In("shop"), zoned(web.On("a1").Avoids(Required, across("team notin (red)")), red), anywhere},
 	})
 }
 
 func TestPodWithATermThatDoesNotParseFitsNowhere(t *testing.T) {
-	bad := v1.PodAffinityTerm{TopologyKey: zone, LabelSelector: &metav1.LabelSelector{MatchExpressions: of(metav1.LabelSelectorRequirement{Key: "a", Operator: "Like"})}}
+	like := metav1.LabelSelectorRequirement{Key: "a", Operator: "Like"}
+	bad := v1.PodAffinityTerm{TopologyKey: zone, LabelSelector: &metav1.LabelSelector{MatchExpressions: of(like)}}
 	if got := Verdicts(t, predicates.PodAffinity{}, Pod("p").Near(10, bad), Node("a"))[0]; !strings.HasPrefix(got, "never parsing pod: ") {
 		t.Errorf("verdict = %q, want one about parsing", got)
 	}

@@ -16,9 +16,9 @@ type PodAffinity struct{}
 
 // The verdicts, in the order of the checks.
 const (
-	lacksCompany algorithm.Verdict = iota + 1
-	avoidsPods
-	isAvoided
+	affinityUnmet algorithm.Verdict = iota + 1
+	antiAffinityUnmet
+	existingAntiAffinityUnmet
 )
 
 // Describe implements [algorithm.Describer].
@@ -40,14 +40,14 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	if p.TermsErr != nil {
 		return algorithm.Nowhere("parsing pod: "+p.TermsErr.Error(), ""), nil //nolint:nilerr // a refusal, which no retry would cure
 	}
-	wanted := companyFor(p, v)
-	var avoided, avoiding foes
+	wanted := requiredAffinityOf(p, v)
+	var avoided, avoiding antiAffinity
 	for _, term := range p.Terms {
-		if forbids(term) {
+		if isRequiredAntiAffinity(term) {
 			avoided.add(v, term.TopologyKey, affinity.Count(v, affinity.Own(v, term)))
 		}
 	}
-	for term, holders := range v.TermsAbout(p, forbids) {
+	for term, holders := range v.TermsAbout(p, isRequiredAntiAffinity) {
 		avoiding.add(v, term.TopologyKey, holders)
 	}
 	if len(wanted.tallies) == 0 && avoided.Empty() && avoiding.Empty() {
@@ -58,44 +58,48 @@ func (PodAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 		Check: func(n *algorithm.Node) algorithm.Verdict {
 			switch {
 			case wanted.missing(n) >= 0:
-				return lacksCompany
+				return affinityUnmet
 			case avoided.Sum(n) > 0:
-				return avoidsPods
+				return antiAffinityUnmet
 			case avoiding.Sum(n) > 0:
-				return isAvoided
+				return existingAntiAffinityUnmet
 			}
 			return algorithm.Fits
 		},
 		Why: func(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
 			switch verdict {
-			case lacksCompany:
+			case affinityUnmet:
 				return []algorithm.Reason{{Text: "node(s) didn't match pod affinity rules", Detail: wanted.describe(n), Unresolvable: true}}
-			case avoidsPods:
-				return []algorithm.Reason{{Text: "node(s) didn't match pod anti-affinity rules", Detail: avoided.near(v, n) + ", which this pod avoids"}}
+			case antiAffinityUnmet:
+				detail := avoided.near(v, n) + ", which this pod avoids"
+				return []algorithm.Reason{{Text: "node(s) didn't match pod anti-affinity rules", Detail: detail}}
 			}
-			return []algorithm.Reason{{Text: "node(s) didn't satisfy existing pods anti-affinity rules", Detail: avoiding.near(v, n) + ", which avoids this pod"}}
+			detail := avoiding.near(v, n) + ", which avoids this pod"
+			return []algorithm.Reason{{Text: "node(s) didn't satisfy existing pods anti-affinity rules", Detail: detail}}
 		},
 		Reads: slices.Concat(wanted.tallies, avoided.Tallies, avoiding.Tallies).Reads(),
 	}, nil
 }
 
-func forbids(term algorithm.Term) bool { return term.Required && term.Repels }
+func isRequiredAntiAffinity(term algorithm.Term) bool { return term.Required && term.Repels }
 
-// company is a pod's required affinity, worked out against the cluster.
-type company struct {
+// requiredAffinity holds the counts of the pods that a pod must be near.
+type requiredAffinity struct {
 	tallies affinity.Tallies // of the pods that match all the terms
-	// isFirst lets a pod that is its own kind of company start where there is none yet.
+	// isFirst is true if the pod matches its own terms and no other pod does yet. It may then go to any domain, or the
+	// first pod of a group could never start.
 	isFirst bool
 }
 
-func companyFor(p *algorithm.Pod, v *algorithm.View) company {
+func requiredAffinityOf(p *algorithm.Pod, v *algorithm.View) requiredAffinity {
 	var keys []string
 	var selectors []algorithm.PodSelector
-	c := company{isFirst: true}
+	c := requiredAffinity{isFirst: true}
 	for _, term := range p.Terms {
 		if term.Required && !term.Repels {
 			selector := affinity.Own(v, term)
-			keys, selectors = append(keys, term.TopologyKey), append(selectors, selector)
+			keys = append(keys, term.TopologyKey)
+			selectors = append(selectors, selector)
 			c.isFirst = c.isFirst && v.Matches(selector, p)
 		}
 	}
@@ -106,15 +110,15 @@ func companyFor(p *algorithm.Pod, v *algorithm.View) company {
 	return c
 }
 
-// missing returns the index of a tally that the node falls short in, or -1.
-func (c *company) missing(n *algorithm.Node) int {
+// missing returns the index of the first tally whose domain for the node lacks a matching pod, or -1.
+func (c *requiredAffinity) missing(n *algorithm.Node) int {
 	return slices.IndexFunc(c.tallies, func(t affinity.KeyedTally) bool {
 		pods, labelled := t.At(n)
 		return !labelled || pods == 0 && !c.isFirst
 	})
 }
 
-func (c *company) describe(n *algorithm.Node) string {
+func (c *requiredAffinity) describe(n *algorithm.Node) string {
 	key := c.tallies[c.missing(n)].Key
 	if value, ok := n.Labels[key]; ok {
 		return fmt.Sprintf("%s=%s has no pod that this one must be near", key, value)
@@ -122,11 +126,11 @@ func (c *company) describe(n *algorithm.Node) string {
 	return "needs the label " + key
 }
 
-// foes are the pods that must not share a domain with the incoming one.
-type foes struct {
+// antiAffinity holds the counts of the pods that must not share a domain with the incoming one.
+type antiAffinity struct {
 	affinity.Tallies
 	counts []keyedCount
-	first  map[domain]string // by name, once someone has asked
+	first  map[domain]string // the first such pod by name in each domain; filled on first use
 }
 
 type keyedCount struct {
@@ -136,29 +140,32 @@ type keyedCount struct {
 
 type domain struct{ key, value string }
 
-func (f *foes) add(v *algorithm.View, key string, count *algorithm.Count) {
+func (f *antiAffinity) add(v *algorithm.View, key string, count *algorithm.Count) {
 	f.Add(v, key, count, 1)
 	f.counts = append(f.counts, keyedCount{key, count})
 }
 
-// near names the first of the node's domains that holds a foe, and one foe in it.
-func (f *foes) near(v *algorithm.View, n *algorithm.Node) string {
+// near describes the first of the node's domains that holds such a pod, and names one pod in it.
+func (f *antiAffinity) near(v *algorithm.View, n *algorithm.Node) string {
 	if len(f.first) == 0 {
 		f.findFirst(v)
 	}
-	key := f.Tallies[slices.IndexFunc(f.Tallies, func(t affinity.KeyedTally) bool {
+	i := slices.IndexFunc(f.Tallies, func(t affinity.KeyedTally) bool {
 		pods, _ := t.At(n)
 		return pods > 0
-	})].Key
+	})
+	key := f.Tallies[i].Key
 	return fmt.Sprintf("%s=%s has %s", key, n.Labels[key], cmp.Or(f.first[domain{key, n.Labels[key]}], "a pod"))
 }
 
-func (f *foes) findFirst(v *algorithm.View) {
+func (f *antiAffinity) findFirst(v *algorithm.View) {
 	f.first = map[domain]string{}
 	for _, c := range f.counts {
 		for pod, n := range v.Counted(c.count) {
 			value, inside := n.Labels[c.key]
-			if at, name := (domain{c.key, value}), pod.String(); inside && (f.first[at] == "" || name < f.first[at]) {
+			at := domain{c.key, value}
+			name := pod.String()
+			if inside && (f.first[at] == "" || name < f.first[at]) {
 				f.first[at] = name
 			}
 		}

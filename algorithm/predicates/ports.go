@@ -16,7 +16,7 @@ type HostPorts struct{}
 func (HostPorts) Describe() algorithm.Description {
 	return algorithm.Description{
 		Names:     []string{"PodFitsHostPorts", "PodFitsPorts"},
-		PartOf:    general,
+		PartOf:    generalPredicates,
 		Summary:   "nodes where a host port is taken",
 		Runs:      algorithm.ForSafety,
 		Plugin:    "NodePorts",
@@ -48,7 +48,8 @@ func (HostPorts) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) 
 				}
 			}
 			slices.Sort(taken)
-			return []algorithm.Reason{{Text: "node(s) didn't have free ports for the requested pod ports", Detail: strings.Join(slices.Compact(taken), ", ")}}
+			detail := strings.Join(slices.Compact(taken), ", ")
+			return []algorithm.Reason{{Text: "node(s) didn't have free ports for the requested pod ports", Detail: detail}}
 		},
 		Reads: algorithm.NodeAndPods(fmt.Sprintf("%#v", p.HostPorts)),
 	}, nil

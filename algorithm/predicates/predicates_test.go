@@ -54,7 +54,10 @@ func TestCordonHoldsUnlessTolerated(t *testing.T) {
 
 func TestHostNameKeepsAPodToItsNode(t *testing.T) {
 	check(t, predicates.HostName{}, map[string]row{
-		"named": {Pod("p").On("b"), of[Object](Node("a"), Node("b")), of("never node(s) didn't match the requested node name: the pod asks for b", fits)},
+		"named": {
+			Pod("p").On("b"), of[Object](Node("a"), Node("b")),
+			of("never node(s) didn't match the requested node name: the pod asks for b", fits),
+		},
 	})
 }
 
@@ -77,7 +80,10 @@ func TestNodeSelectorAndAffinityMustBothMatch(t *testing.T) {
 	cluster := of[Object](Node("a").Labels("disk=ssd,gen=4"), Node("b").Labels("disk=ssd,gen=old"), Node("c").Labels("gen=5"))
 	noTerm := text + "the required node affinity is empty, and so matches no node"
 	check(t, predicates.NodeAffinity{}, map[string]row{
-		"both":       {Pod("p").NodeSelector("disk=ssd").NodeAffinity(Required, newer), cluster, of(fits, text+"needs gen Gt (3)", text+"needs disk=ssd")},
+		"both": {
+			Pod("p").NodeSelector("disk=ssd").NodeAffinity(Required, newer), cluster,
+			of(fits, text+"needs gen Gt (3)", text+"needs disk=ssd"),
+		},
 		"empty term": {Pod("p").NodeAffinity(Required, v1.NodeSelectorTerm{}), cluster, of(noTerm, noTerm, noTerm)},
 	})
 }
@@ -85,7 +91,8 @@ func TestNodeSelectorAndAffinityMustBothMatch(t *testing.T) {
 func TestNamedNodesNarrowOnlyIfEveryTermNamesSome(t *testing.T) {
 	names := func(names ...string) (term v1.NodeSelectorTerm) {
 		for _, name := range names {
-			term.MatchFields = append(term.MatchFields, v1.NodeSelectorRequirement{Key: "metadata.name", Operator: v1.NodeSelectorOpIn, Values: of(name)})
+			field := v1.NodeSelectorRequirement{Key: "metadata.name", Operator: v1.NodeSelectorOpIn, Values: of(name)}
+			term.MatchFields = append(term.MatchFields, field)
 		}
 		return term
 	}
@@ -107,11 +114,15 @@ func TestHostPortsClashByAddressAndProtocol(t *testing.T) {
 	taken := of("node(s) didn't have free ports for the requested pod ports: 80/TCP is held by default/h")
 	pod, holder := Pod("p").HostPort("127.0.0.1", 80), Pod("h")
 	check(t, predicates.HostPorts{}, map[string]row{
-		"any address":     {pod, holding(holder.HostPort("", 80)), taken},
-		"same address":    {pod, holding(holder.HostPort("127.0.0.1", 80)), taken},
-		"other address":   {pod, holding(holder.HostPort("127.0.0.2", 80)), of(fits)},
-		"IPv6 wildcard":   {pod, holding(holder.HostPort("::", 80)), of(fits)},
-		"other protocol":  {pod, holding(holder.HostPort("", 80).With(func(p *v1.Pod) { p.Spec.Containers[0].Ports[0].Protocol = v1.ProtocolUDP })), of(fits)},
+		"any address":   {pod, holding(holder.HostPort("", 80)), taken},
+		"same address":  {pod, holding(holder.HostPort("127.0.0.1", 80)), taken},
+		"other address": {pod, holding(holder.HostPort("127.0.0.2", 80)), of(fits)},
+		"IPv6 wildcard": {pod, holding(holder.HostPort("::", 80)), of(fits)},
+		"other protocol": {
+			pod,
+			holding(holder.HostPort("", 80).With(func(p *v1.Pod) { p.Spec.Containers[0].Ports[0].Protocol = v1.ProtocolUDP })),
+			of(fits),
+		},
 		"sidecar":         {pod, holding(holder.Sidecar("").With(inInit)), taken},
 		"init container":  {pod, holding(holder.Init("").With(inInit)), of(fits)},
 		"finished holder": {pod, holding(holder.HostPort("", 80).Phase(v1.PodFailed)), of(fits)},
@@ -159,8 +170,11 @@ func TestUnhealthyNodesAreRefused(t *testing.T) {
 		return of[Object](Node("a").Condition(condition, v1.ConditionFalse), Node("b").Condition(condition, v1.ConditionTrue))
 	}
 	check(t, predicates.MemoryPressure{}, map[string]row{
-		"best effort": {Pod("p").Requests("example.com/gpu=1"), under(v1.NodeMemoryPressure), of(fits, "never node(s) had memory pressure: MemoryPressure is True")},
-		"burstable":   {Pod("p").Init("cpu=1m"), under(v1.NodeMemoryPressure), of(fits, fits)},
+		"best effort": {
+			Pod("p").Requests("example.com/gpu=1"), under(v1.NodeMemoryPressure),
+			of(fits, "never node(s) had memory pressure: MemoryPressure is True"),
+		},
+		"burstable": {Pod("p").Init("cpu=1m"), under(v1.NodeMemoryPressure), of(fits, fits)},
 	})
 	check(t, predicates.DiskPressure{}, map[string]row{
 		"disk": {Pod("p").Requests("cpu=1"), under(v1.NodeDiskPressure), of(fits, "never node(s) had disk pressure: DiskPressure is True")},

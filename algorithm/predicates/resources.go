@@ -72,7 +72,7 @@ func (needs needs) reads() algorithm.Reads {
 	for _, need := range needs {
 		amount := need.Amount
 		if need.hasClass {
-			amount = -amount // which no request is
+			amount = -amount // a distinct key, since no request is negative
 		}
 		key = requests.AppendKey(key, need.Name, amount)
 	}
@@ -83,7 +83,7 @@ func (needs needs) reads() algorithm.Reads {
 func (Resources) Describe() algorithm.Description {
 	return algorithm.Description{
 		Names:     []string{"PodFitsResources"},
-		PartOf:    general,
+		PartOf:    generalPredicates,
 		Summary:   "nodes without room for the requests, or for another pod",
 		Runs:      algorithm.ForSafety,
 		Plugin:    "NodeResourcesFit",
@@ -96,14 +96,19 @@ func (Resources) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.
 
 // Filter implements [algorithm.Predicate].
 func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	needs, roundedUp := make(needs, 0, len(p.Requests)), make(needs, 0, len(p.Requests))
+	// Few pods have exactly the same requests, but many do once those are rounded up to a power of two.
+	// A node that fits the rounded requests fits the real ones, so its cached answer serves all those pods.
+	roundedUp := make(needs, 0, len(p.Requests))
+	needs := make(needs, 0, len(p.Requests))
 	for i, request := range p.Requests {
-		if !r.ignores(request.Name) {
-			n := need{request, v.Resource(request.Name), 1 << min(i, lastBit), !r.PluginsOnly && v.DeviceClassFor(request.Name) != nil}
-			needs = append(needs, n)
-			n.Amount = 1 << bits.Len64(uint64(n.Amount-1)) // a power of two, which many pods share
-			roundedUp = append(roundedUp, n)
+		if r.ignores(request.Name) {
+			continue
 		}
+		hasClass := !r.PluginsOnly && v.DeviceClassFor(request.Name) != nil
+		n := need{Request: request, resource: v.Resource(request.Name), bit: 1 << min(i, lastBit), hasClass: hasClass}
+		needs = append(needs, n)
+		n.Amount = 1 << bits.Len64(uint64(n.Amount-1))
+		roundedUp = append(roundedUp, n)
 	}
 	return algorithm.Filter{
 		Check: needs.check,

@@ -17,8 +17,12 @@ func TestRequestsMustFitWhatIsFree(t *testing.T) {
 		"exactly":           {pod.Requests("cpu=1500m"), busy, of(fits)},
 		"a little too much": {pod.Requests("cpu=2"), busy, of("Insufficient cpu: needs 2, 1500m free")},
 		"every shortfall": {pod.Requests("cpu=2,memory=9Gi,example.com/gpu=1"), busy, of(
-			"never Insufficient cpu: needs 2, 1500m free; never Insufficient example.com/gpu: needs 1, 0 free; never Insufficient memory: needs 9Gi, 8Gi free")},
-		"huge pages":                {pod.Requests("hugepages-2Mi=4Mi"), of[Object](Node("a").Has("hugepages-2Mi=2Mi")), of("never Insufficient hugepages-2Mi: needs 4Mi, 2Mi free")},
+			"never Insufficient cpu: needs 2, 1500m free; never Insufficient example.com/gpu: needs 1, 0 free; " +
+				"never Insufficient memory: needs 9Gi, 8Gi free")},
+		"huge pages": {
+			pod.Requests("hugepages-2Mi=4Mi"), of[Object](Node("a").Has("hugepages-2Mi=2Mi")),
+			of("never Insufficient hugepages-2Mi: needs 4Mi, 2Mi free"),
+		},
 		"untracked name":            {pod.Requests("widgets=5"), empty, of(fits)},
 		"pod count":                 {pod, of[Object](Node("a").Has("pods=1"), Pod("old").On("a")), of("Too many pods: has 1 of 1")},
 		"overcommitted on the rest": {pod.Requests("cpu=0,memory=1Gi"), of[Object](Node("a"), Pod("old").On("a").Requests("cpu=9")), of(fits)},

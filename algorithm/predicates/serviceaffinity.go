@@ -39,7 +39,8 @@ func (s ServiceAffinity) Filter(_ context.Context, p *algorithm.Pod, v *algorith
 	var peerNode *algorithm.Node
 	var placed bool
 	if len(want) < len(s.Labels) && len(v.Services(p)) > 0 {
-		if peerNode, placed = firstPeerNode(p, v); peerNode != nil {
+		peerNode, placed = firstPeerNode(p, v)
+		if peerNode != nil {
 			s.fill(want, peerNode.Labels)
 		}
 	}
@@ -72,9 +73,8 @@ func (s ServiceAffinity) fill(want, from labels.Set) {
 	}
 }
 
-// firstPeerNode returns the node with a peer whose name sorts first, or nil. Any
-// would do; this one does not depend on the order of events. If no peer is placed,
-// one that is nominated counts, or its victims might be evicted for nothing.
+// firstPeerNode returns the first node by name that has a peer, or nil. Going by name makes the choice independent of
+// the order of events. If no peer is placed, a nominated one counts, or its victims might be evicted for nothing.
 func firstPeerNode(p *algorithm.Pod, v *algorithm.View) (first *algorithm.Node, placed bool) {
 	consider := func(n *algorithm.Node) {
 		if first == nil || n.Name < first.Name {
@@ -82,7 +82,8 @@ func firstPeerNode(p *algorithm.Pod, v *algorithm.View) (first *algorithm.Node, 
 		}
 	}
 	peers := labels.SelectorFromValidatedSet(p.Labels)
-	for n := range v.Holders(v.Count(algorithm.PodQuery{Selectors: []algorithm.PodSelector{{Namespaces: []string{p.Namespace}, Labels: peers}}})) {
+	query := algorithm.PodQuery{Selectors: []algorithm.PodSelector{{Namespaces: []string{p.Namespace}, Labels: peers}}}
+	for n := range v.Holders(v.Count(query)) {
 		consider(n)
 	}
 	if first != nil {

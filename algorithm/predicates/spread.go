@@ -59,7 +59,8 @@ func (s TopologySpread) Filter(_ context.Context, p *algorithm.Pod, v *algorithm
 		return algorithm.Filter{}, err
 	}
 	labelled := spread.Labelled(v, constraints)
-	limits, tallies := make([]skewLimit, len(constraints)), make([]*algorithm.Tally, len(constraints))
+	limits := make([]skewLimit, len(constraints))
+	tallies := make([]*algorithm.Tally, len(constraints))
 	for i, c := range constraints {
 		limits[i] = newSkewLimit(p, v, c, c.Eligible(p, v, labelled))
 		tallies[i] = limits[i].peers
@@ -67,12 +68,14 @@ func (s TopologySpread) Filter(_ context.Context, p *algorithm.Pod, v *algorithm
 
 	const text = "node(s) didn't match pod topology spread constraints"
 	return algorithm.Filter{
-		// A verdict counts from Refused: two for each constraint, the second for a missing label.
+		// Each constraint has two verdicts, counting from Refused: one for too much skew, and one for a missing label.
 		Check: func(n *algorithm.Node) algorithm.Verdict {
 			for i := range limits {
-				if skew, labelled := limits[i].skew(n); !labelled {
+				skew, labelled := limits[i].skew(n)
+				if !labelled {
 					return algorithm.Refused + algorithm.Verdict(2*i+1)
-				} else if skew > int64(limits[i].MaxSkew) {
+				}
+				if skew > int64(limits[i].MaxSkew) {
 					return algorithm.Refused + algorithm.Verdict(2*i)
 				}
 			}
@@ -84,9 +87,10 @@ func (s TopologySpread) Filter(_ context.Context, p *algorithm.Pod, v *algorithm
 			if !labelled {
 				return []algorithm.Reason{{Text: text + " (missing required label)", Detail: "needs the label " + l.TopologyKey, Unresolvable: true}}
 			}
+			domain := l.TopologyKey + "=" + n.Labels[l.TopologyKey]
 			return []algorithm.Reason{{
 				Text:   text,
-				Detail: fmt.Sprintf("%s=%s would have a skew of %d, and the most allowed is %d", l.TopologyKey, n.Labels[l.TopologyKey], skew, l.MaxSkew),
+				Detail: fmt.Sprintf("%s would have a skew of %d, and the most allowed is %d", domain, skew, l.MaxSkew),
 			}}
 		},
 		Reads: algorithm.PerDomain(tallies...),
@@ -101,7 +105,9 @@ func newSkewLimit(p *algorithm.Pod, v *algorithm.View, c spread.Constraint, elig
 		l.self = 1
 	}
 	// While a domain is empty, or there are too few of them, fewest stays 0.
-	if occupied := l.peers.Len(); occupied >= max(1, int(ptr.Deref(c.MinDomains, 1))) && occupied == v.Domains(topology, eligible) {
+	occupied := l.peers.Len()
+	minDomains := max(1, int(ptr.Deref(c.MinDomains, 1)))
+	if occupied >= minDomains && occupied == v.Domains(topology, eligible) {
 		l.fewest = math.MaxInt64
 		for peers := range l.peers.Sums() {
 			l.fewest = min(l.fewest, peers)

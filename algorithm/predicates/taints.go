@@ -24,7 +24,7 @@ func (Taints) Describe() algorithm.Description {
 // Filter implements [algorithm.Predicate].
 func (Taints) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View) (algorithm.Filter, error) {
 	tolerations := nodefit.Tolerations(p.Spec.Tolerations)
-	return nodeTest(tolerations.Reads(), tolerations.Admit,
+	return nodeFilter(tolerations.Reads(), tolerations.Admit,
 		"node(s) had untolerated taint(s)",
 		func(n *algorithm.Node) string {
 			var taints []string

@@ -43,21 +43,24 @@ func (r MostRequested) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.
 	return weightedShare(p, v, r.Resources, false), nil
 }
 
-// weightedShare is [meanShare] for any resources.
+// weightedShare scores the weighted mean percentage of the resources that would be free, or used.
 func weightedShare(p *algorithm.Pod, v *algorithm.View, resources []ResourceWeight, free bool) algorithm.Scorer {
 	if resources == nil {
 		return meanShare(p, v, free)
 	}
-	parts, reads := partsOf(p, v, resources)
+	uses, reads := weightedUsesOf(p, v, resources)
 	return algorithm.Scorer{Reads: reads, Score: func(n *algorithm.Node) int64 {
 		var sum, weights int64
-		for _, part := range parts {
-			if share, allocatable := part.use(n); allocatable > 0 {
-				if free {
-					share = allocatable - share
-				}
-				sum, weights = sum+percent(share, allocatable)*part.weight, weights+part.weight
+		for _, resource := range uses {
+			share, allocatable := resource.use(n)
+			if allocatable <= 0 {
+				continue
 			}
+			if free {
+				share = allocatable - share
+			}
+			sum += percent(share, allocatable) * resource.weight
+			weights += resource.weight
 		}
 		return sum / max(weights, 1)
 	}}

@@ -10,7 +10,7 @@ import (
 )
 
 // AvoidPods gives 0 to the nodes whose preferAvoidPods annotation names the
-// pod's ReplicationController or ReplicaSet, and full marks to the rest.
+// pod's ReplicationController or ReplicaSet, and the maximum score to the rest.
 type AvoidPods struct{}
 
 // Describe implements [algorithm.Describer].

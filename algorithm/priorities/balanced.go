@@ -34,7 +34,7 @@ func (b Balanced) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View,
 	cpu := demand{v.Resource(v1.ResourceCPU), p.Request(v1.ResourceCPU)}
 	memory := demand{v.Resource(v1.ResourceMemory), p.Request(v1.ResourceMemory)}
 	if cpu.amount == 0 && memory.amount == 0 {
-		return algorithm.Scorer{}, nil // or all such pods would be drawn to one node
+		return algorithm.Scorer{}, nil // otherwise all such pods would go to the best balanced node
 	}
 	return algorithm.Scorer{
 		Score: balanceScore(v, []demand{cpu, memory}, balanceOfTwo),
@@ -42,7 +42,8 @@ func (b Balanced) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View,
 	}, nil
 }
 
-// balanceScore scores the balance that a node would have or, in later releases, how much the pod would improve that.
+// balanceScore returns a function that scores how balanced a node would be with the pod. In later releases it scores
+// how much the pod would improve the balance.
 func balanceScore(v *algorithm.View, demands []demand, balance func([]demand) func(*algorithm.Node) int64) func(*algorithm.Node) int64 {
 	with := balance(demands)
 	if !v.Behaviour().ScoresChangeInBalance {
@@ -77,7 +78,9 @@ func (b Balanced) ofAny(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
 	var requested int64
 	for _, name := range b.Resources {
 		d := demand{v.Resource(name), p.Request(name)}
-		if key, requested = requests.AppendKey(key, name, d.amount), requested+d.amount; requests.IsCore(name) || d.amount > 0 {
+		key = requests.AppendKey(key, name, d.amount)
+		requested += d.amount
+		if requests.IsCore(name) || d.amount > 0 {
 			demands = append(demands, d)
 		}
 	}

@@ -23,7 +23,8 @@ func (d *demand) use(n *algorithm.Node) (used, allocatable int64) {
 	return min(usage.Requested+d.amount, usage.Allocatable), usage.Allocatable
 }
 
-// nonZeroUse is like use, by [algorithm.Usage.NonZero].
+// nonZeroUse is like use, but counts a default amount for containers that request none. See
+// [algorithm.Usage.NonZero].
 func (d *demand) nonZeroUse(n *algorithm.Node) (used, allocatable int64) {
 	usage := d.resource.On(n)
 	return min(usage.NonZero+d.amount, usage.Allocatable), usage.Allocatable
@@ -35,14 +36,15 @@ type ResourceWeight struct {
 	Weight int64
 }
 
-// A part is one resource of a weighted mean.
-type part struct {
+// A weightedUse is one resource of a weighted mean.
+type weightedUse struct {
 	use    func(*algorithm.Node) (used, allocatable int64)
 	weight int64
 }
 
-// partsOf leaves out the extended resources that the pod does not request.
-func partsOf(p *algorithm.Pod, v *algorithm.View, resources []ResourceWeight) (parts []part, reads algorithm.Reads) {
+// weightedUsesOf prepares the resources of a weighted mean. It leaves out the extended resources that the pod does
+// not request.
+func weightedUsesOf(p *algorithm.Pod, v *algorithm.View, resources []ResourceWeight) (uses []weightedUse, reads algorithm.Reads) {
 	var key []byte
 	list := requests.ToScore(p.Pod)
 	for _, resource := range resources {
@@ -50,10 +52,10 @@ func partsOf(p *algorithm.Pod, v *algorithm.View, resources []ResourceWeight) (p
 		key = requests.AppendKey(key, resource.Name, d.amount)
 		switch {
 		case resource.Name == v1.ResourceCPU || resource.Name == v1.ResourceMemory:
-			parts = append(parts, part{d.nonZeroUse, resource.Weight})
+			uses = append(uses, weightedUse{d.nonZeroUse, resource.Weight})
 		case requests.IsCore(resource.Name) || d.amount > 0:
-			parts = append(parts, part{d.use, resource.Weight})
+			uses = append(uses, weightedUse{d.use, resource.Weight})
 		}
 	}
-	return parts, algorithm.NodeAndPods(string(key))
+	return uses, algorithm.NodeAndPods(string(key))
 }

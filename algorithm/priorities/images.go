@@ -15,10 +15,10 @@ import (
 // first node to pull it.
 type ImageLocality struct{}
 
-// The score rises from 0 at negligibleBytes to full marks at ampleBytes per container.
+// The score rises from 0 at minImageBytes to the maximum at maxContainerBytes per container.
 const (
-	negligibleBytes = 23 << 20
-	ampleBytes      = 1000 << 20
+	minImageBytes     = 23 << 20
+	maxContainerBytes = 1000 << 20
 )
 
 // Describe implements [algorithm.Describer].
@@ -40,13 +40,16 @@ func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 	var images []heldImage
 	holdingNone := feasible
 	names, containers := imagesOf(p, v.Behaviour())
-	ample := int64(containers) * ampleBytes
-	key := binary.AppendVarint(nil, ample)
+	maxBytes := int64(containers) * maxContainerBytes
+	key := binary.AppendVarint(nil, maxBytes)
 	for _, name := range names {
 		if size, holders := v.Image(name); holders.Len() > 0 {
 			bytes := int64(float64(size) * (float64(holders.Len()) / float64(v.All().Len())))
-			images, holdingNone = append(images, heldImage{holders, bytes}), holdingNone.Minus(holders)
-			key = append(binary.AppendVarint(binary.AppendVarint(key, bytes), int64(len(name))), name...)
+			images = append(images, heldImage{holders, bytes})
+			holdingNone = holdingNone.Minus(holders)
+			key = binary.AppendVarint(key, bytes)
+			key = binary.AppendVarint(key, int64(len(name)))
+			key = append(key, name...)
 		}
 	}
 	if len(images) == 0 {
@@ -60,14 +63,15 @@ func (ImageLocality) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 					held += image.bytes
 				}
 			}
-			return algorithm.MaxScore * (min(max(held, negligibleBytes), ample) - negligibleBytes) / (ample - negligibleBytes)
+			held = min(max(held, minImageBytes), maxBytes)
+			return algorithm.MaxScore * (held - minImageBytes) / (maxBytes - minImageBytes)
 		},
 		Reads: algorithm.NodeObject(string(key)),
 		Skip:  holdingNone,
 	}, nil
 }
 
-// imagesOf returns the images that count, and the number of containers that they count as.
+// imagesOf returns the names of the pod's images, and the number of containers by which the score is scaled.
 func imagesOf(p *algorithm.Pod, b algorithm.Behaviour) (names []string, containers int) {
 	for _, list := range [...][]v1.Container{p.Spec.InitContainers, p.Spec.Containers} {
 		for i := range list {

@@ -13,7 +13,7 @@ import (
 
 // PreferredNodes favours the nodes that match the pod's preferred node affinity.
 type PreferredNodes struct {
-	// Added count for every pod.
+	// Added are terms that apply to every pod, in addition to its own.
 	Added []v1.PreferredSchedulingTerm
 }
 

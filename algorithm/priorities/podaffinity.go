@@ -10,9 +10,9 @@ import (
 
 // PodAffinity adds up the pod's preferences about other pods, and theirs about it.
 type PodAffinity struct {
-	// HardWeight is what each placed pod's required affinity to this one is worth.
+	// HardWeight is the weight of a placed pod's required affinity to this one.
 	HardWeight int64
-	// OnlyIfOwn leaves unscored a pod that has no preferences of its own.
+	// OnlyIfOwn skips the scoring of a pod that has no preferred terms of its own.
 	OnlyIfOwn bool
 }
 
@@ -37,31 +37,31 @@ func (a PodAffinity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 	if a.OnlyIfOwn && !slices.ContainsFunc(p.Terms, func(t algorithm.Term) bool { return !t.Required }) {
 		return algorithm.Scorer{}, nil
 	}
-	var pull affinity.Tallies
+	var weights affinity.Tallies
 	for _, term := range p.Terms {
 		if !term.Required {
-			pull.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(v, term)), signedWeight(term))
+			weights.Add(v, term.TopologyKey, affinity.Count(v, affinity.Own(v, term)), signedWeight(term))
 		}
 	}
 	for term, holders := range v.TermsAbout(p, func(t algorithm.Term) bool { return !t.Required || !t.Repels }) {
 		if term.Required {
-			pull.Add(v, term.TopologyKey, holders, a.HardWeight)
+			weights.Add(v, term.TopologyKey, holders, a.HardWeight)
 		} else {
-			pull.Add(v, term.TopologyKey, holders, signedWeight(term))
+			weights.Add(v, term.TopologyKey, holders, signedWeight(term))
 		}
 	}
-	if pull.Empty() {
+	if weights.Empty() {
 		return algorithm.Scorer{}, nil
 	}
 	return algorithm.Scorer{
-		Score: pull.Sum,
+		Score: weights.Sum,
 		Normalize: func(raw, lo, hi int64) int64 {
 			if lo == hi {
 				return 0
 			}
 			return int64(algorithm.MaxScore * (float64(raw-lo) / float64(hi-lo)))
 		},
-		Reads: pull.Reads(),
+		Reads: weights.Reads(),
 	}, nil
 }
 

@@ -53,19 +53,33 @@ func TestAllocationScores(t *testing.T) {
 	}
 	podLevel := func(p *v1.Pod) { p.Spec.Resources = &v1.ResourceRequirements{Requests: Resources("cpu=2")} }
 	check(t, map[string]row{
-		"least":                           {priorities.LeastRequested{}, pod, a, scores(68)},
-		"most":                            {priorities.MostRequested{}, pod, a, scores(31)},
-		"balanced":                        {priorities.Balanced{}, pod, a, scores(93)},
-		"balanced in floating point":      {priorities.Balanced{}, Pod("p").Requests("cpu=6,memory=8"), cluster(Node("a").Has("cpu=10,memory=10")), scores(89)},
-		"a missing resource drops out":    {priorities.LeastRequested{}, pod, cluster(Node("a").Has("memory=0"), Node("b").Has("cpu=0,memory=0")), scores(62, 0)},
-		"no requests count a little":      {priorities.LeastRequested{}, Pod("p"), a, scores(97)},
-		"an explicit zero does not":       {priorities.LeastRequested{}, Pod("p").Requests("cpu=0,memory=0"), a, scores(100)},
-		"own pod level is overlooked":     {priorities.LeastRequested{}, Pod("p").With(podLevel), a, scores(97)},
-		"a placed pod's is not":           {priorities.LeastRequested{}, Pod("p"), cluster(Node("a"), Pod("old").On("a").With(podLevel)), scores(71)},
-		"most is full past allocatable":   {priorities.MostRequested{}, Pod("p"), crowded, scores(100)},
-		"balanced ignores the defaults":   {priorities.Balanced{}, Pod("p").Requests("cpu=125m"), crowded, scores(75)},
-		"balanced skips request-less pod": {priorities.Balanced{}, Pod("p"), cluster(Node("a"), Node("b"), Pod("old").On("a").Requests("cpu=3")), scores(0, 0)},
-		"limits":                          {priorities.ResourceLimits{}, Pod("p").Limits("cpu=6"), cluster(Node("a"), Node("b").Has("cpu=6")), scores(0, 1)},
+		"least":    {priorities.LeastRequested{}, pod, a, scores(68)},
+		"most":     {priorities.MostRequested{}, pod, a, scores(31)},
+		"balanced": {priorities.Balanced{}, pod, a, scores(93)},
+		"balanced in floating point": {
+			priorities.Balanced{}, Pod("p").Requests("cpu=6,memory=8"), cluster(Node("a").Has("cpu=10,memory=10")),
+			scores(89),
+		},
+		"a missing resource drops out": {
+			priorities.LeastRequested{}, pod, cluster(Node("a").Has("memory=0"), Node("b").Has("cpu=0,memory=0")),
+			scores(62, 0),
+		},
+		"no requests count a little":  {priorities.LeastRequested{}, Pod("p"), a, scores(97)},
+		"an explicit zero does not":   {priorities.LeastRequested{}, Pod("p").Requests("cpu=0,memory=0"), a, scores(100)},
+		"own pod level is overlooked": {priorities.LeastRequested{}, Pod("p").With(podLevel), a, scores(97)},
+		"a placed pod's is not": {
+			priorities.LeastRequested{}, Pod("p"), cluster(Node("a"), Pod("old").On("a").With(podLevel)), scores(71),
+		},
+		"most is full past allocatable": {priorities.MostRequested{}, Pod("p"), crowded, scores(100)},
+		"balanced ignores the defaults": {priorities.Balanced{}, Pod("p").Requests("cpu=125m"), crowded, scores(75)},
+		"balanced skips request-less pod": {
+			priorities.Balanced{}, Pod("p"), cluster(Node("a"), Node("b"), Pod("old").On("a").Requests("cpu=3")),
+			scores(0, 0),
+		},
+		"limits": {
+			priorities.ResourceLimits{}, Pod("p").Limits("cpu=6"), cluster(Node("a"), Node("b").Has("cpu=6")),
+			scores(0, 1),
+		},
 	})
 }
 
@@ -94,20 +108,32 @@ func TestScoresFromNodeObjects(t *testing.T) {
 	annotated := func(name, text string) NodeBuilder {
 		return Node(name).With(func(n *v1.Node) { n.Annotations = map[string]string{v1.PreferAvoidPodsAnnotationKey: text} })
 	}
-	avoiding := cluster(annotated("a", `{"preferAvoidPods":[{"podSignature":{"podController":{"kind":"ReplicaSet","uid":"web"}}}]}`), annotated("b", "{"))
+	const avoidWeb = `{"preferAvoidPods":[{"podSignature":{"podController":{"kind":"ReplicaSet","uid":"web"}}}]}`
+	avoiding := cluster(annotated("a", avoidWeb), annotated("b", "{"))
 	holding := cluster(Node("a").Image("r:5000/app:latest", 500), Node("b").Image("r:5000/app:latest", 500), Node("c"), Node("d"))
 	check(t, map[string]row{
-		"equal":             {priorities.Equal{}, Pod("p"), labelled, scores(1, 1, 1)},
-		"preferred nodes":   {priorities.PreferredNodes{}, Pod("p").NodeAffinity(10, has("x")).NodeAffinity(20, has("y")), labelled, scores(100, 33, 0)},
-		"labels":            {priorities.LabelPreferences{{Label: "x", Presence: true}, {Label: "y", Presence: true}, {Label: "z"}}, Pod("p"), labelled, scores(100, 66, 33)},
-		"soft taints":       {priorities.SoftTaints{}, Pod("p"), tainted, scores(0, 50, 100)},
-		"tolerated taints":  {priorities.SoftTaints{}, Pod("p").Tolerates("x"), tainted, scores(0, 100, 100)},
-		"no taints":         {priorities.SoftTaints{}, Pod("p"), labelled, scores(100, 100, 100)},
-		"avoided owner":     {priorities.AvoidPods{}, Pod("p").OwnedBy("apps/v1", "ReplicaSet", "web"), avoiding, scores(0, 100)},
-		"other owner":       {priorities.AvoidPods{}, Pod("p").OwnedBy("apps/v1", "ReplicaSet", "db"), avoiding, scores(100, 100)},
-		"image, tag added":  {priorities.ImageLocality{}, Pod("p").Image("r:5000/app"), holding, scores(23, 23, 0, 0)},
-		"image, other tag":  {priorities.ImageLocality{}, Pod("p").Image("r:5000/app:v2"), holding, scores(0, 0, 0, 0)},
-		"image of one size": {priorities.ImageLocality{}, Pod("p"), cluster(Node("a").Image("app:v1", 300), Node("b").Image("app:v1", 500)), scores(48, 48)},
+		"equal": {priorities.Equal{}, Pod("p"), labelled, scores(1, 1, 1)},
+		"preferred nodes": {
+			priorities.PreferredNodes{}, Pod("p").NodeAffinity(10, has("x")).NodeAffinity(20, has("y")), labelled,
+			scores(100, 33, 0),
+		},
+		"labels": {
+			priorities.LabelPreferences{{Label: "x", Presence: true}, {Label: "y", Presence: true}, {Label: "z"}},
+			Pod("p"),
+			labelled,
+			scores(100, 66, 33),
+		},
+		"soft taints":      {priorities.SoftTaints{}, Pod("p"), tainted, scores(0, 50, 100)},
+		"tolerated taints": {priorities.SoftTaints{}, Pod("p").Tolerates("x"), tainted, scores(0, 100, 100)},
+		"no taints":        {priorities.SoftTaints{}, Pod("p"), labelled, scores(100, 100, 100)},
+		"avoided owner":    {priorities.AvoidPods{}, Pod("p").OwnedBy("apps/v1", "ReplicaSet", "web"), avoiding, scores(0, 100)},
+		"other owner":      {priorities.AvoidPods{}, Pod("p").OwnedBy("apps/v1", "ReplicaSet", "db"), avoiding, scores(100, 100)},
+		"image, tag added": {priorities.ImageLocality{}, Pod("p").Image("r:5000/app"), holding, scores(23, 23, 0, 0)},
+		"image, other tag": {priorities.ImageLocality{}, Pod("p").Image("r:5000/app:v2"), holding, scores(0, 0, 0, 0)},
+		"image of one size": {
+			priorities.ImageLocality{}, Pod("p"), cluster(Node("a").Image("app:v1", 300), Node("b").Image("app:v1", 500)),
+			scores(48, 48),
+		},
 	})
 }
 
@@ -132,8 +158,13 @@ func TestSpreadingFavoursEmptierDomains(t *testing.T) {
 		"selector spread":           {priorities.SelectorSpread{}, web, served, scores(0, 33, 50)},
 		"selector spread, no peers": {priorities.SelectorSpread{}, web, owned, scores(100, 100, 100)},
 		"selector spread gives way": {priorities.SelectorSpread{}, soft, served, scores(0, 0, 0)},
-		"service anti-affinity":     {priorities.ServiceAntiAffinity{Labels: []string{zone}}, web, append(served, Node("c")), scores(33, 33, 66, 0)},
-		"without a Service":         {priorities.ServiceAntiAffinity{Labels: []string{zone}}, web, append(owned, Node("c")), scores(100, 100, 100, 0)},
+		"service anti-affinity": {
+			priorities.ServiceAntiAffinity{Labels: []string{zone}}, web, append(served, Node("c")), scores(33, 33, 66, 0),
+		},
+		"without a Service": {
+			priorities.ServiceAntiAffinity{Labels: []string{zone}}, web, append(owned, Node("c")),
+			scores(100, 100, 100, 0),
+		},
 	})
 }
 
@@ -143,6 +174,9 @@ func TestPodAffinityWeighsBothSides(t *testing.T) {
 	check(t, map[string]row{
 		"own terms":         {rule, web.Near(10, Term(zone, "app=db")).Avoids(30, Term(host, "app=db")), zoned(db), scores(0, 100, 66)},
 		"in floating point": {rule, web.Near(100, Term(host, "app=db")).Near(29, Term(host, "app=cache")), zoned(db, cache), scores(100, 28, 0)},
-		"others' terms":     {rule, web, zoned(db.Near(Required, Term(host, "app=web")), cache.Near(10, Term(host, "app=web"))), scores(50, 100, 0)},
+		"others' terms": {
+			rule, web, zoned(db.Near(Required, Term(host, "app=web")), cache.Near(10, Term(host, "app=web"))),
+			scores(50, 100, 0),
+		},
 	})
 }

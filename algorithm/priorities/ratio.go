@@ -40,15 +40,18 @@ func (r CapacityRatio) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.
 	if r.Resources == nil {
 		r.Resources = []ResourceWeight{{v1.ResourceCPU, 1}, {v1.ResourceMemory, 1}}
 	}
-	parts, reads := partsOf(p, v, r.Resources)
+	uses, reads := weightedUsesOf(p, v, r.Resources)
 	return algorithm.Scorer{
 		Score: func(n *algorithm.Node) int64 {
 			var sum, weights int64
-			for _, part := range parts {
-				if used, allocatable := part.use(n); allocatable > 0 {
-					if score := r.at(percent(used, allocatable)); score > 0 {
-						sum, weights = sum+score*part.weight, weights+part.weight
-					}
+			for _, resource := range uses {
+				used, allocatable := resource.use(n)
+				if allocatable <= 0 {
+					continue
+				}
+				if score := r.at(percent(used, allocatable)); score > 0 {
+					sum += score * resource.weight
+					weights += resource.weight
 				}
 			}
 			if weights == 0 {

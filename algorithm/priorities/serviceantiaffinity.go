@@ -29,7 +29,9 @@ func (ServiceAntiAffinity) Describe() algorithm.Description {
 func (ServiceAntiAffinity) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.Services} }
 
 // Scorer implements [algorithm.Priority].
-func (s ServiceAntiAffinity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet) (algorithm.Scorer, error) {
+func (s ServiceAntiAffinity) Scorer(
+	_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet,
+) (algorithm.Scorer, error) {
 	peers := &algorithm.Count{}
 	if services := v.Services(p); len(services) > 0 {
 		peers = spread.Peers(p, v, labels.SelectorFromValidatedSet(services[0].Selector))

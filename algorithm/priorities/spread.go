@@ -14,7 +14,7 @@ import (
 // A pod with no constraints of either kind is spread from the other pods of its
 // Services and controller, over nodes and zones.
 type TopologySpread struct {
-	// Defaults, unless nil, spread such a pod instead. They have no selectors.
+	// Defaults, unless nil, replace the built-in constraints for such a pod. They have no selectors.
 	Defaults []v1.TopologySpreadConstraint
 }
 
@@ -32,7 +32,9 @@ func (TopologySpread) Describe() algorithm.Description {
 func (TopologySpread) Watches() []algorithm.Kind { return spread.SiblingKinds() }
 
 // Scorer implements [algorithm.Priority].
-func (s TopologySpread) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet) (algorithm.Scorer, error) {
+func (s TopologySpread) Scorer(
+	_ context.Context, p *algorithm.Pod, v *algorithm.View, feasible algorithm.NodeSet,
+) (algorithm.Scorer, error) {
 	constraints, err := spread.Constraints(p, v, s.Defaults, v1.ScheduleAnyway)
 	// Nodes that lack a key of the constraints are not counted or ranked,
 	// unless those are the built-in ones.
@@ -44,10 +46,10 @@ func (s TopologySpread) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm
 		return algorithm.Scorer{}, err
 	}
 
-	parts := make([]crowding, len(constraints))
+	parts := make([]constraintScore, len(constraints))
 	var tallies []*algorithm.Tally
 	for i, c := range constraints {
-		parts[i] = newCrowding(p, v, c, counted, feasible.And(counted))
+		parts[i] = newConstraintScore(p, v, c, counted, feasible.And(counted))
 		tallies = append(tallies, parts[i].peers, parts[i].labelled)
 	}
 	return algorithm.Scorer{
@@ -80,25 +82,26 @@ func builtinConstraints(p *algorithm.Pod, v *algorithm.View) []spread.Constraint
 	}
 }
 
-// crowding is one constraint's part in a node's raw score, where less is better.
-type crowding struct {
+// A constraintScore computes one constraint's share of a node's raw score. A lower raw score is better.
+type constraintScore struct {
 	peers    *algorithm.Tally
 	labelled *algorithm.Tally // tells which nodes have the key
-	perPeer  float64          // grows with the number of domains
-	slack    float64          // waters down the differences
+	perPeer  float64          // the weight of each peer, which grows with the number of domains
+	slack    float64          // added to every node, so that a larger maxSkew makes the differences matter less
 }
 
-func newCrowding(p *algorithm.Pod, v *algorithm.View, c spread.Constraint, counted, ranked algorithm.NodeSet) crowding {
+func newConstraintScore(p *algorithm.Pod, v *algorithm.View, c spread.Constraint, counted, ranked algorithm.NodeSet) constraintScore {
 	var topology algorithm.Topology = byNode{}
 	if c.TopologyKey != v1.LabelHostname {
-		topology, counted = algorithm.ByLabel(c.TopologyKey), c.Eligible(p, v, counted)
+		topology = algorithm.ByLabel(c.TopologyKey)
+		counted = c.Eligible(p, v, counted)
 		if v.Inside(topology).Len() < v.All().Len() {
 			topology = byValue(c.TopologyKey)
 		}
 	}
 	peers := v.Tally(topology)
 	peers.Add(spread.Peers(p, v, c.Selector), 1, counted)
-	return crowding{
+	return constraintScore{
 		peers:    peers,
 		labelled: v.Tally(algorithm.ByLabel(c.TopologyKey)),
 		perPeer:  math.Log(float64(v.Domains(topology, ranked) + 2)),
@@ -106,7 +109,7 @@ func newCrowding(p *algorithm.Pod, v *algorithm.View, c spread.Constraint, count
 	}
 }
 
-func (c *crowding) at(n *algorithm.Node) float64 {
+func (c *constraintScore) at(n *algorithm.Node) float64 {
 	if _, ok := c.labelled.At(n); !ok {
 		return 0
 	}

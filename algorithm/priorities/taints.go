@@ -34,7 +34,7 @@ func (SoftTaints) Scorer(_ context.Context, p *algorithm.Pod, _ *algorithm.View,
 	}, nil
 }
 
-// bySoftTaints has a domain for each list of them.
+// bySoftTaints is a topology with a domain for each distinct list of PreferNoSchedule taints.
 type bySoftTaints struct{}
 
 func (bySoftTaints) Domain(node *v1.Node) (name string, ok bool) {

@@ -18,7 +18,7 @@ func (byZone) Domain(node *v1.Node) (string, bool) {
 	return zone, zone != ""
 }
 
-// byValue is like [algorithm.ByLabel], but takes a missing label for an empty one.
+// byValue is like [algorithm.ByLabel], but treats a missing label as one with an empty value.
 type byValue string
 
 func (key byValue) Domain(node *v1.Node) (string, bool) { return node.Labels[string(key)], true }

@@ -11,7 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// Own returns the pods that a term of the incoming pod picks.
+// Own returns the pod selector for a term of the incoming pod.
 //
 // Before 1.37, kube-scheduler takes a namespace selector that matches a namespace
 // without labels, such as a lone NotIn, to mean every namespace. It does so for
@@ -47,7 +47,7 @@ func (t *Tallies) Add(v *algorithm.View, key string, count *algorithm.Count, wei
 	(*t)[i].Add(count, weight, v.All())
 }
 
-// Sum adds up the node's domains.
+// Sum returns the total of the tallies for the domains that the node is in.
 func (t Tallies) Sum(n *algorithm.Node) int64 {
 	var total int64
 	for _, tally := range t {
@@ -62,7 +62,7 @@ func (t Tallies) Empty() bool {
 	return !slices.ContainsFunc(t, func(e KeyedTally) bool { return e.Len() > 0 })
 }
 
-// Reads suits a rule that looks at nothing but these tallies.
+// Reads returns the Reads of a rule that depends only on these tallies.
 func (t Tallies) Reads() algorithm.Reads {
 	tallies := make([]*algorithm.Tally, len(t))
 	for i := range t {

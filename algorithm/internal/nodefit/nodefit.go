@@ -11,7 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// Tolerations are a pod's.
+// Tolerations are the tolerations of a pod.
 type Tolerations []v1.Toleration
 
 // Tolerate reports whether any of them matches the taint.
@@ -24,7 +24,7 @@ func (t Tolerations) IsObstacle(taint *v1.Taint) bool {
 	return (taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute) && !t.Tolerate(taint)
 }
 
-// Admit reports whether the node has no obstacle.
+// Admit reports whether the pod tolerates all the node's NoSchedule and NoExecute taints.
 func (t Tolerations) Admit(n *algorithm.Node) bool {
 	for i := range n.Spec.Taints {
 		if t.IsObstacle(&n.Spec.Taints[i]) {
@@ -34,7 +34,7 @@ func (t Tolerations) Admit(n *algorithm.Node) bool {
 	return true
 }
 
-// Reads suits any test of these tolerations against a node's taints.
+// Reads returns the Reads of a rule that only checks these tolerations against a node's taints.
 func (t Tolerations) Reads() algorithm.Reads {
 	type key string
 	return algorithm.NodeObject(key(Encode(&v1.PodSpec{Tolerations: t})))
@@ -74,7 +74,7 @@ func Required(p *algorithm.Pod) *v1.NodeSelector {
 	return p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 }
 
-// Encode turns part of an API object into a comparable value that loses nothing.
+// Encode serializes part of an API object, for use as a cache key.
 func Encode(part interface{ Marshal() ([]byte, error) }) string {
 	data, _ := part.Marshal() // generated code, which fails for no value
 	return string(data)

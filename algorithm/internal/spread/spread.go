@@ -22,9 +22,11 @@ type Constraint struct {
 	Selector labels.Selector
 }
 
-// Constraints returns those of the pod's constraints that have the given action. A pod
-// with none of any action gets the defaults, which are about its [Siblings].
-func Constraints(p *algorithm.Pod, v *algorithm.View, defaults []v1.TopologySpreadConstraint, action v1.UnsatisfiableConstraintAction) ([]Constraint, error) {
+// Constraints returns the pod's constraints whose whenUnsatisfiable is action. A pod that has no constraints at all
+// gets the defaults, which select its [Siblings].
+func Constraints(
+	p *algorithm.Pod, v *algorithm.View, defaults []v1.TopologySpreadConstraint, action v1.UnsatisfiableConstraintAction,
+) ([]Constraint, error) {
 	var out []Constraint
 	if len(defaults) > 0 && len(p.Spec.TopologySpreadConstraints) == 0 {
 		siblings := Siblings(p, v)
@@ -62,7 +64,7 @@ func Labelled(v *algorithm.View, constraints []Constraint) algorithm.NodeSet {
 	return nodes
 }
 
-// Eligible narrows a set of nodes by the constraint's two inclusion policies.
+// Eligible narrows a set of nodes by the constraint's nodeAffinityPolicy and nodeTaintsPolicy.
 func (c Constraint) Eligible(p *algorithm.Pod, v *algorithm.View, nodes algorithm.NodeSet) algorithm.NodeSet {
 	if ptr.Deref(c.NodeAffinityPolicy, v1.NodeInclusionPolicyHonor) == v1.NodeInclusionPolicyHonor {
 		if affinity := nodefit.AffinityOf(p); affinity != nil {
@@ -99,7 +101,7 @@ func Siblings(p *algorithm.Pod, v *algorithm.View) labels.Selector {
 	if controller == nil {
 		return labels.SelectorFromValidatedSet(served)
 	}
-	// In kube-scheduler, this kind's value for a label replaces the Services'.
+	// In kube-scheduler, a ReplicationController's value for a label replaces the Services'.
 	if metav1.GetControllerOfNoCopy(p).Kind == string(algorithm.ReplicationControllers) {
 		maps.DeleteFunc(served, func(key, _ string) bool {
 			_, replaced := controller.RequiresExactMatch(key)
