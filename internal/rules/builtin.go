@@ -18,13 +18,13 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/volumes"
 )
 
-// A Predicate is a built-in one.
+// A Predicate is a built-in predicate, which describes itself.
 type Predicate interface {
 	algorithm.Predicate
 	algorithm.Describer
 }
 
-// A Priority is a built-in one.
+// A Priority is a built-in priority, which describes itself.
 type Priority interface {
 	algorithm.Priority
 	algorithm.Describer
@@ -38,8 +38,9 @@ type Settings struct {
 	HardPodAffinityWeight int64
 }
 
-// Predicates returns them in running order, which decides the reason that a node is counted
-// under. It is kube-scheduler 1.34's order, with the rules that it no longer has where they used to be.
+// Predicates returns the built-in predicates in the order in which they run. A refused node is counted under the
+// first that refuses it. The order is kube-scheduler 1.34's, with the rules of older releases in the places that they
+// had there.
 func Predicates(s Settings) []Predicate {
 	return []Predicate{
 		predicates.Gates{},
@@ -72,7 +73,7 @@ func Predicates(s Settings) []Predicate {
 	}
 }
 
-// Priorities returns them in the order in which a provider lists them.
+// Priorities returns the built-in priorities in the order in which a provider lists them.
 func Priorities(s Settings) []Priority {
 	return []Priority{
 		priorities.SoftTaints{},

@@ -57,14 +57,18 @@ func web() PodBuilder { return Pod("web").Revision("web", "new").Requests("cpu=5
 // shop has the nodes a, b and c. The first two share a rack.
 func shop() []Object {
 	return []Object{
-		Node("a").Labels("rack=1").Has("example.com/gpu=2"), Node("b").Labels("rack=1").Taint("spot", v1.TaintEffectPreferNoSchedule), Node("c").Labels("rack=2"),
-		web().Named("new-1").On("a").Phase(v1.PodPending), web().Named("new-2").On("c").Phase(v1.PodRunning), web().Named("leaving").On("c").Terminating(),
+		Node("a").Labels("rack=1").Has("example.com/gpu=2"),
+		Node("b").Labels("rack=1").Taint("spot", v1.TaintEffectPreferNoSchedule),
+		Node("c").Labels("rack=2"),
+		web().Named("new-1").On("a").Phase(v1.PodPending),
+		web().Named("new-2").On("c").Phase(v1.PodRunning),
+		web().Named("leaving").On("c").Terminating(),
 		Pod("old").Revision("web", "old").On("a"), Pod("shop-web").Revision("web", "new").In("shop").On("b"),
 		Pod("admin").Revision("web-admin", "new").On("b"), Pod("db").Labels("app=db").On("b"),
 	}
 }
 
-func TestFiguresAreThoseOfTheCluster(t *testing.T) {
+func TestEngineCallsGiveTheClustersNumbers(t *testing.T) {
 	for expression, want := range map[string][]int64{
 		"peers.count()":                                       {3, 3, 3},
 		"peers.countOn(node)":                                 {2, 0, 1},
@@ -120,7 +124,8 @@ func TestObjectsHaveTheFieldsOfTheAPI(t *testing.T) {
 		"!has(pod.metadata.annotations) && size(pod.metadata.annotations) == 0",
 		"pod.spec.initContainers[0] == pod.spec.initContainers[1] && !has(dyn(pod.spec.initContainers[0]).env)",
 		// An error counts only where the result depends on it.
-		"node.metadata.labels.nothing == '' || pod.metadata.labels.nothing == '' || peers.countIn(node, 'nothing') == 0 || node.used('pods') >= 0",
+		"node.metadata.labels.nothing == '' || pod.metadata.labels.nothing == '' || " +
+			"peers.countIn(node, 'nothing') == 0 || node.used('pods') >= 0",
 	} {
 		t.Run(expression, func(t *testing.T) {
 			equal(t, Verdicts(t, predicate(t, celrule.Source{Expression: expression}), pod, shop()[1]), []string{"fits"})
@@ -135,18 +140,43 @@ func TestRefusalGivesTheMessageAndTheInputs(t *testing.T) {
 	}{
 		"of the node alone": {celrule.Source{Expression: "node.metadata.labels.rack == pod.metadata.name"},
 			`never node(s) didn't pass rule: node.metadata.labels.rack is "1", pod.metadata.name is "web"`},
-		"of its pods":                  {celrule.Source{Expression: "peers.countOn(node) < 1", Message: "crowded"}, "crowded: peers.countOn(node) is 1"},
-		"that does not apply":          {celrule.Source{Expression: "false", When: "pod.metadata.namespace == 'shop'"}, "fits"},
-		"that always applies":          {celrule.Source{Expression: "false", When: "true", Message: "no"}, "never no"},
-		"for a missing key":            {celrule.Source{Expression: "node.metadata.labels['zone'] != 'x'"}, "never node(s) caused an error in Own: no such key: zone"},
-		"for a missing domain":         {celrule.Source{Expression: "peers.countIn(node, 'zone') < 9"}, `never node(s) caused an error in Own: the node has no label "zone"`},
-		"for the wrong type":           {celrule.Source{Expression: "dyn(node.metadata.name)"}, "never node(s) caused an error in Own: the result is a, not true or false"},
-		"for an error in when":         {celrule.Source{Expression: "true", When: "pod.metadata.labels.team == 'x'"}, "never Own failed: when: no such key: team"},
-		"for a number that is not set": {celrule.Source{Expression: "pod.spec.securityContext.runAsUser != 0"}, "never node(s) caused an error in Own: no such key: runAsUser"},
-		"for counting a text":          {celrule.Source{Expression: "dyn(pod.metadata.name).count() == 0"}, "never node(s) caused an error in Own: no such overload"},
-		"for a huge annotation":        {celrule.Source{Expression: "pod.metadata.annotations.huge != ''"}, "never node(s) caused an error in Own: the value of huge is longer than 4096 bytes"},
+		"of its pods": {
+			celrule.Source{Expression: "peers.countOn(node) < 1", Message: "crowded"},
+			"crowded: peers.countOn(node) is 1",
+		},
+		"that does not apply": {celrule.Source{Expression: "false", When: "pod.metadata.namespace == 'shop'"}, "fits"},
+		"that always applies": {celrule.Source{Expression: "false", When: "true", Message: "no"}, "never no"},
+		"for a missing key": {
+			celrule.Source{Expression: "node.metadata.labels['zone'] != 'x'"},
+			"never node(s) caused an error in Own: no such key: zone",
+		},
+		"for a missing domain": {
+			celrule.Source{Expression: "peers.countIn(node, 'zone') < 9"},
+			`never node(s) caused an error in Own: the node has no label "zone"`,
+		},
+		"for the wrong type": {
+			celrule.Source{Expression: "dyn(node.metadata.name)"},
+			"never node(s) caused an error in Own: the result is a, not true or false",
+		},
+		"for an error in when": {
+			celrule.Source{Expression: "true", When: "pod.metadata.labels.team == 'x'"},
+			"never Own failed: when: no such key: team",
+		},
+		"for a number that is not set": {
+			celrule.Source{Expression: "pod.spec.securityContext.runAsUser != 0"},
+			"never node(s) caused an error in Own: no such key: runAsUser",
+		},
+		"for counting a text": {
+			celrule.Source{Expression: "dyn(pod.metadata.name).count() == 0"},
+			"never node(s) caused an error in Own: no such overload",
+		},
+		"for a huge annotation": {
+			celrule.Source{Expression: "pod.metadata.annotations.huge != ''"},
+			"never node(s) caused an error in Own: the value of huge is longer than 4096 bytes",
+		},
 		"for a loop that is longer than was assumed": {
-			celrule.Source{Expression: "pod.spec.tolerations.all(t, node.metadata.name + pod.metadata.annotations.long != t.key + pod.metadata.annotations.long)"},
+			celrule.Source{Expression: "pod.spec.tolerations.all(t, " +
+				"node.metadata.name + pod.metadata.annotations.long != t.key + pod.metadata.annotations.long)"},
 			"never node(s) caused an error in Own: operation cancelled: actual cost limit exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -162,7 +192,10 @@ func TestErrorScoresZeroAndIsShownEvenWhenTheScoreIsReused(t *testing.T) {
 		source celrule.Source
 		want   []string
 	}{
-		{celrule.Source{Expression: "60 * int(node.metadata.labels.rack)"}, []string{"60 []", "0 [{Own the result is 120, not a number from 0 to 100}]", "0 [{Own no such key: rack}]"}},
+		{
+			celrule.Source{Expression: "60 * int(node.metadata.labels.rack)"},
+			[]string{"60 []", "0 [{Own the result is 120, not a number from 0 to 100}]", "0 [{Own no such key: rack}]"},
+		},
 		{celrule.Source{Expression: "1", When: "1 / size(pod.spec.volumes) > 0"}, slices.Repeat([]string{"0 [{Own when: division by zero}]"}, 3)},
 	} {
 		cluster, warnings := Cluster(Node("a").Labels("rack=1"), Node("b").Labels("rack=2"), Node("c")), 0
@@ -174,7 +207,8 @@ func TestErrorScoresZeroAndIsShownEvenWhenTheScoreIsReused(t *testing.T) {
 			for _, node := range e.Nodes {
 				got = append(got, fmt.Sprint(node.Total, node.Warnings))
 			}
-			if equal(t, got, tc.want); err != nil || warnings != attempt+1 {
+			equal(t, got, tc.want)
+			if err != nil || warnings != attempt+1 {
 				t.Errorf("attempt %d gives %v, and there have been %d warnings", attempt, err, warnings)
 			}
 		}
@@ -185,7 +219,8 @@ func TestFaultsAreFoundAtLoad(t *testing.T) {
 	const loops = "node.spec.taints.all(a, node.spec.taints.all(b, node.spec.taints.all(c, a.key + b.key != c.key)))"
 	for text, want := range map[string]string{
 		" ": "it is missing or empty; write one that gives true or false",
-		"true &&\n  node.metadata.lables.a == ''":       `at its line 2, column 16, ".lables.a == ''": undefined field 'lables'; did you mean "labels"?`,
+		"true &&\n  node.metadata.lables.a == ''": `at its line 2, column 16, ".lables.a == ''": undefined field 'lables'; ` +
+			`did you mean "labels"?`,
 		"node.labels.a == ''":                           "did you mean node.metadata.labels or pod.metadata.labels?",
 		"peer.count() > 1":                              `undeclared reference to 'peer'; did you mean "peers"?`,
 		"node.starting < 1":                             "write it as in node.starting()",
@@ -199,14 +234,15 @@ func TestFaultsAreFoundAtLoad(t *testing.T) {
 		"pods('app=web', 'shop').count() > 0":           `"app=web" is not a namespace`,
 		"node.metadata.name.matches(pod.metadata.name)": "write the pattern itself here",
 		"size(pod.spec.containers[0].env) > 0":          "undefined field 'env'; use another field, since rules cannot read this one",
-		"node.metadata.name > 1":                        "found no matching overload for '_>_' applied to '(string, int)'; correct the expression",
-		"(true":                                         "at the end of its line 1: Syntax error: missing ')' at '<EOF>'; correct the expression",
-		"peers.count()":                                 "it gives a value of type int; make it give true or false",
-		"pods('a b').count() > 0":                       `at its line 1, column 5, "('a b').count() > 0": "a b" is not a label selector`,
-		"node.metadata.name.matches('(')":               "invalid matches argument",
-		"['cpu'].all(r, node.free(r) > 0)":              "the arguments of free can depend only on the pod; write them out",
-		"pods(node.metadata.name).count() > 0":          "the arguments of count can depend only on the pod",
-		loops:                                           "for each node, and the limit is 100000; nest fewer loops",
+		"node.metadata.name > 1": "found no matching overload for '_>_' applied to '(string, int)'; " +
+			"correct the expression",
+		"(true":                                "at the end of its line 1: Syntax error: missing ')' at '<EOF>'; correct the expression",
+		"peers.count()":                        "it gives a value of type int; make it give true or false",
+		"pods('a b').count() > 0":              `at its line 1, column 5, "('a b').count() > 0": "a b" is not a label selector`,
+		"node.metadata.name.matches('(')":      "invalid matches argument",
+		"['cpu'].all(r, node.free(r) > 0)":     "the arguments of free can depend only on the pod; write them out",
+		"pods(node.metadata.name).count() > 0": "the arguments of count can depend only on the pod",
+		loops:                                  "for each node, and the limit is 100000; nest fewer loops",
 	} {
 		_, faults := compiler().Predicate(celrule.Source{Expression: text})
 		if len(faults) != 1 || faults[0].Key != "expression" || !strings.Contains(faults[0].Cause+"; "+faults[0].Fix, want) {
@@ -216,7 +252,10 @@ func TestFaultsAreFoundAtLoad(t *testing.T) {
 	_, faults := compiler().Priority(celrule.Source{Expression: "true", When: "node.metadata.name == ''"})
 	equal(t, faults, []celrule.Fault{
 		{Key: "expression", Cause: "it gives a value of type bool", Fix: "make it give a number from 0 to 100"},
-		{Key: "when", Cause: `at its line 1, column 1, "node.metadata.name == ''": undeclared reference to 'node'`, Fix: "move it to the expression, since when reads only the pod"},
+		{
+			Key: "when", Cause: `at its line 1, column 1, "node.metadata.name == ''": undeclared reference to 'node'`,
+			Fix: "move it to the expression, since when reads only the pod",
+		},
 	})
 }
 
@@ -256,7 +295,8 @@ func TestEngineChecksOnlyWhereTheInputsCanDiffer(t *testing.T) {
 			pod := web().Named(fmt.Sprint("web-", i)).Build()
 			rule.checks = 0
 			placement, err := cluster.Place(t.Context(), profile, pod, 0)
-			if cluster.Assume(pod, placement.Node); err != nil {
+			cluster.Assume(pod, placement.Node)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -305,7 +345,9 @@ func TestSlowPartsAreEvaluatedOutsideTheLock(t *testing.T) {
 }
 
 func TestLoopsOverAMapGoInTheOrderOfItsKeys(t *testing.T) {
-	rule := predicate(t, celrule.Source{Expression: "pod.metadata.labels.map(k, k) == ['a', 'b', 'c', 'd'] && pod.metadata.labels.transformList(k, v, v) == ['1', '2', '3', '4']"})
+	const keysInOrder = "pod.metadata.labels.map(k, k) == ['a', 'b', 'c', 'd']"
+	const valuesInOrder = "pod.metadata.labels.transformList(k, v, v) == ['1', '2', '3', '4']"
+	rule := predicate(t, celrule.Source{Expression: keysInOrder + " && " + valuesInOrder})
 	equal(t, Verdicts(t, rule, Pod("p").Labels("d=4,b=2,a=1,c=3"), Node("a")), []string{"fits"})
 }
 

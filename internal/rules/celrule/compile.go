@@ -23,17 +23,18 @@ type Fault struct {
 	Cause, Fix string
 }
 
-// maxCost is the most that an expression may cost, in CEL's units, which are about
-// one to an operation. That is estimated at load, and enforced as it runs.
+// maxCost is the most that an expression may cost, in CEL's units of about one per operation. The cost is estimated
+// when the rule is loaded, and enforced when it runs.
 const maxCost = 100_000
 
-// The sizes that the estimate takes the objects' lists, maps and texts to have.
+// The sizes that the cost estimate assumes for the lists, maps and strings of API objects.
 const assumedElements, assumedContainers, assumedCharacters = 32, 4, 256
 
 type assumedSizes struct{}
 
 func (assumedSizes) EstimateSize(node checker.AstNode) *checker.SizeEstimate {
-	if path := node.Path(); len(path) > 0 && slices.Contains([]string{"containers", "initContainers", "names"}, path[len(path)-1]) { // the last is of an image
+	shortLists := []string{"containers", "initContainers", "names"} // the names of an image
+	if path := node.Path(); len(path) > 0 && slices.Contains(shortLists, path[len(path)-1]) {
 		return &checker.SizeEstimate{Max: assumedContainers}
 	}
 	switch node.Type().Kind() {
@@ -49,7 +50,7 @@ func (assumedSizes) EstimateCallCost(string, string, *checker.AstNode, []checker
 	return nil
 }
 
-// A compilation is the work on one of a source's two texts.
+// A compilation compiles either the expression or the when of a [Source], and collects its faults.
 type compilation struct {
 	*Compiler
 	env       *cel.Env
@@ -57,7 +58,7 @@ type compilation struct {
 	faults    []Fault
 }
 
-// compile returns nil after a fault.
+// compile returns nil if it finds a fault. The result must have one of the kinds, which wanted puts into words.
 func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 	if strings.TrimSpace(c.text) == "" {
 		c.fault(common.NoLocation, "it is missing or empty", "write one that gives "+wanted)
@@ -75,13 +76,15 @@ func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 	if cost, err := c.estimate(checked); err != nil || cost > maxCost {
 		c.fault(common.NoLocation, fmt.Sprintf("it could cost %d for each node, and the limit is %d", cost, maxCost), "nest fewer loops")
 	}
-	if c.lint(checked.NativeRep()); c.faults != nil {
+	c.lint(checked.NativeRep())
+	if c.faults != nil {
 		return nil
 	}
-	if p := c.takeApart(checked.NativeRep()); c.faults == nil {
-		return p
+	p := c.takeApart(checked.NativeRep())
+	if c.faults != nil {
+		return nil
 	}
-	return nil
+	return p
 }
 
 func (c *compilation) estimate(checked *cel.Ast) (most uint64, err error) {

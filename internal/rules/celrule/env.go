@@ -31,33 +31,36 @@ const (
 	countInName     = "countIn"
 )
 
-// A Compiler makes rules of expressions. The rules keep no state, so clusters can share them.
+// A Compiler turns expressions into rules. The rules keep no state, so clusters can share them.
 type Compiler struct {
 	schema         *schema
 	podOnly, whole *cel.Env
 }
 
-// NewCompiler takes some milliseconds, so one should serve a whole Policy.
+// NewCompiler returns a Compiler. That takes some milliseconds, so use one for a whole Policy.
 func NewCompiler() (*Compiler, error) {
 	s := &schema{byGoType: map[reflect.Type]*objectType{}, byName: map[string]*objectType{}}
-	pod, node, pods := s.typeOf(reflect.TypeFor[v1.Pod]()), s.typeOf(reflect.TypeFor[v1.Node]()), podSetType()
+	pod := s.typeOf(reflect.TypeFor[v1.Pod]())
+	node := s.typeOf(reflect.TypeFor[v1.Node]())
+	pods := podSetType()
 	text := cel.StringType
-	// A figure without a binding comes from the engine: see figure.go.
-	figure := func(name string, args []*cel.Type, binding ...cel.OverloadOpt) cel.EnvOption {
+	// A method without a binding is answered by the engine: see enginecall.go.
+	intMethod := func(name string, args []*cel.Type, binding ...cel.OverloadOpt) cel.EnvOption {
 		return cel.Function(name, cel.MemberOverload("berth_"+name, args, cel.IntType, binding...))
 	}
 
 	podOnly, err := cel.NewEnv(
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.EnableMacroCallTracking(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
-		ext.Strings(ext.StringsVersion(2)), ext.Sets(), ext.Math(ext.MathVersion(1)), ext.Bindings(ext.BindingsVersion(0)), ext.TwoVarComprehensions(),
+		ext.Strings(ext.StringsVersion(2)), ext.Sets(), ext.Math(ext.MathVersion(1)),
+		ext.Bindings(ext.BindingsVersion(0)), ext.TwoVarComprehensions(),
 		library.Quantity(), library.Lists(), library.Regex(), library.SemverLib(library.SemverVersion(1)),
-		func(env *cel.Env) (*cel.Env, error) { // last, since the libraries add types to the one it replaces
+		func(env *cel.Env) (*cel.Env, error) { // last, since the libraries add their types to the provider that this wraps
 			s.Provider = env.CELTypeProvider()
 			return cel.CustomTypeProvider(s)(env)
 		},
 		cel.Variable(podName, pod),
-		figure(requestName, []*cel.Type{pod, text}, cel.BinaryBinding(request)),
+		intMethod(requestName, []*cel.Type{pod, text}, cel.BinaryBinding(request)),
 	)
 	if err != nil {
 		return nil, err
@@ -65,22 +68,27 @@ func NewCompiler() (*Compiler, error) {
 	whole, err := podOnly.Extend(
 		cel.Variable(nodeName, node), cel.Variable(peersName, pods), cel.Variable(siblingsName, pods),
 		cel.Function(podsName,
-			cel.Overload("berth_pods", []*cel.Type{text}, pods, cel.UnaryBinding(func(selector ref.Val) ref.Val { return selectPods(types.String(""), selector) })),
+			cel.Overload("berth_pods", []*cel.Type{text}, pods, cel.UnaryBinding(selectPodsInOwnNamespace)),
 			cel.Overload("berth_pods_in", []*cel.Type{text, text}, pods, cel.BinaryBinding(selectPods))),
-		figure(allocatableName, []*cel.Type{node, text}, cel.BinaryBinding(allocatable)),
-		figure(usedName, []*cel.Type{node, text}), figure(freeName, []*cel.Type{node, text}), figure(startingName, []*cel.Type{node}),
-		figure(countName, []*cel.Type{pods}), figure(countOnName, []*cel.Type{pods, node}), figure(countInName, []*cel.Type{pods, node, text}),
+		intMethod(allocatableName, []*cel.Type{node, text}, cel.BinaryBinding(allocatable)),
+		intMethod(usedName, []*cel.Type{node, text}),
+		intMethod(freeName, []*cel.Type{node, text}),
+		intMethod(startingName, []*cel.Type{node}),
+		intMethod(countName, []*cel.Type{pods}),
+		intMethod(countOnName, []*cel.Type{pods, node}),
+		intMethod(countInName, []*cel.Type{pods, node, text}),
 	)
 	return &Compiler{s, podOnly, whole}, err
 }
 
-// A podValue is the variable pod.
+// A podValue is the value of the variable pod.
 type podValue struct {
 	object
 	pod *algorithm.Pod
 }
 
-// appendTo includes the requests, which are not always those that the fields show.
+// appendTo appends the pod to a cache key. It includes the computed requests, which can differ from what the visible
+// fields imply.
 func (p podValue) appendTo(key []byte) []byte {
 	for _, r := range p.pod.Requests {
 		key = appendValue(appendText(key, string(r.Name)), types.Int(r.Amount))

@@ -9,20 +9,31 @@ import (
 	"github.com/berth-scheduler/berth/internal/config/nearest"
 )
 
-// usages show each of berth's own names at work.
+// usages returns an example for each variable and function that berth adds to CEL.
 func usages() map[string]string {
 	return map[string]string{
-		podName: "pod.metadata.name", nodeName: "node.metadata.name", peersName: "peers.count()", siblingsName: "siblings.count()",
-		podsName: "pods('app=web').count()", requestName: "pod.request('cpu')", allocatableName: "node.allocatable('cpu')",
-		usedName: "node.used('cpu')", freeName: "node.free('cpu')", startingName: "node.starting()",
-		countName: "peers.count()", countOnName: "peers.countOn(node)", countInName: "peers.countIn(node, 'rack')",
+		podName:         "pod.metadata.name",
+		nodeName:        "node.metadata.name",
+		peersName:       "peers.count()",
+		siblingsName:    "siblings.count()",
+		podsName:        "pods('app=web').count()",
+		requestName:     "pod.request('cpu')",
+		allocatableName: "node.allocatable('cpu')",
+		usedName:        "node.used('cpu')",
+		freeName:        "node.free('cpu')",
+		startingName:    "node.starting()",
+		countName:       "peers.count()",
+		countOnName:     "peers.countOn(node)",
+		countInName:     "peers.countIn(node, 'rack')",
 	}
 }
 
-// fixFor reads the checker's message, which starts by quoting the name that it has trouble with.
+// fixFor suggests a fix for a message of CEL's type checker. The first quoted word of the message is the name at
+// fault.
 func (c *compilation) fixFor(message string) string {
 	name := append(strings.Split(message, "'"), "")[1]
-	isField, isName := strings.HasPrefix(message, "undefined field"), strings.HasPrefix(message, "undeclared reference")
+	isField := strings.HasPrefix(message, "undefined field")
+	isName := strings.HasPrefix(message, "undeclared reference")
 	usage, isOwn := usages()[name]
 	var known []string
 	switch {

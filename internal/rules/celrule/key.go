@@ -10,7 +10,8 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 )
 
-// appendValue appends bytes that two values share only if no expression can tell them apart.
+// appendValue appends a value to a cache key. Two values give the same bytes only if they are the same to every
+// expression.
 func appendValue(key []byte, value ref.Val) []byte {
 	var content []byte
 	switch v := value.(type) {

@@ -16,14 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// An object is part of an API object, as an expression sees it. A field that is absent
-// is empty or zero, unless the API tells that from its zero value, as for runAsUser.
+// An object is a struct of the API, as an expression sees it. An absent field reads as empty or zero. But if the API
+// distinguishes absent from zero, as for runAsUser, reading an absent field is an error.
 type object struct {
 	*objectType
 	value reflect.Value
 }
 
-// valueOf follows the types that [schema.typeOf] gives.
+// valueOf converts a Go value to a CEL value, of the type that [schema.typeOf] gives.
 func (s *schema) valueOf(v reflect.Value) ref.Val {
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -63,8 +63,8 @@ func (s *schema) valueOf(v reflect.Value) ref.Val {
 	return types.DefaultTypeAdapter.NativeToValue(v.Interface())
 }
 
-// maxText is the length of the longest annotation that can be read. Any pod's
-// owner writes those, and a single call on a long text could hold up all scheduling.
+// maxText is the length of the longest annotation that an expression can read. Anyone who creates a pod can write
+// annotations, and a single call on a long one could hold up all scheduling.
 const maxText = 4096
 
 func (s *schema) mapOf(v reflect.Value) ref.Val {
@@ -77,8 +77,9 @@ func (s *schema) mapOf(v reflect.Value) ref.Val {
 	}
 	entries := make(map[ref.Val]ref.Val, v.Len())
 	for key, value := range v.Seq2() {
-		switch name := key.String(); {
-		case name == v1.LastAppliedConfigAnnotation: // which repeats the environment
+		name := key.String()
+		switch {
+		case name == v1.LastAppliedConfigAnnotation: // hidden, since it repeats hidden fields such as env
 		case len(texts[name]) > maxText:
 			entries[types.String(name)] = types.NewErr("the value of %s is longer than %d bytes", name, maxText)
 		default:
@@ -88,7 +89,7 @@ func (s *schema) mapOf(v reflect.Value) ref.Val {
 	return sortedMap{types.NewRefValMap(types.DefaultTypeAdapter, entries)}
 }
 
-// A sortedMap gives loops its keys in order, so that their cost and their result are the same each time.
+// A sortedMap iterates over its keys in order, so that a loop has the same cost and result each time.
 type sortedMap struct{ traits.Mapper }
 
 func (m sortedMap) Iterator() traits.Iterator {
@@ -113,7 +114,8 @@ func (o object) field(name ref.Val) (reflect.Value, bool) {
 
 func (o object) Get(name ref.Val) ref.Val {
 	v, ok := o.field(name)
-	if !ok || v.Kind() == reflect.Pointer && v.IsNil() && o.schema.byGoType[v.Type().Elem()] == nil {
+	isUnsetScalar := v.Kind() == reflect.Pointer && v.IsNil() && o.schema.byGoType[v.Type().Elem()] == nil
+	if !ok || isUnsetScalar {
 		return types.NewErr("no such key: %v", name)
 	}
 	return o.schema.valueOf(v)
@@ -147,7 +149,7 @@ func (o object) Value() any                                   { return o }
 func (o object) ConvertToType(to ref.Type) ref.Val            { return convertOpaque(o.cel, to) }
 func (o object) ConvertToNative(to reflect.Type) (any, error) { return nil, cannotConvert(o.cel, to) }
 
-// convertOpaque serves the values whose type is all that they can be converted to.
+// convertOpaque implements ConvertToType for values that support only type(value).
 func convertOpaque(from *types.Type, to ref.Type) ref.Val {
 	if to == types.TypeType {
 		return from

@@ -67,3 +67,7 @@ func (podSet) ConvertToType(to ref.Type) ref.Val { return convertOpaque(podSetTy
 func (podSet) ConvertToNative(to reflect.Type) (any, error) {
 	return nil, cannotConvert(podSetType(), to)
 }
+
+func selectPodsInOwnNamespace(selector ref.Val) ref.Val {
+	return selectPods(types.String(""), selector)
+}

@@ -32,7 +32,8 @@ const (
 	aScore = "a number from 0 to 100"
 )
 
-// prepare returns no run if the rule does not apply to the pod. The fault is that of its when.
+// prepare returns nil if the rule does not apply to the pod. The fault is an error in evaluating the rule's when, and
+// err is an error of the engine.
 func (r rule) prepare(p *algorithm.Pod, v *algorithm.View) (_ *run, fault, err error) {
 	if r.when != nil {
 		value, err := r.when.ofPod(p, v)
@@ -42,7 +43,8 @@ func (r rule) prepare(p *algorithm.Pod, v *algorithm.View) (_ *run, fault, err e
 		applies, fault := asBool(value)
 		if fault != nil {
 			return nil, fmt.Errorf("when: %w", fault), nil
-		} else if !applies {
+		}
+		if !applies {
 			return nil, nil, nil
 		}
 	}
@@ -53,12 +55,13 @@ func (r rule) prepare(p *algorithm.Pod, v *algorithm.View) (_ *run, fault, err e
 // A Predicate passes the nodes for which its expression is true. An error refuses the node.
 type Predicate struct{ rule }
 
-// Predicate returns faults, or else a rule.
+// Predicate compiles a predicate. The rule is usable only if there are no faults.
 func (c *Compiler) Predicate(source Source) (Predicate, []Fault) {
 	r, faults := c.rule(source, aBool, types.BoolKind)
 	return Predicate{r}, faults
 }
 
+// failed is the verdict for a node on which the expression gave an error.
 const failed = algorithm.Refused + 1
 
 // Filter implements [algorithm.Predicate].
@@ -67,7 +70,8 @@ func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	if fault != nil {
 		v.Warn(fault)
 		return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf("%s failed: %.200v", r.Name, fault), Unresolvable: true}}, nil
-	} else if run == nil {
+	}
+	if run == nil {
 		return algorithm.Filter{}, err
 	}
 	return algorithm.Filter{
@@ -86,7 +90,7 @@ func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 		},
 		Why: func(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
 			if verdict == failed {
-				value, _ := run.at(n) // which Check has worked out
+				value, _ := run.at(n) // cached by Check
 				_, err := asBool(value)
 				return []algorithm.Reason{{Text: "node(s) caused an error in " + r.Name, Detail: err.Error(), Unresolvable: true}}
 			}
@@ -99,7 +103,7 @@ func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 // A Priority gives each node the value of its expression. An error gives 0.
 type Priority struct{ rule }
 
-// Priority returns faults, or else a rule.
+// Priority compiles a priority. The rule is usable only if there are no faults.
 func (c *Compiler) Priority(source Source) (Priority, []Fault) {
 	r, faults := c.rule(source, aScore, types.IntKind, types.UintKind, types.DoubleKind)
 	return Priority{r}, faults
@@ -110,7 +114,8 @@ func (r Priority) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View,
 	run, fault, err := r.prepare(p, v)
 	if fault != nil {
 		return failing(v, fault), nil
-	} else if run == nil {
+	}
+	if run == nil {
 		return algorithm.Scorer{}, err
 	}
 	return algorithm.Scorer{Reads: run.reads(), Score: func(n *algorithm.Node) int64 {
@@ -131,7 +136,7 @@ func asBool(value ref.Val) (bool, error) {
 	if b, ok := value.(types.Bool); ok {
 		return bool(b), nil
 	}
-	return false, unusable(value, aBool)
+	return false, resultError(value, aBool)
 }
 
 func asScore(value ref.Val) (int64, error) {
@@ -147,17 +152,17 @@ func asScore(value ref.Val) (int64, error) {
 	if score >= 0 && score <= algorithm.MaxScore {
 		return int64(score), nil
 	}
-	return 0, unusable(value, aScore)
+	return 0, resultError(value, aScore)
 }
 
-func unusable(value ref.Val, wanted string) error {
+func resultError(value ref.Val, wanted string) error {
 	if err, ok := value.(*types.Err); ok {
 		return err
 	}
 	return fmt.Errorf("the result is %.40s, not %s", fmt.Sprint(value), wanted)
 }
 
-// failing gives every node 0.
+// failing returns a scorer that gives every node 0, and warns of the error.
 func failing(v *algorithm.View, err error) algorithm.Scorer {
 	v.Warn(err)
 	return algorithm.Scorer{Reads: algorithm.PerDomain(), Score: func(*algorithm.Node) int64 {

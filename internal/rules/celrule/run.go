@@ -24,41 +24,44 @@ type run struct {
 	view  *algorithm.View
 	scope podScope
 
-	values inputValues // those of the node are the last node's
-	gauges []gauge     // by input
+	values  inputValues  // the inputs that depend on a node hold the values for the last node loaded
+	metrics []nodeMetric // by input
 
 	// What the answers depend on, besides the node's class.
 	key                 []byte
-	counts              []*algorithm.Count // read on the node
-	labels              []string           // whose domains are counted in
+	counts              []*algorithm.Count // those read by countOn
+	labels              []string           // those given to countIn
 	readsUse, readsPods bool
 
 	classOf   func(*algorithm.Node) int64
-	className func(*algorithm.Node) string // which, unlike the number, means the same in a later attempt
+	className func(*algorithm.Node) string // unlike the number from classOf, this is stable between attempts
 	loaded    int64                        // the class whose inputs are among the values, or -1
 	answers   map[string]ref.Val
 	buffer    []byte
 }
 
-// The errors of this file's functions are those of [algorithm.Compute]. An expression's own are values.
+// The functions below return only the errors of [algorithm.Compute]. An error in an expression is a CEL value.
 
 func (p *program) prepare(pod *algorithm.Pod, v *algorithm.View) (_ *run, err error) {
 	r := &run{
 		program: p, pod: pod, view: v, scope: p.schema.scopeOf(pod),
-		values: make(inputValues, len(p.inputs)), gauges: make([]gauge, len(p.inputs)),
-		classOf: v.Numbering(classes{program: p}), className: v.Naming(classes{program: p}), loaded: -1, answers: map[string]ref.Val{},
+		values: make(inputValues, len(p.inputs)), metrics: make([]nodeMetric, len(p.inputs)),
+		classOf: v.Numbering(classes{program: p}), className: v.Naming(classes{program: p}),
+		loaded: -1, answers: map[string]ref.Val{},
 	}
 	for i, in := range p.inputs {
-		if in.figure != nil {
-			args := make([]ref.Val, len(in.figure.args))
-			for j, arg := range in.figure.args {
-				if args[j], err = arg.ofPod(v, r.scope); err != nil {
+		if in.engineCall != nil {
+			args := make([]ref.Val, len(in.engineCall.args))
+			for j, arg := range in.engineCall.args {
+				args[j], err = arg.ofPod(v, r.scope)
+				if err != nil {
 					return nil, err
 				}
 			}
-			r.values[i], r.gauges[i] = r.prepareFigure(in.figure, args)
+			r.values[i], r.metrics[i] = r.prepareEngineCall(in.engineCall, args)
 		} else if in.ofPod != nil {
-			if r.values[i], err = in.ofPod.ofPod(v, r.scope); err != nil {
+			r.values[i], err = in.ofPod.ofPod(v, r.scope)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -88,12 +91,13 @@ func (r *run) reads() algorithm.Reads {
 	case r.labels == nil && r.counts == nil:
 		return algorithm.NodeAndPods(string(r.key))
 	}
-	return algorithm.Reads{} // no key would last, so each node's gauges are read
+	return algorithm.Reads{} // any change would invalidate a key, so read every node's metrics
 }
 
-// at evaluates the expression once for all the nodes that it cannot tell apart.
+// at returns the value of the expression for a node. It evaluates it once for all the nodes with the same inputs.
 func (r *run) at(n *algorithm.Node) (answer ref.Val, err error) {
-	r.buffer = r.appendReadings(binary.AppendVarint(r.buffer[:0], r.classOf(n)), n)
+	r.buffer = binary.AppendVarint(r.buffer[:0], r.classOf(n))
+	r.buffer = r.appendMetrics(r.buffer, n)
 	if answer, known := r.answers[string(r.buffer)]; known {
 		return answer, nil
 	}
@@ -106,8 +110,9 @@ func (r *run) at(n *algorithm.Node) (answer ref.Val, err error) {
 		var inputs digest.Builder
 		inputs.String(string(r.key))
 		inputs.String(r.className(n))
-		inputs.String(string(r.appendReadings(nil, n)))
-		if answer, err = r.rest.compute(r.view, new(slices.Clone(r.values)), inputs.Sum()); err != nil {
+		inputs.String(string(r.appendMetrics(nil, n)))
+		answer, err = r.rest.compute(r.view, new(slices.Clone(r.values)), inputs.Sum())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -115,19 +120,21 @@ func (r *run) at(n *algorithm.Node) (answer ref.Val, err error) {
 	return answer, nil
 }
 
+// load sets the inputs that depend on a node to their values for n.
 func (r *run) load(n *algorithm.Node) (err error) {
 	class := r.classOf(n)
 	for i, in := range r.inputs {
 		switch {
-		case r.gauges[i].read != nil:
-			r.values[i] = r.gauges[i].valueAt(n)
+		case r.metrics[i].read != nil:
+			r.values[i] = r.metrics[i].valueAt(n)
 		case in.ofNode == nil || class == r.loaded:
 		case in.ofNode.isTrivial():
 			r.values[i], _ = evaluate(in.ofNode.whole, r.nodeScope(n.Node))
 		default:
 			var name digest.Builder
 			name.String(r.className(n))
-			if r.values[i], err = in.ofNode.compute(r.view, r.nodeScope(n.Node), name.Sum()); err != nil {
+			r.values[i], err = in.ofNode.compute(r.view, r.nodeScope(n.Node), name.Sum())
+			if err != nil {
 				r.loaded = -1
 				return err
 			}
@@ -137,7 +144,7 @@ func (r *run) load(n *algorithm.Node) (err error) {
 	return nil
 }
 
-// inputValues are the scope of a program's rest.
+// inputValues gives the variables @0, @1 and so on to the rest of a program.
 type inputValues []ref.Val
 
 func (*inputValues) Parent() cel.Activation { return nil }
@@ -175,15 +182,15 @@ func (p *program) nodeScope(node *v1.Node) nodeScope {
 	return nodeScope{p.schema.valueOf(reflect.ValueOf(node))}
 }
 
-// classes is the topology in which nodes share a domain if they agree on the inputs
-// that a program takes from their objects, and on some labels. A node for which one of
-// those is slow to work out has a domain to itself.
+// classes is a topology that groups nodes into classes. Nodes are in one class if their Node objects give the program
+// the same inputs, and they have the same values for some labels. A node for which an input is slow to evaluate is in
+// a class by itself.
 type classes struct {
 	program *program
 	labels  string
 }
 
-// labelSeparator is in no label's key.
+// labelSeparator cannot occur in the key of a label.
 const labelSeparator = "\x00"
 
 func (c classes) Domain(node *v1.Node) (string, bool) {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// A schema gives API types the field names that they have in JSON. It is the
-// [types.Provider] of an environment, in front of that environment's own.
+// A schema describes API types to CEL, with the field names that they have in JSON. It wraps an environment's own
+// [types.Provider].
 type schema struct {
 	types.Provider
 	byGoType map[reflect.Type]*objectType
@@ -32,8 +32,8 @@ type field struct {
 	index []int
 }
 
-// isHidden names the fields that some sources of pods and nodes lack, so that a rule
-// that read them would judge a snapshot and a live cluster differently.
+// isHidden reports whether expressions are forbidden to read a field. Some sources of pods and nodes lack these
+// fields, so a rule that read them would judge a snapshot and a live cluster differently.
 func isHidden(name string) bool {
 	return slices.Contains([]string{"env", "envFrom", "command", "args", "managedFields", "resourceVersion", "lastHeartbeatTime"}, name)
 }
@@ -74,7 +74,8 @@ func (s *schema) typeOf(t reflect.Type) *types.Type {
 func (o *objectType) addFields(t reflect.Type, within []int) {
 	for f := range t.Fields() {
 		index := slices.Concat(within, f.Index)
-		switch name, _, _ := strings.Cut(f.Tag.Get("json"), ","); {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch {
 		case f.Type == reflect.TypeFor[metav1.TypeMeta](), isHidden(name):
 		case f.Anonymous && name == "":
 			o.addFields(f.Type, index)
@@ -99,7 +100,7 @@ func (s *schema) FindStructFieldType(name, field string) (*types.FieldType, bool
 	return s.Provider.FindStructFieldType(name, field)
 }
 
-// fieldNames returns those of every type.
+// fieldNames returns the names of the fields of every type.
 func (s *schema) fieldNames() (names []string) {
 	for _, o := range s.byName {
 		names = slices.AppendSeq(names, maps.Keys(o.fields))

@@ -14,20 +14,20 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// A program is an expression taken apart.
+// A program is an expression that has been split into its inputs and the rest.
 type program struct {
 	schema *schema
 	inputs []input
 	// rest is the expression with a variable in the place of each input: @0, @1 and so on.
-	rest  *part
+	rest  *subexpr
 	parts algorithm.Parts
 }
 
-// An input has one of its last three fields.
+// An input is a subexpression that was replaced by a variable. Exactly one of ofPod, ofNode and engineCall is set.
 type input struct {
 	text          string
-	ofPod, ofNode *part
-	figure        *figure
+	ofPod, ofNode *subexpr
+	engineCall    *engineCall
 }
 
 // A splitter replaces the inputs of a checked expression by variables.
@@ -44,12 +44,13 @@ func (c *compilation) takeApart(tree *ast.AST) *program {
 	return s.program
 }
 
-// split is given the variables of the loops around e.
+// split replaces the inputs in e by variables. The loopVars are those of the loops around e.
 func (s splitter) split(e ast.Expr, loopVars []string) {
 	var in input
-	switch reads := readsOf(e, loopVars, nil); {
-	case isFigure(e):
-		in.figure = s.figure(e, loopVars)
+	reads := readsOf(e, loopVars, nil)
+	switch {
+	case isEngineCall(e):
+		in.engineCall = s.engineCall(e, loopVars)
 	case reads == readsPod:
 		in.ofPod = s.plan(e)
 	case reads == readsNode:
@@ -67,31 +68,38 @@ func (s splitter) split(e ast.Expr, loopVars []string) {
 	s.program.inputs = append(s.program.inputs, in)
 }
 
-// figure insists on what lets the engine be asked ahead of any node.
-func (s splitter) figure(e ast.Expr, loopVars []string) *figure {
-	f := &figure{name: e.AsCall().FunctionName()}
+// engineCall compiles the arguments of a call. They may depend only on the pod, so that the call can be
+// prepared before any node is looked at.
+func (s splitter) engineCall(e ast.Expr, loopVars []string) *engineCall {
+	call := &engineCall{name: e.AsCall().FunctionName()}
 	for arg := range children(e) {
 		at := s.tree.SourceInfo().GetStartLocation(arg.ID())
-		switch reads := readsOf(arg, loopVars, nil); {
-		case arg.Kind() == ast.IdentKind && reads == readsNode:
-		case reads&^readsPod != 0:
-			s.fault(at, "the arguments of "+f.name+" can depend only on the pod", "write them out, with no variable of a loop or of cel.bind, and node only as itself")
-		default:
-			p := s.plan(arg)
-			if f.args = append(f.args, p); reads == 0 && p.whole != nil {
-				value, _ := evaluate(p.whole, cel.NoVars())
-				if err, failed := value.(*types.Err); failed {
-					s.fault(at, err.Error(), "correct the expression")
-				}
+		reads := readsOf(arg, loopVars, nil)
+		if arg.Kind() == ast.IdentKind && reads == readsNode {
+			continue // the variable node itself
+		}
+		if reads&^readsPod != 0 {
+			const fix = "write them out, with no variable of a loop or of cel.bind, and node only as itself"
+			s.fault(at, "the arguments of "+call.name+" can depend only on the pod", fix)
+			continue
+		}
+		compiled := s.plan(arg)
+		call.args = append(call.args, compiled)
+		if reads == 0 && compiled.whole != nil { // a constant, whose errors can be reported at once
+			value, _ := evaluate(compiled.whole, cel.NoVars())
+			if err, failed := value.(*types.Err); failed {
+				s.fault(at, err.Error(), "correct the expression")
 			}
 		}
 	}
-	return f
+	return call
 }
 
-func (s splitter) plan(e ast.Expr) *part {
+// plan compiles e so that it can be evaluated by itself.
+func (s splitter) plan(e ast.Expr) *subexpr {
 	alone := func() *ast.AST {
-		return ast.NewCheckedAST(ast.NewAST(ast.NewExprFactory().CopyExpr(e), s.tree.SourceInfo()), s.tree.TypeMap(), s.tree.ReferenceMap())
+		copied := ast.NewAST(ast.NewExprFactory().CopyExpr(e), s.tree.SourceInfo())
+		return ast.NewCheckedAST(copied, s.tree.TypeMap(), s.tree.ReferenceMap())
 	}
 	program := func(options ...cel.ProgramOption) cel.Program {
 		p, err := s.env.PlanProgram(alone(), append(options, cel.EvalOptions(cel.OptOptimize))...)
@@ -101,12 +109,12 @@ func (s splitter) plan(e ast.Expr) *part {
 		return p
 	}
 	if !hasLoop(e) && s.isEstimatedTrivial(alone()) { // counting the cost takes longer than most expressions do
-		return &part{whole: program()}
+		return &subexpr{whole: program()}
 	}
 	upTo := func(cost uint64) cel.Program {
 		return program(cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(cost))
 	}
-	return &part{whole: upTo(maxCost), small: upTo(smallCost), quick: upTo(quickCost)}
+	return &subexpr{whole: upTo(maxCost), small: upTo(smallCost), quick: upTo(quickCost)}
 }
 
 func (s splitter) isEstimatedTrivial(tree *ast.AST) bool {
@@ -118,20 +126,23 @@ func (s splitter) isEstimatedTrivial(tree *ast.AST) bool {
 	return err == nil && cost <= trivialCost
 }
 
-// reads is a set of the things that part of an expression depends on.
+// reads is a set of the things that a subexpression depends on.
 type reads uint8
 
 const (
 	readsPod reads = 1 << iota
 	readsNode
-	readsFigure
+	readsEngine
 	readsLoop // the variable of a loop around it
 )
 
+// readsOf returns what e depends on. The outer variables are declared by loops around the subexpression of interest,
+// and the inner ones by loops within it.
 func readsOf(e ast.Expr, outer, inner []string) (r reads) {
-	switch name := e.AsIdent(); {
-	case isFigure(e):
-		r = readsFigure
+	name := e.AsIdent()
+	switch {
+	case isEngineCall(e):
+		r = readsEngine
 	case e.Kind() != ast.IdentKind || slices.Contains(inner, name):
 	case slices.Contains(outer, name):
 		r = readsLoop
@@ -151,7 +162,7 @@ func hasLoop(e ast.Expr) (found bool) {
 	return found
 }
 
-// children yields each, with the variables that e declares for it.
+// children yields each child of e, with the variables that e declares for it.
 func children(e ast.Expr) iter.Seq2[ast.Expr, []string] {
 	var plain []ast.Expr
 	switch e.Kind() {

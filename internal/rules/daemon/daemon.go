@@ -18,7 +18,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/model/defaults"
 )
 
-// GenerationLabel has, on a pod, what the DaemonSet's annotation was when the pod was made.
+// GenerationLabel is the label of a daemon pod that holds the template generation of its DaemonSet, as it was when
+// the pod was created.
 const GenerationLabel = "pod-template-generation"
 
 // A Set is a DaemonSet, ready to be asked about many nodes.
@@ -28,7 +29,7 @@ type Set struct {
 	affinity nodeaffinity.RequiredNodeAffinity
 }
 
-// NewSet leaves the DaemonSet as it is.
+// NewSet prepares a DaemonSet, which it does not modify.
 func NewSet(ds *appsv1.DaemonSet) *Set {
 	pod := &v1.Pod{Spec: *ds.Spec.Template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
 		Namespace: ds.Namespace, Annotations: maps.Clone(ds.Spec.Template.Annotations),
@@ -40,12 +41,14 @@ func NewSet(ds *appsv1.DaemonSet) *Set {
 	return &Set{ds, pod, nodeaffinity.GetRequiredNodeAffinity(pod)}
 }
 
-// addTolerations lets a daemon onto a node that is cordoned or unwell.
+// addTolerations adds the tolerations that the DaemonSet controller gives every pod, for nodes that are cordoned or
+// unhealthy.
 func addTolerations(spec *v1.PodSpec) {
 	add := func(effect v1.TaintEffect, keys ...string) {
 		for _, key := range keys {
 			added := v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: effect}
-			spec.Tolerations = append(slices.DeleteFunc(spec.Tolerations, func(own v1.Toleration) bool { return own.MatchToleration(&added) }), added)
+			spec.Tolerations = slices.DeleteFunc(spec.Tolerations, func(own v1.Toleration) bool { return own.MatchToleration(&added) })
+			spec.Tolerations = append(spec.Tolerations, added)
 		}
 	}
 	add(v1.TaintEffectNoExecute, v1.TaintNodeNotReady, v1.TaintNodeUnreachable)
@@ -55,17 +58,17 @@ func addTolerations(spec *v1.PodSpec) {
 	}
 }
 
-// A Fit is whether a DaemonSet's pod belongs on a node. Room plays no part in it.
+// A Fit says whether a DaemonSet's pod belongs on a node. It ignores whether the node has room.
 type Fit struct {
 	// Start says that a pod should be created if there is none.
 	Start bool `json:"start"`
-	// Stay says that one that is there may keep running.
+	// Stay says that an existing pod may keep running.
 	Stay bool `json:"stay"`
-	// Why is set unless Start is.
+	// Why gives the reason if Start is false.
 	Why string `json:"why,omitempty"`
 }
 
-// On decides for one node.
+// On reports whether the DaemonSet's pod belongs on the node.
 func (s *Set) On(node *v1.Node) Fit {
 	if name := s.pod.Spec.NodeName; name != "" && name != node.Name {
 		return Fit{Why: "the template's nodeName is " + name}
@@ -105,10 +108,11 @@ func (s *Set) NewPod(node string) *v1.Pod {
 	return pod
 }
 
-// Pin leaves a pod to a scheduler, with one node to choose from.
+// Pin clears a pod's nodeName and gives it a required node affinity for one node, as the DaemonSet controller does.
 func Pin(pod *v1.Pod, node string) {
 	spec := &pod.Spec
-	if spec.NodeName = ""; spec.Affinity == nil {
+	spec.NodeName = ""
+	if spec.Affinity == nil {
 		spec.Affinity = &v1.Affinity{}
 	}
 	if spec.Affinity.NodeAffinity == nil {

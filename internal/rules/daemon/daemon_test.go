@@ -19,13 +19,20 @@ func TestWhereADaemonPodMayStartAndStay(t *testing.T) {
 		node NodeBuilder
 		want daemon.Fit
 	}{
-		"room plays no part":  {pod.Requests("cpu=100"), node, belongs},
-		"cordoned and unwell": {pod, node.Taint(v1.TaintNodeUnschedulable, v1.TaintEffectNoSchedule).Taint(v1.TaintNodeNotReady, v1.TaintEffectNoExecute), belongs},
-		"host network":        {pod.With(func(p *v1.Pod) { p.Spec.HostNetwork = true }), offline, belongs},
-		"pod network":         {pod, offline, daemon.Fit{Stay: true, Why: "needs a toleration for node.kubernetes.io/network-unavailable:NoSchedule"}},
-		"NoExecute":           {pod, node.Taint("x", v1.TaintEffectNoExecute), daemon.Fit{Why: "needs a toleration for x:NoExecute"}},
-		"selector":            {pod.NodeSelector("disk=ssd"), node, daemon.Fit{Why: "the nodeSelector needs disk=ssd"}},
-		"nodeName":            {pod.On("b"), node, daemon.Fit{Why: "the template's nodeName is b"}},
+		"room plays no part": {pod.Requests("cpu=100"), node, belongs},
+		"cordoned and unwell": {
+			pod,
+			node.Taint(v1.TaintNodeUnschedulable, v1.TaintEffectNoSchedule).Taint(v1.TaintNodeNotReady, v1.TaintEffectNoExecute),
+			belongs,
+		},
+		"host network": {pod.With(func(p *v1.Pod) { p.Spec.HostNetwork = true }), offline, belongs},
+		"pod network": {
+			pod, offline,
+			daemon.Fit{Stay: true, Why: "needs a toleration for node.kubernetes.io/network-unavailable:NoSchedule"},
+		},
+		"NoExecute": {pod, node.Taint("x", v1.TaintEffectNoExecute), daemon.Fit{Why: "needs a toleration for x:NoExecute"}},
+		"selector":  {pod.NodeSelector("disk=ssd"), node, daemon.Fit{Why: "the nodeSelector needs disk=ssd"}},
+		"nodeName":  {pod.On("b"), node, daemon.Fit{Why: "the template's nodeName is b"}},
 	} {
 		if got := daemon.NewSet(DaemonSet("d", tc.pod)).On(tc.node.Build()); got != tc.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, tc.want)

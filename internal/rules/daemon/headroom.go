@@ -15,19 +15,19 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// Headroom judges a pod as if each daemon pod that belongs on a node, and could
-// fit it, had arrived. It passes daemon pods themselves.
+// Headroom keeps room on each node for the daemon pods that belong there and have not arrived yet. It ignores a
+// daemon pod that is too large for the node, and it never refuses daemon pods themselves.
 type Headroom struct {
 	// Ignored are extended resources that something else accounts for.
 	Ignored []v1.ResourceName
 
-	last atomic.Pointer[roster]
+	last atomic.Pointer[daemonList]
 }
 
-// A roster is the cluster's DaemonSets, sorted. It never changes, so its address serves as a key.
-type roster []member
+// A daemonList is the cluster's DaemonSets, sorted. It is immutable, so its address can be a cache key.
+type daemonList []daemonSet
 
-type member struct {
+type daemonSet struct {
 	set *Set
 	pod *algorithm.Pod
 }
@@ -43,46 +43,51 @@ func (*Headroom) Describe() algorithm.Description {
 // Watches implements [algorithm.Watcher].
 func (*Headroom) Watches() []algorithm.Kind { return []algorithm.Kind{algorithm.DaemonSets} }
 
-func (h *Headroom) roster(v *algorithm.View) *roster {
+// listDaemons returns the same list as last time if no DaemonSet has changed.
+func (h *Headroom) listDaemons(v *algorithm.View) *daemonList {
 	sets := slices.SortedFunc(algorithm.List[*appsv1.DaemonSet](v), func(a, b *appsv1.DaemonSet) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	sets = slices.DeleteFunc(sets, func(ds *appsv1.DaemonSet) bool { return ds.DeletionTimestamp != nil })
-	if last := h.last.Load(); last != nil && slices.EqualFunc(*last, sets, func(m member, ds *appsv1.DaemonSet) bool { return m.set.DaemonSet == ds }) {
+	isSame := func(m daemonSet, ds *appsv1.DaemonSet) bool { return m.set.DaemonSet == ds }
+	if last := h.last.Load(); last != nil && slices.EqualFunc(*last, sets, isSame) {
 		return last
 	}
-	members := make(roster, len(sets))
+	daemons := make(daemonList, len(sets))
 	for i, ds := range sets {
 		set := NewSet(ds)
-		members[i] = member{set, algorithm.NewPod(set.pod)}
+		daemons[i] = daemonSet{set, algorithm.NewPod(set.pod)}
 	}
-	h.last.Store(&members)
-	return &members
+	h.last.Store(&daemons)
+	return &daemons
 }
 
 // Filter implements [algorithm.Predicate].
 func (h *Headroom) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	members := h.roster(v)
-	if owner := metav1.GetControllerOfNoCopy(p); len(*members) == 0 || owner != nil && owner.Kind == string(algorithm.DaemonSets) {
+	daemons := h.listDaemons(v)
+	owner := metav1.GetControllerOfNoCopy(p)
+	isDaemonPod := owner != nil && owner.Kind == string(algorithm.DaemonSets)
+	if len(*daemons) == 0 || isDaemonPod {
 		return algorithm.Filter{}, nil
 	}
-	claim := claim{ports: p.HostPorts, needs: h.counted(p)}
-	for _, m := range *members {
+	check := headroomCheck{ports: p.HostPorts, needs: h.counted(p)}
+	for _, m := range *daemons {
 		belongs := v.Select(algorithm.NodeObject(m.set), func(n *algorithm.Node) bool {
-			return m.set.On(n.Node).Start && !slices.ContainsFunc(h.counted(m.pod), func(r algorithm.Request) bool { return r.Amount > allocatable(n, r.Name) })
+			tooLarge := func(r algorithm.Request) bool { return r.Amount > allocatable(n, r.Name) }
+			return m.set.On(n.Node).Start && !slices.ContainsFunc(h.counted(m.pod), tooLarge)
 		})
-		claim.daemons = append(claim.daemons, expected{m, belongs, v.Siblings(m.pod)})
+		check.daemons = append(check.daemons, expectedPod{m, belongs, v.Siblings(m.pod)})
 	}
 	type key struct {
-		daemons *roster
+		daemons *daemonList
 		wants   string
 	}
 	return algorithm.Filter{
-		Check: func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(claim.conflict(n) == "") },
+		Check: func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(check.conflict(n) == "") },
 		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
-			return []algorithm.Reason{{Text: "node(s) had to keep room for daemon pods", Detail: claim.conflict(n)}}
+			return []algorithm.Reason{{Text: "node(s) had to keep room for daemon pods", Detail: check.conflict(n)}}
 		},
-		Reads: algorithm.NodeAndPods(key{members, fmt.Sprintf("%#v%#v", claim.needs, claim.ports)}),
+		Reads: algorithm.NodeAndPods(key{daemons, fmt.Sprintf("%#v%#v", check.needs, check.ports)}),
 	}, nil
 }
 
@@ -90,7 +95,7 @@ func (h *Headroom) counted(p *algorithm.Pod) []algorithm.Request {
 	return slices.DeleteFunc(slices.Clone(p.Requests), func(r algorithm.Request) bool { return slices.Contains(h.Ignored, r.Name) })
 }
 
-// allocatable reads the node's object alone, unlike [algorithm.Node.Usage].
+// allocatable reads only the Node object. [algorithm.Node.Usage] would also depend on the node's pods.
 func allocatable(n *algorithm.Node, name v1.ResourceName) int64 {
 	amount := n.Status.Allocatable[name]
 	if name == v1.ResourceCPU {
@@ -99,37 +104,39 @@ func allocatable(n *algorithm.Node, name v1.ResourceName) int64 {
 	return amount.Value()
 }
 
-// A claim is what a pod wants of a node, and the daemons that come before it.
-type claim struct {
+// A headroomCheck holds what a pod wants of a node, and the daemon pods that have the first right to it.
+type headroomCheck struct {
 	needs   []algorithm.Request
 	ports   []algorithm.HostPort
-	daemons []expected
+	daemons []expectedPod
 }
 
-type expected struct {
-	member
+type expectedPod struct {
+	daemonSet
 	belongs algorithm.NodeSet
 	arrived *algorithm.Count
 }
 
 // conflict says what the pod would take from the daemon pods that the node lacks, or returns "".
-func (c *claim) conflict(n *algorithm.Node) string {
-	var absent []member
+func (c *headroomCheck) conflict(n *algorithm.Node) string {
+	var absent []daemonSet
 	for _, d := range c.daemons {
 		if d.belongs.Has(n) && d.arrived.On(n) == 0 {
-			absent = append(absent, d.member)
+			absent = append(absent, d.daemonSet)
 		}
 	}
 	for _, port := range c.ports {
-		if i := slices.IndexFunc(absent, func(m member) bool { return slices.ContainsFunc(m.pod.HostPorts, port.Clashes) }); i >= 0 {
+		if i := slices.IndexFunc(absent, func(m daemonSet) bool { return slices.ContainsFunc(m.pod.HostPorts, port.Clashes) }); i >= 0 {
 			return fmt.Sprintf("%d/%s is kept for %s", port.Port, port.Protocol, absent[i])
 		}
 	}
 	for _, need := range c.needs {
-		kept, keptFor := algorithm.Request{Name: need.Name}, []string(nil)
+		kept := algorithm.Request{Name: need.Name}
+		var keptFor []string
 		for _, m := range absent {
 			if amount := m.pod.Request(need.Name); amount > 0 {
-				kept.Amount, keptFor = kept.Amount+amount, append(keptFor, m.String())
+				kept.Amount += amount
+				keptFor = append(keptFor, m.String())
 			}
 		}
 		if usage := n.Usage(need.Name); kept.Amount > 0 && need.Amount+kept.Amount > usage.Allocatable-usage.Requested {
@@ -139,4 +146,4 @@ func (c *claim) conflict(n *algorithm.Node) string {
 	return ""
 }
 
-func (m member) String() string { return m.set.Namespace + "/" + m.set.Name }
+func (m daemonSet) String() string { return m.set.Namespace + "/" + m.set.Name }

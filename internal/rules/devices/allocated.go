@@ -13,22 +13,23 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// An allocatedClaim has its devices already, or is left from an earlier attempt to give a pod extended resources.
+// An allocatedClaim is a claim that already has its devices, or one that an earlier attempt created for a pod's
+// extended resources.
 type allocatedClaim struct {
 	*resourcev1.ResourceClaim
 	nodes    *nodeaffinity.NodeSelector // nil for all
 	unusable bool                       // on any node
 
-	IsExtended bool
+	isExtended bool
 	resources  []v1.ResourceName // the extended ones that the pod's status says it provides
 
-	// inTheWay is set by a check. Before a reset the engine checks a refused node of each verdict
-	// again, even if its answer was kept, and a verdict has a bit for each claim.
-	inTheWay bool
+	// blocksPod is set when the claim makes a node fail the filter. It is reliable even though answers are cached: before
+	// it calls Reset, the engine checks one refused node of each verdict again, and a verdict has a bit for each claim.
+	blocksPod bool
 }
 
 func newAllocatedClaim(pod *v1.Pod, claim *resourcev1.ResourceClaim, now time.Time) (_ *allocatedClaim, err error) {
-	a := &allocatedClaim{ResourceClaim: claim, unusable: true, IsExtended: IsExtended(claim), resources: resourcesIn(pod, claim)}
+	a := &allocatedClaim{ResourceClaim: claim, unusable: true, isExtended: IsExtended(claim), resources: resourcesIn(pod, claim)}
 	if claim.Status.Allocation == nil || claim.DeletionTimestamp != nil {
 		return a, nil
 	}
@@ -43,18 +44,23 @@ func newAllocatedClaim(pod *v1.Pod, claim *resourcev1.ResourceClaim, now time.Ti
 	return a, nil
 }
 
-// serves reports whether the claim can stay as it is if the pod goes to a node that needs a claim for these extended resources.
-func (a *allocatedClaim) serves(n *algorithm.Node, extended []extendedResource) bool {
+// isUsableOn reports whether the claim can stay as it is if the pod goes to the node. The extended resources are
+// those that need a claim on that node.
+func (a *allocatedClaim) isUsableOn(n *algorithm.Node, extended []extendedResource) bool {
 	if a.unusable || a.nodes != nil && !a.nodes.Match(n.Node) {
 		return false
 	}
-	return !a.IsExtended || a.resources != nil && slices.EqualFunc(a.resources, extended, func(name v1.ResourceName, r extendedResource) bool { return name == r.Name })
+	if !a.isExtended {
+		return true
+	}
+	sameName := func(name v1.ResourceName, r extendedResource) bool { return name == r.Name }
+	return a.resources != nil && slices.EqualFunc(a.resources, extended, sameName)
 }
 
-// addTo adds all that serves depends on.
+// addTo adds to a cache key everything that isUsableOn depends on.
 func (a *allocatedClaim) addTo(key *digest.Builder) {
 	key.Bool(a.unusable)
-	key.Bool(a.IsExtended)
+	key.Bool(a.isExtended)
 	key.String(fmt.Sprint(a.resources))
 	key.Bool(a.nodes != nil)
 	if a.nodes != nil {

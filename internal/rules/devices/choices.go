@@ -35,22 +35,22 @@ func (c Choices) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View, 
 	if len(p.Spec.ResourceClaims) == 0 || !v.Behaviour().ScoresDeviceChoices {
 		return algorithm.Scorer{}, nil
 	}
-	plan, _, err := c.claims.newPlan(p, v)
-	if plan == nil || !slices.ContainsFunc(plan.own.claims, hasChoices) {
+	claims, _, err := c.claims.newPodClaims(p, v)
+	if claims == nil || !slices.ContainsFunc(claims.own.claims, hasChoices) {
 		return algorithm.Scorer{}, err
 	}
-	var settled int64
-	for _, a := range plan.allocated {
-		settled += choicePoints(a.ResourceClaim, a.Status.Allocation)
+	var allocatedPoints int64
+	for _, a := range claims.allocated {
+		allocatedPoints += choicePoints(a.ResourceClaim, a.Status.Allocation)
 	}
 	type key struct {
-		plan    planKey
-		settled int64
+		claims          podClaimsKey
+		allocatedPoints int64
 	}
 	return algorithm.Scorer{
-		Score:     func(n *algorithm.Node) int64 { return settled + plan.choicePointsOn(n) },
+		Score:     func(n *algorithm.Node) int64 { return allocatedPoints + claims.choicePointsOn(n) },
 		Normalize: func(raw, _, hi int64) int64 { return algorithm.MaxScore * raw / max(1, hi) },
-		Reads:     algorithm.NodeObject(key{plan.key(), settled}).AndObjects(),
+		Reads:     algorithm.NodeObject(key{claims.key(), allocatedPoints}).AndObjects(),
 	}, nil
 }
 
@@ -58,7 +58,8 @@ func hasChoices(claim *resourcev1.ResourceClaim) bool {
 	return slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourcev1.DeviceRequest) bool { return len(r.FirstAvailable) > 0 })
 }
 
-func (p *plan) choicePointsOn(n *algorithm.Node) (points int64) {
+// choicePointsOn returns the points of the claims that would be allocated on the node.
+func (p *podClaims) choicePointsOn(n *algorithm.Node) (points int64) {
 	s := p.searcherFor(p.extendedOn(n))
 	found, err := s.find(p.devicesOf(n))
 	if err != nil {

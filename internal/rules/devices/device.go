@@ -11,13 +11,13 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// A device is how much of one device is in use, whoever is using it.
+// A device records how much of one published device is in use, by any claim.
 type device struct {
 	id         structured.DeviceID
-	taken      bool // whole
+	taken      bool // a claim has all of it
 	shared     bool // some claim has a share of it
 	capacities []capacity
-	hasPolicy  bool // for the amounts that can be requested of some capacity
+	hasPolicy  bool // some capacity has a RequestPolicy
 }
 
 type capacity struct {
@@ -29,7 +29,8 @@ func newDevice(slice *resourcev1.ResourceSliceSpec, index int, inUse *structured
 	published := &slice.Devices[index]
 	d := device{id: structured.MakeDeviceID(slice.Driver, slice.Pool.Name, published.Name)}
 	consumed, shared := inUse.AggregatedCapacity[d.id]
-	d.taken, d.shared = inUse.AllocatedDevices.Has(d.id), shared
+	d.taken = inUse.AllocatedDevices.Has(d.id)
+	d.shared = shared
 	for name, c := range published.Capacity {
 		left := c.Value.DeepCopy()
 		if consumed[name] != nil {
@@ -42,8 +43,8 @@ func newDevice(slice *resourcev1.ResourceSliceSpec, index int, inUse *structured
 	return d
 }
 
-// mayHaveRoom reports whether enough is left of each capacity. A request that names
-// no amount takes all of it. What a policy makes of the amounts is left to the allocator.
+// mayHaveRoom reports whether enough is left of each capacity. A request that names no amount takes all of it. For a
+// device with a RequestPolicy it returns true, and leaves the decision to the allocator.
 func (d *device) mayHaveRoom(r request) bool {
 	return d.hasPolicy || !slices.ContainsFunc(d.capacities, func(c capacity) bool {
 		amount, named := r.amounts[c.name]
@@ -54,8 +55,8 @@ func (d *device) mayHaveRoom(r request) bool {
 	})
 }
 
-// addUse adds what the device's use means for some requests. To a lone request it matters only
-// whether there is room, so shared devices that are all used differently still give few keys.
+// addUse adds the device's usage to a cache key. For a single request only whether there is room matters, so shared
+// devices with many different usages still give few keys.
 func (d *device) addUse(key *digest.Builder, requests []request) {
 	key.Bool(d.taken)
 	key.Bool(d.shared)

@@ -1,9 +1,9 @@
 // Package devices allocates the devices that a pod asks for, by ResourceClaims or as
 // extended resources that a DeviceClass provides.
 //
-// Start at [Claims], which chooses them, and at [Write] and [Ready], which carry
-// that choice out before the pod is bound. Kubernetes' own allocator makes every
-// choice; search.go has how one of its searches serves many nodes and pods.
+// Start at [Claims], the predicate that chooses the devices. [Ready] tells the scheduler when the chosen
+// devices allow the pod to be bound. Kubernetes' own allocator makes every choice. Its searches are slow,
+// so search.go caches each result for all the nodes and pods that would give the same one.
 package devices
 
 import (
@@ -51,23 +51,25 @@ func (Claims) Watches() []algorithm.Kind {
 
 // Filter implements [algorithm.Predicate].
 func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	plan, refusal, err := c.newPlan(p, v)
-	if plan == nil {
+	claims, refusal, err := c.newPodClaims(p, v)
+	if claims == nil {
 		return refusal, err
 	}
-	filter := plan.filter()
+	filter := claims.filter()
 	if c.KeepAllocations {
 		filter.Reset = nil
 	}
 	return filter, nil
 }
 
-// newPlan returns nil if the node makes no difference, and then the filter that says so.
-func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.Filter, error) {
+// newPodClaims collects the pod's claims. If the answer is the same for every node, it returns nil and a filter that
+// gives that answer.
+func (c Claims) newPodClaims(p *algorithm.Pod, v *algorithm.View) (*podClaims, algorithm.Filter, error) {
 	if len(p.Spec.ResourceClaims) == 0 && !RequestsExtended(p.Pod) {
 		return nil, algorithm.Filter{}, nil
 	}
-	extended, leftOver := extendedResourcesOf(p, v), extendedClaimsOf(p.Pod, v)
+	extended := extendedResourcesOf(p, v)
+	leftOver := extendedClaimsOf(p.Pod, v) // from earlier attempts
 	if len(p.Spec.ResourceClaims) == 0 && extended == nil && leftOver == nil {
 		return nil, algorithm.Filter{}, nil
 	}
@@ -77,34 +79,38 @@ func (c Claims) newPlan(p *algorithm.Pod, v *algorithm.View) (*plan, algorithm.F
 		return nil, lacking, nil
 	}
 	claims, err := claimsOf(p.Pod, v)
-	if err != nil { // its controller has yet to catch up
+	if err != nil { // the resource claim controller has not caught up yet
 		held := algorithm.Nowhere(err.Error(), "")
 		held.Held = true
 		return nil, held, nil
 	}
 
-	plan := &plan{view: v, pod: p.Pod, selectors: c.selectors, extended: extended, devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{}}
+	pc := &podClaims{
+		view: v, pod: p.Pod, selectors: c.selectors, extended: extended,
+		devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{},
+	}
 	var unallocated []*resourcev1.ResourceClaim
 	for _, claim := range slices.Concat(claims, leftOver) {
 		if claim.Status.Allocation == nil && !IsExtended(claim) {
 			unallocated = append(unallocated, claim)
 			continue
 		}
-		if len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize && !resourceclaim.IsReservedForPod(p.Pod, claim, false) {
+		isFull := len(claim.Status.ReservedFor) >= resourcev1.ResourceClaimReservedForMaxSize
+		if isFull && !resourceclaim.IsReservedForPod(p.Pod, claim, false) {
 			return nil, algorithm.Nowhere(fmt.Sprintf("resourceclaim %q is shared by as many pods as it can be", claim.Name), ""), nil
 		}
 		a, err := newAllocatedClaim(p.Pod, claim, v.Now())
 		if err != nil {
 			return nil, algorithm.Filter{}, err
 		}
-		plan.allocated = append(plan.allocated, a)
+		pc.allocated = append(pc.allocated, a)
 	}
-	plan.own, err = plan.newSearcher(unallocated)
+	pc.own, err = pc.newSearcher(unallocated)
 	if err != nil {
 		return nil, algorithm.Nowhere(err.Error(), ""), nil
 	}
 
-	return plan, algorithm.Filter{}, nil
+	return pc, algorithm.Filter{}, nil
 }
 
 // claimsOf returns each of the pod's claims once. The error says what is not ready.
@@ -119,7 +125,8 @@ func claimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.ResourceClai
 		case name == nil: // none is needed
 			continue
 		}
-		switch claim := algorithm.Get[*resourcev1.ResourceClaim](v, pod.Namespace, *name); {
+		claim := algorithm.Get[*resourcev1.ResourceClaim](v, pod.Namespace, *name)
+		switch {
 		case claim == nil:
 			return nil, fmt.Errorf("resourceclaim %q not found", *name)
 		case claim.DeletionTimestamp != nil:

@@ -57,7 +57,8 @@ func TestNoDeviceIsGivenOutBeyondWhatItOffers(t *testing.T) {
 	partitions := Devices("a", 4).With(func(s *slice) {
 		s.Spec.Pool.ResourceSliceCount = 2
 		for i := range s.Spec.Devices {
-			s.Spec.Devices[i].ConsumesCounters = []resourcev1.DeviceCounterConsumption{{CounterSet: "card", Counters: map[string]resourcev1.Counter{"cores": {Value: amount("2")}}}}
+			cores := map[string]resourcev1.Counter{"cores": {Value: amount("2")}}
+			s.Spec.Devices[i].ConsumesCounters = []resourcev1.DeviceCounterConsumption{{CounterSet: "card", Counters: cores}}
 		}
 	})
 	request := func(change func(*resourcev1.ExactDeviceRequest)) Builder[*claim] {
@@ -110,13 +111,16 @@ func TestAPodThatCannotHaveItsDevicesIsToldWhy(t *testing.T) {
 		objects []Object
 		held    bool
 	}{
-		`resourceclaim "c" not found`:                  {p, nil, true},
-		"to be made from its template":                 {templated, nil, true},
-		"is being deleted":                             {p, of(DeviceClaim("c", 1).With(func(c *claim) { c.DeletionTimestamp = &metav1.Time{} })), true},
+		`resourceclaim "c" not found`:  {p, nil, true},
+		"to be made from its template": {templated, nil, true},
+		"is being deleted": {
+			p, of(DeviceClaim("c", 1).With(func(c *claim) { c.DeletionTimestamp = &metav1.Time{} })), true,
+		},
 		"request gpu: device class gpu does not exist": {p, of(DeviceClaim("c", 1)), false},
 		"1 cannot allocate all claims":                 {p, of(DeviceClaim("c", 1), GPUs()), false},
 	} {
-		if r := place(t, Cluster(append(tc.objects, Node("a"))...), tc.pod).Rejection; r == nil || !strings.Contains(r.Message, want) || r.Held != tc.held {
+		r := place(t, Cluster(append(tc.objects, Node("a"))...), tc.pod).Rejection
+		if r == nil || !strings.Contains(r.Message, want) || r.Held != tc.held {
 			t.Errorf("got %+v, want %q with Held %t", r, want, tc.held)
 		}
 	}
@@ -159,24 +163,30 @@ func current(c *engine.Cluster) (now *claim) {
 
 func TestBindingConditionsAreAwaited(t *testing.T) {
 	slow := Devices("a", 1).With(func(s *slice) {
-		s.Spec.Devices[0].BindingConditions, s.Spec.Devices[0].BindingFailureConditions = []string{"Attached"}, []string{"Broken"}
+		s.Spec.Devices[0].BindingConditions = []string{"Attached"}
+		s.Spec.Devices[0].BindingFailureConditions = []string{"Broken"}
 	})
 	reports := func(condition string) func(*claim) {
 		return func(c *claim) {
-			c.Status.Devices = []resourcev1.AllocatedDeviceStatus{{Driver: Driver, Pool: "a", Device: "gpu-0", Conditions: []metav1.Condition{{Type: condition, Status: metav1.ConditionTrue}}}}
+			conditions := []metav1.Condition{{Type: condition, Status: metav1.ConditionTrue}}
+			c.Status.Devices = []resourcev1.AllocatedDeviceStatus{{Driver: Driver, Pool: "a", Device: "gpu-0", Conditions: conditions}}
 		}
 	}
+	allocatedLongAgo := func(c *claim) { c.Status.Allocation.AllocationTimestamp = &metav1.Time{} }
 	for want, change := range map[string]func(*claim){
 		"false <nil>": reports("Other"),
 		"true <nil>":  reports("Attached"),
 		"false resourceclaim c: the device gpu-0 reports Broken":         reports("Broken"),
-		"false resourceclaim c: its devices were not ready within 10m0s": func(c *claim) { c.Status.Allocation.AllocationTimestamp = &metav1.Time{} },
+		"false resourceclaim c: its devices were not ready within 10m0s": allocatedLongAgo,
 	} {
 		reserved := place(t, Cluster(Node("a"), GPUs(), slow, DeviceClaim("c", 1)), Pod("p").Uses("c")).Reserved
 		change(reserved[0].(*claim))
-		c, got := Cluster(Node("a"), Plain(reserved[0])), ""
+		c := Cluster(Node("a"), Plain(reserved[0]))
+		var got string
 		c.Inspect(func(v *algorithm.View) { got = fmt.Sprint(devices.Ready(v, reserved)) })
-		if r := place(t, c, Pod("p").Uses("c")).Rejection; got != want || (r != nil && r.Resets != nil) != strings.Contains(want, "resourceclaim") {
+		r := place(t, c, Pod("p").Uses("c")).Rejection
+		resets := r != nil && r.Resets != nil
+		if got != want || resets != strings.Contains(want, "resourceclaim") {
 			t.Errorf("got %q, and the next attempt %+v; want %q, and a reset after a failure", got, r, want)
 		}
 	}

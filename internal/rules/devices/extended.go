@@ -22,7 +22,7 @@ import (
 // then makes a claim for the pod, and tells the kubelet in the pod's status which
 // container gets which of the claim's requests.
 
-// An extendedResource is one that a pod requests and a DeviceClass provides.
+// An extendedResource is a resource that a pod requests and a DeviceClass provides.
 type extendedResource struct {
 	algorithm.Request
 	class    string
@@ -62,44 +62,55 @@ func extendedResourcesOf(p *algorithm.Pod, v *algorithm.View) (resources []exten
 type containerNeed struct {
 	container, request string
 	count              int64
-	runsToEnd          bool // it is an init container, and no sidecar
+	isInit             bool // an init container that is not a sidecar
 }
 
-// needsFor names each request as kube-scheduler does, by the indexes of the container and of the resource in it.
+// needsFor returns a need for each container that requests the resource. It names the requests as kube-scheduler
+// does, by the index of the container and the index of the resource in it.
 func needsFor(pod *v1.Pod, resource v1.ResourceName) (needs []containerNeed) {
 	for i, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if amount := c.Resources.Requests[resource]; amount.Value() > 0 {
 			isSidecar := c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways
 			index := slices.Index(slices.Sorted(maps.Keys(c.Resources.Requests)), resource)
-			needs = append(needs, containerNeed{c.Name, fmt.Sprintf("container-%d-request-%d", i, index), amount.Value(), i < len(pod.Spec.InitContainers) && !isSidecar})
+			needs = append(needs, containerNeed{
+				container: c.Name,
+				request:   fmt.Sprintf("container-%d-request-%d", i, index),
+				count:     amount.Value(),
+				isInit:    i < len(pod.Spec.InitContainers) && !isSidecar,
+			})
 		}
 	}
 	return needs
 }
 
-// requestsFor gives each container a request of its own. With borrowing, an init container instead
-// uses the devices of the long-running ones that start after it has ended. Where that is not enough,
-// all the init containers share one more request, which is for the most that any of them lacks.
-func requestsFor(pod *v1.Pod, resource v1.ResourceName, class string, borrowing bool) (requests []resourcev1.DeviceRequest, uses []v1.ContainerExtendedResourceRequest) {
+// requestsFor returns the device requests for one extended resource, and which container uses which. Each container
+// gets a request of its own. If initShares is true, an init container instead uses the devices of the long-running
+// containers that start after it. Where those are too few, the init containers share one more request, for the
+// largest number that any of them lacks.
+func requestsFor(
+	pod *v1.Pod, resource v1.ResourceName, class string, initShares bool,
+) (requests []resourcev1.DeviceRequest, uses []v1.ContainerExtendedResourceRequest) {
 	addRequest := func(need containerNeed) {
 		requests = append(requests, resourcev1.DeviceRequest{Name: need.request, Exactly: &resourcev1.ExactDeviceRequest{
 			DeviceClassName: class, AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: need.count,
 		}})
 	}
 	addUse := func(user, owner containerNeed) {
-		uses = append(uses, v1.ContainerExtendedResourceRequest{ContainerName: user.container, ResourceName: string(resource), RequestName: owner.request})
+		uses = append(uses, v1.ContainerExtendedResourceRequest{
+			ContainerName: user.container, ResourceName: string(resource), RequestName: owner.request,
+		})
 	}
 
 	needs := needsFor(pod, resource)
 	var lacking []containerNeed // with what they lack as their counts
 	for i, need := range needs {
-		if !need.runsToEnd || !borrowing {
+		if !need.isInit || !initShares {
 			addRequest(need)
 			addUse(need, need)
 			continue
 		}
 		for _, later := range needs[i+1:] {
-			if !later.runsToEnd && need.count > 0 {
+			if !later.isInit && need.count > 0 {
 				addUse(need, later)
 				need.count -= later.count
 			}
@@ -118,7 +129,8 @@ func requestsFor(pod *v1.Pod, resource v1.ResourceName, class string, borrowing 
 	return requests, uses
 }
 
-// newExtendedClaim names the claim itself, so that creating it can be repeated. Each attempt has another name.
+// newExtendedClaim builds the claim for a pod's extended resources. It sets a name and not generateName, so that a
+// create call can be retried safely. Each scheduling attempt gets a different name.
 func newExtendedClaim(pod *v1.Pod, resources []extendedResource, now time.Time) *resourcev1.ResourceClaim {
 	var unique digest.Builder
 	unique.String(pod.Name)
@@ -139,11 +151,13 @@ func newExtendedClaim(pod *v1.Pod, resources []extendedResource, now time.Time) 
 	return claim
 }
 
+// IsExtended reports whether a scheduler created the claim for a pod's extended resources.
 func IsExtended(claim *resourcev1.ResourceClaim) bool {
 	return claim.Annotations[resourcev1.ExtendedResourceClaimAnnotation] == "true"
 }
 
-// extendedClaimsOf returns the claims that have been made for a pod's extended resources, and are not as good as gone.
+// extendedClaimsOf returns the claims that were created for a pod's extended resources, except those that are
+// deallocated and being deleted.
 func extendedClaimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.ResourceClaim) {
 	for _, claim := range algorithm.IndexBy(v, extendedClaimsByPod{}).Lookup(algorithm.IndexKey{Name: pod.Namespace, Value: pod.Name}) {
 		if metav1.IsControlledBy(claim, pod) && (claim.DeletionTimestamp == nil || claim.Status.Allocation != nil) {
@@ -153,7 +167,7 @@ func extendedClaimsOf(pod *v1.Pod, v *algorithm.View) (claims []*resourcev1.Reso
 	return claims
 }
 
-// ExtendedStatus returns what the kubelet must be told of a claim from [newExtendedClaim].
+// ExtendedStatus returns the pod status that tells the kubelet how to use a claim from [newExtendedClaim].
 func ExtendedStatus(pod *v1.Pod, claim *resourcev1.ResourceClaim) *v1.PodExtendedResourceClaimStatus {
 	status := &v1.PodExtendedResourceClaimStatus{ResourceClaimName: claim.Name}
 	isMissing := func(wanted resourcev1.DeviceRequest) bool {
@@ -162,8 +176,9 @@ func ExtendedStatus(pod *v1.Pod, claim *resourcev1.ResourceClaim) *v1.PodExtende
 		})
 	}
 	for _, r := range algorithm.NewPod(pod).Requests {
-		for _, borrowing := range [...]bool{false, true} { // the claim shows which way it was made, if it has the resource at all
-			if requests, uses := requestsFor(pod, r.Name, "", borrowing); !slices.ContainsFunc(requests, isMissing) {
+		// The claim may have been built either way, so see which way matches its requests.
+		for _, initShares := range [...]bool{false, true} {
+			if requests, uses := requestsFor(pod, r.Name, "", initShares); !slices.ContainsFunc(requests, isMissing) {
 				status.RequestMappings = append(status.RequestMappings, uses...)
 				break
 			}
@@ -172,7 +187,7 @@ func ExtendedStatus(pod *v1.Pod, claim *resourcev1.ResourceClaim) *v1.PodExtende
 	return status
 }
 
-// resourcesIn returns those that the kubelet has been told to take from the claim, sorted.
+// resourcesIn returns the sorted names of the extended resources that the pod's status maps to the claim.
 func resourcesIn(pod *v1.Pod, claim *resourcev1.ResourceClaim) (names []v1.ResourceName) {
 	if status := pod.Status.ExtendedResourceClaimStatus; status != nil && status.ResourceClaimName == claim.Name {
 		for _, use := range status.RequestMappings {

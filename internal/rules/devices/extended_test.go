@@ -23,7 +23,10 @@ func providing(name string) Builder[*resourcev1.DeviceClass] {
 
 func placeExtended(t *testing.T, c *engine.Cluster, pod *v1.Pod) algorithm.Placement {
 	t.Helper()
-	rules := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Name: "resources", Predicate: predicates.Resources{}}, {Name: "devices", Predicate: NewClaims()}}}
+	rules := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{
+		{Name: "resources", Predicate: predicates.Resources{}},
+		{Name: "devices", Predicate: NewClaims()},
+	}}
 	return Must(c.Place(t.Context(), rules, pod, 0))
 }
 
@@ -33,9 +36,15 @@ func TestInitContainersBorrowTheDevicesOfLaterContainers(t *testing.T) {
 		pod  PodBuilder
 		want []string // each request with its count, and then each container with a request
 	}{
-		"one container":   {Pod("p").Requests("cpu=1," + wants(2)), []string{"container-0-request-1 2", "0 container-0-request-1"}},
-		"a smaller init":  {Pod("p").Requests(wants(2)).Init(wants(1)), []string{"container-1-request-0 2", "0 container-1-request-0", "1 container-1-request-0"}},
-		"a sidecar first": {Pod("p").Sidecar(wants(1)).Init(wants(1)), []string{"container-0-request-0 1", "container-1-request-0 1", "0 container-0-request-0", "1 container-1-request-0"}},
+		"one container": {Pod("p").Requests("cpu=1," + wants(2)), []string{"container-0-request-1 2", "0 container-0-request-1"}},
+		"a smaller init": {
+			Pod("p").Requests(wants(2)).Init(wants(1)),
+			[]string{"container-1-request-0 2", "0 container-1-request-0", "1 container-1-request-0"},
+		},
+		"a sidecar first": {
+			Pod("p").Sidecar(wants(1)).Init(wants(1)),
+			[]string{"container-0-request-0 1", "container-1-request-0 1", "0 container-0-request-0", "1 container-1-request-0"},
+		},
 		"two larger inits": {Pod("p").Requests(wants(1)).Init(wants(2)).Init(wants(4)), []string{
 			"container-2-request-0 1", "container-1-request-0 3",
 			"0 container-2-request-0", "1 container-2-request-0", "2 container-2-request-0", "0 container-1-request-0", "1 container-1-request-0",
@@ -50,12 +59,14 @@ func TestInitContainersBorrowTheDevicesOfLaterContainers(t *testing.T) {
 		var got []string
 		var total int64
 		for _, r := range requests {
-			got, total = append(got, fmt.Sprint(r.Name, " ", r.Exactly.Count)), total+r.Exactly.Count
+			got = append(got, fmt.Sprint(r.Name, " ", r.Exactly.Count))
+			total += r.Exactly.Count
 		}
 		for _, use := range uses {
 			got = append(got, use.ContainerName+" "+use.RequestName)
 		}
-		status := ExtendedStatus(pod, &resourcev1.ResourceClaim{Spec: resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: requests}}})
+		spec := resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: requests}}
+		status := ExtendedStatus(pod, &resourcev1.ResourceClaim{Spec: spec})
 		if diff := cmp.Diff(uses, status.RequestMappings); diff != "" {
 			t.Errorf("%s: the kubelet is told otherwise:\n%s", name, diff)
 		}

@@ -20,7 +20,7 @@ type access struct {
 	selector *v1.NodeSelector
 }
 
-// accessesOf returns the slice's one or, if they choose their nodes themselves, one for each of its devices.
+// accessesOf returns the slice's own access and, with perDeviceNodeSelection, one more for each of its devices.
 func accessesOf(spec *resourcev1.ResourceSliceSpec) []access {
 	accesses := []access{{spec.NodeName, spec.AllNodes, spec.NodeSelector}}
 	if ptr.Deref(spec.PerDeviceNodeSelection, false) {
@@ -54,7 +54,8 @@ func (slicesByPool) Keys(slice *resourcev1.ResourceSlice) []algorithm.IndexKey {
 	return []algorithm.IndexKey{poolKey(slice.Spec.Driver, slice.Spec.Pool.Name)}
 }
 
-// claimsByPool indexes allocated claims, with those that are reserved but not written yet.
+// claimsByPool indexes allocated claims by the pools of their devices. It includes allocations that are reserved but
+// not yet written.
 type claimsByPool struct{}
 
 func (claimsByPool) Keys(claim *resourcev1.ResourceClaim) (keys []algorithm.IndexKey) {

@@ -15,7 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// nodeDevices is the pools that one node has a share in. It never changes.
+// nodeDevices holds the pools that one node can use devices from. It is immutable.
 type nodeDevices struct {
 	node  *v1.Node
 	pools []*pool // in the allocator's order: by driver, then name
@@ -23,7 +23,7 @@ type nodeDevices struct {
 	layout digest.Sum
 }
 
-// slices yields them in a fixed order.
+// slices yields the slices of all the pools, in a fixed order.
 func (n *nodeDevices) slices() iter.Seq[*slice] {
 	return func(yield func(*slice) bool) {
 		for _, p := range n.pools {
@@ -36,7 +36,7 @@ func (n *nodeDevices) slices() iter.Seq[*slice] {
 	}
 }
 
-// ids lists the devices. On two nodes with the same layout, those at the same index can stand for each other.
+// ids lists the devices. On two nodes with the same layout, the devices at the same index are interchangeable.
 func (n *nodeDevices) ids() (ids []structured.DeviceID) {
 	for s := range n.slices() {
 		for i := range s.devices {
@@ -46,7 +46,7 @@ func (n *nodeDevices) ids() (ids []structured.DeviceID) {
 	return ids
 }
 
-// A reach is whether an access lets a node in.
+// A reach says whether a node can use a slice or a device.
 type reach int64
 
 const (
@@ -66,17 +66,18 @@ func (a access) reach(node *v1.Node) reach {
 	return outOfReach
 }
 
-// A census finds the devices of nodes, during one attempt.
-type census struct {
+// A deviceFinder finds the devices of nodes. It lasts for one scheduling attempt.
+type deviceFinder struct {
 	byNode, byPool *algorithm.Index[*resourcev1.ResourceSlice]
 	claims         *algorithm.Index[*resourcev1.ResourceClaim]
 	rules          *algorithm.Index[*resourcev1.DeviceTaintRule]
 	pools          map[algorithm.IndexKey]*pool // so that one which many nodes share is read once
 }
 
-// devicesOfNodes returns a function whose results the cluster keeps, until a slice, a taint or an allocation of theirs changes.
+// devicesOfNodes returns a function that gives a node's devices. The engine caches each result until one of the
+// node's slices, device taints or allocations changes.
 func devicesOfNodes(v *algorithm.View) func(*algorithm.Node) *nodeDevices {
-	c := &census{
+	c := &deviceFinder{
 		byNode: algorithm.IndexBy(v, slicesByNode{}), byPool: algorithm.IndexBy(v, slicesByPool{}),
 		claims: algorithm.IndexBy(v, claimsByPool{}), rules: algorithm.IndexBy(v, rulesByPool{}),
 		pools: map[algorithm.IndexKey]*pool{},
@@ -84,7 +85,7 @@ func devicesOfNodes(v *algorithm.View) func(*algorithm.Node) *nodeDevices {
 	return algorithm.Derive(v, algorithm.NodeObject(slicesByNode{}).AndObjects(), c.devicesOf)
 }
 
-func (c *census) devicesOf(n *algorithm.Node) *nodeDevices {
+func (c *deviceFinder) devicesOf(n *algorithm.Node) *nodeDevices {
 	reached := map[algorithm.IndexKey]bool{}
 	for _, near := range c.byNode.Near(n) {
 		for _, s := range near {
@@ -113,8 +114,9 @@ func (c *census) devicesOf(n *algorithm.Node) *nodeDevices {
 	return devices
 }
 
-// pool looks the objects up even if it has read them already, so that the cluster knows that this node depends on them too.
-func (c *census) pool(key algorithm.IndexKey) *pool {
+// pool returns the pool with this key. It looks up the objects even if it has built the pool already, because the
+// lookups tell the engine that this node's cached result depends on them.
+func (c *deviceFinder) pool(key algorithm.IndexKey) *pool {
 	published, claims := c.byPool.Lookup(key), c.claims.Lookup(key)
 	rules := slices.Concat(c.rules.Lookup(algorithm.IndexKey{}), c.rules.Lookup(algorithm.IndexKey{Value: key.Value}))
 	if c.pools[key] == nil {

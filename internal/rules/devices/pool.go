@@ -17,12 +17,12 @@ import (
 type pool struct {
 	slices []slice // sorted by name
 	inUse  structured.AllocatedState
-	// layout is equal for pools that the allocator could not tell apart if they were
-	// unused, unless by the attributes of their devices or by which nodes can reach those.
+	// layout is equal for pools that differ only in their names, in the attributes and usage of their devices, or in
+	// which nodes can reach them.
 	layout digest.Sum
 }
 
-// A slice has the taints that DeviceTaintRules put on its devices.
+// A slice is a ResourceSlice with the taints of DeviceTaintRules applied to its devices.
 type slice struct {
 	*resourcev1.ResourceSlice
 	devices []device
@@ -30,8 +30,8 @@ type slice struct {
 	selectable digest.Sum
 }
 
-// forAllocator returns a copy of a slice that has request policies. Those hold
-// quantities by pointer, and comparing one can change how it is stored.
+// forAllocator returns the ResourceSlice to give to the allocator. It is a copy if a device has a RequestPolicy,
+// because a policy holds quantities by pointer, and comparing a quantity can modify it.
 func (s *slice) forAllocator() *resourcev1.ResourceSlice {
 	if slices.ContainsFunc(s.devices, func(d device) bool { return d.hasPolicy }) {
 		return s.DeepCopy()
@@ -68,7 +68,7 @@ func newPool(published []*resourcev1.ResourceSlice, claims []*resourcev1.Resourc
 		}
 		p.slices = append(p.slices, s)
 
-		plain := anonymous(&s.Spec, numbers)
+		plain := anonymize(&s.Spec, numbers)
 		plain.Pool.Generation -= spec.Pool.Generation // only their order matters
 		layout.Message(plain)
 	}
@@ -77,8 +77,9 @@ func newPool(published []*resourcev1.ResourceSlice, claims []*resourcev1.Resourc
 }
 
 func (p *pool) take(r resourcev1.DeviceRequestAllocationResult) {
-	switch id := structured.MakeDeviceID(r.Driver, r.Pool, r.Device); {
-	case ptr.Deref(r.AdminAccess, false): // which takes nothing from others
+	id := structured.MakeDeviceID(r.Driver, r.Pool, r.Device)
+	switch {
+	case ptr.Deref(r.AdminAccess, false): // admin access leaves the device free for others
 	case r.ShareID == nil:
 		p.inUse.AllocatedDevices.Insert(id)
 	default:
@@ -87,9 +88,9 @@ func (p *pool) take(r resourcev1.DeviceRequestAllocationResult) {
 	}
 }
 
-// anonymous returns a slice's spec without its attributes, and without the names of
+// anonymize returns a slice's spec without its attributes, and without the names of
 // its pool, nodes and devices. A device gets a number, which is the same for the same name.
-func anonymous(spec *resourcev1.ResourceSliceSpec, numbers map[string]int) *resourcev1.ResourceSliceSpec {
+func anonymize(spec *resourcev1.ResourceSliceSpec, numbers map[string]int) *resourcev1.ResourceSliceSpec {
 	someNode := func(name *string) *string {
 		if ptr.Deref(name, "") == "" {
 			return name
@@ -97,13 +98,17 @@ func anonymous(spec *resourcev1.ResourceSliceSpec, numbers map[string]int) *reso
 		return new("some node")
 	}
 	plain := *spec
-	plain.Pool.Name, plain.NodeName, plain.Devices = "", someNode(spec.NodeName), slices.Clone(spec.Devices)
+	plain.Pool.Name = ""
+	plain.NodeName = someNode(spec.NodeName)
+	plain.Devices = slices.Clone(spec.Devices)
 	for i := range plain.Devices {
 		d := &plain.Devices[i]
 		if numbers[d.Name] == 0 {
 			numbers[d.Name] = len(numbers) + 1
 		}
-		d.Name, d.NodeName, d.Attributes = strconv.Itoa(numbers[d.Name]), someNode(d.NodeName), nil
+		d.Name = strconv.Itoa(numbers[d.Name])
+		d.NodeName = someNode(d.NodeName)
+		d.Attributes = nil
 	}
 	return &plain
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// readyLimit is how long devices with binding conditions get to meet them.
-const readyLimit = 10 * time.Minute
+// bindingTimeout is how long devices with binding conditions get to meet them.
+const bindingTimeout = 10 * time.Minute
 
-// Ready reports whether the devices of those claims have met their binding
-// conditions. The error says why they never will.
+// Ready reports whether the devices of the reserved claims have met their binding conditions. An error means that
+// they never will.
 func Ready(v *algorithm.View, reserved []metav1.Object) (bool, error) {
 	all := true
 	for wanted := range ClaimsAmong(reserved) {
@@ -38,12 +38,14 @@ func Ready(v *algorithm.View, reserved []metav1.Object) (bool, error) {
 
 // readiness is [Ready] for one allocated claim.
 func readiness(claim *resourcev1.ResourceClaim, now time.Time) (bool, error) {
-	ready, allocation := true, claim.Status.Allocation
+	ready := true
+	allocation := claim.Status.Allocation
 	for _, r := range allocation.Devices.Results {
 		isTrue := func(condition string) bool {
 			return slices.ContainsFunc(claim.Status.Devices, func(d resourcev1.AllocatedDeviceStatus) bool {
-				return d.Driver == r.Driver && d.Pool == r.Pool && d.Device == r.Device && ptr.Deref(d.ShareID, "") == string(ptr.Deref(r.ShareID, "")) &&
-					meta.IsStatusConditionTrue(d.Conditions, condition)
+				sameDevice := d.Driver == r.Driver && d.Pool == r.Pool && d.Device == r.Device
+				sameShare := ptr.Deref(d.ShareID, "") == string(ptr.Deref(r.ShareID, ""))
+				return sameDevice && sameShare && meta.IsStatusConditionTrue(d.Conditions, condition)
 			})
 		}
 		if i := slices.IndexFunc(r.BindingFailureConditions, isTrue); i >= 0 {
@@ -51,8 +53,8 @@ func readiness(claim *resourcev1.ResourceClaim, now time.Time) (bool, error) {
 		}
 		ready = ready && !slices.ContainsFunc(r.BindingConditions, func(condition string) bool { return !isTrue(condition) })
 	}
-	if since := allocation.AllocationTimestamp; !ready && since != nil && now.Sub(since.Time) >= readyLimit {
-		return false, fmt.Errorf("its devices were not ready within %v", readyLimit)
+	if since := allocation.AllocationTimestamp; !ready && since != nil && now.Sub(since.Time) >= bindingTimeout {
+		return false, fmt.Errorf("its devices were not ready within %v", bindingTimeout)
 	}
 	return ready, nil
 }

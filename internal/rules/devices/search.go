@@ -19,36 +19,36 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// A searcher looks for one demand's devices on node after node, during one attempt.
+// A searcher finds devices for one claimSet on any number of nodes. It lasts for one scheduling attempt.
 type searcher struct {
-	*demand
+	*claimSet
 	view      *algorithm.View
 	cache     *cel.Cache
-	prospects map[*pool]*prospect // so that a pool which many nodes share is weighed once
+	summaries map[*pool]*poolSummary // so that a pool which many nodes share is summarized once
 }
 
-// A prospect is what a pool has to offer one demand.
-type prospect struct {
+// A poolSummary describes a pool as far as it matters to one claimSet.
+type poolSummary struct {
 	selections []*selection // by slice, and then by request
-	// key has all that the allocator's choice depends on besides the pool's layout.
+	// key covers everything that the allocator's choice depends on besides the pool's layout.
 	key digest.Sum
 	err error
-	// selectorSteps is what the allocator may spend on selectors, beyond the usual.
+	// selectorSteps is the work that the allocator may spend on selectors, beyond usualSelectorSteps.
 	selectorSteps int64
 }
 
-// A search asks Kubernetes' allocator for a demand's devices on one node. It is run
-// once for all the demands and nodes that the allocator could not tell apart.
+// A search runs Kubernetes' allocator for one claimSet on one node. Its result is shared by all the claims and nodes
+// that would look the same to the allocator.
 type search struct {
-	demand        *demand
+	claimSet      *claimSet
 	devices       *nodeDevices
 	cache         *cel.Cache
-	selections    []*selection // those of the prospects of all the node's pools
+	selections    []*selection // those of the summaries of all the node's pools
 	selectorSteps int64
 }
 
-// A finding is the outcome of a search, on the node where it was first run.
-type finding struct {
+// A searchResult is the outcome of a search, on the node where it was first run.
+type searchResult struct {
 	allocations []resourcev1.AllocationResult // one for each claim, or none
 	err         error
 
@@ -58,15 +58,16 @@ type finding struct {
 
 type searchKey digest.Sum
 
-// find returns an error if the allocator does, or if the search has yet to end or has been given up.
-func (s *searcher) find(devices *nodeDevices) (*finding, error) {
-	one := &search{demand: s.demand, devices: devices, cache: s.cache}
+// find returns the allocations for a node's devices. It returns an error if the allocator fails, or if the search is
+// unfinished or took too many steps.
+func (s *searcher) find(devices *nodeDevices) (*searchResult, error) {
+	one := &search{claimSet: s.claimSet, devices: devices, cache: s.cache}
 	key := digest.NewBuilder(128)
-	key.Digest(s.shape)
+	key.Digest(s.keyWithoutSelectors)
 	key.Digest(devices.layout)
 	var failure error
 	for _, pool := range devices.pools {
-		p := s.prospectOf(pool)
+		p := s.summaryOf(pool)
 		key.Digest(p.key)
 		one.selections = append(one.selections, p.selections...)
 		one.selectorSteps += p.selectorSteps
@@ -77,7 +78,8 @@ func (s *searcher) find(devices *nodeDevices) (*finding, error) {
 	}
 
 	found, err := algorithm.Compute(s.view, searchKey(key.Sum()), one.run)
-	if err == nil && found.err != nil { // whose text may name another claim, or another node's device
+	if err == nil && found.err != nil {
+		// The text of a shared error may name another claim or another node's device, so search again under a key of our own.
 		key.Digest(s.key)
 		key.String(devices.node.Name)
 		for _, claim := range s.claims {
@@ -91,17 +93,17 @@ func (s *searcher) find(devices *nodeDevices) (*finding, error) {
 	return found, found.err
 }
 
-func (s *searcher) prospectOf(pool *pool) *prospect {
-	if p := s.prospects[pool]; p != nil {
+func (s *searcher) summaryOf(pool *pool) *poolSummary {
+	if p := s.summaries[pool]; p != nil {
 		return p
 	}
-	p := &prospect{}
+	p := &poolSummary{}
 	key := digest.NewBuilder(64)
 	for i := range pool.slices {
 		slice := &pool.slices[i]
 		for _, r := range s.requests {
 			selection, err := selectionOf(s.view, s.cache, r.selectors, slice)
-			p.err = errors.Join(p.err, err) // and go on, so that all that is to be worked out is found at once
+			p.err = errors.Join(p.err, err) // carry on, so that the engine learns of all the slow work at once
 			p.selections = append(p.selections, selection)
 			selection.addTo(&key)
 			if selection != nil {
@@ -118,41 +120,42 @@ func (s *searcher) prospectOf(pool *pool) *prospect {
 			}
 		}
 	}
-	p.selectorSteps = max(0, p.selectorSteps) / usualCost * usualCost // rounded, so that it seldom keeps nodes apart
+	p.selectorSteps = max(0, p.selectorSteps) / usualCost * usualCost // rounded down, so that more nodes share a key
 	key.Int(p.selectorSteps)
 	p.key = key.Sum()
-	s.prospects[pool] = p
+	s.summaries[pool] = p
 	return p
 }
 
 const (
-	// setUpSteps is what the allocator takes to read a node's slices.
+	// setUpSteps is the cost of the allocator reading a node's slices.
 	setUpSteps = 200
-	// trySteps is what it takes to try one device. It looks over the others on the way,
-	// which adds lookSteps for each, up to a slice's worth.
+	// trySteps is the cost of trying one device. The allocator also scans the other devices, which costs lookSteps for
+	// each, up to the number that fit in one slice.
 	trySteps, lookSteps = 12, 2
-	// usualSelectorSteps, for each device, are not charged: the allocator mostly stops long before the last device.
+	// usualSelectorSteps is the cost of selectors that is free for each device, since the allocator mostly stops long
+	// before the last one.
 	usualSelectorSteps = 150
 )
 
-func (s *search) run(steps *algorithm.Steps) *finding {
+func (s *search) run(steps *algorithm.Steps) *searchResult {
 	if !steps.Take(setUpSteps + s.selectorSteps) {
 		return nil
 	}
 	ids := s.devices.ids()
-	hopeless := !s.demand.wantsAll && s.hasTooFewDevices() // a request for all can end in an error part way
-	ctx := &countingContext{Context: logr.NewContext(context.Background(), logr.Discard()), goOn: func() bool {
-		return !hopeless && steps.Take(trySteps+lookSteps*int64(min(len(ids), resourcev1.ResourceSliceMaxDevices)))
+	mustFail := !s.claimSet.wantsAll && s.hasTooFewDevices() // a request for all devices may give an error instead
+	ctx := &countingContext{Context: logr.NewContext(context.Background(), logr.Discard()), takeStep: func() bool {
+		return !mustFail && steps.Take(trySteps+lookSteps*int64(min(len(ids), resourcev1.ResourceSliceMaxDevices)))
 	}}
 
-	// Even a hopeless search is started, for the allocator's checks of the claims.
-	found := &finding{node: s.devices.node.Name}
+	// A search that must fail is still started, because the allocator validates the claims first.
+	found := &searchResult{node: s.devices.node.Name}
 	allocations, err := s.allocate(ctx)
 	switch {
 	case ctx.ended, errors.Is(err, structured.ErrFailedAllocationOnNode):
 	case err != nil:
 		found.err = err
-	case len(allocations) == len(s.demand.claims):
+	case len(allocations) == len(s.claimSet.claims):
 		found.allocations = allocations
 	}
 	for _, allocation := range found.allocations {
@@ -174,31 +177,32 @@ func (s *search) allocate(ctx context.Context) ([]resourcev1.AllocationResult, e
 	for slice := range s.devices.slices() {
 		published = append(published, slice.forAllocator())
 	}
-	allocator, err := structured.NewAllocator(ctx, features(), inUse, s.demand.classes, published, s.cache)
+	allocator, err := structured.NewAllocator(ctx, features(), inUse, s.claimSet.classes, published, s.cache)
 	if err != nil {
 		return nil, err
 	}
-	return allocator.Allocate(ctx, s.devices.node, s.demand.claims)
+	return allocator.Allocate(ctx, s.devices.node, s.claimSet.claims)
 }
 
-// features are those that are on by default in some release. A server that has
-// one of them off stores none of its fields.
+// features returns the allocator features that are on by default in some release. Enabling them all is safe, since an
+// API server that has one off stores none of its fields.
 func features() structured.Features {
 	return structured.Features{
-		AdminAccess: true, PrioritizedList: true, DeviceTaints: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true,
-		FractionalCapacityRange: true,
+		AdminAccess: true, PrioritizedList: true, DeviceTaints: true, PartitionableDevices: true,
+		ConsumableCapacity: true, DeviceBindingAndStatus: true, FractionalCapacityRange: true,
 	}
 }
 
-// A countingContext bounds the allocator by steps: that asks for Err once for each device that it tries.
+// A countingContext limits the allocator to a number of steps. It relies on the allocator calling Err once for each
+// device that it tries.
 type countingContext struct {
 	context.Context
-	goOn  func() bool
-	ended bool
+	takeStep func() bool
+	ended    bool
 }
 
 func (c *countingContext) Err() error {
-	c.ended = c.ended || !c.goOn()
+	c.ended = c.ended || !c.takeStep()
 	if c.ended {
 		return context.Canceled
 	}
@@ -208,24 +212,15 @@ func (c *countingContext) Err() error {
 // hasTooFewDevices reports whether counting shows that the search must fail. To find
 // that 31 free devices are too few for 32, the allocator would try all their subsets.
 func (s *search) hasTooFewDevices() bool {
-	requests := s.demand.requests
+	requests := s.claimSet.requests
 	usable := make([]int64, len(requests)) // devices, by request
-	var usableByAny int64                  // in which one that can be shared counts for each request
+	var usableByAny int64                  // a device that can be shared counts once for each request
 	selections := s.selections
 	for slice := range s.devices.slices() {
 		for i := range slice.devices {
-			var users int64
-			for r, request := range requests {
-				switch m := selections[r].of(i); {
-				case m == faulty:
-					return false
-				case m == selected && request.needs > 0 && !slice.devices[i].taken && slice.devices[i].mayHaveRoom(request):
-					usable[r]++
-					users++
-				}
-			}
-			if !ptr.Deref(slice.Spec.Devices[i].AllowMultipleAllocations, false) {
-				users = min(users, 1)
+			users, ok := countUsers(slice, i, requests, selections, usable)
+			if !ok {
+				return false
 			}
 			usableByAny += users
 		}
@@ -240,9 +235,30 @@ func (s *search) hasTooFewDevices() bool {
 	return false
 }
 
-// on returns what the search would have found on another node in the same state, but for the IDs of shares.
-func (f *finding) on(devices *nodeDevices) []*resourcev1.AllocationResult {
-	ids, positions := devices.ids(), f.devices
+// countUsers returns how many requests could use device i of the slice at the same time. It adds 1 to
+// usable for each request that could use it. It returns false if a selector failed on the device.
+func countUsers(s *slice, i int, requests []request, selections []*selection, usable []int64) (users int64, ok bool) {
+	device := &s.devices[i]
+	for r, request := range requests {
+		m := selections[r].of(i)
+		if m == selectorFailed {
+			return 0, false
+		}
+		if m == selected && request.needs > 0 && !device.taken && device.mayHaveRoom(request) {
+			usable[r]++
+			users++
+		}
+	}
+	if !ptr.Deref(s.Spec.Devices[i].AllowMultipleAllocations, false) {
+		users = min(users, 1)
+	}
+	return users, true
+}
+
+// on translates the allocations to another node that shares this result. The caller must give the shares new IDs.
+func (f *searchResult) on(devices *nodeDevices) []*resourcev1.AllocationResult {
+	ids := devices.ids()
+	positions := f.devices
 	allocations := make([]*resourcev1.AllocationResult, len(f.allocations))
 	for i := range allocations {
 		a := f.allocations[i].DeepCopy()

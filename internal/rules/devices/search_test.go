@@ -60,8 +60,12 @@ func (o *oracle) allocate(t *testing.T, node *v1.Node, claims []*claim) ([]resou
 			}
 		}
 	}
-	features := structured.Features{AdminAccess: true, PrioritizedList: true, DeviceTaints: true, PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true}
-	results, err := Must(structured.NewAllocator(t.Context(), features, inUse, o, o.slices, o.selectors)).Allocate(t.Context(), node, claims)
+	features := structured.Features{
+		AdminAccess: true, PrioritizedList: true, DeviceTaints: true,
+		PartitionableDevices: true, ConsumableCapacity: true, DeviceBindingAndStatus: true,
+	}
+	allocator := Must(structured.NewAllocator(t.Context(), features, inUse, o, o.slices, o.selectors))
+	results, err := allocator.Allocate(t.Context(), node, claims)
 	if errors.Is(err, structured.ErrFailedAllocationOnNode) {
 		return nil, nil
 	}
@@ -71,78 +75,110 @@ func (o *oracle) allocate(t *testing.T, node *v1.Node, claims []*claim) ([]resou
 // As random claims come and go, each node must give what the allocator gives when
 // it is run for that node alone: the same devices, the same refusal or the same error.
 func TestSharedSearchesEqualTheAllocatorsOwn(t *testing.T) {
-	rules := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{{Predicate: predicates.NamedNodes{}}, {Name: "devices", Predicate: devices.NewClaims()}}}
+	rules := &algorithm.Profile{Predicates: []algorithm.NamedPredicate{
+		{Predicate: predicates.NamedNodes{}},
+		{Name: "devices", Predicate: devices.NewClaims()},
+	}}
 	selectors := cel.NewCache(100, cel.Features{EnableConsumableCapacity: true})
-	alike := cmp.Options{
-		cmpopts.IgnoreFields(resourcev1.AllocationResult{}, "AllocationTimestamp"), cmpopts.EquateEmpty(),
-		cmp.Comparer(func(a, b *types.UID) bool { return (a == nil) == (b == nil) }),
-		cmp.Comparer(func(a, b resource.Quantity) bool { return a.Equal(b) }),
-	}
 	for seed := range *allocatorSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			r := NewRandom(seed, 8)
-			o := &oracle{class: r.DeviceClass(), selectors: selectors}
-			c := Cluster(Plain(o.class))
-			var nodes []*v1.Node
-			for i := range r.Nodes {
-				node := Node(fmt.Sprint("n", i)).Zone(Pick(r, "a", "b", "c")).Build()
-				nodes, o.slices = append(nodes, node), append(o.slices, r.Slices(node.Name)...)
-				c.Set(node)
-			}
-			for _, s := range o.slices {
-				c.Set(s)
-			}
-
+			c := newComparison(NewRandom(seed, 8), rules, selectors)
 			for step := range 40 {
-				pod := Pod(fmt.Sprint("p", step))
-				var claims []*claim
-				for i := range Pick(r, 1, 1, 1, 2) {
-					claims = append(claims, r.DeviceClaim(fmt.Sprint("c", step, "-", i)))
-					c.Set(claims[i])
-					pod = pod.Uses(claims[i].Name)
-				}
-				var choices [][]*claim
-				for _, node := range nodes {
-					want, wantErr := o.allocate(t, node, claims)
-					placement, err := c.Place(t.Context(), rules, onlyOn(pod, node.Name).Build(), 0)
-					if (err == nil) != (wantErr == nil) || err != nil && !strings.HasSuffix(err.Error(), wantErr.Error()) {
-						t.Fatalf("step %d, on %s: the error is %v, want %v", step, node.Name, err, wantErr)
-					}
-					var got []resourcev1.AllocationResult
-					var reserved []*claim
-					for _, obj := range placement.Reserved {
-						got, reserved = append(got, *obj.(*claim).Status.Allocation), append(reserved, obj.(*claim))
-					}
-					if diff := cmp.Diff(want, got, alike); diff != "" {
-						t.Fatalf("step %d, on %s (-allocator +berth):\n%s", step, node.Name, diff)
-					}
-					if reserved != nil {
-						choices = append(choices, reserved)
-					}
-				}
-				if choices != nil {
-					for _, allocated := range Pick(r, choices...) {
-						o.allocated = append(o.allocated, allocated)
-						c.Set(allocated)
-					}
-				}
-				if len(o.allocated) > 0 && r.OneIn(3) {
-					i := r.IntN(len(o.allocated))
-					c.Delete(o.allocated[i])
-					o.allocated = slices.Delete(o.allocated, i, i+1)
-				}
+				c.addPod(t, step)
+				c.maybeDeleteClaim()
 			}
 		})
 	}
 }
 
-func onlyOn(pod PodBuilder, node string) PodBuilder {
-	return pod.NodeAffinity(Required, v1.NodeSelectorTerm{MatchFields: []v1.NodeSelectorRequirement{{Key: "metadata.name", Operator: v1.NodeSelectorOpIn, Values: []string{node}}}})
+// A comparison keeps a random cluster and an oracle in the same state.
+type comparison struct {
+	random  Random
+	rules   *algorithm.Profile
+	cluster *engine.Cluster
+	oracle  *oracle
+	nodes   []*v1.Node
 }
 
-// backlogs places a pod, and counts how often slow work was left to do outside the lock.
-func backlogs(t *testing.T, c *engine.Cluster, pod PodBuilder) (placement algorithm.Placement, advances int) {
+func newComparison(r Random, rules *algorithm.Profile, selectors *cel.Cache) *comparison {
+	o := &oracle{class: r.DeviceClass(), selectors: selectors}
+	c := &comparison{random: r, rules: rules, cluster: Cluster(Plain(o.class)), oracle: o}
+	for i := range r.Nodes {
+		node := Node(fmt.Sprint("n", i)).Zone(Pick(r, "a", "b", "c")).Build()
+		c.nodes = append(c.nodes, node)
+		o.slices = append(o.slices, r.Slices(node.Name)...)
+		c.cluster.Set(node)
+	}
+	for _, s := range o.slices {
+		c.cluster.Set(s)
+	}
+	return c
+}
+
+// addPod tries a pod with random claims on every node, and allocates them on one of the nodes where they fit.
+func (c *comparison) addPod(t *testing.T, step int) {
+	pod := Pod(fmt.Sprint("p", step))
+	var claims []*claim
+	for i := range Pick(c.random, 1, 1, 1, 2) {
+		claims = append(claims, c.random.DeviceClaim(fmt.Sprint("c", step, "-", i)))
+		c.cluster.Set(claims[i])
+		pod = pod.Uses(claims[i].Name)
+	}
+	var choices [][]*claim
+	for _, node := range c.nodes {
+		if reserved := c.compareOn(t, step, node, pod, claims); reserved != nil {
+			choices = append(choices, reserved)
+		}
+	}
+	if choices == nil {
+		return
+	}
+	for _, allocated := range Pick(c.random, choices...) {
+		c.oracle.allocated = append(c.oracle.allocated, allocated)
+		c.cluster.Set(allocated)
+	}
+}
+
+// compareOn fails the test unless berth and the oracle agree about one node. It returns the claims that berth reserves there.
+func (c *comparison) compareOn(t *testing.T, step int, node *v1.Node, pod PodBuilder, claims []*claim) (reserved []*claim) {
+	want, wantErr := c.oracle.allocate(t, node, claims)
+	placement, err := c.cluster.Place(t.Context(), c.rules, onlyOn(pod, node.Name).Build(), 0)
+	if (err == nil) != (wantErr == nil) || err != nil && !strings.HasSuffix(err.Error(), wantErr.Error()) {
+		t.Fatalf("step %d, on %s: the error is %v, want %v", step, node.Name, err, wantErr)
+	}
+	var got []resourcev1.AllocationResult
+	for _, obj := range placement.Reserved {
+		got = append(got, *obj.(*claim).Status.Allocation)
+		reserved = append(reserved, obj.(*claim))
+	}
+	alike := cmp.Options{
+		cmpopts.IgnoreFields(resourcev1.AllocationResult{}, "AllocationTimestamp"), cmpopts.EquateEmpty(),
+		cmp.Comparer(func(a, b *types.UID) bool { return (a == nil) == (b == nil) }),
+		cmp.Comparer(func(a, b resource.Quantity) bool { return a.Equal(b) }),
+	}
+	if diff := cmp.Diff(want, got, alike); diff != "" {
+		t.Fatalf("step %d, on %s (-allocator +berth):\n%s", step, node.Name, diff)
+	}
+	return reserved
+}
+
+func (c *comparison) maybeDeleteClaim() {
+	o := c.oracle
+	if len(o.allocated) > 0 && c.random.OneIn(3) {
+		i := c.random.IntN(len(o.allocated))
+		c.cluster.Delete(o.allocated[i])
+		o.allocated = slices.Delete(o.allocated, i, i+1)
+	}
+}
+
+func onlyOn(pod PodBuilder, node string) PodBuilder {
+	name := v1.NodeSelectorRequirement{Key: "metadata.name", Operator: v1.NodeSelectorOpIn, Values: []string{node}}
+	return pod.NodeAffinity(Required, v1.NodeSelectorTerm{MatchFields: []v1.NodeSelectorRequirement{name}})
+}
+
+// placeCountingSlowWork places a pod, and counts how often slow work was left to do outside the lock.
+func placeCountingSlowWork(t *testing.T, c *engine.Cluster, pod PodBuilder) (placement algorithm.Placement, advances int) {
 	t.Helper()
 	ctx := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 		for more := true; more; advances++ {
@@ -169,13 +205,15 @@ func TestNodesWhoseDevicesDifferOnlyInNamesAndUnreadAttributesShareALongSearch(t
 				}
 			}).Build())
 		}
-		placement, advances := backlogs(t, c, Pod("p").Uses("c"))
-		if device := placement.Reserved[0].(*claim).Status.Allocation.Devices.Results[0]; device.Pool != placement.Node || device.Device != "gpu-2"+placement.Node {
+		placement, advances := placeCountingSlowWork(t, c, Pod("p").Uses("c"))
+		device := placement.Reserved[0].(*claim).Status.Allocation.Devices.Results[0]
+		if device.Pool != placement.Node || device.Device != "gpu-2"+placement.Node {
 			t.Errorf("on %s the first device is %s of %s", placement.Node, device.Device, device.Pool)
 		}
 		return advances
 	}
-	if one, many := advancesOn(1), advancesOn(30); one == 0 || many != one {
+	one, many := advancesOn(1), advancesOn(30)
+	if one == 0 || many != one {
 		t.Errorf("the search took %d turns outside the lock for one node, and %d for 30", one, many)
 	}
 }
@@ -185,8 +223,9 @@ func TestASearchThatCannotFinishLeavesTheNodeUndecided(t *testing.T) {
 	endless, claim := Puzzle("a", "c", 40, false)
 	c := Cluster(Node("a"), Node("b"), GPUs(), endless, claim, Pod("low").On("b"))
 	pod := Pod("p").Uses("c").Priority(1)
-	placement, _ := backlogs(t, c, pod)
-	if r := placement.Rejection; !r.Undecided || r.Message != "0/2 nodes are available: 1 cannot allocate all claims, 1 node(s) took too many steps to search for devices." {
+	placement, _ := placeCountingSlowWork(t, c, pod)
+	const want = "0/2 nodes are available: 1 cannot allocate all claims, 1 node(s) took too many steps to search for devices."
+	if r := placement.Rejection; !r.Undecided || r.Message != want {
 		t.Errorf("got %+v", r)
 	}
 
@@ -195,17 +234,18 @@ func TestASearchThatCannotFinishLeavesTheNodeUndecided(t *testing.T) {
 			s.Spec.Devices[i].Attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"socket": {IntValue: new(int64(0))}}
 		}
 	}).Build())
-	if placement, advances := backlogs(t, c, pod); placement.Node != "b" || advances != 0 {
+	if placement, advances := placeCountingSlowWork(t, c, pod); placement.Node != "b" || advances != 0 {
 		t.Errorf("with an easy node, got %+v after %d more turns; want b at once", placement, advances)
 	}
 }
 
 func TestTooFewDevicesAreCountedAndNotSearched(t *testing.T) {
 	twoRequests := DeviceClaim("c", 16).With(func(c *claim) {
-		c.Spec.Devices.Requests = append(c.Spec.Devices.Requests, resourcev1.DeviceRequest{Name: "more", Exactly: c.Spec.Devices.Requests[0].Exactly})
+		more := resourcev1.DeviceRequest{Name: "more", Exactly: c.Spec.Devices.Requests[0].Exactly}
+		c.Spec.Devices.Requests = append(c.Spec.Devices.Requests, more)
 	})
 	for _, claim := range of(DeviceClaim("c", 32), twoRequests) {
-		placement, advances := backlogs(t, Cluster(Node("a"), GPUs(), Devices("a", 31), claim), Pod("p").Uses("c"))
+		placement, advances := placeCountingSlowWork(t, Cluster(Node("a"), GPUs(), Devices("a", 31), claim), Pod("p").Uses("c"))
 		if r := placement.Rejection; r.Undecided || advances != 0 {
 			t.Errorf("got %+v after %d turns, want a refusal at once", r, advances)
 		}
@@ -215,9 +255,10 @@ func TestTooFewDevicesAreCountedAndNotSearched(t *testing.T) {
 func TestASlowSelectorIsEvaluatedOutsideTheLock(t *testing.T) {
 	const ten = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
 	slow := DeviceClaim("c", 1).With(func(c *claim) {
-		c.Spec.Devices.Requests[0].Exactly.Selectors = DeviceSelector(ten + ".all(a, " + ten + ".all(b, " + ten + ".all(c, a + b + c >= size(%s))))")
+		const threeLoops = ten + ".all(a, " + ten + ".all(b, " + ten + ".all(c, a + b + c >= size(%s))))"
+		c.Spec.Devices.Requests[0].Exactly.Selectors = DeviceSelector(threeLoops)
 	})
-	placement, advances := backlogs(t, Cluster(Node("a"), GPUs(), Devices("a", 1), slow), Pod("p").Uses("c"))
+	placement, advances := placeCountingSlowWork(t, Cluster(Node("a"), GPUs(), Devices("a", 1), slow), Pod("p").Uses("c"))
 	if placement.Node != "a" || advances == 0 {
 		t.Errorf("got %+v after %d turns outside the lock", placement, advances)
 	}
@@ -227,12 +268,13 @@ func TestASearchIsChargedForSelectorsThatAreSlowOnlyTogether(t *testing.T) {
 	many := DeviceClaim("c", 1).With(func(c *claim) {
 		c.Spec.Devices.Requests[0].Exactly.Selectors = slices.Repeat(DeviceSelector("size(%s) == 0"), 32)
 	})
-	c, rounds := Cluster(Node("a"), GPUs(), Devices("a", 128), many), 0
+	c := Cluster(Node("a"), GPUs(), Devices("a", 128), many)
+	rounds := 0
 	ctx := engine.OnSlowWork(t.Context(), nil, func(b *engine.SlowWork) error {
 		rounds++
 		return b.Finish(t.Context())
 	})
 	if placement := Must(c.Place(ctx, profile(), Pod("p").Uses("c").Build(), 0)); placement.Node != "a" || rounds != 2 {
-		t.Errorf("got %+v after %d backlogs; want one for the selectors, and one for the search", placement, rounds)
+		t.Errorf("got %+v after %d rounds of slow work; want one for the selectors, and one for the search", placement, rounds)
 	}
 }

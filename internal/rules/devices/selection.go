@@ -12,12 +12,12 @@ import (
 )
 
 // Real devices have attributes, such as a serial number, that no two share. So for
-// nodes to share a search, their devices are compared by what the selectors make of them.
+// nodes to share a search, their devices are compared by whether the selectors match them.
 
-// A selection is what one request's selectors make of a slice's devices. Nil selects them all.
+// A selection records which of a slice's devices match one request's selectors. A nil selection matches them all.
 type selection struct {
 	matches []match // by device
-	steps   int64   // which the allocator may take again
+	steps   int64   // the cost of the evaluations, which the allocator may repeat
 }
 
 func (s *selection) of(device int) match {
@@ -39,11 +39,12 @@ type match = byte
 const (
 	unselected match = iota
 	selected
-	faulty // a selector failed on the device, which the allocator will report if it gets there
+	selectorFailed // a selector failed on the device, which the allocator will report if it gets there
 )
 
 const (
-	// evaluationSteps is what it takes to evaluate any selector, and usualCost is the most that a usual one adds.
+	// evaluationSteps is the fixed cost of evaluating a selector. usualCost is the most that an ordinary selector adds to
+	// it.
 	evaluationSteps, usualCost = 30, 1000
 	// Compiling a selector takes compileSteps, and characterSteps for each of its characters.
 	compileSteps, characterSteps = 2000, 4
@@ -51,13 +52,13 @@ const (
 
 func celFeatures() cel.Features { return cel.Features{EnableConsumableCapacity: true} }
 
-// A selector is a compiled expression. An evaluation cannot be paused, so each is first
-// tried with the program capped, which gives up at usualCost.
+// A selector is a compiled expression. An evaluation cannot be paused, so the capped program is tried first. It stops
+// at usualCost, and only then is the whole program run.
 type selector struct{ capped, whole cel.CompilationResult }
 
 type selectorKey string
 
-// compile also leaves the expression in the cache that the allocator uses.
+// compile compiles a selector, and also puts it in the cache that the allocator uses.
 func compile(v *algorithm.View, cache *cel.Cache, expression string) (*selector, error) {
 	return algorithm.Compute(v, selectorKey(expression), func(steps *algorithm.Steps) *selector {
 		if !steps.Take(compileSteps + characterSteps*int64(len(expression))) {
@@ -68,7 +69,7 @@ func compile(v *algorithm.View, cache *cel.Cache, expression string) (*selector,
 	})
 }
 
-// selectors are those of one request, after those of its class.
+// selectors holds the selectors of a request's class, followed by the request's own.
 type selectors struct {
 	expressions []string
 	digest      digest.Sum
@@ -99,7 +100,8 @@ func selectionOf(v *algorithm.View, cache *cel.Cache, by selectors, s *slice) (_
 	}
 	chain := make([]*selector, len(by.expressions))
 	for i, expression := range by.expressions {
-		if chain[i], err = compile(v, cache, expression); err != nil {
+		chain[i], err = compile(v, cache, expression)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -110,13 +112,17 @@ func selectionOf(v *algorithm.View, cache *cel.Cache, by selectors, s *slice) (_
 			return steps.Take(n)
 		}
 		for i, d := range s.Spec.Devices {
-			device := cel.Device{Driver: s.Spec.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity}
-			out.matches[i] = selected
-			for j := 0; j < len(chain) && out.matches[i] == selected; j++ {
+			device := cel.Device{
+				Driver: s.Spec.Driver, AllowMultipleAllocations: d.AllowMultipleAllocations, Attributes: d.Attributes, Capacity: d.Capacity,
+			}
+			for _, selector := range chain {
 				if !take(evaluationSteps) {
 					return nil
 				}
-				out.matches[i] = chain[j].match(device, take)
+				out.matches[i] = selector.match(device, take)
+				if out.matches[i] != selected {
+					break
+				}
 			}
 		}
 		return out
@@ -125,7 +131,7 @@ func selectionOf(v *algorithm.View, cache *cel.Cache, by selectors, s *slice) (_
 
 func (s *selector) match(device cel.Device, take func(steps int64) bool) match {
 	m, cost := evaluate(s.capped, device)
-	if cost > usualCost && take(engine.QuickSteps) { // which is refused under the lock
+	if cost > usualCost && take(engine.QuickSteps) { // taking this many steps succeeds only outside the cluster's lock
 		m, cost = evaluate(s.whole, device)
 	}
 	take(cost)
@@ -134,7 +140,7 @@ func (s *selector) match(device cel.Device, take func(steps int64) bool) match {
 
 func evaluate(program cel.CompilationResult, device cel.Device) (m match, cost int64) {
 	if program.Error != nil {
-		return faulty, 0
+		return selectorFailed, 0
 	}
 	matches, details, err := program.DeviceMatches(context.Background(), device)
 	if actual := details.ActualCost(); actual != nil {
@@ -142,7 +148,7 @@ func evaluate(program cel.CompilationResult, device cel.Device) (m match, cost i
 	}
 	switch {
 	case err != nil:
-		return faulty, cost
+		return selectorFailed, cost
 	case matches:
 		return selected, cost
 	}

@@ -1,5 +1,5 @@
-// Package digest makes comparable keys of API objects and other values, for rules
-// that say what their answers depend on. Start at [Builder].
+// Package digest hashes API objects and other values into cache keys, for rules that declare what their answers
+// depend on. Start at [Builder].
 package digest
 
 import (
@@ -7,14 +7,14 @@ import (
 	"encoding/binary"
 )
 
-// A Sum stands for all that went into it.
+// A Sum is the hash of everything that was added to a [Builder].
 type Sum [sha256.Size]byte
 
 // A Builder collects values, each in a form that marks its own end. Two builders that
 // were given the same types in the same order have equal sums only if the values were equal.
 type Builder struct{ bytes []byte }
 
-// NewBuilder returns one with room for so many bytes. The zero Builder is ready for use too.
+// NewBuilder returns a Builder with a capacity of room bytes. The zero Builder is ready for use too.
 func NewBuilder(room int) Builder { return Builder{make([]byte, 0, room)} }
 
 // Int adds a number, such as the length of a list that follows.

@@ -9,26 +9,26 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// A reachable is a volume with its node affinity parsed.
-type reachable struct {
+// A parsedVolume is a volume with its node affinity parsed.
+type parsedVolume struct {
 	*v1.PersistentVolume
 	nodes *nodeaffinity.LazyErrorNodeSelector // nil for all
 }
 
-// newReachable returns nil for nil.
-func newReachable(pv *v1.PersistentVolume) *reachable {
+// parseVolume returns nil for nil.
+func parseVolume(pv *v1.PersistentVolume) *parsedVolume {
 	if pv == nil {
 		return nil
 	}
-	r := &reachable{PersistentVolume: pv}
+	r := &parsedVolume{PersistentVolume: pv}
 	if affinity := affinityOf(pv); affinity != nil {
 		r.nodes = nodeaffinity.NewLazyErrorNodeSelector(affinity)
 	}
 	return r
 }
 
-// from reports whether a node can reach the volume. As in Kubernetes, only its labels count.
-func (r *reachable) from(node *v1.Node) bool {
+// reachableFrom reports whether a node can reach the volume. As in Kubernetes, only its labels count.
+func (r *parsedVolume) reachableFrom(node *v1.Node) bool {
 	if r.nodes == nil {
 		return true
 	}
@@ -38,8 +38,8 @@ func (r *reachable) from(node *v1.Node) bool {
 	return matches
 }
 
-// addTo adds all that from depends on. The volume may be nil.
-func (r *reachable) addTo(key *digest.Builder) {
+// addTo adds to a cache key everything that reachableFrom depends on. The volume may be nil.
+func (r *parsedVolume) addTo(key *digest.Builder) {
 	key.Bool(r != nil)
 	key.Bool(r != nil && r.nodes != nil)
 	if r != nil && r.nodes != nil {
@@ -47,20 +47,20 @@ func (r *reachable) addTo(key *digest.Builder) {
 	}
 }
 
-// A boundClaim has a volume, unless that is missing.
+// A boundClaim is a bound claim with its volume, which is nil if it is missing.
 type boundClaim struct {
 	*v1.PersistentVolumeClaim
-	volume *reachable
-	// A built-in plugin's volume has another affinity on a node that has migrated it.
-	migrated *reachable
+	volume *parsedVolume
+	// migrated is an in-tree plugin's volume in its CSI form, whose node affinity applies on nodes that have migrated the plugin.
+	migrated *parsedVolume
 	plugin   string
 }
 
 func newBoundClaim(v *algorithm.View, claim *v1.PersistentVolumeClaim) boundClaim {
-	b := boundClaim{PersistentVolumeClaim: claim, volume: newReachable(volumeOf(v, claim))}
+	b := boundClaim{PersistentVolumeClaim: claim, volume: parseVolume(volumeOf(v, claim))}
 	if b.volume != nil {
 		migrated, plugin := asCSI(b.volume.PersistentVolume, nil)
-		b.migrated, b.plugin = newReachable(migrated), plugin
+		b.migrated, b.plugin = parseVolume(migrated), plugin
 	}
 	return b
 }
@@ -75,8 +75,8 @@ func (b boundClaim) reaches(v *algorithm.View, node *v1.Node) bool {
 	if b.migrated != nil {
 		csi := algorithm.Get[*storagev1.CSINode](v, "", node.Name)
 		if listsAsMigrated(csi, b.plugin) && hasLimit(b.plugin, csi) {
-			return b.migrated.from(node)
+			return b.migrated.reachableFrom(node)
 		}
 	}
-	return b.volume.from(node)
+	return b.volume.reachableFrom(node)
 }

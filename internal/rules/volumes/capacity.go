@@ -10,7 +10,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// SpareCapacity favours the nodes on which a pod's waiting claims would take the
+// SpareCapacity favours the nodes on which a pod's unbound claims would take the
 // smallest share of the storage. It scores only in the releases that do so.
 type SpareCapacity struct{}
 
@@ -32,18 +32,18 @@ func (SpareCapacity) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.Vi
 	if !v.Behaviour().ScoresStorageCapacity {
 		return algorithm.Scorer{}, nil
 	}
-	plan, _ := newPlan(p.Pod, v)
-	if plan == nil || plan.waiting == nil {
+	claims, _ := newPodClaims(p.Pod, v)
+	if claims == nil || claims.unbound == nil {
 		return algorithm.Scorer{}, nil
 	}
-	return algorithm.Scorer{Score: plan.spareShare, Reads: plan.reads()}, nil
+	return algorithm.Scorer{Score: claims.spareShare, Reads: claims.reads()}, nil
 }
 
 // storageUse is what a pod would take of one class's storage on a node, in bytes.
 type storageUse struct{ requested, capacity int64 }
 
 // spareShare returns the mean, over the classes, of the percentage that would be left.
-func (p *plan) spareShare(n *algorithm.Node) int64 {
+func (p *podClaims) spareShare(n *algorithm.Node) int64 {
 	_, _, volumes := p.match(n)
 	uses := p.useOfVolumes(volumes)
 	if len(uses) == 0 {
@@ -58,11 +58,11 @@ func (p *plan) spareShare(n *algorithm.Node) int64 {
 	return int64(math.Round(float64(sum) / float64(max(1, len(uses)))))
 }
 
-// useOfVolumes is for the claims that get an existing volume, by class.
-func (p *plan) useOfVolumes(volumes []*v1.PersistentVolume) map[string]storageUse {
+// useOfVolumes adds up, by storage class, the claims that get an existing volume.
+func (p *podClaims) useOfVolumes(volumes []*v1.PersistentVolume) map[string]storageUse {
 	uses := map[string]storageUse{}
 	for i, pv := range volumes {
-		if w := p.waiting[i]; pv != nil {
+		if w := p.unbound[i]; pv != nil {
 			use := uses[w.class.Name]
 			uses[w.class.Name] = storageUse{use.requested + w.size.Value(), use.capacity + pv.Spec.Capacity.Storage().Value()}
 		}
@@ -70,19 +70,19 @@ func (p *plan) useOfVolumes(volumes []*v1.PersistentVolume) map[string]storageUs
 	return uses
 }
 
-// useOfCapacity is for claims that are all to be provisioned, by class.
-func (p *plan) useOfCapacity(n *algorithm.Node) map[string]storageUse {
+// useOfCapacity adds up the claims by storage class, for a node on which they must all be provisioned.
+func (p *podClaims) useOfCapacity(n *algorithm.Node) map[string]storageUse {
 	uses := map[string]storageUse{}
-	for _, w := range p.waiting {
-		if pool := w.roomiestPool(p.view, n); pool != nil {
+	for _, w := range p.unbound {
+		if pool := w.largestCapacity(p.view, n); pool != nil {
 			uses[w.class.Name] = storageUse{uses[w.class.Name].requested + w.size.Value(), pool.Capacity.Value()}
 		}
 	}
 	return uses
 }
 
-// roomiestPool returns the largest published capacity from which the claim's volume could be made for the node, or nil.
-func (w *waitingClaim) roomiestPool(v *algorithm.View, n *algorithm.Node) (best *storagev1.CSIStorageCapacity) {
+// largestCapacity returns the largest published capacity from which the claim's volume could be made for the node, or nil.
+func (w *unboundClaim) largestCapacity(v *algorithm.View, n *algorithm.Node) (best *storagev1.CSIStorageCapacity) {
 	if w.largestNew == nil {
 		return nil
 	}

@@ -1,8 +1,8 @@
-// Package volumes has the predicates about storage, and binds a pod's claims ahead of the pod.
+// Package volumes has the rules about storage.
 //
-// Start at [Binding], which chooses volumes for the claims that wait for a pod,
-// and at [Write] and [Bound], which carry that choice out. [Conflicts], [Zones],
-// [AttachLimits] and [ClassicLimit] only refuse nodes.
+// Start at [Binding], which chooses volumes for the claims that wait for their first consumer. [Bound] tells
+// the scheduler when those claims are bound, so that the pod can be. [Conflicts], [Zones], [AttachLimits]
+// and [ClassicLimit] only refuse nodes, and [SpareCapacity] ranks them.
 package volumes
 
 import (
@@ -41,15 +41,19 @@ func claimsOf(v *algorithm.View, pod *v1.Pod) iter.Seq2[*v1.Volume, *v1.Persiste
 	}
 }
 
-// IsBound goes by the controller's annotation, not by the claim's phase.
+// IsBound reports whether the volume controller has finished binding the claim. It reads the controller's annotation,
+// not the claim's phase.
 func IsBound(claim *v1.PersistentVolumeClaim) bool {
 	return claim.Spec.VolumeName != "" && metav1.HasAnnotation(claim.ObjectMeta, volume.AnnBindCompleted)
 }
 
-// waitsForConsumer reports whether it is for the scheduler to start the claim's binding.
+// waitsForConsumer reports whether the claim is unbound and its class leaves the binding to the scheduler.
 func waitsForConsumer(v *algorithm.View, claim *v1.PersistentVolumeClaim) bool {
 	class := classOf(v, claim)
-	return claim.Spec.VolumeName == "" && class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	if claim.Spec.VolumeName != "" || class == nil || class.VolumeBindingMode == nil {
+		return false
+	}
+	return *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
 func classOf(v *algorithm.View, claim *v1.PersistentVolumeClaim) *storagev1.StorageClass {
@@ -60,7 +64,7 @@ func volumeOf(v *algorithm.View, claim *v1.PersistentVolumeClaim) *v1.Persistent
 	return algorithm.Get[*v1.PersistentVolume](v, "", claim.Spec.VolumeName)
 }
 
-// claimKinds are what every rule here watches, and more is what it adds.
+// claimKinds returns the kinds that a rule must watch to follow claims to their volumes, plus any more.
 func claimKinds(more ...algorithm.Kind) []algorithm.Kind {
 	return append(more, algorithm.PersistentVolumeClaims, algorithm.PersistentVolumes, algorithm.StorageClasses)
 }

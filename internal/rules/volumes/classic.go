@@ -16,14 +16,14 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// A ClassicLimit caps the disks of one cloud on a node, as Kubernetes did before CSI.
+// A ClassicLimit limits the number of one cloud's disks on a node, as Kubernetes did before CSI.
 type ClassicLimit struct {
 	Cloud Cloud
 	// Default, if above 0, replaces the cloud's own limit for a node that states none.
 	Default int64
 }
 
-// A Cloud is the name of a built-in volume plugin.
+// A Cloud is the name of an in-tree volume plugin.
 type Cloud string
 
 // The plugins that had a limit.
@@ -34,7 +34,8 @@ const (
 	Cinder    Cloud = plugins.CinderInTreePluginName
 )
 
-// NewClassicLimit takes the default from the environment, as kube-scheduler did.
+// NewClassicLimit returns the rule for one cloud. Like kube-scheduler, it reads the default limit from
+// KUBE_MAX_PD_VOLS.
 func NewClassicLimit(cloud Cloud) ClassicLimit {
 	limit, _ := strconv.ParseInt(os.Getenv("KUBE_MAX_PD_VOLS"), 10, 32) // anything but a positive number means none
 	return ClassicLimit{Cloud: cloud, Default: limit}
@@ -65,7 +66,7 @@ func (l ClassicLimit) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.V
 		}
 		return distinct(disks)
 	})
-	// fitsWith checks a node by the number of disks that the pod would add to those that it holds.
+	// fitsWith makes a check from a function that says how many disks the pod would add to those that a node holds.
 	fitsWith := func(added func(held []string) int) func(*algorithm.Node) algorithm.Verdict {
 		return func(n *algorithm.Node) algorithm.Verdict {
 			if listsAsMigrated(algorithm.Get[*storagev1.CSINode](v, "", n.Name), string(l.Cloud)) {
@@ -75,9 +76,11 @@ func (l ClassicLimit) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.V
 			return algorithm.FitsIf(int64(len(disks)+added(disks)) <= l.limit(n))
 		}
 	}
+	exact := fitsWith(func(held []string) int { return len(distinct(slices.Concat(held, wanted))) - len(held) })
+	ifAllAreNew := fitsWith(func([]string) int { return len(wanted) })
 	return algorithm.Filter{
-		Check: fitsWith(func(held []string) int { return len(distinct(slices.Concat(held, wanted))) - len(held) }),
-		Reads: algorithm.Reads{}.ImpliedBy(fitsWith(func([]string) int { return len(wanted) }), algorithm.NodeAndPods(len(wanted)).AndObjects()),
+		Check: exact,
+		Reads: algorithm.Reads{}.ImpliedBy(ifAllAreNew, algorithm.NodeAndPods(len(wanted)).AndObjects()),
 		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
 			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", l.Cloud, l.limit(n))}}
 		},
@@ -89,11 +92,12 @@ func distinct(disks []string) []string {
 	return slices.Compact(disks)
 }
 
-// disks appends the identities of those of a pod's volumes that are the cloud's.
+// disks appends to a list the IDs of the pod's volumes that belong to this cloud.
 func (l ClassicLimit) disks(v *algorithm.View, pod algorithm.PodID, volumes []v1.Volume, to []string) []string {
 	for i := range volumes {
 		id := ""
-		switch pv, inline, provisioner, claimID := resolve(v, pod, &volumes[i]); {
+		pv, inline, provisioner, claimID := resolve(v, pod, &volumes[i])
+		switch {
 		case inline != nil:
 			id = l.Cloud.diskIn(inline.AWSElasticBlockStore, inline.GCEPersistentDisk, inline.AzureDisk, inline.Cinder)
 		case pv != nil && pv.Spec.Cinder != nil:
@@ -110,7 +114,11 @@ func (l ClassicLimit) disks(v *algorithm.View, pod algorithm.PodID, volumes []v1
 	return to
 }
 
-func (c Cloud) diskIn(ebs *v1.AWSElasticBlockStoreVolumeSource, gce *v1.GCEPersistentDiskVolumeSource, azure *v1.AzureDiskVolumeSource, cinder *v1.CinderVolumeSource) string {
+// diskIn returns the ID in the volume source that belongs to this cloud, or "" if that source is nil.
+func (c Cloud) diskIn(
+	ebs *v1.AWSElasticBlockStoreVolumeSource, gce *v1.GCEPersistentDiskVolumeSource,
+	azure *v1.AzureDiskVolumeSource, cinder *v1.CinderVolumeSource,
+) string {
 	switch {
 	case c == EBS && ebs != nil:
 		return ebs.VolumeID
@@ -125,7 +133,8 @@ func (c Cloud) diskIn(ebs *v1.AWSElasticBlockStoreVolumeSource, gce *v1.GCEPersi
 }
 
 func (l ClassicLimit) limit(n *algorithm.Node) int64 {
-	if stated, ok := n.Status.Allocatable[v1.ResourceName(v1.ResourceAttachableVolumesPrefix+strings.TrimPrefix(string(l.Cloud), "kubernetes.io/"))]; ok {
+	plugin := strings.TrimPrefix(string(l.Cloud), "kubernetes.io/")
+	if stated, ok := n.Status.Allocatable[v1.ResourceName(v1.ResourceAttachableVolumesPrefix+plugin)]; ok {
 		return stated.Value()
 	}
 	machine := cmp.Or(n.Labels[v1.LabelInstanceTypeStable], n.Labels[v1.LabelInstanceType])
@@ -136,8 +145,14 @@ func (l ClassicLimit) limit(n *algorithm.Node) int64 {
 		return 256
 	case l.Cloud != EBS:
 		return 16
-	case slices.Contains([]string{"c5", "m5", "r5"}, machine[:min(2, len(machine))]) || strings.Contains(machine, "t3") || strings.Contains(machine, "z1d"):
+	case isNitro(machine):
 		return 25
 	}
 	return 39
+}
+
+// isNitro reports whether an EC2 instance type is one of those for which kube-scheduler has a lower limit.
+func isNitro(instanceType string) bool {
+	family := instanceType[:min(2, len(instanceType))]
+	return slices.Contains([]string{"c5", "m5", "r5"}, family) || strings.Contains(instanceType, "t3") || strings.Contains(instanceType, "z1d")
 }

@@ -41,7 +41,7 @@ func (Conflicts) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) 
 	taken := ""
 	for vol, claim := range claimsOf(v, p.Pod) {
 		switch {
-		case vol.Ephemeral != nil: // which is the pod's own
+		case vol.Ephemeral != nil: // no other pod can have its claim
 		case claim == nil:
 			return claimMissing(vol), nil
 		case slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) && v.ClaimInUse(claim.Namespace, claim.Name):
@@ -50,7 +50,8 @@ func (Conflicts) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) 
 	}
 	var disks []*v1.Volume
 	for i := range p.Spec.Volumes {
-		if vol := &p.Spec.Volumes[i]; vol.GCEPersistentDisk != nil || vol.AWSElasticBlockStore != nil || vol.ISCSI != nil || vol.RBD != nil {
+		vol := &p.Spec.Volumes[i]
+		if vol.GCEPersistentDisk != nil || vol.AWSElasticBlockStore != nil || vol.ISCSI != nil || vol.RBD != nil {
 			disks = append(disks, vol)
 		}
 	}
@@ -72,7 +73,8 @@ func (Conflicts) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) 
 		Check: func(n *algorithm.Node) algorithm.Verdict {
 			if holder, _ := holderOf(disks, n); holder != nil {
 				return diskTaken
-			} else if taken != "" {
+			}
+			if taken != "" {
 				return claimTaken
 			}
 			return algorithm.Fits
@@ -85,16 +87,19 @@ func (Conflicts) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) 
 				}}
 			}
 			holder, disk := holderOf(disks, n)
-			return []algorithm.Reason{{Text: "node(s) had no available disk", Detail: fmt.Sprintf("the disk of the volume %s is held by %s", disk.Name, holder.PodID)}}
+			detail := fmt.Sprintf("the disk of the volume %s is held by %s", disk.Name, holder.PodID)
+			return []algorithm.Reason{{Text: "node(s) had no available disk", Detail: detail}}
 		},
 	}, nil
 }
 
-// holderOf returns the first disk that a pod on the node is in the way of, and the first such pod by name.
+// holderOf returns the first of the disks that conflicts with a pod on the node, and that pod. Of several pods it
+// returns the first by name.
 func holderOf(disks []*v1.Volume, n *algorithm.Node) (holder *algorithm.AssignedPod, disk *v1.Volume) {
 	for _, disk := range disks {
 		for _, other := range n.Pods() {
-			if slices.ContainsFunc(other.Volumes, func(held v1.Volume) bool { return clash(disk, &held) }) && (holder == nil || other.String() < holder.String()) {
+			conflicts := slices.ContainsFunc(other.Volumes, func(held v1.Volume) bool { return conflict(disk, &held) })
+			if conflicts && (holder == nil || other.String() < holder.String()) {
 				holder = other
 			}
 		}
@@ -105,7 +110,7 @@ func holderOf(disks []*v1.Volume, n *algorithm.Node) (holder *algorithm.Assigned
 	return nil, nil
 }
 
-func clash(a, b *v1.Volume) bool {
+func conflict(a, b *v1.Volume) bool {
 	switch {
 	case a.AWSElasticBlockStore != nil && b.AWSElasticBlockStore != nil:
 		return a.AWSElasticBlockStore.VolumeID == b.AWSElasticBlockStore.VolumeID

@@ -15,8 +15,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// AttachLimits refuses nodes on which a CSI driver could attach no more volumes,
-// and those without a driver that insists on being there.
+// AttachLimits refuses nodes on which a CSI driver can attach no more volumes. It also refuses nodes that lack a
+// driver whose CSIDriver sets preventPodSchedulingIfMissing.
 type AttachLimits struct{}
 
 const (
@@ -26,10 +26,10 @@ const (
 	overLimitText = "node(s) exceed max volume count"
 )
 
-// An attachment is a volume that takes up one of a driver's places on a node.
+// An attachment is a volume that counts towards a driver's limit on a node.
 type attachment struct {
 	driver, handle string
-	plugin         string // the built-in one that it comes from, if any
+	plugin         string // the in-tree plugin that it was migrated from, if any
 }
 
 // Describe implements [algorithm.Describer].
@@ -54,7 +54,7 @@ func (AttachLimits) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.Vie
 	if wanted == nil {
 		return algorithm.Filter{}, nil
 	}
-	l := &ledger{view: v, wanted: wanted, attachedTo: attachedVolumes(v)}
+	l := &limitChecker{view: v, wanted: wanted, attachedTo: attachedVolumes(v)}
 	var drivers digest.Builder
 	for _, a := range wanted {
 		drivers.String(a.driver)
@@ -69,9 +69,11 @@ func (AttachLimits) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.Vie
 			if verdict == driverMissing {
 				return []algorithm.Reason{{Text: "node(s) didn't have a CSI driver that the pod needs", Detail: "needs " + driver, Unresolvable: true}}
 			}
-			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", driver, *limitOf(l.attachedTo(n).csiNode, driver))}}
+			limit := *limitOf(l.attachedTo(n).csiNode, driver)
+			return []algorithm.Reason{{Text: overLimitText, Detail: fmt.Sprintf("%s can attach %d", driver, limit)}}
 		},
-		// No two pods have the same volumes, but which they are matters only on a node that is nearly full.
+		// Pods seldom have the same volumes, so the exact answer is not cached. The pessimistic one is,
+		// and the exact check is then needed only on nodes that are nearly full.
 		Reads: algorithm.Reads{}.ImpliedBy(func(n *algorithm.Node) algorithm.Verdict {
 			verdict, _ := l.check(n, l.mayExceed)
 			return verdict
@@ -79,34 +81,37 @@ func (AttachLimits) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.Vie
 	}, nil
 }
 
-// A ledger counts one pod's attachments against each node's.
-type ledger struct {
+// A limitChecker checks one pod's attachments against the limits of nodes.
+type limitChecker struct {
 	view       *algorithm.View
 	wanted     []attachment
 	attachedTo func(*algorithm.Node) *attached
 }
 
-// check also returns the driver that a refusal is about.
-func (l *ledger) check(n *algorithm.Node, exceeds func(node *attached, driver string, limit int) bool) (algorithm.Verdict, string) {
+// check returns the verdict for a node and, with a refusal, the driver that caused it.
+func (l *limitChecker) check(n *algorithm.Node, exceeds func(node *attached, driver string, limit int) bool) (algorithm.Verdict, string) {
 	node := l.attachedTo(n)
 	for _, a := range l.wanted {
 		if driverOn(node.csiNode, a.driver) == nil {
-			if driver := algorithm.Get[*storagev1.CSIDriver](l.view, "", a.driver); driver != nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) {
+			driver := algorithm.Get[*storagev1.CSIDriver](l.view, "", a.driver)
+			if driver != nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) {
 				return driverMissing, a.driver
 			}
-		} else if limit := limitOf(node.csiNode, a.driver); limit != nil && exceeds(node, a.driver, int(*limit)) {
+			continue
+		}
+		if limit := limitOf(node.csiNode, a.driver); limit != nil && exceeds(node, a.driver, int(*limit)) {
 			return overLimit, a.driver
 		}
 	}
 	return algorithm.Fits, ""
 }
 
-// mayExceed takes every volume of the pod's to need a place of its own.
-func (l *ledger) mayExceed(node *attached, driver string, limit int) bool {
+// mayExceed is a pessimistic form of exceeds. It assumes that none of the pod's volumes is attached to the node yet.
+func (l *limitChecker) mayExceed(node *attached, driver string, limit int) bool {
 	return len(node.byDriver[driver])+len(l.wanted) > limit
 }
 
-func (l *ledger) exceeds(node *attached, driver string, limit int) bool {
+func (l *limitChecker) exceeds(node *attached, driver string, limit int) bool {
 	held := node.byDriver[driver]
 	var added []string
 	for _, a := range l.wanted {
@@ -122,7 +127,7 @@ func (a attachment) countsOn(node *storagev1.CSINode) bool {
 	return a.plugin == "" || hasLimit(a.plugin, node)
 }
 
-// attached is the volumes that take up places on a node.
+// attached holds the volumes that count towards a node's limits.
 type attached struct {
 	csiNode  *storagev1.CSINode
 	byDriver map[string]sets.Set[string] // the handles, for the drivers that have a limit
@@ -163,7 +168,10 @@ func (node *attached) add(a attachment) {
 }
 
 func driverOn(node *storagev1.CSINode, name string) *storagev1.CSINodeDriver {
-	for i := 0; node != nil && i < len(node.Spec.Drivers); i++ {
+	if node == nil {
+		return nil
+	}
+	for i := range node.Spec.Drivers {
 		if node.Spec.Drivers[i].Name == name {
 			return &node.Spec.Drivers[i]
 		}
@@ -171,7 +179,7 @@ func driverOn(node *storagev1.CSINode, name string) *storagev1.CSINodeDriver {
 	return nil
 }
 
-// limitOf returns nil if there is none.
+// limitOf returns the number of volumes that a driver can attach to the node, or nil if it has no limit.
 func limitOf(node *storagev1.CSINode, driver string) *int32 {
 	if d := driverOn(node, driver); d != nil && d.Allocatable != nil {
 		return d.Allocatable.Count
@@ -179,14 +187,15 @@ func limitOf(node *storagev1.CSINode, driver string) *int32 {
 	return nil
 }
 
-// attachmentsOf appends those of a pod's volumes.
+// attachmentsOf appends to a list the attachments that a pod's volumes need.
 func attachmentsOf(v *algorithm.View, pod algorithm.PodID, volumes []v1.Volume, to []attachment) []attachment {
 	for i := range volumes {
 		pv, inline, provisioner, claimID := resolve(v, pod, &volumes[i])
 		plugin := ""
 		if pv == nil && inline == nil {
 			if driver, err := translation.New().GetCSINameFromInTreeName(provisioner); err == nil {
-				provisioner, plugin = driver, provisioner
+				plugin = provisioner
+				provisioner = driver
 			}
 			if provisioner != "" {
 				to = append(to, attachment{provisioner, claimID, plugin})
@@ -203,9 +212,12 @@ func attachmentsOf(v *algorithm.View, pod algorithm.PodID, volumes []v1.Volume, 
 	return to
 }
 
-// resolve returns what a pod's volume is: a PersistentVolume; an inline volume; a
-// claim without a volume yet, by its provisioner and a name of its own; or nothing known.
-func resolve(v *algorithm.View, pod algorithm.PodID, vol *v1.Volume) (pv *v1.PersistentVolume, inline *v1.Volume, provisioner, claimID string) {
+// resolve finds what is behind a pod's volume. It returns a PersistentVolume, or an inline volume, or, for a claim
+// that has no volume yet, its provisioner and a unique ID. All the results are zero if the claim or its class is
+// missing.
+func resolve(
+	v *algorithm.View, pod algorithm.PodID, vol *v1.Volume,
+) (pv *v1.PersistentVolume, inline *v1.Volume, provisioner, claimID string) {
 	name := claimName(pod.Name, vol)
 	if name == "" {
 		return nil, vol, "", ""
@@ -213,9 +225,11 @@ func resolve(v *algorithm.View, pod algorithm.PodID, vol *v1.Volume) (pv *v1.Per
 	claim := algorithm.Get[*v1.PersistentVolumeClaim](v, pod.Namespace, name)
 	if claim == nil {
 		return nil, nil, "", ""
-	} else if pv := volumeOf(v, claim); pv != nil {
+	}
+	if pv := volumeOf(v, claim); pv != nil {
 		return pv, nil, "", ""
-	} else if class := classOf(v, claim); class != nil {
+	}
+	if class := classOf(v, claim); class != nil {
 		return nil, nil, class.Provisioner, "\x00" + pod.Namespace + "/" + name
 	}
 	return nil, nil, "", ""

@@ -11,7 +11,7 @@ import (
 	"k8s.io/csi-translation-lib/plugins"
 )
 
-// The plugins that were built into Kubernetes now hand their volumes to CSI drivers.
+// This file handles CSI migration, by which in-tree volume plugins hand their volumes to CSI drivers.
 
 // hasLimit reports whether a plugin's volumes count towards its CSI driver's limit on the node.
 func hasLimit(plugin string, node *storagev1.CSINode) bool {
@@ -24,13 +24,13 @@ func hasLimit(plugin string, node *storagev1.CSINode) bool {
 	return false
 }
 
-// listsAsMigrated takes nil for a node that has no CSINode.
+// listsAsMigrated reports whether the CSINode, which may be nil, lists the plugin as migrated.
 func listsAsMigrated(node *storagev1.CSINode, plugin string) bool {
 	return node != nil && slices.Contains(strings.Split(node.Annotations[v1.MigratedPluginsAnnotationKey], ","), plugin)
 }
 
-// asCSI returns a built-in plugin's volume, of which one of pv and inline is set,
-// as its CSI driver sees it. For other volumes it returns nil.
+// asCSI translates the volume of an in-tree plugin to the form that its CSI driver sees. Exactly one of pv and inline
+// must be set. For any other volume it returns nil.
 func asCSI(pv *v1.PersistentVolume, inline *v1.Volume) (translated *v1.PersistentVolume, plugin string) {
 	translator := translation.New()
 	if pv != nil && !translator.IsPVMigratable(pv) || inline != nil && !translator.IsInlineMigratable(inline) {

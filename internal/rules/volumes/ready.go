@@ -10,28 +10,31 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// Bound reports whether the claims behind those objects are now bound, to volumes
-// that the node can reach. The error says why they never will be.
+// Bound reports whether the claims behind a pod's reserved objects are bound, to volumes that the node can reach. An
+// error means that they never will be.
 func Bound(v *algorithm.View, node *v1.Node, reserved []metav1.Object) (bool, error) {
 	all := true
 	for _, obj := range reserved {
 		var ref *v1.ObjectReference
-		var stillAsked bool
+		var stillRequested bool
 		switch obj := obj.(type) {
 		case *v1.PersistentVolume:
 			pv := algorithm.Get[*v1.PersistentVolume](v, "", obj.Name)
-			ref, stillAsked = obj.Spec.ClaimRef, pv != nil && pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID == obj.Spec.ClaimRef.UID
+			ref = obj.Spec.ClaimRef
+			stillRequested = pv != nil && pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID == ref.UID
 		case *v1.PersistentVolumeClaim:
 			// A provisioner removes the annotation to have another node tried.
 			claim := algorithm.Get[*v1.PersistentVolumeClaim](v, obj.Namespace, obj.Name)
-			ref, stillAsked = &v1.ObjectReference{Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID}, claim != nil && claim.Annotations[volume.AnnSelectedNode] == node.Name
+			ref = &v1.ObjectReference{Namespace: obj.Namespace, Name: obj.Name, UID: obj.UID}
+			stillRequested = claim != nil && claim.Annotations[volume.AnnSelectedNode] == node.Name
 		default:
 			continue
 		}
-		switch claim := algorithm.Get[*v1.PersistentVolumeClaim](v, ref.Namespace, ref.Name); {
+		claim := algorithm.Get[*v1.PersistentVolumeClaim](v, ref.Namespace, ref.Name)
+		switch {
 		case claim == nil || claim.UID != ref.UID || claim.DeletionTimestamp != nil:
 			return false, fmt.Errorf("the claim %s was deleted", ref.Name)
-		case !IsBound(claim) && !stillAsked:
+		case !IsBound(claim) && !stillRequested:
 			return false, fmt.Errorf("the binding of the claim %s was called off", ref.Name)
 		case !IsBound(claim) || volumeOf(v, claim) == nil:
 			all = false

@@ -72,18 +72,26 @@ func TestAttachLimits(t *testing.T) {
 	detaching := Plain(&storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: "x"}, Spec: storagev1.VolumeAttachmentSpec{
 		NodeName: "a", Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: new("v-old")},
 	}})
-	insisting := Plain(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: Driver}, Spec: storagev1.CSIDriverSpec{PreventPodSchedulingIfMissing: new(true)}})
+	insisting := Plain(&storagev1.CSIDriver{
+		ObjectMeta: metav1.ObjectMeta{Name: Driver},
+		Spec:       storagev1.CSIDriverSpec{PreventPodSchedulingIfMissing: new(true)},
+	})
 	common := of(CSINode("a", Driver, 1), Class("made", Driver), Claim("unbound", "made", "1Gi"),
 		BoundClaim("old", "v-old"), Volume("v-old", "", "1Gi", ""), BoundClaim("new", "v-new"), Volume("v-new", "", "1Gi", ""))
 	check(t, volumes.AttachLimits{}, common, map[string]row{
-		"room for one":                      {p, nil, fits, fits},
-		"no limit before the CSINode":       {p, of(holder, holder.Named("r").On("b")), over + ": example.com can attach 1", fits},
-		"pods placed before it then count":  {p, of(holder.On("b"), CSINode("b", Driver, 1)), fits, over},
-		"a shared volume counts once":       {Pod("p").Mounts("old"), of(holder, detaching), fits, fits},
-		"so does one whose pod comes back":  {Pod("p").Mounts("old"), of(detaching), fits, fits},
-		"a volume still detaching counts":   {p, of(detaching), over, fits},
-		"an unbound claim counts":           {Pod("p").Mounts("unbound"), of(holder), over, fits},
-		"a built-in disk counts for CSI":    {Pod("p").Volume("d", ebs("vol-1")), of(CSINode("b", "ebs.csi.aws.com", 1), Pod("q").Volume("d", ebs("vol-2")).On("b")), fits, over},
+		"room for one":                     {p, nil, fits, fits},
+		"no limit before the CSINode":      {p, of(holder, holder.Named("r").On("b")), over + ": example.com can attach 1", fits},
+		"pods placed before it then count": {p, of(holder.On("b"), CSINode("b", Driver, 1)), fits, over},
+		"a shared volume counts once":      {Pod("p").Mounts("old"), of(holder, detaching), fits, fits},
+		"so does one whose pod comes back": {Pod("p").Mounts("old"), of(detaching), fits, fits},
+		"a volume still detaching counts":  {p, of(detaching), over, fits},
+		"an unbound claim counts":          {Pod("p").Mounts("unbound"), of(holder), over, fits},
+		"a built-in disk counts for CSI": {
+			Pod("p").Volume("d", ebs("vol-1")),
+			of(CSINode("b", "ebs.csi.aws.com", 1), Pod("q").Volume("d", ebs("vol-2")).On("b")),
+			fits,
+			over,
+		},
 		"a driver that insists on being in": {p, of(insisting), fits, "never node(s) didn't have a CSI driver"},
 	})
 
@@ -92,10 +100,15 @@ func TestAttachLimits(t *testing.T) {
 	})
 	disk := func(id, node string) PodBuilder { return Pod(id+node).Volume("d", ebs(id)).On(node) }
 	check(t, volumes.ClassicLimit{Cloud: volumes.EBS, Default: 1}, nil, map[string]row{
-		"distinct disks count":      {disk("1", ""), of(disk("2", "a"), disk("1", "b")), over, fits},
-		"the node's own limit wins": {disk("1", ""), of(disk("2", "a"), disk("2", "b"), Node("b").Has("attachable-volumes-aws-ebs=2")), over, fits},
-		"a migrated node is CSI's":  {disk("1", ""), of(disk("2", "a"), disk("2", "b"), migrated), over, fits},
-		"a claim of the plugin":     {Pod("p").Mounts("c"), of(disk("2", "a"), Class("ebs", string(volumes.EBS)), Claim("c", "ebs", "1Gi")), over, fits},
+		"distinct disks count": {disk("1", ""), of(disk("2", "a"), disk("1", "b")), over, fits},
+		"the node's own limit wins": {
+			disk("1", ""), of(disk("2", "a"), disk("2", "b"), Node("b").Has("attachable-volumes-aws-ebs=2")), over, fits,
+		},
+		"a migrated node is CSI's": {disk("1", ""), of(disk("2", "a"), disk("2", "b"), migrated), over, fits},
+		"a claim of the plugin": {
+			Pod("p").Mounts("c"), of(disk("2", "a"), Class("ebs", string(volumes.EBS)), Claim("c", "ebs", "1Gi")), over,
+			fits,
+		},
 	})
 }
 
@@ -116,27 +129,54 @@ func TestVolumesKeepPodsInTheirZones(t *testing.T) {
 func TestClaimsGetVolumesThatTheNodeCanReach(t *testing.T) {
 	const none = "never node(s) didn't find available persistent volumes to bind"
 	p, local, made := Pod("p").Mounts("c"), Claim("c", "local", "2Gi"), Claim("c", "made", "2Gi")
-	promised := Volume("mine", "local", "9Gi", "b").With(func(pv *v1.PersistentVolume) { pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: "default", Name: "c"} })
-	tracking := Plain(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: Driver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}})
+	prebound := Volume("mine", "local", "9Gi", "b").With(func(pv *v1.PersistentVolume) {
+		pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: "default", Name: "c"}
+	})
+	tracking := Plain(&storagev1.CSIDriver{
+		ObjectMeta: metav1.ObjectMeta{Name: Driver},
+		Spec:       storagev1.CSIDriverSpec{StorageCapacity: new(true)},
+	})
 	room := func(zone, size string) Object {
 		return Plain(&storagev1.CSIStorageCapacity{
-			ObjectMeta: metav1.ObjectMeta{Name: zone}, StorageClassName: "made", NodeTopology: Selector(v1.LabelTopologyZone + "=" + zone), Capacity: new(resource.MustParse(size)),
+			ObjectMeta: metav1.ObjectMeta{Name: zone}, StorageClassName: "made",
+			NodeTopology: Selector(v1.LabelTopologyZone + "=" + zone), Capacity: new(resource.MustParse(size)),
 		})
 	}
 	inZoneY := Class("made", Driver).With(func(c *storagev1.StorageClass) {
-		c.AllowedTopologies = []v1.TopologySelectorTerm{{}, {MatchLabelExpressions: []v1.TopologySelectorLabelRequirement{{Key: v1.LabelTopologyZone, Values: []string{"y"}}}}}
+		inY := []v1.TopologySelectorLabelRequirement{{Key: v1.LabelTopologyZone, Values: []string{"y"}}}
+		c.AllowedTopologies = []v1.TopologySelectorTerm{{}, {MatchLabelExpressions: inY}}
 	})
 	scratch := Pod("p").Volume("tmp", v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}})
 	check(t, volumes.Binding{}, of(Class("local", ""), Class("made", Driver)), map[string]row{
-		"a bound volume":             {p, of(BoundClaim("c", "v"), Volume("v", "", "1Gi", "b")), "didn't match PersistentVolume's node affinity: for the claim c", fits},
-		"a volume large enough":      {p, of(local, Volume("small", "local", "1Gi", "a"), Volume("large", "local", "2Gi", "b")), none, fits},
-		"no volume twice":            {p.Mounts("d"), of(local, Claim("d", "local", "1Gi"), Volume("one", "local", "2Gi", "a b"), Volume("two", "local", "2Gi", "b")), none, fits},
-		"a promised volume or none":  {p, of(local, promised, Volume("free", "local", "2Gi", "")), none, fits},
-		"allowed topologies":         {p, of(made, inZoneY), none, fits},
-		"storage capacity":           {p, of(made, tracking, room("x", "1Gi"), room("y", "2Gi")), "did not have enough free storage", fits},
-		"a node chosen already":      {p, of(made.With(func(c *v1.PersistentVolumeClaim) { c.Annotations = map[string]string{volume.AnnSelectedNode: "b"} })), none, fits},
-		"a claim bound by others":    {p, of(Claim("c", "missing", "1Gi")), "unbound immediate", "never"},
-		"a claim being deleted":      {p, of(made.With(func(c *v1.PersistentVolumeClaim) { c.DeletionTimestamp = &metav1.Time{} })), `"c" is being deleted`, "never"},
+		"a bound volume": {
+			p,
+			of(BoundClaim("c", "v"), Volume("v", "", "1Gi", "b")),
+			"didn't match PersistentVolume's node affinity: for the claim c",
+			fits,
+		},
+		"a volume large enough": {p, of(local, Volume("small", "local", "1Gi", "a"), Volume("large", "local", "2Gi", "b")), none, fits},
+		"no volume twice": {
+			p.Mounts("d"),
+			of(local, Claim("d", "local", "1Gi"), Volume("one", "local", "2Gi", "a b"), Volume("two", "local", "2Gi", "b")),
+			none,
+			fits,
+		},
+		"a prebound volume or none": {p, of(local, prebound, Volume("free", "local", "2Gi", "")), none, fits},
+		"allowed topologies":        {p, of(made, inZoneY), none, fits},
+		"storage capacity":          {p, of(made, tracking, room("x", "1Gi"), room("y", "2Gi")), "did not have enough free storage", fits},
+		"a node chosen already": {
+			p,
+			of(made.With(func(c *v1.PersistentVolumeClaim) { c.Annotations = map[string]string{volume.AnnSelectedNode: "b"} })),
+			none,
+			fits,
+		},
+		"a claim bound by others": {p, of(Claim("c", "missing", "1Gi")), "unbound immediate", "never"},
+		"a claim being deleted": {
+			p,
+			of(made.With(func(c *v1.PersistentVolumeClaim) { c.DeletionTimestamp = &metav1.Time{} })),
+			`"c" is being deleted`,
+			"never",
+		},
 		"an ephemeral claim to come": {scratch, nil, `to create the persistentvolumeclaim "p-tmp"`, "never"},
 		"another's ephemeral claim":  {scratch, of(Claim("p-tmp", "made", "1Gi")), "pod is not owner", "never"},
 	})
@@ -150,7 +190,8 @@ func TestReservedVolumesGoToNobodyElseUntilReleased(t *testing.T) {
 	place := func(claim string) (release func()) {
 		pod := Pod(fmt.Sprint("p", len(got))).Mounts(claim).Build()
 		placement, err := c.Place(t.Context(), profile, pod, 0)
-		if got = append(got, fmt.Sprint(err)); placement.Node != "" {
+		got = append(got, fmt.Sprint(err))
+		if placement.Node != "" {
 			got[len(got)-1] = placement.Reserved[0].GetName()
 		}
 		c.Reserve(algorithm.IDOf(pod), placement.Reserved)

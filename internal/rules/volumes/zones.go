@@ -14,7 +14,7 @@ import (
 // Zones keeps a pod in the zones and regions that its bound volumes are labelled with.
 type Zones struct{}
 
-// A zoneKey is a label of a volume. A node that lacks it may have the newer one in its place.
+// A zoneKey is a zone or region label of a volume. A node that lacks the label may have the newer one instead.
 type zoneKey struct{ key, newer string }
 
 func zoneKeys() [4]zoneKey {
@@ -24,12 +24,12 @@ func zoneKeys() [4]zoneKey {
 	}
 }
 
-type zoneDemand struct {
+type zoneRequirement struct {
 	zoneKey
 	values []string
 }
 
-func (d zoneDemand) metBy(n *algorithm.Node) bool {
+func (d zoneRequirement) metBy(n *algorithm.Node) bool {
 	value, ok := n.Labels[d.key]
 	if !ok {
 		value, ok = n.Labels[d.newer]
@@ -52,7 +52,7 @@ func (Zones) Watches() []algorithm.Kind { return claimKinds() }
 
 // Filter implements [algorithm.Predicate].
 func (Zones) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	var demands []zoneDemand
+	var requirements []zoneRequirement
 	for vol, claim := range claimsOf(v, p.Pod) {
 		switch {
 		case vol.Ephemeral != nil:
@@ -64,39 +64,42 @@ func (Zones) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (alg
 		case volumeOf(v, claim) == nil:
 			return algorithm.Nowhere(fmt.Sprintf("persistentvolume %q not found", claim.Spec.VolumeName), ""), nil
 		default:
-			demands = append(demands, zoneDemandsOf(volumeOf(v, claim))...)
+			requirements = append(requirements, zoneRequirementsOf(volumeOf(v, claim))...)
 		}
 	}
-	if demands == nil {
+	if requirements == nil {
 		return algorithm.Filter{}, nil
 	}
 
 	keys := zoneKeys()
 	unmet := func(n *algorithm.Node) int {
-		if !slices.ContainsFunc(keys[:], func(k zoneKey) bool { _, ok := n.Labels[k.key]; return ok }) {
+		hasLabel := func(k zoneKey) bool {
+			_, ok := n.Labels[k.key]
+			return ok
+		}
+		if !slices.ContainsFunc(keys[:], hasLabel) {
 			return -1 // a cluster of one zone need not label its nodes
 		}
-		return slices.IndexFunc(demands, func(d zoneDemand) bool { return !d.metBy(n) })
+		return slices.IndexFunc(requirements, func(d zoneRequirement) bool { return !d.metBy(n) })
 	}
 	return algorithm.Filter{
 		Check: func(n *algorithm.Node) algorithm.Verdict { return algorithm.FitsIf(unmet(n) < 0) },
 		Why: func(n *algorithm.Node, _ algorithm.Verdict) []algorithm.Reason {
-			d := demands[unmet(n)]
-			return []algorithm.Reason{{
-				Text: "node(s) had no available volume zone", Detail: fmt.Sprintf("needs %s=%s", d.key, strings.Join(d.values, " or ")), Unresolvable: true,
-			}}
+			d := requirements[unmet(n)]
+			detail := fmt.Sprintf("needs %s=%s", d.key, strings.Join(d.values, " or "))
+			return []algorithm.Reason{{Text: "node(s) had no available volume zone", Detail: detail, Unresolvable: true}}
 		},
-		Reads: algorithm.NodeObject(fmt.Sprintf("%q", demands)),
+		Reads: algorithm.NodeObject(fmt.Sprintf("%q", requirements)),
 	}, nil
 }
 
-// zoneDemandsOf leaves out a label whose list has an empty item, as kube-scheduler does.
-func zoneDemandsOf(pv *v1.PersistentVolume) (demands []zoneDemand) {
+// zoneRequirementsOf leaves out a label whose list has an empty item, as kube-scheduler does.
+func zoneRequirementsOf(pv *v1.PersistentVolume) (requirements []zoneRequirement) {
 	for _, k := range zoneKeys() {
 		values := strings.Split(pv.Labels[k.key], "__")
 		if !slices.Contains(values, "") {
-			demands = append(demands, zoneDemand{k, values})
+			requirements = append(requirements, zoneRequirement{k, values})
 		}
 	}
-	return demands
+	return requirements
 }

@@ -16,36 +16,38 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
-// A waitingClaim is an unbound claim, with all that can be worked out about it without a node.
-type waitingClaim struct {
+// An unboundClaim is a claim that waits for its first consumer, with everything about it that does not depend on a
+// node.
+type unboundClaim struct {
 	*v1.PersistentVolumeClaim
 	class *storagev1.StorageClass
 	size  resource.Quantity
 
-	// A volume that names the claim is the only choice.
-	promised *reachable
+	// prebound is a volume whose claimRef names this claim. If there is one, no other volume is considered.
+	prebound *parsedVolume
 	free     *algorithm.Index[*v1.PersistentVolume]
-	// choices are the free volumes under each key that has been looked at, smallest first.
-	choices map[algorithm.IndexKey][]choice
+	// candidates caches the suitable free volumes under each index key, smallest first.
+	candidates map[algorithm.IndexKey][]candidate
 
 	// largestNew gives the size of volume that can be made for a node. It is nil unless the driver tracks that.
 	largestNew func(*algorithm.Node) *resource.Quantity
 }
 
-// A choice is a volume that suits a claim on some node. Most are never asked about, so they are parsed on first use.
-type choice struct {
+// A candidate is a volume that suits a claim on some node. Most are never checked against a node, so their node
+// affinity is parsed on first use.
+type candidate struct {
 	volume *v1.PersistentVolume
-	parsed *reachable
+	parsed *parsedVolume
 }
 
-func newWaitingClaim(v *algorithm.View, claim *v1.PersistentVolumeClaim) *waitingClaim {
+func newUnboundClaim(v *algorithm.View, claim *v1.PersistentVolumeClaim) *unboundClaim {
 	size, sized := claim.Spec.Resources.Requests[v1.ResourceStorage]
-	w := &waitingClaim{PersistentVolumeClaim: claim, class: classOf(v, claim), size: size, choices: map[algorithm.IndexKey][]choice{}}
+	w := &unboundClaim{PersistentVolumeClaim: claim, class: classOf(v, claim), size: size, candidates: map[algorithm.IndexKey][]candidate{}}
 	w.free = algorithm.IndexBy(v, freeVolumes{w.class.Name})
 
-	naming := algorithm.IndexBy(v, volumesByClaim{}).Lookup(algorithm.IndexKey{Name: claim.Namespace, Value: claim.Name})
-	if i := slices.IndexFunc(naming, w.suits); i >= 0 {
-		w.promised = newReachable(naming[i])
+	reservedForClaim := algorithm.IndexBy(v, volumesByClaim{}).Lookup(algorithm.IndexKey{Name: claim.Namespace, Value: claim.Name})
+	if i := slices.IndexFunc(reservedForClaim, w.suits); i >= 0 {
+		w.prebound = parseVolume(reservedForClaim[i])
 	}
 	driver := algorithm.Get[*storagev1.CSIDriver](v, "", w.class.Provisioner)
 	if sized && driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false) {
@@ -54,8 +56,9 @@ func newWaitingClaim(v *algorithm.View, claim *v1.PersistentVolumeClaim) *waitin
 	return w
 }
 
-// addTo adds what the claim asks for, and nothing that only names it.
-func (w *waitingClaim) addTo(key *digest.Builder) {
+// addTo adds to a cache key what the claim asks for. It leaves out the claim's name, so that similar claims share a
+// key.
+func (w *unboundClaim) addTo(key *digest.Builder) {
 	spec := w.Spec
 	spec.DataSource, spec.DataSourceRef = nil, nil
 	key.Message(&spec)
@@ -66,15 +69,16 @@ func (w *waitingClaim) addTo(key *digest.Builder) {
 	key.Bool(selected)
 	key.String(node)
 	key.Bool(w.largestNew != nil)
-	w.promised.addTo(key)
+	w.prebound.addTo(key)
 }
 
 // suits reports whether the volume would do for the claim on a node that could reach it.
-func (w *waitingClaim) suits(pv *v1.PersistentVolume) bool {
-	// The helper does all the other tests at once. With no affinity, any node will do for it.
+func (w *unboundClaim) suits(pv *v1.PersistentVolume) bool {
+	// FindMatchingVolume makes the checks. Without the node affinity, it accepts any node.
 	anywhere := *pv
 	anywhere.Spec.NodeAffinity = nil
-	match, _ := volume.FindMatchingVolume(w.PersistentVolumeClaim, []*v1.PersistentVolume{&anywhere}, &v1.Node{}, nil, true, true) // a bad selector matches nothing
+	volumes := []*v1.PersistentVolume{&anywhere}
+	match, _ := volume.FindMatchingVolume(w.PersistentVolumeClaim, volumes, &v1.Node{}, nil, true, true) // a bad selector matches nothing
 	return match != nil && volume.GetPersistentVolumeClass(pv) == w.class.Name
 }
 
@@ -82,39 +86,39 @@ func bySize(a, b *v1.PersistentVolume) int {
 	return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
 }
 
-func (w *waitingClaim) choicesAmong(key algorithm.IndexKey, volumes []*v1.PersistentVolume) []choice {
-	choices, known := w.choices[key]
+func (w *unboundClaim) candidatesAmong(key algorithm.IndexKey, volumes []*v1.PersistentVolume) []candidate {
+	candidates, known := w.candidates[key]
 	if !known {
 		for _, pv := range volumes {
 			if w.suits(pv) {
-				choices = append(choices, choice{volume: pv})
+				candidates = append(candidates, candidate{volume: pv})
 			}
 		}
-		slices.SortFunc(choices, func(a, b choice) int { return bySize(a.volume, b.volume) })
-		w.choices[key] = choices
+		slices.SortFunc(candidates, func(a, b candidate) int { return bySize(a.volume, b.volume) })
+		w.candidates[key] = candidates
 	}
-	return choices
+	return candidates
 }
 
-func (c *choice) reachableFrom(n *algorithm.Node) bool {
+func (c *candidate) reachableFrom(n *algorithm.Node) bool {
 	if c.parsed == nil {
-		c.parsed = newReachable(c.volume)
+		c.parsed = parseVolume(c.volume)
 	}
-	return c.parsed.from(n.Node)
+	return c.parsed.reachableFrom(n.Node)
 }
 
-// smallestFor returns the volume for the claim on this node, or nil.
-func (w *waitingClaim) smallestFor(n *algorithm.Node, taken []*v1.PersistentVolume) (best *v1.PersistentVolume) {
-	if w.promised != nil {
-		if w.promised.from(n.Node) {
-			return w.promised.PersistentVolume
+// smallestFor returns the smallest volume that suits the claim on this node and is not taken, or nil.
+func (w *unboundClaim) smallestFor(n *algorithm.Node, taken []*v1.PersistentVolume) (best *v1.PersistentVolume) {
+	if w.prebound != nil {
+		if w.prebound.reachableFrom(n.Node) {
+			return w.prebound.PersistentVolume
 		}
 		return nil
 	}
 	for key, volumes := range w.free.Near(n) {
-		choices := w.choicesAmong(key, volumes)
-		for i := range choices {
-			if c := &choices[i]; !slices.Contains(taken, c.volume) && c.reachableFrom(n) {
+		candidates := w.candidatesAmong(key, volumes)
+		for i := range candidates {
+			if c := &candidates[i]; !slices.Contains(taken, c.volume) && c.reachableFrom(n) {
 				if best == nil || bySize(c.volume, best) < 0 {
 					best = c.volume
 				}
@@ -125,13 +129,9 @@ func (w *waitingClaim) smallestFor(n *algorithm.Node, taken []*v1.PersistentVolu
 	return best
 }
 
-func (w *waitingClaim) canProvision(n *algorithm.Node) algorithm.Verdict {
-	allowed := len(w.class.AllowedTopologies) == 0 || slices.ContainsFunc(w.class.AllowedTopologies, func(term v1.TopologySelectorTerm) bool {
-		return len(term.MatchLabelExpressions) > 0 && !slices.ContainsFunc(term.MatchLabelExpressions, func(r v1.TopologySelectorLabelRequirement) bool {
-			value, ok := n.Labels[r.Key]
-			return !ok || !slices.Contains(r.Values, value)
-		})
-	})
+func (w *unboundClaim) canProvision(n *algorithm.Node) algorithm.Verdict {
+	allowed := len(w.class.AllowedTopologies) == 0 ||
+		slices.ContainsFunc(w.class.AllowedTopologies, func(term v1.TopologySelectorTerm) bool { return matchesTerm(n, term) })
 	if !allowed || w.class.Provisioner == "" || w.class.Provisioner == volume.NotSupportedProvisioner {
 		return noVolume
 	}
@@ -141,6 +141,16 @@ func (w *waitingClaim) canProvision(n *algorithm.Node) algorithm.Verdict {
 		}
 	}
 	return algorithm.Fits
+}
+
+// matchesTerm reports whether the node meets every requirement of the term. An empty term matches no node.
+func matchesTerm(n *algorithm.Node, term v1.TopologySelectorTerm) bool {
+	for _, r := range term.MatchLabelExpressions {
+		if value, ok := n.Labels[r.Key]; !ok || !slices.Contains(r.Values, value) {
+			return false
+		}
+	}
+	return len(term.MatchLabelExpressions) > 0
 }
 
 // largestNewVolume returns a function that gives the size of the largest volume of

@@ -49,7 +49,8 @@ func partsOf(tree *ast.AST) (parts algorithm.Parts) {
 	return parts
 }
 
-// addAnnotation goes by what is done with an object's annotations.
+// addAnnotation records which annotation an expression reads, by looking at how it uses the annotations map. If the
+// key is not a constant, it may read any.
 func addAnnotation(parts *algorithm.Parts, annotations ast.NavigableExpr) {
 	user, ok := annotations.Parent()
 	if !ok {
@@ -73,7 +74,8 @@ func selection(e ast.Expr) (operand ast.Expr, key string, ok bool) {
 		return e.AsSelect().Operand(), e.AsSelect().FieldName(), true
 	}
 	var named ast.Expr
-	switch args := e.AsCall().Args(); e.AsCall().FunctionName() {
+	args := e.AsCall().Args()
+	switch e.AsCall().FunctionName() {
 	case operators.OptSelect, operators.Index, operators.OptIndex:
 		operand, named = args[0], args[1]
 	case operators.In:

@@ -14,34 +14,34 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// A figure is a call that the engine answers.
-type figure struct {
+// An engineCall is a call that the engine answers, such as node.free('cpu').
+type engineCall struct {
 	name string
-	args []*part // its receiver and arguments, other than node
+	args []*subexpr // its receiver and arguments, other than node
 }
 
-func isFigure(e ast.Expr) bool {
+func isEngineCall(e ast.Expr) bool {
 	return e.Kind() == ast.CallKind &&
 		slices.Contains([]string{usedName, freeName, startingName, countName, countOnName, countInName}, e.AsCall().FunctionName())
 }
 
-// A gauge is a figure that differs between nodes, prepared for one pod.
-type gauge struct {
+// A nodeMetric gives the value of an engine call for each node. It is prepared for one pod.
+type nodeMetric struct {
 	read  func(*algorithm.Node) int64
-	label string // without which it reads unlabelled
+	label string // for a node that lacks this label, read returns unlabelled
 }
 
 const unlabelled = math.MinInt64
 
-func (g gauge) valueAt(n *algorithm.Node) ref.Val {
+func (g nodeMetric) valueAt(n *algorithm.Node) ref.Val {
 	if reading := g.read(n); reading != unlabelled {
 		return types.Int(reading)
 	}
 	return types.NewErr("the node has no label %q", g.label)
 }
 
-// prepareFigure returns either the figure's value, if that is the same for every node, or a gauge.
-func (r *run) prepareFigure(f *figure, args []ref.Val) (ref.Val, gauge) {
+// prepareEngineCall returns the call's value if that is the same for every node, and otherwise a nodeMetric.
+func (r *run) prepareEngineCall(f *engineCall, args []ref.Val) (ref.Val, nodeMetric) {
 	var set podSet
 	var text string // a resource or a label
 	for _, arg := range args {
@@ -51,15 +51,15 @@ func (r *run) prepareFigure(f *figure, args []ref.Val) (ref.Val, gauge) {
 		case types.String:
 			text = string(value)
 		default:
-			return types.MaybeNoSuchOverloadErr(value), gauge{}
+			return types.MaybeNoSuchOverloadErr(value), nodeMetric{}
 		}
 	}
 	if strings.HasPrefix(f.name, countName) && set.name == "" {
-		return types.NoSuchOverloadErr(), gauge{}
+		return types.NoSuchOverloadErr(), nodeMetric{}
 	}
 	r.readsPods = true
 	if f.name == countName {
-		return types.Int(set.count(r.pod, r.view).Total()), gauge{}
+		return types.Int(set.count(r.pod, r.view).Total()), nodeMetric{}
 	}
 	r.key = appendText(r.key, text)
 
@@ -67,23 +67,25 @@ func (r *run) prepareFigure(f *figure, args []ref.Val) (ref.Val, gauge) {
 	case countOnName:
 		count := set.count(r.pod, r.view)
 		r.counts = append(r.counts, count)
-		return nil, gauge{read: count.On}
+		return nil, nodeMetric{read: count.On}
 	case countInName:
 		tally := r.view.Tally(algorithm.ByLabel(text))
 		tally.Add(set.count(r.pod, r.view), 1, r.view.All())
 		r.labels = append(r.labels, text)
-		return nil, gauge{label: text, read: func(n *algorithm.Node) int64 {
+		return nil, nodeMetric{label: text, read: func(n *algorithm.Node) int64 {
 			if pods, labelled := tally.At(n); labelled {
 				return pods
 			}
 			return unlabelled
 		}}
 	}
-	if r.readsUse = true; f.name == startingName {
-		return nil, gauge{read: (*algorithm.Node).Starting}
+	r.readsUse = true
+	if f.name == startingName {
+		return nil, nodeMetric{read: (*algorithm.Node).Starting}
 	}
-	resource, free := r.view.Resource(v1.ResourceName(text)), f.name == freeName
-	return nil, gauge{read: func(n *algorithm.Node) int64 {
+	resource := r.view.Resource(v1.ResourceName(text))
+	free := f.name == freeName
+	return nil, nodeMetric{read: func(n *algorithm.Node) int64 {
 		usage := resource.On(n)
 		if free {
 			return usage.Allocatable - usage.Requested
@@ -92,9 +94,9 @@ func (r *run) prepareFigure(f *figure, args []ref.Val) (ref.Val, gauge) {
 	}}
 }
 
-// appendReadings appends all that tells apart two nodes of one class.
-func (r *run) appendReadings(key []byte, n *algorithm.Node) []byte {
-	for _, g := range r.gauges {
+// appendMetrics appends the node's metrics to a cache key. Two nodes of one class can differ only in those.
+func (r *run) appendMetrics(key []byte, n *algorithm.Node) []byte {
+	for _, g := range r.metrics {
 		if g.read != nil {
 			key = binary.AppendVarint(key, g.read(n))
 		}

@@ -20,29 +20,29 @@ import (
 
 const (
 	noDevices algorithm.Verdict = 1 << iota
-	gaveUp
-	// This bit and each higher one stand for an allocated claim that is in the way.
+	tooManySteps
+	// This bit and each higher one each stand for one allocated claim that the node cannot use.
 	allocatedElsewhere
 )
 
-// A plan is one pod's claims and extended resources.
-type plan struct {
+// A podClaims holds one pod's claims and extended resources, during one scheduling attempt.
+type podClaims struct {
 	view      *algorithm.View
 	pod       *v1.Pod
 	selectors *cel.Cache
 
-	own       *searcher // the unallocated claims that the pod names, of which there may be none
+	own       *searcher // for the unallocated claims in the pod's spec; there may be none
 	allocated []*allocatedClaim
 	extended  []extendedResource
 
 	devicesOf func(*algorithm.Node) *nodeDevices
-	searchers map[string]*searcher // for own together with a new claim, by the extended resources in that
+	searchers map[string]*searcher // see searcherWith
 }
 
-// A planKey is equal for pods that ask for the same devices.
-type planKey digest.Sum
+// A podClaimsKey is equal for pods that ask for the same devices.
+type podClaimsKey digest.Sum
 
-func (p *plan) key() planKey {
+func (p *podClaims) key() podClaimsKey {
 	var key digest.Builder
 	key.Digest(p.own.key)
 	key.Int(int64(len(p.allocated)))
@@ -53,22 +53,22 @@ func (p *plan) key() planKey {
 		key.String(string(r.Name))
 		key.Digest(p.searcherWith([]extendedResource{r}).key)
 	}
-	return planKey(key.Sum())
+	return podClaimsKey(key.Sum())
 }
 
-func (p *plan) filter() algorithm.Filter {
+func (p *podClaims) filter() algorithm.Filter {
 	return algorithm.Filter{
 		Check: p.check, Why: p.why, Reads: algorithm.NodeObject(p.key()).AndObjects(),
 		Reserve: p.reserve, Reset: p.deallocateOne,
 	}
 }
 
-func (p *plan) check(n *algorithm.Node) algorithm.Verdict {
+func (p *podClaims) check(n *algorithm.Node) algorithm.Verdict {
 	extended := p.extendedOn(n)
 	if s := p.searcherFor(extended); s.claims != nil {
 		found, err := s.find(p.devicesOf(n))
 		if errors.Is(err, algorithm.ErrTooManySteps) {
-			return gaveUp
+			return tooManySteps
 		}
 		p.view.Fail(err)
 		if err != nil || found.allocations == nil {
@@ -77,15 +77,15 @@ func (p *plan) check(n *algorithm.Node) algorithm.Verdict {
 	}
 	verdict := algorithm.Fits
 	for i, a := range p.allocated {
-		if !a.serves(n, extended) {
-			a.inTheWay = true
+		if !a.isUsableOn(n, extended) {
+			a.blocksPod = true
 			verdict |= allocatedElsewhere << min(i, 60)
 		}
 	}
 	return verdict
 }
 
-func (p *plan) why(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
+func (p *podClaims) why(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Reason {
 	reason := algorithm.Reason{Unresolvable: true}
 	switch verdict {
 	case noDevices:
@@ -95,8 +95,9 @@ func (p *plan) why(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Rea
 			needs = append(needs, fmt.Sprintf("needs %d %s, as free devices of the class %s", r.Amount, r.Name, r.class))
 		}
 		reason.Detail = strings.Join(needs, "; ")
-	case gaveUp:
-		reason.Text, reason.Undecided = "node(s) took too many steps to search for devices", true
+	case tooManySteps:
+		reason.Text = "node(s) took too many steps to search for devices"
+		reason.Undecided = true
 		reason.Detail = "ask for fewer devices, or narrow the choice with simpler selectors"
 	default:
 		reason.Text = "resourceclaim not available on the node"
@@ -105,7 +106,7 @@ func (p *plan) why(n *algorithm.Node, verdict algorithm.Verdict) []algorithm.Rea
 }
 
 // extendedOn returns the extended resources that the node has no device plugin for.
-func (p *plan) extendedOn(n *algorithm.Node) (resources []extendedResource) {
+func (p *podClaims) extendedOn(n *algorithm.Node) (resources []extendedResource) {
 	for _, r := range p.extended {
 		if r.needsClaimOn(n) {
 			resources = append(resources, r)
@@ -114,15 +115,17 @@ func (p *plan) extendedOn(n *algorithm.Node) (resources []extendedResource) {
 	return resources
 }
 
-// searcherFor returns the one for what is to be allocated on a node that needs a claim for these extended resources.
-func (p *plan) searcherFor(extended []extendedResource) *searcher {
-	if extended == nil || slices.ContainsFunc(p.allocated, func(a *allocatedClaim) bool { return a.IsExtended }) {
+// searcherFor returns the searcher for all the claims that must be allocated on a node. The extended resources are
+// those that need a claim on that node.
+func (p *podClaims) searcherFor(extended []extendedResource) *searcher {
+	if extended == nil || slices.ContainsFunc(p.allocated, func(a *allocatedClaim) bool { return a.isExtended }) {
 		return p.own
 	}
 	return p.searcherWith(extended)
 }
 
-func (p *plan) searcherWith(extended []extendedResource) *searcher {
+// searcherWith returns the searcher for the pod's own claims plus a new claim for these extended resources.
+func (p *podClaims) searcherWith(extended []extendedResource) *searcher {
 	var list []string
 	for _, r := range extended {
 		list = append(list, string(r.Name))
@@ -130,18 +133,18 @@ func (p *plan) searcherWith(extended []extendedResource) *searcher {
 	names := strings.Join(list, " ")
 	if p.searchers[names] == nil {
 		claims := append(slices.Clip(p.own.claims), newExtendedClaim(p.pod, extended, p.view.Now()))
-		p.searchers[names], _ = p.newSearcher(claims) // each of whose classes has been found
+		p.searchers[names], _ = p.newSearcher(claims) // cannot fail: all the classes have been found before
 	}
 	return p.searchers[names]
 }
 
-func (p *plan) newSearcher(claims []*resourcev1.ResourceClaim) (*searcher, error) {
-	d, err := newDemand(p.view, claims)
-	return &searcher{demand: d, view: p.view, cache: p.selectors, prospects: map[*pool]*prospect{}}, err
+func (p *podClaims) newSearcher(claims []*resourcev1.ResourceClaim) (*searcher, error) {
+	d, err := newClaimSet(p.view, claims)
+	return &searcher{claimSet: d, view: p.view, cache: p.selectors, summaries: map[*pool]*poolSummary{}}, err
 }
 
 // reserve returns every claim, allocated and reserved for the pod.
-func (p *plan) reserve(n *algorithm.Node) (claims []metav1.Object) {
+func (p *podClaims) reserve(n *algorithm.Node) (claims []metav1.Object) {
 	add := func(claim *resourcev1.ResourceClaim, allocation *resourcev1.AllocationResult) {
 		claim = claim.DeepCopy()
 		claim.Status.Allocation = allocation
@@ -156,7 +159,7 @@ func (p *plan) reserve(n *algorithm.Node) (claims []metav1.Object) {
 			return nil
 		}
 		for i, allocation := range found.on(devices) {
-			p.stamp(allocation, s.claims[i])
+			p.setTimeAndShareIDs(allocation, s.claims[i])
 			add(s.claims[i], allocation)
 		}
 	}
@@ -166,8 +169,8 @@ func (p *plan) reserve(n *algorithm.Node) (claims []metav1.Object) {
 	return claims
 }
 
-// stamp gives an allocation its time, and gives each share of a device an ID of its own.
-func (p *plan) stamp(allocation *resourcev1.AllocationResult, claim *resourcev1.ResourceClaim) {
+// setTimeAndShareIDs gives an allocation its time, and gives each share of a device an ID of its own.
+func (p *podClaims) setTimeAndShareIDs(allocation *resourcev1.AllocationResult, claim *resourcev1.ResourceClaim) {
 	now := p.view.Now()
 	allocation.AllocationTimestamp = &metav1.Time{Time: now}
 	for i := range allocation.Devices.Results {
@@ -178,20 +181,23 @@ func (p *plan) stamp(allocation *resourcev1.AllocationResult, claim *resourcev1.
 	}
 }
 
+// ReserveFor adds the pod to the claim's status.reservedFor, unless it is there already.
 func ReserveFor(pod *v1.Pod, claim *resourcev1.ResourceClaim) {
 	if !resourceclaim.IsReservedForPod(pod, claim, false) {
-		claim.Status.ReservedFor = append(claim.Status.ReservedFor, resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID})
+		consumer := resourcev1.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID}
+		claim.Status.ReservedFor = append(claim.Status.ReservedFor, consumer)
 	}
 }
 
-// deallocateOne gives up an allocation that was in the way, and that no other pod
-// relies on. A claim that was made for extended resources is deleted.
-func (p *plan) deallocateOne() []metav1.Object {
+// deallocateOne deallocates one claim that kept the pod off a node and that no other pod has reserved. If the claim
+// was created for extended resources, it is deleted.
+func (p *podClaims) deallocateOne() []metav1.Object {
+	isOtherPod := func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID != p.pod.UID }
 	for _, a := range p.allocated {
-		if a.inTheWay && !slices.ContainsFunc(a.Status.ReservedFor, func(r resourcev1.ResourceClaimConsumerReference) bool { return r.UID != p.pod.UID }) {
+		if a.blocksPod && !slices.ContainsFunc(a.Status.ReservedFor, isOtherPod) {
 			claim := a.DeepCopy()
 			claim.Status = resourcev1.ResourceClaimStatus{}
-			if a.IsExtended {
+			if a.isExtended {
 				claim.DeletionTimestamp = &metav1.Time{Time: p.view.Now()}
 			}
 			return []metav1.Object{claim}
