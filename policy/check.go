@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Check returns what is wrong with the Policy, whichever rules a program has.
+// Check returns the faults in the Policy's own structure and values. It does not check that the rules it names exist.
 func (p *Policy) Check() Faults {
 	c := checker{policy: p, faults: slices.Clone(p.source.Faults)}
 	if p.Kind != "" && p.Kind != "Policy" {
@@ -55,18 +55,20 @@ func (c *checker) weight(path *field.Path, weight int64) {
 func (c *checker) predicates() {
 	demanded := map[string]bool{}
 	for i, entry := range c.policy.Predicates {
+		path := field.NewPath("predicates").Index(i)
 		if after := entry.RelaxAfter; after != nil && after.Duration <= 0 {
-			c.add(field.NewPath("predicates").Index(i).Child("relaxAfter"), fmt.Sprintf("after %v the rule would never hold", after.Duration), "give a longer time, or make it a priority")
+			cause := fmt.Sprintf("after %v the rule would never hold", after.Duration)
+			c.add(path.Child("relaxAfter"), cause, "give a longer time, or make it a priority")
 		}
 		if entry.Argument == nil {
 			continue
 		}
-		path := field.NewPath("predicates").Index(i).Child("argument")
+		path = path.Child("argument")
 		forPredicates, forPriorities := entry.Argument.keys()
-		c.oneMember(path, entry.Name, entry.Argument, forPredicates, forPriorities, "priorities")
+		c.checkOneMember(path, entry.Name, entry.Argument, forPredicates, forPriorities, "priorities")
 		if a := entry.Argument.LabelsPresence; a != nil {
 			for j, label := range a.Labels {
-				c.consistent(path.Child("labelsPresence", "labels").Index(j), demanded, label, a.Presence)
+				c.checkPresence(path.Child("labelsPresence", "labels").Index(j), demanded, label, a.Presence)
 			}
 		}
 	}
@@ -82,9 +84,9 @@ func (c *checker) priorities() {
 		}
 		path = path.Child("argument")
 		forPredicates, forPriorities := entry.Argument.keys()
-		c.oneMember(path, entry.Name, entry.Argument, forPriorities, forPredicates, "predicates")
+		c.checkOneMember(path, entry.Name, entry.Argument, forPriorities, forPredicates, "predicates")
 		if a := entry.Argument.LabelPreference; a != nil {
-			c.consistent(path.Child("labelPreference", "label"), preferred, a.Label, a.Presence)
+			c.checkPresence(path.Child("labelPreference", "label"), preferred, a.Label, a.Presence)
 		}
 		if a := entry.Argument.CapacityRatio; a != nil {
 			c.ratio(path.Child("requestedToCapacityRatioArguments"), a)
@@ -92,7 +94,8 @@ func (c *checker) priorities() {
 	}
 }
 
-// keys lists the built-in members that are set, and that suit only one list.
+// keys returns the JSON keys of the built-in members that are set: those that only predicates can have, and those
+// that only priorities can.
 func (a *Argument) keys() (forPredicates, forPriorities []string) {
 	add := func(keys *[]string, key string, set bool) {
 		if set {
@@ -107,14 +110,16 @@ func (a *Argument) keys() (forPredicates, forPriorities []string) {
 	return forPredicates, forPriorities
 }
 
-func (c *checker) oneMember(path *field.Path, name string, a *Argument, usable, misplaced []string, otherList string) {
+// checkOneMember checks that an argument has exactly one member, and none that belongs in the other list.
+func (c *checker) checkOneMember(path *field.Path, name string, a *Argument, usable, misplaced []string, otherList string) {
 	usable = append(usable, slices.Sorted(maps.Keys(a.Registered))...)
 	if a.CEL != nil {
 		usable = append(usable, "cel")
 	}
 	switch {
 	case len(misplaced) > 0:
-		c.add(path, fmt.Sprintf("%q has a %s argument, which is for %s", name, misplaced[0], otherList), "move the entry there, or change its argument")
+		cause := fmt.Sprintf("%q has a %s argument, which is for %s", name, misplaced[0], otherList)
+		c.add(path, cause, "move the entry there, or change its argument")
 	case len(usable) == 0:
 		c.add(path, fmt.Sprintf("the argument of %q is empty", name), "say which kind of rule it is, or remove the argument")
 	case len(usable) > 1:
@@ -122,7 +127,8 @@ func (c *checker) oneMember(path *field.Path, name string, a *Argument, usable, 
 	}
 }
 
-func (c *checker) consistent(path *field.Path, seen map[string]bool, label string, presence bool) {
+// checkPresence checks that no earlier entry wants the opposite of a label, and records this entry in seen.
+func (c *checker) checkPresence(path *field.Path, seen map[string]bool, label string, presence bool) {
 	if earlier, ok := seen[label]; ok && earlier != presence {
 		c.add(path, fmt.Sprintf("the label %q is wanted both present and absent", label), "remove one of the two")
 	}
@@ -138,7 +144,8 @@ func (c *checker) ratio(path *field.Path, ratio *CapacityRatio) {
 		c.inRange(at.Child("utilization"), int64(point.Utilization), 0, 100)
 		c.inRange(at.Child("score"), int64(point.Score), 0, MaxShapeScore)
 		if i > 0 && point.Utilization <= ratio.Shape[i-1].Utilization {
-			c.add(at.Child("utilization"), fmt.Sprintf("%d follows %d", point.Utilization, ratio.Shape[i-1].Utilization), "list the points by rising utilization")
+			cause := fmt.Sprintf("%d follows %d", point.Utilization, ratio.Shape[i-1].Utilization)
+			c.add(at.Child("utilization"), cause, "list the points by rising utilization")
 		}
 	}
 	for i, resource := range ratio.Resources {
@@ -149,7 +156,8 @@ func (c *checker) ratio(path *field.Path, ratio *CapacityRatio) {
 }
 
 func (c *checker) extenders() {
-	hasBinder, managed := false, map[string]bool{}
+	hasBinder := false
+	managed := map[string]bool{}
 	for i, e := range c.policy.Extenders {
 		path := field.NewPath("extenders").Index(i)
 		if e.PrioritizeVerb != "" {
@@ -163,7 +171,8 @@ func (c *checker) extenders() {
 			c.add(path.Child("tlsConfig", "insecure"), "the CA would never be used", "remove either insecure or the CA")
 		}
 		for j, resource := range e.ManagedResources {
-			switch at := path.Child("managedResources").Index(j).Child("name"); {
+			at := path.Child("managedResources").Index(j).Child("name")
+			switch {
 			case !isExtendedResource(resource.Name):
 				c.add(at, fmt.Sprintf("%q is not an extended resource", resource.Name), `use a name such as "example.com/gpu"`)
 			case managed[resource.Name]:

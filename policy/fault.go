@@ -18,8 +18,8 @@ type Fault = document.Fault
 // method Err returns them in the order of the file, or nil if there are none.
 type Faults = document.Faults
 
-// FaultAt returns a fault at the path's place in the file. A key that is
-// missing takes the place of the object that lacks it.
+// FaultAt returns a fault with the line and column of a path in the file. If the key is missing, it uses the position
+// of the object that lacks it.
 func (p *Policy) FaultAt(path *field.Path, cause, fix string) Fault {
 	return p.source.FaultAt(path, cause, fix)
 }

@@ -13,7 +13,8 @@ import (
 // that a ConfigMap holds.
 const MaxSize = document.MaxSize
 
-// ConfigMapKey is where a ConfigMap keeps a Policy. Without it, the one value that is a Policy is taken.
+// ConfigMapKey is the key under which a ConfigMap holds a Policy. If a ConfigMap lacks this key, its only value that
+// is a Policy is used.
 const ConfigMapKey = "policy.cfg"
 
 // Load is [Read] on a file.
@@ -31,9 +32,8 @@ func Load(path string) (*Policy, error) {
 // The name is for messages. Keys match in any case, an unknown key becomes one of the
 // [Policy.Warnings], and an empty text means "{}".
 //
-// If the text is a Policy but has faults, Read returns it as well as the
-// [Faults]. Such a Policy can never be built, but trying to reports these faults
-// together with those in its rules' names.
+// If the text is a Policy but has faults, Read returns both the Policy and the [Faults]. Such a Policy
+// cannot be built, but an attempt to build it reports these faults together with any unknown rule names.
 func Read(name string, r io.Reader) (*Policy, error) {
 	documents, err := document.Read(name, r)
 	if err != nil {
@@ -42,7 +42,8 @@ func Read(name string, r io.Reader) (*Policy, error) {
 	root, warnings, faults := document.Finder{
 		Kind: "Policy", Group: "kubescheduler.config.k8s.io", Key: ConfigMapKey, Hint: "policy",
 		Resembles: func(v *document.Value) bool {
-			return slices.ContainsFunc([]string{"predicates", "priorities", "extenders", "extends"}, func(key string) bool { return v.Get(key) != nil })
+			keys := []string{"predicates", "priorities", "extenders", "extends"}
+			return slices.ContainsFunc(keys, func(key string) bool { return v.Get(key) != nil })
 		},
 		Instead: map[string]string{"KubeSchedulerConfiguration": "give a Policy, or pass this with --config"},
 	}.Find(name, documents)

@@ -1,7 +1,7 @@
 // Package policy holds a scheduler Policy as data.
 //
 // Start at [Load], which reads the classic kube-scheduler Policy file and checks
-// its shape. Whether the rules it names exist is for a registry to say: see
+// its shape. A registry checks that the rules it names exist: see
 // package factory. Both report every [Fault] at once, each with its place in the file.
 package policy
 
@@ -23,7 +23,7 @@ type Policy struct {
 	// Extends names a provider whose rules the lists below are added to.
 	Extends string `json:"extends,omitempty"`
 
-	// A nil list stands for the default provider's. An empty one does not.
+	// A nil list means the default provider's rules. An empty list means none.
 	Predicates []Predicate `json:"predicates,omitzero"`
 	Priorities []Priority  `json:"priorities,omitzero"`
 
@@ -46,8 +46,8 @@ type Predicate struct {
 	Name     string    `json:"name"`
 	Argument *Argument `json:"argument,omitempty"`
 
-	// RelaxAfter makes the rule a preference for a pod that has been unscheduled
-	// this long. It is not for the built-in rules that a name alone asks for.
+	// RelaxAfter turns the rule into a preference for a pod that has been unscheduled for this long. It is not allowed on
+	// a built-in rule that takes no argument.
 	RelaxAfter *metav1.Duration `json:"relaxAfter,omitempty"`
 }
 
@@ -183,7 +183,7 @@ type ManagedResource struct {
 	IgnoredByScheduler bool `json:"ignoredByScheduler,omitempty"`
 }
 
-// IgnoredResources returns those that the extenders have the scheduler leave out of its fit check.
+// IgnoredResources returns the resources that some extender marks as ignoredByScheduler.
 func (p *Policy) IgnoredResources() (names []v1.ResourceName) {
 	for _, extender := range p.Extenders {
 		for _, resource := range extender.ManagedResources {

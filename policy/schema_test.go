@@ -89,8 +89,11 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		strings.NewReplacer(`, "argument": null`, "", `{"name": "Own", "argument": {"sameLabel": {"key": "team"}}},`, "").Replace(everything),
 		"predicates: [{name: PodFitsResource}]", "predicates: [{}]", "predicates: [{argument: {}}]", "predicates: [{argument: {cel: {}}}]",
 		"predicates: [{argument: {labelPreference: {label: a}}}]", "predicates: [{relaxAfter: 2, argument: {serviceAffinity: {labels: []}}}]",
-		"priorities: [{name: EqualPriority}]", "priorities: [{name: EqualPriority, weight: 2147483647}]", "priorities: [{name: EqualPriority, weight: 2147483648}]",
-		"hardPodAffinitySymmetricWeight: 100", "hardPodAffinitySymmetricWeight: 101", "extends: Nobody", "apiVersion: v2", "extenders: [{httpTimeout: 5s}]",
+		"priorities: [{name: EqualPriority}]",
+		"priorities: [{name: EqualPriority, weight: 2147483647}]",
+		"priorities: [{name: EqualPriority, weight: 2147483648}]",
+		"hardPodAffinitySymmetricWeight: 100", "hardPodAffinitySymmetricWeight: 101",
+		"extends: Nobody", "apiVersion: v2", "extenders: [{httpTimeout: 5s}]",
 	}
 	recipes, _ := filepath.Glob("../examples/policies/*")
 	for _, path := range recipes {

@@ -19,11 +19,12 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// oneTenant keeps tenants off each other's nodes. Because it looks at a node's
-// pods, the handler holds it back until the earlier pods that matter are bound.
+// oneTenant keeps tenants off each other's nodes. Because it looks at a node's pods, the extender makes each call
+// wait until the earlier pods that could change the answer are bound.
 func oneTenant(pod *v1.Pod, node *algorithm.Node) (fits bool, reason string, err error) {
 	for _, other := range node.Pods() {
-		if ours, theirs := pod.Labels["tenant"], other.Labels["tenant"]; ours != "" && theirs != "" && ours != theirs {
+		ours, theirs := pod.Labels["tenant"], other.Labels["tenant"]
+		if ours != "" && theirs != "" && ours != theirs {
 			return false, "node(s) had another tenant's pods", nil
 		}
 	}
@@ -31,20 +32,35 @@ func oneTenant(pod *v1.Pod, node *algorithm.Node) (fits bool, reason string, err
 }
 
 func greenPower(_ *v1.Pod, node *algorithm.Node) (score int64, err error) {
-	return map[string]int64{"wind": algorithm.MaxScore, "mixed": algorithm.MaxScore / 2}[node.Labels["power"]], nil
+	switch node.Labels["power"] {
+	case "wind":
+		return algorithm.MaxScore, nil
+	case "mixed":
+		return algorithm.MaxScore / 2, nil
+	}
+	return 0, nil
 }
 
 func ownRules() (*factory.Registry, *policy.Policy, error) {
 	rules := factory.NewRegistry()
-	return rules,
-		&policy.Policy{Predicates: []policy.Predicate{{Name: "OneTenant"}}, Priorities: []policy.Priority{{Name: "GreenPower", Weight: 1}}},
-		errors.Join(rules.RegisterFitPredicate("OneTenant", oneTenant), rules.RegisterPriorityFunction("GreenPower", greenPower, 1))
+	err := errors.Join(
+		rules.RegisterFitPredicate("OneTenant", oneTenant),
+		rules.RegisterPriorityFunction("GreenPower", greenPower, 1),
+	)
+	p := &policy.Policy{
+		Predicates: []policy.Predicate{{Name: "OneTenant"}},
+		Priorities: []policy.Priority{{Name: "GreenPower", Weight: 1}},
+	}
+	return rules, p, err
 }
 
 func main() {
-	rules, p, rulesErr := ownRules()
-	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")) // without it, the cluster that this runs in
-	if err = errors.Join(rulesErr, err); err != nil {
+	rules, p, err := ownRules()
+	if err != nil {
+		log.Fatal(err)
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")) // if that is unset, use the in-cluster configuration
+	if err != nil {
 		log.Fatal(err)
 	}
 	f := factory.NewConfigFactory(kubernetes.NewForConfigOrDie(config), factory.Options{Registry: rules})
@@ -53,5 +69,6 @@ func main() {
 		log.Fatal(err)
 	}
 	go func() { log.Fatal(e.Run(context.Background())) }()
-	log.Fatal((&http.Server{Addr: "127.0.0.1:8888", Handler: e, ReadTimeout: 30 * time.Second}).ListenAndServe())
+	server := &http.Server{Addr: "127.0.0.1:8888", Handler: e, ReadTimeout: 30 * time.Second}
+	log.Fatal(server.ListenAndServe())
 }

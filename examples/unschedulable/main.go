@@ -25,7 +25,8 @@ func printUnschedulable(ctx context.Context, w io.Writer, registry *listers.Regi
 		for _, c := range pod.Status.Conditions {
 			if c.Type != v1.PodScheduled {
 				continue
-			} else if _, err := fmt.Fprintf(w, "%s/%s: %q\n", pod.Namespace, pod.Name, c.Message); err != nil {
+			}
+			if _, err := fmt.Fprintf(w, "%s/%s: %q\n", pod.Namespace, pod.Name, c.Message); err != nil {
 				return err
 			}
 		}
@@ -34,7 +35,8 @@ func printUnschedulable(ctx context.Context, w io.Writer, registry *listers.Regi
 }
 
 func main() {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
+	config, err := loader.ClientConfig()
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -12,7 +12,10 @@ import (
 )
 
 func Example() {
-	refused := v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable, Message: "0/3 nodes are available: 3 Insufficient cpu."}
+	refused := v1.PodCondition{
+		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable,
+		Message: "0/3 nodes are available: 3 Insufficient cpu.",
+	}
 	registry := listers.FromObjects(
 		&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "report"}, Status: v1.PodStatus{Conditions: []v1.PodCondition{refused}}},
 		&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: v1.PodSpec{NodeName: "a"}},

@@ -36,28 +36,28 @@ func (c *Config) readArguments(path *field.Path, entries []configv1.PluginConfig
 		if slices.ContainsFunc(entries[:i], func(e configv1.PluginConfig) bool { return e.Name == entry.Name }) {
 			c.fault(path.Index(i).Child("name"), fmt.Sprintf("%.80q is configured twice", entry.Name), "keep only one")
 		}
-		switch _, known := pluginNamed(entry.Name); entry.Name {
+		switch entry.Name {
 		case nodeResourcesFit:
-			a.fit(decoded[configv1.NodeResourcesFitArgs](a, entry.Name))
+			a.fit(decodeArgs[configv1.NodeResourcesFitArgs](a, entry.Name))
 		case balancedAllocation:
-			a.balance(decoded[configv1.NodeResourcesBalancedAllocationArgs](a, entry.Name))
+			a.balance(decodeArgs[configv1.NodeResourcesBalancedAllocationArgs](a, entry.Name))
 		case nodeAffinity:
-			a.nodeAffinity(decoded[configv1.NodeAffinityArgs](a, entry.Name))
+			a.nodeAffinity(decodeArgs[configv1.NodeAffinityArgs](a, entry.Name))
 		case podTopologySpread:
-			a.spread(decoded[configv1.PodTopologySpreadArgs](a, entry.Name))
+			a.spread(decodeArgs[configv1.PodTopologySpreadArgs](a, entry.Name))
 		case interPodAffinity:
-			a.podAffinity(decoded[configv1.InterPodAffinityArgs](a, entry.Name))
+			a.podAffinity(decodeArgs[configv1.InterPodAffinityArgs](a, entry.Name))
 		case defaultPreemption:
-			a.preempt(decoded[configv1.DefaultPreemptionArgs](a, entry.Name))
+			a.preempt(decodeArgs[configv1.DefaultPreemptionArgs](a, entry.Name))
 		case volumeBinding:
-			bindTimeout = a.volumes(decoded[configv1.VolumeBindingArgs](a, entry.Name))
+			bindTimeout = a.volumes(decodeArgs[configv1.VolumeBindingArgs](a, entry.Name))
 		case dynamicResources:
-			a.devices(decoded[configv1.DynamicResourcesArgs](a, entry.Name))
+			a.devices(decodeArgs[configv1.DynamicResourcesArgs](a, entry.Name))
 		default:
-			if known {
-				decoded[metav1.TypeMeta](a, entry.Name)
+			if _, known := pluginNamed(entry.Name); known {
+				decodeArgs[metav1.TypeMeta](a, entry.Name)
 			} else {
-				c.fault(path.Index(i).Child("name"), fmt.Sprintf("berth has no plugin %.80q", entry.Name), meantPlugin(entry.Name, "remove it"))
+				c.fault(path.Index(i).Child("name"), fmt.Sprintf("berth has no plugin %.80q", entry.Name), suggestPlugin(entry.Name, "remove it"))
 			}
 		}
 	}
@@ -68,17 +68,22 @@ func (c *Config) readArguments(path *field.Path, entries []configv1.PluginConfig
 	return r
 }
 
-func decoded[Args any](a argReader, plugin string) (args Args) {
-	if v := a.source.At(a.path); v != nil {
-		if document.Decode(&a.source, a.path, v, &args); v.TextAt("kind") != "" && v.TextAt("kind") != plugin+"Args" {
-			a.fault(a.path.Child("kind"), fmt.Sprintf("%.80q is not for %s", v.TextAt("kind"), plugin), "remove it")
-		}
+// decodeArgs decodes the args of a plugin. If there are none, it returns the zero value.
+func decodeArgs[Args any](a argReader, plugin string) (args Args) {
+	v := a.source.At(a.path)
+	if v == nil {
+		return args
+	}
+	document.Decode(&a.source, a.path, v, &args)
+	if given := v.TextAt("kind"); given != "" && given != plugin+"Args" {
+		a.fault(a.path.Child("kind"), fmt.Sprintf("%.80q is not for %s", given, plugin), "remove it")
 	}
 	return args
 }
 
 func (a argReader) nodeAffinity(args configv1.NodeAffinityArgs) {
-	added, path := ptr.Deref(args.AddedAffinity, v1.NodeAffinity{}), a.path.Child("addedAffinity")
+	added := ptr.Deref(args.AddedAffinity, v1.NodeAffinity{})
+	path := a.path.Child("addedAffinity")
 	const fix = "write it as a pod's node affinity"
 	if required := added.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
 		selector, err := nodeaffinity.NewNodeSelector(required)
@@ -101,6 +106,7 @@ func (a argReader) spread(args configv1.PodTopologySpreadArgs) {
 	switch args.DefaultingType {
 	case configv1.ListDefaulting:
 		a.filters[podTopologySpread] = []algorithm.Predicate{predicates.TopologySpread{Defaults: args.DefaultConstraints}}
+		// The list must not be nil, which would select the built-in constraints.
 		a.scorers[podTopologySpread] = priorities.TopologySpread{Defaults: append([]v1.TopologySpreadConstraint{}, args.DefaultConstraints...)}
 	case "", configv1.SystemDefaulting:
 		if len(args.DefaultConstraints) > 0 {
@@ -113,10 +119,12 @@ func (a argReader) spread(args configv1.PodTopologySpreadArgs) {
 		path := a.path.Child("defaultConstraints").Index(i)
 		a.inRange(path.Child("maxSkew"), int64(c.MaxSkew), 1, math.MaxInt32)
 		if validation.IsQualifiedName(c.TopologyKey) != nil {
-			a.fault(path.Child("topologyKey"), fmt.Sprintf("no node can have the label %.80q", c.TopologyKey), "give one such as "+v1.LabelTopologyZone)
+			cause := fmt.Sprintf("no node can have the label %.80q", c.TopologyKey)
+			a.fault(path.Child("topologyKey"), cause, "give one such as "+v1.LabelTopologyZone)
 		}
 		if c.WhenUnsatisfiable != v1.DoNotSchedule && c.WhenUnsatisfiable != v1.ScheduleAnyway {
-			a.fault(path.Child("whenUnsatisfiable"), fmt.Sprintf("there is no action %.80q", c.WhenUnsatisfiable), "use DoNotSchedule or ScheduleAnyway")
+			cause := fmt.Sprintf("there is no action %.80q", c.WhenUnsatisfiable)
+			a.fault(path.Child("whenUnsatisfiable"), cause, "use DoNotSchedule or ScheduleAnyway")
 		}
 		if c.LabelSelector != nil || c.MatchLabelKeys != nil {
 			a.fault(path, "labelSelector and matchLabelKeys would not be used, since a pod's Services and controller give its peers", "remove them")
@@ -131,7 +139,8 @@ func (a argReader) podAffinity(args configv1.InterPodAffinityArgs) {
 }
 
 func (a argReader) preempt(args configv1.DefaultPreemptionArgs) {
-	nodes, percent := ptr.Deref(args.MinCandidateNodesAbsolute, 100), ptr.Deref(args.MinCandidateNodesPercentage, 10)
+	nodes := ptr.Deref(args.MinCandidateNodesAbsolute, 100)
+	percent := ptr.Deref(args.MinCandidateNodesPercentage, 10)
 	a.inRange(a.path.Child("minCandidateNodesPercentage"), int64(percent), 0, 100)
 	a.inRange(a.path.Child("minCandidateNodesAbsolute"), int64(nodes), int64(max(0, 1-percent)), math.MaxInt32) // not both can be 0
 	a.preemption = algorithm.PreemptionSettings{MinCandidates: int(nodes), MinPercent: int(percent)}
@@ -144,16 +153,17 @@ func (a argReader) volumes(args configv1.VolumeBindingArgs) (bindTimeout time.Du
 		a.fault(a.path.Child("shape"), "berth scores storage capacity by the default shape alone", "remove it")
 	}
 	seconds := ptr.Deref(args.BindTimeoutSeconds, int64(defaultBindTimeout.Seconds()))
-	a.inRange(a.path.Child("bindTimeoutSeconds"), seconds, 1, longestWait)
+	a.inRange(a.path.Child("bindTimeoutSeconds"), seconds, 1, maxSeconds)
 	return time.Duration(seconds) * time.Second
 }
 
 func (a argReader) devices(args configv1.DynamicResourcesArgs) {
-	fixed := func(key string, given *metav1.Duration, only time.Duration, cause string) {
+	requireDefault := func(key string, given *metav1.Duration, only time.Duration, cause string) {
 		if given != nil && given.Duration != only {
 			a.fault(a.path.Child(key), cause, "remove it")
 		}
 	}
-	fixed("filterTimeout", args.FilterTimeout, configv1.DynamicResourcesFilterTimeoutDefault, "berth bounds the search for devices by steps, not by time")
-	fixed("bindingTimeout", args.BindingTimeout, configv1.DynamicResourcesBindingTimeoutDefault, fmt.Sprint("in berth this is always ", configv1.DynamicResourcesBindingTimeoutDefault))
+	const filterTimeout, bindingTimeout = configv1.DynamicResourcesFilterTimeoutDefault, configv1.DynamicResourcesBindingTimeoutDefault
+	requireDefault("filterTimeout", args.FilterTimeout, filterTimeout, "berth bounds the search for devices by steps, not by time")
+	requireDefault("bindingTimeout", args.BindingTimeout, bindingTimeout, fmt.Sprint("in berth this is always ", bindingTimeout))
 }

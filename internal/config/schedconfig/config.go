@@ -1,7 +1,7 @@
 // Package schedconfig translates between berth's rules and a KubeSchedulerConfiguration.
 //
-// Start at [Load], which reads one into profiles and refuses by name whatever berth
-// cannot honour, and at [Convert], which writes one from a Policy.
+// Start at [Load], which turns a configuration into profiles and reports each setting that berth does not
+// support, and at [Convert], which writes a configuration from a Policy.
 package schedconfig
 
 import (
@@ -26,11 +26,11 @@ import (
 
 const kind = "KubeSchedulerConfiguration"
 
-// A Config is a file that berth can honour in full.
+// A Config is a KubeSchedulerConfiguration whose every setting berth supports.
 type Config struct {
-	// Settings are the file as it was written, for what concerns the process.
+	// Settings are the file as it was written. They hold the settings of the process, such as leader election.
 	Settings configv1.KubeSchedulerConfiguration
-	// Profiles lack their extenders, and are in the order of the file. There is at least one.
+	// Profiles are in the order of the file, and there is at least one. They do not include the extenders.
 	Profiles []Profile
 	// BindTimeout is that of VolumeBinding, which is the same in every profile.
 	BindTimeout time.Duration
@@ -55,7 +55,8 @@ func Load(path string) (*Config, error) {
 	return Read(path, file)
 }
 
-// Read takes the same forms of text as [policy.Read]. A fault in it is among [policy.Faults].
+// Read decodes and checks a configuration. It accepts the same formats as [policy.Read], and reports faults as
+// [policy.Faults].
 func Read(name string, r io.Reader) (*Config, error) {
 	documents, err := document.Read(name, r)
 	if err != nil {
@@ -69,7 +70,8 @@ func Read(name string, r io.Reader) (*Config, error) {
 		return nil, faults
 	}
 	c := &Config{source: document.Decoder{Strict: true, Faults: warnings}}
-	if version := configv1.SchemeGroupVersion.String(); root.TextAt("kind") != kind || root.TextAt("apiVersion") != version {
+	version := configv1.SchemeGroupVersion.String()
+	if root.TextAt("kind") != kind || root.TextAt("apiVersion") != version {
 		cause := fmt.Sprintf("this has the kind %.80q and the apiVersion %.80q", root.TextAt("kind"), root.TextAt("apiVersion"))
 		return nil, policy.Faults{root.Fault(cause, fmt.Sprintf("give a %s of %s", kind, version))}
 	}
@@ -90,27 +92,31 @@ func (c *Config) fault(path *field.Path, cause, fix string) {
 	c.source.Faults = append(c.source.Faults, c.source.FaultAt(path, cause, fix))
 }
 
+func (c *Config) warn(path *field.Path, cause, fix string) {
+	c.source.Warnings = append(c.source.Warnings, c.source.FaultAt(path, cause, fix))
+}
+
 func (c *Config) inRange(path *field.Path, value, lo, hi int64) {
 	if value < lo || value > hi {
 		c.fault(path, fmt.Sprintf("%d is out of range", value), fmt.Sprintf("use %d to %d", lo, hi))
 	}
 }
 
-// longestWait is a year, in seconds.
-const longestWait = 365 * 24 * 60 * 60
+// maxSeconds is the longest time that a setting can give: a year.
+const maxSeconds = 365 * 24 * 60 * 60
 
 func (c *Config) checkSettings() {
 	s := &c.Settings
 	c.checkSampling(field.NewPath("percentageOfNodesToScore"), s.PercentageOfNodesToScore)
-	if ptr.Deref(s.Parallelism, 1) < 1 { // which is an upper limit, and berth judges on one goroutine
+	if ptr.Deref(s.Parallelism, 1) < 1 { // any higher limit is met, since berth judges on one goroutine
 		c.fault(field.NewPath("parallelism"), "it must be 1 or more", "remove it")
 	}
 	if s.DelayCacheUntilActive {
 		c.fault(field.NewPath("delayCacheUntilActive"), "a standby always keeps up with the cluster", "remove it")
 	}
 	initial := ptr.Deref(s.PodInitialBackoffSeconds, 1)
-	c.inRange(field.NewPath("podInitialBackoffSeconds"), initial, 1, longestWait)
-	c.inRange(field.NewPath("podMaxBackoffSeconds"), ptr.Deref(s.PodMaxBackoffSeconds, max(initial, 1)), max(initial, 1), longestWait)
+	c.inRange(field.NewPath("podInitialBackoffSeconds"), initial, 1, maxSeconds)
+	c.inRange(field.NewPath("podMaxBackoffSeconds"), ptr.Deref(s.PodMaxBackoffSeconds, max(initial, 1)), max(initial, 1), maxSeconds)
 }
 
 func (c *Config) checkSampling(path *field.Path, percentage *int32) {
@@ -127,7 +133,9 @@ func (c *Config) readProfiles() {
 	for i, profile := range profiles {
 		path := field.NewPath("profiles").Index(i)
 		name := ptr.Deref(profile.SchedulerName, v1.DefaultSchedulerName)
-		switch at, faults := path.Child("schedulerName"), validation.IsDNS1123Subdomain(name); {
+		at := path.Child("schedulerName")
+		faults := validation.IsDNS1123Subdomain(name)
+		switch {
 		case profile.SchedulerName == nil && len(profiles) > 1:
 			c.fault(at, "it is missing", "give each profile a name")
 		case faults != nil:
@@ -140,7 +148,7 @@ func (c *Config) readProfiles() {
 	}
 }
 
-// readExtenders makes a Policy of them, since the two have the same checks at the same paths.
+// readExtenders converts the extenders to a Policy, whose checks and field paths are the same.
 func (c *Config) readExtenders() {
 	for _, e := range c.Settings.Extenders {
 		own := policy.Extender{
@@ -153,10 +161,11 @@ func (c *Config) readExtenders() {
 		}
 		c.extenders.Extenders = append(c.extenders.Extenders, own)
 	}
-	c.source.Faults = append(c.source.Faults, c.placed(c.extenders.Check())...)
+	c.source.Faults = append(c.source.Faults, c.withPositions(c.extenders.Check())...)
 }
 
-func (c *Config) placed(faults policy.Faults) (placed policy.Faults) {
+// withPositions gives each fault the line and column of its path in this file.
+func (c *Config) withPositions(faults policy.Faults) (placed policy.Faults) {
 	for _, f := range faults {
 		placed = append(placed, c.source.FaultAt(field.NewPath(f.Path), f.Cause, f.Fix))
 	}
@@ -166,10 +175,10 @@ func (c *Config) placed(faults policy.Faults) (placed policy.Faults) {
 // Extenders returns a Policy that has just the file's extenders.
 func (c *Config) Extenders() *policy.Policy { return &c.extenders }
 
-// Place gives the faults in an error about [Config.Extenders] their places in the file.
+// Place adds line and column numbers to the faults in an error about [Config.Extenders].
 func (c *Config) Place(err error) error {
 	if faults, ok := errors.AsType[policy.Faults](err); ok {
-		return c.placed(faults)
+		return c.withPositions(faults)
 	}
 	return err
 }

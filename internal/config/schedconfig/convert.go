@@ -18,23 +18,23 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// A Conversion is the nearest that kube-scheduler can come to a Policy.
+// A Conversion is the kube-scheduler configuration that comes closest to a Policy.
 type Conversion struct {
-	// Losses say what has no counterpart, or only a near one.
+	// Losses describe the parts of the Policy that kube-scheduler lacks, or can only approximate.
 	Losses []string
 
 	filters   []string         // the plugins that filter
 	weights   map[string]int64 // of those that score
 	extenders []configv1.Extender
 
-	strategy   *configv1.ScoringStrategy
-	strategist string // the priority that it stands for
-	required   []v1.NodeSelectorRequirement
-	preferred  []v1.PreferredSchedulingTerm
-	hardWeight int64
+	strategy      *configv1.ScoringStrategy
+	strategyOwner string // the name of the priority that the strategy comes from
+	required      []v1.NodeSelectorRequirement
+	preferred     []v1.PreferredSchedulingTerm
+	hardWeight    int64
 }
 
-// Convert takes a Policy, and the profile that was built from it.
+// Convert converts a Policy. The profile must have been built from that Policy.
 func Convert(p *policy.Policy, profile *algorithm.Profile) *Conversion {
 	c := &Conversion{weights: map[string]int64{}, hardWeight: 1}
 	for _, predicate := range profile.Predicates {
@@ -71,7 +71,7 @@ const noCounterpart = "%q has no counterpart; berth extender can serve it to kub
 
 func (c *Conversion) addPredicate(p algorithm.NamedPredicate) {
 	switch rule := p.Predicate.(type) {
-	case predicates.Gates, predicates.NamedNodes, predicates.Features: // kube-scheduler needs no telling
+	case predicates.Gates, predicates.NamedNodes, predicates.Features: // kube-scheduler does these without being configured
 	case predicates.NodeCondition, predicates.MemoryPressure, predicates.DiskPressure, predicates.PIDPressure:
 		c.lose("%q has no counterpart; nodes in that state are tainted instead, which pods can tolerate", p.Name)
 	case volumes.ClassicLimit:
@@ -119,7 +119,7 @@ func presence(label string, present bool) v1.NodeSelectorRequirement {
 
 func (c *Conversion) addPriority(p algorithm.WeightedPriority) {
 	switch rule := p.Priority.(type) {
-	case priorities.Equal: // which ranks nothing
+	case priorities.Equal: // it gives every node the same score
 	case priorities.LeastRequested:
 		c.setStrategy(p, configv1.ScoringStrategy{Type: configv1.LeastAllocated})
 	case priorities.MostRequested:
@@ -127,7 +127,8 @@ func (c *Conversion) addPriority(p algorithm.WeightedPriority) {
 	case priorities.CapacityRatio:
 		c.setStrategy(p, c.ratio(p.Name, rule))
 	case priorities.PodAffinity:
-		c.weights[interPodAffinity], c.hardWeight = p.Weight, rule.HardWeight
+		c.weights[interPodAffinity] = p.Weight
+		c.hardWeight = rule.HardWeight
 	case priorities.SelectorSpread:
 		c.weights[podTopologySpread] = cmp.Or(c.weights[podTopologySpread], p.Weight)
 		c.lose("%q has only a near counterpart: PodTopologySpread, with its default constraints", p.Name)
@@ -138,7 +139,8 @@ func (c *Conversion) addPriority(p algorithm.WeightedPriority) {
 				return
 			}
 			term := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{presence(preference.Label, preference.Presence)}}
-			c.preferred = append(c.preferred, v1.PreferredSchedulingTerm{Weight: int32(min(p.Weight/int64(len(rule)), 100)), Preference: term})
+			weight := int32(min(p.Weight/int64(len(rule)), 100))
+			c.preferred = append(c.preferred, v1.PreferredSchedulingTerm{Weight: weight, Preference: term})
 		}
 		c.weights[nodeAffinity] += p.Weight
 		c.lose("%q has only a near counterpart: an addedAffinity, which shares one score with the pod's own preferences", p.Name)
@@ -155,12 +157,14 @@ func (c *Conversion) addPriority(p algorithm.WeightedPriority) {
 	}
 }
 
-// setStrategy keeps the weightiest, since a profile has only one.
+// setStrategy keeps the scoring strategy with the highest weight, since a profile can have only one.
 func (c *Conversion) setStrategy(p algorithm.WeightedPriority, strategy configv1.ScoringStrategy) {
 	loser := p.Name
 	if p.Weight > c.weights[nodeResourcesFit] {
-		loser, c.strategist = c.strategist, p.Name
-		c.weights[nodeResourcesFit], c.strategy = p.Weight, &strategy
+		loser = c.strategyOwner
+		c.strategyOwner = p.Name
+		c.strategy = &strategy
+		c.weights[nodeResourcesFit] = p.Weight
 	}
 	if loser != "" {
 		c.lose("%q is left out, since NodeResourcesFit has only one scoringStrategy", loser)
@@ -168,11 +172,12 @@ func (c *Conversion) setStrategy(p algorithm.WeightedPriority, strategy configv1
 }
 
 func (c *Conversion) ratio(name string, rule priorities.CapacityRatio) configv1.ScoringStrategy {
-	strategy := configv1.ScoringStrategy{Type: configv1.RequestedToCapacityRatio, RequestedToCapacityRatio: &configv1.RequestedToCapacityRatioParam{}}
+	param := &configv1.RequestedToCapacityRatioParam{}
 	for _, point := range rule.Shape {
-		strategy.RequestedToCapacityRatio.Shape = append(strategy.RequestedToCapacityRatio.Shape,
-			configv1.UtilizationShapePoint{Utilization: int32(point.Utilization), Score: int32(point.Score / pointsPerStep)})
+		converted := configv1.UtilizationShapePoint{Utilization: int32(point.Utilization), Score: int32(point.Score / shapeScoreScale)}
+		param.Shape = append(param.Shape, converted)
 	}
+	strategy := configv1.ScoringStrategy{Type: configv1.RequestedToCapacityRatio, RequestedToCapacityRatio: param}
 	heaviest := int64(maxResourceWeight)
 	for _, r := range rule.Resources {
 		heaviest = max(heaviest, r.Weight)
@@ -181,7 +186,8 @@ func (c *Conversion) ratio(name string, rule priorities.CapacityRatio) configv1.
 		c.lose("the weights of the resources in %q are scaled down to %d at most", name, maxResourceWeight)
 	}
 	for _, r := range rule.Resources {
-		strategy.Resources = append(strategy.Resources, configv1.ResourceSpec{Name: string(r.Name), Weight: max(1, r.Weight*maxResourceWeight/heaviest)})
+		weight := max(1, r.Weight*maxResourceWeight/heaviest)
+		strategy.Resources = append(strategy.Resources, configv1.ResourceSpec{Name: string(r.Name), Weight: weight})
 	}
 	return strategy
 }

@@ -42,7 +42,7 @@ const (
 	cinderLimits     = "CinderLimits"
 )
 
-// A point is a key under plugins.
+// A point is an extension point: a key under a profile's plugins.
 type point string
 
 const (
@@ -61,17 +61,19 @@ const (
 
 func pluginSets(p *configv1.Plugins) map[point]configv1.PluginSet {
 	return map[point]configv1.PluginSet{
-		multiPoint: p.MultiPoint, preEnqueue: p.PreEnqueue, queueSort: p.QueueSort, preFilter: p.PreFilter, filter: p.Filter, postFilter: p.PostFilter,
-		preScore: p.PreScore, score: p.Score, reserve: p.Reserve, preBind: p.PreBind, bind: p.Bind, "permit": p.Permit, "postBind": p.PostBind,
+		multiPoint: p.MultiPoint, preEnqueue: p.PreEnqueue, queueSort: p.QueueSort,
+		preFilter: p.PreFilter, filter: p.Filter, postFilter: p.PostFilter, preScore: p.PreScore, score: p.Score,
+		reserve: p.Reserve, "permit": p.Permit, preBind: p.PreBind, bind: p.Bind, "postBind": p.PostBind,
 		"placementGenerate": p.PlacementGenerate, "placementScore": p.PlacementScore, "podGroupPostFilter": p.PodGroupPostFilter,
 	}
 }
 
-// A plugin does each of its jobs at one or more points. berth does a job whole or not at all.
+// A plugin describes one of kube-scheduler's plugins.
 type plugin struct {
 	name   string
 	weight int32 // by default, if it scores
-	// jobs each start with the point that decides whether it is done.
+	// jobs are the things that the plugin does, such as filtering. Each lists the extension points that it needs, and
+	// berth cannot run it at only some of them. The first point decides whether the job is enabled.
 	jobs [][]point
 	// essential ones cannot be disabled, and optional ones are not among the defaults.
 	essential, optional bool
@@ -79,11 +81,11 @@ type plugin struct {
 	risk string
 }
 
-// plugins returns those that berth can stand in for, in the order of kube-scheduler 1.34's default profile.
+// plugins returns the plugins that berth supports, in the order of kube-scheduler 1.34's default profile.
 func plugins() []plugin {
 	simple, filters, scores := []point{filter}, []point{filter, preFilter}, []point{score, preScore}
 	all := []plugin{
-		{name: schedulingGates, jobs: [][]point{{preEnqueue}}}, // whose rule runs in any case, since no gated pod can be bound
+		{name: schedulingGates, jobs: [][]point{{preEnqueue}}}, // its rule always runs, since no gated pod can be bound
 		{name: prioritySort, jobs: [][]point{{queueSort}}, essential: true},
 		{name: nodeUnschedulable, jobs: [][]point{simple}, risk: "pods can land on cordoned nodes"},
 		{name: nodeName, jobs: [][]point{simple}},
@@ -108,7 +110,7 @@ func plugins() []plugin {
 			name: dynamicResources, jobs: [][]point{{filter, preFilter, reserve, preBind}, {postFilter}, {preEnqueue}, {score}},
 			risk: "pods are bound without their devices",
 		},
-		{name: declaredFeatures, jobs: [][]point{filters}, optional: true}, // whose rule runs in any case
+		{name: declaredFeatures, jobs: [][]point{filters}, optional: true}, // its rule always runs
 		{name: defaultPreemption, jobs: [][]point{{postFilter}, {preEnqueue}}},
 		{name: balancedAllocation, jobs: [][]point{{score}, {preScore}}},
 		{name: imageLocality, jobs: [][]point{{score}}},
@@ -132,20 +134,21 @@ func pluginNamed(name string) (plugin, bool) {
 
 func (p plugin) worksAt(at point) bool { return slices.Contains(slices.Concat(p.jobs...), at) }
 
-// A lineup is the plugins that run at one point, in order.
-type lineup []configv1.Plugin
+// A pluginList is the plugins that run at one point, in order.
+type pluginList []configv1.Plugin
 
-func (l lineup) index(name string) int {
+func (l pluginList) index(name string) int {
 	return slices.IndexFunc(l, func(p configv1.Plugin) bool { return p.Name == name })
 }
 
-func (l lineup) has(name string) bool { return l.index(name) >= 0 }
+func (l pluginList) has(name string) bool { return l.index(name) >= 0 }
 
-// lineups works out what runs where.
-func lineups(sets map[point]configv1.PluginSet) map[point]lineup {
-	var everywhere lineup
+// enabledPlugins merges a profile's plugin sets with the defaults, and returns the plugins that run at each extension
+// point.
+func enabledPlugins(sets map[point]configv1.PluginSet) map[point]pluginList {
+	var everywhere pluginList
 	for _, p := range plugins() {
-		if off := lineup(sets[multiPoint].Disabled); !p.optional && !off.has(p.name) && !off.has("*") {
+		if off := pluginList(sets[multiPoint].Disabled); !p.optional && !off.has(p.name) && !off.has("*") {
 			everywhere = append(everywhere, configv1.Plugin{Name: p.name, Weight: &p.weight})
 		}
 	}
@@ -157,9 +160,9 @@ func lineups(sets map[point]configv1.PluginSet) map[point]lineup {
 		}
 	}
 
-	all := map[point]lineup{}
+	all := map[point]pluginList{}
 	for at, set := range sets {
-		on, off := lineup(set.Enabled), lineup(set.Disabled)
+		on, off := pluginList(set.Enabled), pluginList(set.Disabled)
 		inherited := slices.DeleteFunc(slices.Clone(everywhere), func(entry configv1.Plugin) bool {
 			p, _ := pluginNamed(entry.Name)
 			return !p.worksAt(at) || off.has(entry.Name) || off.has("*")
@@ -167,12 +170,13 @@ func lineups(sets map[point]configv1.PluginSet) map[point]lineup {
 		// Those that are listed again come first, and those that are new to the point last.
 		again := slices.DeleteFunc(slices.Clone(on), func(p configv1.Plugin) bool { return !inherited.has(p.Name) })
 		added := slices.DeleteFunc(slices.Clone(on), func(p configv1.Plugin) bool { return inherited.has(p.Name) })
-		all[at] = slices.Concat(again, slices.DeleteFunc(inherited, func(p configv1.Plugin) bool { return on.has(p.Name) }), added)
+		unlisted := slices.DeleteFunc(inherited, func(p configv1.Plugin) bool { return on.has(p.Name) })
+		all[at] = slices.Concat(again, unlisted, added)
 	}
 	return all
 }
 
-func (c *Config) readPlugins(path *field.Path, given *configv1.Plugins) map[point]lineup {
+func (c *Config) readPlugins(path *field.Path, given *configv1.Plugins) map[point]pluginList {
 	sets := pluginSets(given)
 	for at, set := range sets {
 		for i, entry := range set.Enabled {
@@ -180,38 +184,47 @@ func (c *Config) readPlugins(path *field.Path, given *configv1.Plugins) map[poin
 		}
 		for i, entry := range set.Disabled {
 			if _, known := pluginNamed(entry.Name); !known && entry.Name != "*" {
-				warning := c.source.FaultAt(path.Child(string(at), "disabled").Index(i), fmt.Sprintf("there is no plugin %.80q to disable", entry.Name), meantPlugin(entry.Name, "remove it"))
-				c.source.Warnings = append(c.source.Warnings, warning)
+				cause := fmt.Sprintf("there is no plugin %.80q to disable", entry.Name)
+				c.warn(path.Child(string(at), "disabled").Index(i), cause, suggestPlugin(entry.Name, "remove it"))
 			}
 		}
 	}
-	running := lineups(sets)
+	running := enabledPlugins(sets)
 	for _, p := range plugins() {
 		if p.risk != "" && !running[filter].has(p.name) {
-			warning := c.source.FaultAt(path, fmt.Sprintf("the profile does not filter by %s, so %s", p.name, p.risk), "enable it")
-			c.source.Warnings = append(c.source.Warnings, warning)
+			c.warn(path, fmt.Sprintf("the profile does not filter by %s, so %s", p.name, p.risk), "enable it")
 		}
 		for _, job := range p.jobs {
-			done := running[job[0]].has(p.name)
-			if p.essential && !done {
-				c.fault(path, fmt.Sprintf("berth cannot do without %s", p.name), "enable it")
-			}
-			for _, at := range job[1:] {
-				if runs := running[at].has(p.name); done && !runs {
-					c.fault(path, fmt.Sprintf("berth cannot run %s at %s without %s", p.name, job[0], at), "enable or disable it at both, or under multiPoint")
-				} else if !done && runs && at == reserve {
-					c.fault(path, fmt.Sprintf("berth cannot run %s at %s without %s", p.name, at, job[0]), "enable or disable it at both, or under multiPoint")
-				}
-			}
+			c.checkJob(path, p, job, running)
 		}
 	}
 	return running
 }
 
-func (c *Config) checkEnabled(path *field.Path, at point, entry configv1.Plugin, earlier lineup) {
-	switch p, known := pluginNamed(entry.Name); {
+// checkJob checks that a plugin's job is not enabled at only some of the extension points that it needs.
+func (c *Config) checkJob(path *field.Path, p plugin, job []point, running map[point]pluginList) {
+	enabled := running[job[0]].has(p.name)
+	if p.essential && !enabled {
+		c.fault(path, fmt.Sprintf("berth cannot do without %s", p.name), "enable it")
+	}
+	const fix = "enable or disable it at both, or under multiPoint"
+	for _, at := range job[1:] {
+		runs := running[at].has(p.name)
+		switch {
+		case enabled && !runs:
+			c.fault(path, fmt.Sprintf("berth cannot run %s at %s without %s", p.name, job[0], at), fix)
+		case !enabled && runs && at == reserve:
+			c.fault(path, fmt.Sprintf("berth cannot run %s at %s without %s", p.name, at, job[0]), fix)
+		}
+	}
+}
+
+func (c *Config) checkEnabled(path *field.Path, at point, entry configv1.Plugin, earlier pluginList) {
+	p, known := pluginNamed(entry.Name)
+	switch {
 	case !known:
-		c.fault(path.Child("name"), fmt.Sprintf("berth has no plugin %.80q", entry.Name), meantPlugin(entry.Name, "remove it, or write it as a rule in a Policy"))
+		fix := suggestPlugin(entry.Name, "remove it, or write it as a rule in a Policy")
+		c.fault(path.Child("name"), fmt.Sprintf("berth has no plugin %.80q", entry.Name), fix)
 	case at != multiPoint && !p.worksAt(at):
 		c.fault(path.Child("name"), fmt.Sprintf("%s does nothing at %s", p.name, at), "remove it")
 	case earlier.has(entry.Name):
@@ -220,7 +233,7 @@ func (c *Config) checkEnabled(path *field.Path, at point, entry configv1.Plugin,
 	c.inRange(path.Child("weight"), int64(ptr.Deref(entry.Weight, 0)), 0, math.MaxInt32)
 }
 
-func meantPlugin(name, otherwise string) string {
+func suggestPlugin(name, otherwise string) string {
 	var names []string
 	for _, p := range plugins() {
 		names = append(names, p.name)

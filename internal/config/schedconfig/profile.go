@@ -13,7 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
-// pluginRules are what the plugins of one profile come to, by name.
+// pluginRules holds the rules that stand for each plugin of one profile, by the plugin's name.
 type pluginRules struct {
 	filters    map[string][]algorithm.Predicate
 	scorers    map[string]algorithm.Priority
@@ -66,7 +66,8 @@ func (c *Config) readProfile(path *field.Path, given configv1.KubeSchedulerProfi
 	add(declaredFeatures, predicates.Features{})
 	for _, p := range running[score] {
 		if rule := r.scorers[p.Name]; rule != nil {
-			profile.Priorities = append(profile.Priorities, algorithm.WeightedPriority{Name: p.Name, Weight: int64(max(1, ptr.Deref(p.Weight, 0))), Priority: rule})
+			weight := int64(max(1, ptr.Deref(p.Weight, 0)))
+			profile.Priorities = append(profile.Priorities, algorithm.WeightedPriority{Name: p.Name, Weight: weight, Priority: rule})
 		}
 	}
 	return profile

@@ -19,7 +19,7 @@ import (
 
 const (
 	maxResourceWeight = 100
-	pointsPerStep     = algorithm.MaxScore / policy.MaxShapeScore // of a shape's score
+	shapeScoreScale   = algorithm.MaxScore / policy.MaxShapeScore // converts a shape's score to a node's
 )
 
 func cpuAndMemory() []priorities.ResourceWeight {
@@ -33,8 +33,8 @@ func (a argReader) fit(args configv1.NodeResourcesFitArgs) {
 			rule.Ignored = append(rule.Ignored, v1.ResourceName(name))
 		}
 	} else if args.IgnoredResources != nil {
-		a.source.Warnings = append(a.source.Warnings, a.source.FaultAt(a.path.Child("ignoredResources"),
-			"as in kube-scheduler, the extenders' ignoredByScheduler resources replace these", "list them under an extender, or use ignoredResourceGroups"))
+		const cause = "as in kube-scheduler, the extenders' ignoredByScheduler resources replace these"
+		a.warn(a.path.Child("ignoredResources"), cause, "list them under an extender, or use ignoredResourceGroups")
 	}
 	for i, group := range args.IgnoredResourceGroups {
 		if strings.Contains(group, "/") {
@@ -61,11 +61,13 @@ func (a argReader) strategy(path *field.Path, given *configv1.ScoringStrategy) a
 		shape := ptr.Deref(given.RequestedToCapacityRatio, configv1.RequestedToCapacityRatioParam{}).Shape
 		return priorities.CapacityRatio{Resources: resources, Shape: a.shape(path.Child("requestedToCapacityRatio", "shape"), shape)}
 	}
-	a.fault(path.Child("type"), fmt.Sprintf("there is no strategy %.80q", given.Type), "use LeastAllocated, MostAllocated or RequestedToCapacityRatio")
+	const fix = "use LeastAllocated, MostAllocated or RequestedToCapacityRatio"
+	a.fault(path.Child("type"), fmt.Sprintf("there is no strategy %.80q", given.Type), fix)
 	return nil
 }
 
-// resources returns nil for the default ones, which the rules have a faster way for.
+// resources converts a list of weighted resources. It returns nil for the default list, for which the rules have
+// faster code.
 func (a argReader) resources(path *field.Path, given []configv1.ResourceSpec, maxWeight int64) (resources []priorities.ResourceWeight) {
 	for i, r := range given {
 		a.inRange(path.Index(i).Child("weight"), cmp.Or(r.Weight, 1), 1, maxWeight)
@@ -86,7 +88,7 @@ func (a argReader) shape(path *field.Path, given []configv1.UtilizationShapePoin
 		a.inRange(path.Index(i).Child("utilization"), int64(point.Utilization), least, 100) // so that they rise
 		a.inRange(path.Index(i).Child("score"), int64(point.Score), 0, policy.MaxShapeScore)
 		least = int64(point.Utilization) + 1
-		shape = append(shape, priorities.Point{Utilization: int64(point.Utilization), Score: int64(point.Score) * pointsPerStep})
+		shape = append(shape, priorities.Point{Utilization: int64(point.Utilization), Score: int64(point.Score) * shapeScoreScale})
 	}
 	return shape
 }

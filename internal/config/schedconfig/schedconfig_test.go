@@ -64,14 +64,21 @@ func TestBareConfigurationHasTheDefaultProvidersRules(t *testing.T) {
 }
 
 func TestPluginsAreEnabledAndOrderedAsInKubeScheduler(t *testing.T) {
-	const bare = "multiPoint: {disabled: [{name: '*'}], enabled: [{name: SchedulingGates}, {name: PrioritySort}, {name: DefaultBinder}, {name: NodePorts}, {name: TaintToleration, weight: 7}, {name: NodeName}]}"
-	for plugins, want := range map[string]string{
-		bare: "NodePorts TaintToleration NodeName TaintToleration*7",
-		bare + ", filter: {enabled: [{name: NodeUnschedulable}, {name: NodeName}]}":                          "NodeName NodePorts TaintToleration NodeUnschedulable TaintToleration*7",
-		bare + ", filter: {disabled: [{name: '*'}]}, score: {enabled: [{name: TaintToleration}]}":            "TaintToleration*1",
-		bare + ", score: {disabled: [{name: TaintToleration}], enabled: [{name: ImageLocality, weight: 4}]}": "NodePorts TaintToleration NodeName ImageLocality*4",
+	const bare = "multiPoint: {disabled: [{name: '*'}], enabled: [{name: SchedulingGates}, {name: PrioritySort}, {name: DefaultBinder}, " +
+		"{name: NodePorts}, {name: TaintToleration, weight: 7}, {name: NodeName}]}"
+	for _, tc := range []struct{ plugins, want string }{
+		{bare, "NodePorts TaintToleration NodeName TaintToleration*7"},
+		{
+			bare + ", filter: {enabled: [{name: NodeUnschedulable}, {name: NodeName}]}",
+			"NodeName NodePorts TaintToleration NodeUnschedulable TaintToleration*7",
+		},
+		{bare + ", filter: {disabled: [{name: '*'}]}, score: {enabled: [{name: TaintToleration}]}", "TaintToleration*1"},
+		{
+			bare + ", score: {disabled: [{name: TaintToleration}], enabled: [{name: ImageLocality, weight: 4}]}",
+			"NodePorts TaintToleration NodeName ImageLocality*4",
+		},
 	} {
-		profile := read(t, header+"profiles: [{plugins: {"+plugins+"}}]").Profiles[0]
+		profile := read(t, header+"profiles: [{plugins: {"+tc.plugins+"}}]").Profiles[0]
 		var got []string
 		for _, p := range profile.Predicates[1 : len(profile.Predicates)-1] { // which every profile has
 			got = append(got, p.Name)
@@ -79,7 +86,7 @@ func TestPluginsAreEnabledAndOrderedAsInKubeScheduler(t *testing.T) {
 		for _, p := range profile.Priorities {
 			got = append(got, fmt.Sprint(p.Name, "*", p.Weight))
 		}
-		equal(t, strings.Join(got, " "), want)
+		equal(t, strings.Join(got, " "), tc.want)
 		equal(t, profile.Preemption.Disabled, true)
 	}
 }
@@ -103,32 +110,40 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 		return header + "profiles: [{pluginConfig: [{name: " + plugin + ", args: {" + text + "}}]}]"
 	}
 	for text, want := range map[string]string{
-		strings.Replace(header, "v1", "v1beta3", 1): `the apiVersion "kubescheduler.config.k8s.io/v1beta3"; give a KubeSchedulerConfiguration of kubescheduler.config.k8s.io/v1`,
-		"kind: Policy":                                                                 "pass it with --policy-config-file",
-		"":                                                                             `this has the kind ""`,
-		header + "percentageOfNodesToScore: 50":                                        "c.yaml, line 3, column 27: percentageOfNodesToScore: berth scores every node, not 50% of them; remove it, or write 100",
-		header + "delayCacheUntilActive: true":                                         "delayCacheUntilActive: a standby always keeps up",
-		header + "profile: []":                                                         `the key "profile" is unknown; did you mean "profiles"?`,
-		header + "podInitialBackoffSeconds: 0":                                         "podInitialBackoffSeconds: 0 is out of range",
-		header + "profiles: [{schedulerName: a}, {}]":                                  "profiles[1].schedulerName: it is missing",
-		header + "extenders: [{prioritizeVerb: p}]":                                    "c.yaml, line 3, column 13: extenders[0].weight: the weight is missing",
-		header + "extenders: [{httpTimeout: 5}]":                                       `extenders[0].httpTimeout: found 5; write a time such as "90s" or "2m"`,
-		plugins("permit: {enabled: [{name: Coscheduling}]}"):                           `permit.enabled[0].name: berth has no plugin "Coscheduling"`,
-		plugins("score: {enabled: [{name: NodePorts}]}"):                               "NodePorts does nothing at score",
-		plugins("bind: {disabled: [{name: '*'}]}"):                                     "berth cannot do without DefaultBinder",
-		plugins("preFilter: {disabled: [{name: NodePorts}]}"):                          "berth cannot run NodePorts at filter without preFilter",
-		plugins("filter: {disabled: [{name: VolumeBinding}]}"):                         "berth cannot run VolumeBinding at reserve without filter",
-		args("Trimaran", ""):                                                           `pluginConfig[0].name: berth has no plugin "Trimaran"`,
-		args("NodePorts", "fast: true"):                                                `pluginConfig[0].args: the key "fast" is unknown`,
-		args("VolumeBinding", "shape: [{utilization: 0}]"):                             "args.shape: berth scores storage capacity by the default shape alone",
-		args("DynamicResources", "filterTimeout: 1s"):                                  "args.filterTimeout: berth bounds the search for devices by steps",
+		strings.Replace(header, "v1", "v1beta3", 1): `the apiVersion "kubescheduler.config.k8s.io/v1beta3"; ` +
+			`give a KubeSchedulerConfiguration of kubescheduler.config.k8s.io/v1`,
+		"kind: Policy": "pass it with --policy-config-file",
+		"":             `this has the kind ""`,
+		header + "percentageOfNodesToScore: 50": "c.yaml, line 3, column 27: percentageOfNodesToScore: " +
+			"berth scores every node, not 50% of them; remove it, or write 100",
+		header + "delayCacheUntilActive: true":        "delayCacheUntilActive: a standby always keeps up",
+		header + "profile: []":                        `the key "profile" is unknown; did you mean "profiles"?`,
+		header + "podInitialBackoffSeconds: 0":        "podInitialBackoffSeconds: 0 is out of range",
+		header + "profiles: [{schedulerName: a}, {}]": "profiles[1].schedulerName: it is missing",
+		header + "extenders: [{prioritizeVerb: p}]": "c.yaml, line 3, column 13: extenders[0].weight: " +
+			"the weight is missing",
+		header + "extenders: [{httpTimeout: 5}]": `extenders[0].httpTimeout: found 5; ` +
+			`write a time such as "90s" or "2m"`,
+		plugins("permit: {enabled: [{name: Coscheduling}]}"): `permit.enabled[0].name: ` +
+			`berth has no plugin "Coscheduling"`,
+		plugins("score: {enabled: [{name: NodePorts}]}"):       "NodePorts does nothing at score",
+		plugins("bind: {disabled: [{name: '*'}]}"):             "berth cannot do without DefaultBinder",
+		plugins("preFilter: {disabled: [{name: NodePorts}]}"):  "berth cannot run NodePorts at filter without preFilter",
+		plugins("filter: {disabled: [{name: VolumeBinding}]}"): "berth cannot run VolumeBinding at reserve without filter",
+		args("Trimaran", ""):                                   `pluginConfig[0].name: berth has no plugin "Trimaran"`,
+		args("NodePorts", "fast: true"):                        `pluginConfig[0].args: the key "fast" is unknown`,
+		args("VolumeBinding", "shape: [{utilization: 0}]"): "args.shape: " +
+			"berth scores storage capacity by the default shape alone",
+		args("DynamicResources", "filterTimeout: 1s"): "args.filterTimeout: " +
+			"berth bounds the search for devices by steps",
 		args("NodeResourcesFit", "scoringStrategy: {type: Most}"):                      `there is no strategy "Most"`,
 		args("PodTopologySpread", "defaultingType: Mine"):                              `there is no type "Mine"`,
 		args("InterPodAffinity", "hardPodAffinityWeight: 101"):                         "hardPodAffinityWeight: 101 is out of range",
 		args("NodeResourcesFit", "kind: InterPodAffinityArgs"):                         `"InterPodAffinityArgs" is not for NodeResourcesFit`,
 		args("NodeResourcesBalancedAllocation", "resources: [{name: cpu, weight: 2}]"): "resources[0].weight: 2 is out of range",
 	} {
-		if _, err := schedconfig.Read("c.yaml", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		_, err := schedconfig.Read("c.yaml", strings.NewReader(text))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s\ngives %v, want one line with %q", text, err, want)
 		}
 	}
@@ -146,8 +161,10 @@ func convert(t *testing.T, text string) (*schedconfig.Conversion, *schedconfig.C
 func TestConversionWithoutLossesReadsBackAsTheSameRules(t *testing.T) {
 	for _, text := range []string{
 		"{}", "extends: ClusterAutoscalerProvider", "{\"predicates\": [], \"priorities\": []}", "hardPodAffinitySymmetricWeight: 9",
-		"predicates: [{name: GeneralPredicates}, {name: CheckVolumeBinding}]\npriorities: [{name: EvenPodsSpreadPriority, weight: 7}, {name: ImageLocalityPriority, weight: 1}]",
-		"priorities: [{weight: 3, argument: {requestedToCapacityRatioArguments: {shape: [{utilization: 50, score: 4}], resources: [{name: a.io/b, weight: 5}]}}}]",
+		"predicates: [{name: GeneralPredicates}, {name: CheckVolumeBinding}]\n" +
+			"priorities: [{name: EvenPodsSpreadPriority, weight: 7}, {name: ImageLocalityPriority, weight: 1}]",
+		"priorities: [{weight: 3, argument: {requestedToCapacityRatioArguments: " +
+			"{shape: [{utilization: 50, score: 4}], resources: [{name: a.io/b, weight: 5}]}}}]",
 	} {
 		conversion, config := convert(t, text)
 		_, want := build(t, text)

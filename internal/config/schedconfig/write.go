@@ -63,12 +63,16 @@ func (c *Conversion) pluginSets() map[point]configv1.PluginSet {
 	sets := map[point]configv1.PluginSet{}
 	disable := func(name string, points ...point) {
 		for _, at := range points {
-			sets[at] = configv1.PluginSet{Enabled: sets[at].Enabled, Disabled: append(sets[at].Disabled, configv1.Plugin{Name: name})}
+			set := sets[at]
+			set.Disabled = append(set.Disabled, configv1.Plugin{Name: name})
+			sets[at] = set
 		}
 	}
 	for _, p := range plugins() {
-		canFilter, canScore := p.worksAt(filter) && !p.optional, p.weight > 0
-		filters, weight := slices.Contains(c.filters, p.name), c.weightOf(p.name)
+		canFilter := p.worksAt(filter) && !p.optional
+		canScore := p.weight > 0
+		filters := slices.Contains(c.filters, p.name)
+		weight := c.weightOf(p.name)
 		switch {
 		case !canFilter && !canScore:
 		case !filters && weight == 0:
@@ -79,7 +83,9 @@ func (c *Conversion) pluginSets() map[point]configv1.PluginSet {
 			disable(p.name, score)
 		}
 		if weight != 0 && weight != p.weight {
-			sets[score] = configv1.PluginSet{Disabled: sets[score].Disabled, Enabled: append(sets[score].Enabled, configv1.Plugin{Name: p.name, Weight: &weight})}
+			set := sets[score]
+			set.Enabled = append(set.Enabled, configv1.Plugin{Name: p.name, Weight: &weight})
+			sets[score] = set
 		}
 	}
 	return sets
@@ -95,7 +101,8 @@ func (c *Conversion) arguments() (entries []configv1.PluginConfig) {
 	if c.required != nil || c.preferred != nil {
 		added := &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: c.preferred}
 		if c.required != nil {
-			added.RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: c.required}}}
+			terms := []v1.NodeSelectorTerm{{MatchExpressions: c.required}}
+			added.RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: terms}
 		}
 		add(nodeAffinity, &configv1.NodeAffinityArgs{AddedAffinity: added})
 	}
