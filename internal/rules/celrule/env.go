@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/cel/library"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // The names that an expression can use, besides those of CEL and its libraries.
@@ -103,10 +104,7 @@ func request(pod, name ref.Val) ref.Val {
 func allocatable(node, name ref.Val) ref.Val {
 	resource := v1.ResourceName(name.(types.String))
 	amount := node.(object).value.Addr().Interface().(*v1.Node).Status.Allocatable[resource]
-	if resource == v1.ResourceCPU {
-		return types.Int(amount.MilliValue())
-	}
-	return types.Int(amount.Value())
+	return types.Int(requests.Amount(resource, amount))
 }
 
 // podScope has the variables that depend on the pod alone.

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // Headroom keeps room on each node for the daemon pods that belong there and have not arrived yet. It ignores a
@@ -73,7 +74,9 @@ func (h *Headroom) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	check := headroomCheck{ports: p.HostPorts, needs: h.counted(p)}
 	for _, m := range *daemons {
 		belongs := v.Select(algorithm.NodeObject(m.set), func(n *algorithm.Node) bool {
-			tooLarge := func(r algorithm.Request) bool { return r.Amount > allocatable(n, r.Name) }
+			tooLarge := func(r algorithm.Request) bool {
+				return r.Amount > requests.Amount(r.Name, n.Status.Allocatable[r.Name])
+			}
 			return m.set.On(n.Node).Start && !slices.ContainsFunc(h.counted(m.pod), tooLarge)
 		})
 		check.daemons = append(check.daemons, expectedPod{m, belongs, v.Siblings(m.pod)})
@@ -96,14 +99,6 @@ func (h *Headroom) counted(p *algorithm.Pod) []algorithm.Request {
 }
 
 // allocatable reads only the Node object. [algorithm.Node.Usage] would also depend on the node's pods.
-func allocatable(n *algorithm.Node, name v1.ResourceName) int64 {
-	amount := n.Status.Allocatable[name]
-	if name == v1.ResourceCPU {
-		return amount.MilliValue()
-	}
-	return amount.Value()
-}
-
 // A headroomCheck holds what a pod wants of a node, and the daemon pods that have the first right to it.
 type headroomCheck struct {
 	needs   []algorithm.Request
