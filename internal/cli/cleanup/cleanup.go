@@ -24,10 +24,10 @@ import (
 
 const workers = 16
 
-// A Collector remembers, from one sweep to the next, since when nodes have been missing.
+// A Collector deletes pods. It remembers from one sweep to the next how long each node has been missing.
 type Collector struct {
 	Client kubernetes.Interface
-	// Nodes may be behind, since a node is read before its pods go.
+	// Nodes may be stale, since each node is read from the API server again before its pods are deleted.
 	Nodes listers.Lister[*v1.Node]
 	Clock clock.WithTicker
 
@@ -37,13 +37,13 @@ type Collector struct {
 	// Threshold, if positive, is how many finished pods may stay.
 	Threshold  int
 	Quarantine time.Duration
-	// Delete makes a sweep do more than list.
+	// Delete makes a sweep delete the pods. Without it, a sweep only lists them.
 	Delete bool
 
 	missingSince map[string]time.Time
 }
 
-// The reasons, which reports show.
+// The reasons for deleting a pod, as reports show them.
 const (
 	excess       = "excess"
 	orphaned     = "orphaned"
@@ -51,12 +51,13 @@ const (
 	outOfService = "outOfService"
 )
 
-type doomed struct {
+// A deletion is a pod that is due to be deleted.
+type deletion struct {
 	pod         *v1.Pod
 	reason, why string
 }
 
-// Sweep does what it can in spite of errors. What could not be read is never taken to be absent.
+// Sweep makes one pass, and carries on after errors. It never assumes that an object is absent because it could not be read.
 func (c *Collector) Sweep(ctx context.Context) (report.Sweep, error) {
 	pods, finished, err := c.pods(ctx)
 	if err != nil {
@@ -65,18 +66,19 @@ func (c *Collector) Sweep(ctx context.Context) (report.Sweep, error) {
 	due := c.excess(finished)
 	for _, pod := range pods {
 		if pod.Spec.NodeName == "" && pod.DeletionTimestamp != nil {
-			due = append(due, doomed{pod, unassigned, "it is being deleted, and never had a node"})
+			due = append(due, deletion{pod, unassigned, "it is being deleted, and never had a node"})
 		}
 	}
-	taken := map[algorithm.PodID]bool{}
-	sweep := c.remove(ctx, due, taken)
+	handled := map[algorithm.PodID]bool{}
+	sweep := c.remove(ctx, due, handled)
 
 	// Each node is read just before its own pods go, however long the others took.
-	stranded, err := c.stranded(ctx, pods)
+	suspects, err := c.suspectNodes(ctx, pods)
 	faults := []error{err}
-	for _, node := range stranded {
+	for _, node := range suspects {
 		due, err := c.confirm(ctx, node)
-		sweep, faults = append(sweep, c.remove(ctx, due, taken)...), append(faults, err)
+		sweep = append(sweep, c.remove(ctx, due, handled)...)
+		faults = append(faults, err)
 	}
 	for _, p := range sweep {
 		if p.Outcome == report.Failed {
@@ -86,8 +88,8 @@ func (c *Collector) Sweep(ctx context.Context) (report.Sweep, error) {
 	return report.Sweep{Pods: sweep}, errors.Join(faults...)
 }
 
-// pods returns all that are in scope, and the finished ones among them. It lists them
-// afresh, since listers that were kept would answer through an outage with what they last saw.
+// pods returns all pods in scope, and the finished ones among them. It starts new listers
+// each time, since long-lived ones would keep returning stale pods during an outage.
 func (c *Collector) pods(ctx context.Context) (all, finished []*v1.Pod, _ error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -100,8 +102,8 @@ func (c *Collector) pods(ctx context.Context) (all, finished []*v1.Pod, _ error)
 	return slices.Concat(finished, unfinished), finished, err
 }
 
-// excess takes evicted pods first, then the oldest, then by name.
-func (c *Collector) excess(finished []*v1.Pod) (due []doomed) {
+// excess returns the finished pods beyond the threshold. Evicted pods go first, then the oldest, then by name.
+func (c *Collector) excess(finished []*v1.Pod) (due []deletion) {
 	if c.Threshold <= 0 || len(finished) <= c.Threshold {
 		return nil
 	}
@@ -112,33 +114,43 @@ func (c *Collector) excess(finished []*v1.Pod) (due []doomed) {
 		}
 		return string(pod.Status.Phase)
 	}
-	rank := func(pod *v1.Pod) int { return map[string]int{evicted: -1}[state(pod)] }
+	rank := func(pod *v1.Pod) int {
+		if state(pod) == evicted {
+			return 0
+		}
+		return 1
+	}
 	slices.SortStableFunc(finished, func(a, b *v1.Pod) int {
 		return cmp.Or(rank(a)-rank(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for _, pod := range finished[:len(finished)-c.Threshold] {
-		due = append(due, doomed{pod, excess, fmt.Sprintf("it is %s, and only %d of %d finished pods may stay", state(pod), c.Threshold, len(finished))})
+		why := fmt.Sprintf("it is %s, and only %d of %d finished pods may stay", state(pod), c.Threshold, len(finished))
+		due = append(due, deletion{pod, excess, why})
 	}
 	return due
 }
 
-// remove skips the pods that have been taken already, and those that only wait for their finalizers.
-func (c *Collector) remove(ctx context.Context, due []doomed, taken map[algorithm.PodID]bool) []report.Swept {
-	due = slices.DeleteFunc(due, func(d doomed) bool {
-		id, grace := algorithm.IDOf(d.pod), d.pod.DeletionGracePeriodSeconds
-		skip := taken[id] || engine.Finished(d.pod) && grace != nil && *grace == 0 && len(d.pod.Finalizers) > 0
-		taken[id] = true
+// remove deletes or lists the pods. It skips those that this sweep has handled, and those that only wait for their finalizers.
+func (c *Collector) remove(ctx context.Context, due []deletion, handled map[algorithm.PodID]bool) []report.Swept {
+	due = slices.DeleteFunc(due, func(d deletion) bool {
+		id := algorithm.IDOf(d.pod)
+		skip := handled[id] || onlyWaitsForFinalizers(d.pod)
+		handled[id] = true
 		return skip
 	})
 	swept := make([]report.Swept, len(due))
 	var pool errgroup.Group
 	pool.SetLimit(workers)
 	for i, d := range due {
-		if swept[i] = (report.Swept{Pod: algorithm.IDOf(d.pod).String(), Node: d.pod.Spec.NodeName, Reason: d.reason, Why: d.why, Outcome: report.Listed}); !c.Delete {
+		swept[i] = report.Swept{
+			Pod: algorithm.IDOf(d.pod).String(), Node: d.pod.Spec.NodeName, Reason: d.reason, Why: d.why, Outcome: report.Listed,
+		}
+		if !c.Delete {
 			continue
 		}
 		pool.Go(func() error {
-			switch err := c.delete(ctx, d); {
+			err := c.delete(ctx, d)
+			switch {
 			case errors.Is(err, errGone):
 				swept[i].Outcome = report.Gone
 			case err != nil:
@@ -149,6 +161,11 @@ func (c *Collector) remove(ctx context.Context, due []doomed, taken map[algorith
 			return nil
 		})
 	}
-	_ = pool.Wait() // each outcome is in its place
+	_ = pool.Wait() // the errors are recorded in swept
 	return swept
+}
+
+func onlyWaitsForFinalizers(pod *v1.Pod) bool {
+	grace := pod.DeletionGracePeriodSeconds
+	return engine.Finished(pod) && grace != nil && *grace == 0 && len(pod.Finalizers) > 0
 }

@@ -15,18 +15,19 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
-// A suspect is a node that the lister lacks or has as out of service, with its pods.
+// A suspect is a node that is missing or out of service according to the lister, with the pods that this affects.
 type suspect struct {
 	name string
 	pods []*v1.Pod
 }
 
 func isOutOfService(node *v1.Node) bool {
-	return !kube.HasCondition(node, v1.NodeReady) && slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeOutOfService })
+	hasTaint := slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeOutOfService })
+	return hasTaint && !kube.HasCondition(node, v1.NodeReady)
 }
 
-// stranded also ends the quarantine of each node that is no suspect any more.
-func (c *Collector) stranded(ctx context.Context, pods []*v1.Pod) (suspects []suspect, _ error) {
+// suspectNodes returns the suspects. It also ends the quarantine of each node that is no longer one.
+func (c *Collector) suspectNodes(ctx context.Context, pods []*v1.Pod) (suspects []suspect, _ error) {
 	nodes, err := c.Nodes.List(ctx, nil)
 	if err != nil {
 		return nil, fmt.Errorf("no pod was judged by its node: %w", err)
@@ -47,12 +48,13 @@ func (c *Collector) stranded(ctx context.Context, pods []*v1.Pod) (suspects []su
 	return suspects, nil
 }
 
-// read asks the server itself, and returns nil for a node that is missing. That begins its quarantine.
+// read gets a node from the API server. If the node is missing, it returns nil and starts the node's quarantine.
 func (c *Collector) read(ctx context.Context, name string) (*v1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	node, err := c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	switch _, quarantined := c.missingSince[name]; {
+	_, quarantined := c.missingSince[name]
+	switch {
 	case err == nil:
 		delete(c.missingSince, name)
 		return node, nil
@@ -66,21 +68,21 @@ func (c *Collector) read(ctx context.Context, name string) (*v1.Node, error) {
 	return nil, nil
 }
 
-// isAbsent tells the server's word from the 404 of a proxy in front of it.
+// isAbsent reports whether the API server itself answered NotFound, rather than a proxy in front of it.
 func isAbsent(err error) bool {
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
 }
 
-// confirm returns those of a suspect's pods that are due to go.
-func (c *Collector) confirm(ctx context.Context, s suspect) (due []doomed, _ error) {
+// confirm reads a suspect from the API server, and returns those of its pods that are due to be deleted.
+func (c *Collector) confirm(ctx context.Context, s suspect) (due []deletion, _ error) {
 	node, err := c.read(ctx, s.name)
 	for _, pod := range s.pods {
 		switch {
 		case err != nil:
 		case node == nil && c.Clock.Since(c.missingSince[s.name]) >= c.Quarantine:
-			due = append(due, doomed{pod, orphaned, "its node, " + s.name + ", no longer exists"})
+			due = append(due, deletion{pod, orphaned, "its node, " + s.name + ", no longer exists"})
 		case node != nil && pod.DeletionTimestamp != nil && isOutOfService(node):
-			due = append(due, doomed{pod, outOfService, "it is being deleted, and its node, " + s.name + ", is out of service"})
+			due = append(due, deletion{pod, outOfService, "it is being deleted, and its node, " + s.name + ", is out of service"})
 		}
 	}
 	return due, err
@@ -93,7 +95,7 @@ func (c *Collector) Suspect(ctx context.Context) (nodes int, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	suspects, err := c.stranded(ctx, pods)
+	suspects, err := c.suspectNodes(ctx, pods)
 	for _, s := range suspects {
 		_, failure := c.read(ctx, s.name)
 		err = errors.Join(err, failure)
@@ -101,8 +103,8 @@ func (c *Collector) Suspect(ctx context.Context) (nodes int, _ error) {
 	return len(c.missingSince), err
 }
 
-// Wait lets time pass, and looks each second for the nodes in quarantine, so that one which
-// comes back even briefly starts afresh. If early is set, it returns once none is left.
+// Wait waits for d. Each second it looks for the nodes in quarantine, so that the quarantine starts again for
+// a node that comes back even briefly. If early is set, it returns as soon as no node is in quarantine.
 func (c *Collector) Wait(ctx context.Context, d time.Duration, early bool) error {
 	end, look := c.Clock.NewTimer(d), c.Clock.NewTicker(time.Second)
 	defer end.Stop()

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	patience = time.Second // without other output, before the meter shows
+	delay    = time.Second // how long the terminal must be quiet before the meter shows
 	interval = 200 * time.Millisecond
 	erase    = "\r\x1b[K"
 )
@@ -25,7 +25,7 @@ type Meter struct {
 	task     string
 	total    int
 	drawn    bool
-	held     bool // by other output that has yet to end its line, or for good
+	paused   bool // other output has not finished its line, or the meter has stopped
 }
 
 // Start returns a meter that must be stopped.
@@ -33,11 +33,11 @@ func Start(terminal io.Writer) *Meter {
 	m := &Meter{terminal: terminal, task: "Starting"}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.timer = time.AfterFunc(patience, m.draw)
+	m.timer = time.AfterFunc(delay, m.draw)
 	return m
 }
 
-// Begin names a task of so many steps, or of 0 if that is not known.
+// Begin starts a task. The number of steps is 0 if it is not known.
 func (m *Meter) Begin(task string, steps int) {
 	if m != nil {
 		m.mu.Lock()
@@ -47,7 +47,7 @@ func (m *Meter) Begin(task string, steps int) {
 	}
 }
 
-// Step counts one.
+// Step counts one step of the task.
 func (m *Meter) Step() {
 	if m != nil {
 		m.done.Add(1)
@@ -60,14 +60,14 @@ func (m *Meter) Stop() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.timer.Stop()
-		m.giveWay(true)
+		m.clearLine(true)
 	}
 }
 
 func (m *Meter) draw() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.held {
+	if m.paused {
 		return
 	}
 	line := m.task
@@ -81,11 +81,12 @@ func (m *Meter) draw() {
 	m.timer.Reset(interval)
 }
 
-func (m *Meter) giveWay(hold bool) {
+func (m *Meter) clearLine(pause bool) {
 	if m.drawn {
 		_, _ = io.WriteString(m.terminal, erase)
 	}
-	m.drawn, m.held = false, hold
+	m.drawn = false
+	m.paused = pause
 }
 
 // Share wraps another writer to the same terminal, so that the meter keeps out of its way.
@@ -99,7 +100,7 @@ type shared struct {
 func (s shared) Write(p []byte) (int, error) {
 	s.meter.mu.Lock()
 	defer s.meter.mu.Unlock()
-	s.meter.giveWay(len(p) == 0 || p[len(p)-1] != '\n')
-	s.meter.timer.Reset(patience)
+	s.meter.clearLine(len(p) == 0 || p[len(p)-1] != '\n')
+	s.meter.timer.Reset(delay)
 	return s.w.Write(p)
 }

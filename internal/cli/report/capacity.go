@@ -12,11 +12,11 @@ func WriteCapacity(w io.Writer, format Format, c *plan.Capacity) error {
 	if format.IsData() {
 		return writeData(w, format, c)
 	}
-	nodes := newGrid("", "NODE", "REPLICAS")
+	nodes := newTable("", "NODE", "REPLICAS")
 	for _, n := range c.Nodes {
 		nodes.add(n.Name, n.Replicas)
 	}
-	limits := newGrid("", "LIMITED BY", "RULE", "NODES")
+	limits := newTable("", "LIMITED BY", "RULE", "NODES")
 	for _, l := range c.LimitedBy {
 		limits.add(l.Reason, l.Rule, l.Nodes)
 	}
@@ -30,7 +30,7 @@ func WriteCapacity(w io.Writer, format Format, c *plan.Capacity) error {
 	if c.Varies {
 		lines = append(lines, "Its pods constrain one another, so the number can depend on how ties fall; --seed shows other outcomes.")
 	}
-	return writeGrids(w, []*grid{nodes, limits}, format == Wide, lines...)
+	return writeTables(w, []*table{nodes, limits}, format == Wide, lines...)
 }
 
 // WriteGrowth prints how many more nodes are needed.
@@ -38,7 +38,8 @@ func WriteGrowth(w io.Writer, format Format, g *plan.Growth) error {
 	if format.IsData() {
 		return writeData(w, format, g)
 	}
-	verdict := fmt.Sprintf("It takes %s like %s to place %s.", count(g.NodesNeeded, "more node"), g.NodeLike, count(g.Pending-len(g.StillPending), "pending pod"))
+	placed := g.Pending - len(g.StillPending)
+	verdict := fmt.Sprintf("It takes %s like %s to place %s.", count(g.NodesNeeded, "more node"), g.NodeLike, count(placed, "pending pod"))
 	lines := []string{verdict}
 	if g.Pending == 0 {
 		lines = []string{"No more nodes are needed: no pod is left pending."}
@@ -48,5 +49,5 @@ func WriteGrowth(w io.Writer, format Format, g *plan.Growth) error {
 	if n := len(g.StillPending); n > 0 {
 		lines = append(lines, fmt.Sprintf("No number of nodes like %s would help %s.", g.NodeLike, count(n, "pod")))
 	}
-	return writeGrids(w, []*grid{pendingGrid(g.StillPending, format == Wide)}, format == Wide, lines...)
+	return writeTables(w, []*table{pendingTable(g.StillPending, format == Wide)}, format == Wide, lines...)
 }

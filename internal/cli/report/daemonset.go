@@ -9,7 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 )
 
-// daemonSet adds the words for a terminal or a page.
+// daemonSet adds the methods that describe a [diagnose.DaemonSet] on a terminal or a page.
 type daemonSet diagnose.DaemonSet
 
 // Headline is the verdict, in a sentence.
@@ -29,21 +29,22 @@ func (d daemonSet) Headline() string {
 	return fmt.Sprintf("DaemonSet %s belongs on %d of %s, and is on %d.", d.DaemonSet, belongs, count(len(d.Nodes), "node"), runs)
 }
 
-// standing puts a node in words. Only with details do they name pods and amounts.
-func standing(n diagnose.DaemonNode, details bool) (state, why string) {
-	why = cmp.Or(strings.Join(each(n.Reasons, func(r diagnose.Reason) string {
+// describeNode returns a node's state and the reason for it. They name pods and amounts only if details is set.
+func describeNode(n diagnose.DaemonNode, details bool) (state, why string) {
+	reasons := each(n.Reasons, func(r diagnose.Reason) string {
 		if details && r.Detail != "" {
 			return r.Reason + ": " + r.Detail
 		}
 		return r.Reason
-	}), "; "), n.Why)
+	})
+	why = cmp.Or(strings.Join(reasons, "; "), n.Why)
 	switch {
 	case n.Delete != nil && details:
 		return "has a pod to delete", strings.Join(each(n.Delete, func(d diagnose.Deletion) string { return d.Pod + ": " + d.Why }), "; ")
 	case n.Delete != nil:
 		return "has a pod to delete", n.Delete[0].Why
 	case n.Victims != nil && details:
-		return "must make room for its pod", "it would evict " + some(n.Victims)
+		return "must make room for its pod", "it would evict " + listSome(n.Victims)
 	case n.Victims != nil:
 		return "must make room for its pod", why
 	case n.Create && n.Reasons != nil:
@@ -62,27 +63,27 @@ func standing(n diagnose.DaemonNode, details bool) (state, why string) {
 	return "gets no pod", why
 }
 
-func (d daemonSet) grid(wide bool) *grid {
+func (d daemonSet) table(wide bool) *table {
 	if wide {
-		g := newGrid("", "NODE", "STATE", "PODS", "WHY")
+		tab := newTable("", "NODE", "STATE", "PODS", "WHY")
 		for _, n := range d.Nodes {
-			state, why := standing(n, true)
-			g.add(n.Name, state, strings.Join(n.Pods, ", "), why)
+			state, why := describeNode(n, true)
+			tab.add(n.Name, state, strings.Join(n.Pods, ", "), why)
 		}
-		return g
+		return tab
 	}
-	g := newGrid("Nodes", "NODES", "STATE", "WHICH", "WHY")
+	tab := newTable("Nodes", "NODES", "STATE", "WHICH", "WHY")
 	groups := groupBy(d.Nodes, func(n diagnose.DaemonNode) [2]string {
-		state, why := standing(n, false)
+		state, why := describeNode(n, false)
 		return [2]string{state, why}
 	})
 	slices.SortStableFunc(groups, largestFirst)
 	for _, nodes := range groups {
-		state, why := standing(nodes[0], true)
-		if _, general := standing(nodes[0], false); len(nodes) > 1 && why != general {
+		state, why := describeNode(nodes[0], true)
+		if _, general := describeNode(nodes[0], false); len(nodes) > 1 && why != general {
 			why = "on " + nodes[0].Name + ", " + why
 		}
-		g.add(len(nodes), state, some(each(nodes, func(n diagnose.DaemonNode) string { return n.Name })), why)
+		tab.add(len(nodes), state, listSome(each(nodes, func(n diagnose.DaemonNode) string { return n.Name })), why)
 	}
-	return g
+	return tab
 }

@@ -37,7 +37,7 @@ func (a Answer) Write(w io.Writer, format Format) error {
 	return a.writeTables(w, format == Wide)
 }
 
-// A stream is encoded as a list.
+// A stream yields explanations one at a time, and is encoded as a list.
 type stream func(yield func(diagnose.Explanation) bool)
 
 func (s stream) MarshalJSONTo(enc *jsontext.Encoder) error {

@@ -12,27 +12,30 @@ import (
 
 const (
 	indent = "  "
-	// nodesShown is how many of the best nodes a table that is not wide ranks.
+	// nodesShown is how many of the best nodes are listed without -o wide.
 	nodesShown = 5
 )
 
-// explanation adds the words for a terminal or a page.
+// explanation adds the methods that describe a [diagnose.Explanation] on a terminal or a page.
 type explanation diagnose.Explanation
 
 func (a Answer) writeTables(w io.Writer, wide bool) error {
-	t, written := newTable(w), false
+	t := newTerminal(w)
+	written := false
 	for pod := range a.Pods {
 		(*explanation)(&pod).write(t, wide)
 		t.row()
-		if written = true; t.Flush() != nil {
+		written = true
+		if t.Flush() != nil {
 			break
 		}
 	}
 	for i := range a.DaemonSets {
 		ds := daemonSet(a.DaemonSets[i])
-		if t.row(ds.Headline()); ds.Nodes != nil {
+		t.row(ds.Headline())
+		if ds.Nodes != nil {
 			t.row()
-			t.grid(ds.grid(wide), indent, wide)
+			t.writeTable(ds.table(wide), indent, wide)
 		}
 		t.row()
 	}
@@ -58,10 +61,10 @@ func (e *explanation) Headline() string {
 	return e.Pod + " cannot be placed: " + e.Message
 }
 
-// Remarks follow the headline.
+// Remarks returns the sentences that follow the headline.
 func (e *explanation) Remarks() (lines []string) {
 	if e.Like != nil {
-		lines = append(lines, fmt.Sprintf("It stands for %s like it: %s.", count(len(e.Like), "other pod"), some(e.Like)))
+		lines = append(lines, fmt.Sprintf("It stands for %s like it: %s.", count(len(e.Like), "other pod"), listSome(e.Like)))
 	}
 	if e.Unjudged && e.RunsOn != "" {
 		lines = append(lines, "It is on "+e.RunsOn+".")
@@ -75,7 +78,7 @@ func (e *explanation) Remarks() (lines []string) {
 	return append(lines, e.Notes...)
 }
 
-func (e *explanation) write(t table, wide bool) {
+func (e *explanation) write(t terminal, wide bool) {
 	t.row(e.Headline())
 	for _, line := range e.Remarks() {
 		t.row(line)
@@ -84,10 +87,10 @@ func (e *explanation) write(t table, wide bool) {
 		t.row()
 		e.writeRanking(t, ranking, wide)
 	}
-	for _, g := range []*grid{e.causes(wide), e.suggestions()} {
-		if g.Rows != nil {
+	for _, tab := range []*table{e.causes(wide), e.suggestions()} {
+		if tab.Rows != nil {
 			t.row()
-			t.grid(g, indent, wide)
+			t.writeTable(tab, indent, wide)
 		}
 	}
 }
@@ -126,81 +129,84 @@ func (e *explanation) best(ranking []*diagnose.Node, few int) (nodes []*diagnose
 	return nodes
 }
 
-// telling returns the rules that tell any of the nodes apart.
-func (e *explanation) telling(nodes []*diagnose.Node) []string {
+// decidingRules returns the rules that do not give all the nodes the same score.
+func (e *explanation) decidingRules(nodes []*diagnose.Node) []string {
 	return slices.DeleteFunc(slices.Clone(e.Rules), func(rule string) bool {
 		return !slices.ContainsFunc(nodes, func(n *diagnose.Node) bool { return n.Scores.Of(rule) != nodes[0].Scores.Of(rule) })
 	})
 }
 
-func (e *explanation) writeRanking(t table, ranking []*diagnose.Node, wide bool) {
+func (e *explanation) writeRanking(t terminal, ranking []*diagnose.Node, wide bool) {
 	nodes, rules := ranking, e.Rules
 	if !wide {
-		if nodes = e.best(ranking, nodesShown); len(e.telling(nodes)) > 0 {
-			rules = e.telling(nodes)
-		} else { // a tie, or one node: show what its score is made of
-			rules = slices.DeleteFunc(slices.Clone(rules), func(rule string) bool { return nodes[0].Scores.Of(rule) == 0 })
+		nodes = e.best(ranking, nodesShown)
+		rules = e.decidingRules(nodes)
+		if len(rules) == 0 { // a tie, or one node: show what its score is made of
+			rules = slices.DeleteFunc(slices.Clone(e.Rules), func(rule string) bool { return nodes[0].Scores.Of(rule) == 0 })
 		}
 	}
-	g := newGrid("", append([]string{"NODE", "SCORE"}, rules...)...)
+	tab := newTable("", append([]string{"NODE", "SCORE"}, rules...)...)
 	for _, node := range nodes {
-		g.Rows = append(g.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, each(rules, func(rule string) string { return fmt.Sprint(node.Scores.Of(rule)) })...))
+		scores := each(rules, func(rule string) string { return fmt.Sprint(node.Scores.Of(rule)) })
+		tab.Rows = append(tab.Rows, append([]string{node.Name, fmt.Sprint(*node.Score)}, scores...))
 	}
-	t.grid(g, indent, true)
+	t.writeTable(tab, indent, true)
 	t.more(indent, len(ranking)-len(nodes))
 }
 
-// An objection is a reason, with its node.
-type objection struct {
+// A refusal is a reason, with the node that it applies to.
+type refusal struct {
 	node string
 	diagnose.Reason
 }
 
-func (e *explanation) objections() (all []objection) {
+func (e *explanation) refusals() (all []refusal) {
 	for _, node := range e.Nodes {
 		for _, reason := range slices.Concat(node.Reasons, node.Errors) {
 			if e.Only == "" || e.Only == node.Name {
-				all = append(all, objection{node.Name, reason})
+				all = append(all, refusal{node.Name, reason})
 			}
 		}
 	}
 	return all
 }
 
-// causes has each reason once, commonest first, unless a few sets of particulars cover all of its nodes.
-func (e *explanation) causes(wide bool) *grid {
+// causes lists the reasons, the commonest first. A reason gets one row for each of its
+// distinct details if there are only a few, and otherwise a single row.
+func (e *explanation) causes(wide bool) *table {
 	if wide {
-		g := newGrid("", "NODE", "RULE", "REASON", "DETAIL")
-		for _, o := range e.objections() {
-			g.add(o.node, o.Rule, o.Reason.Reason, o.Detail)
+		tab := newTable("", "NODE", "RULE", "REASON", "DETAIL")
+		for _, r := range e.refusals() {
+			tab.add(r.node, r.Rule, r.Reason.Reason, r.Detail)
 		}
-		return g
+		return tab
 	}
 	const few = 4
-	g := newGrid("Causes", "NODES", "RULE", "REASON", "PARTICULARS")
-	causes := groupBy(e.objections(), func(o objection) diagnose.Reason { return diagnose.Reason{Rule: o.Rule, Reason: o.Reason.Reason} })
+	tab := newTable("Causes", "NODES", "RULE", "REASON", "PARTICULARS")
+	causes := groupBy(e.refusals(), func(r refusal) diagnose.Reason { return diagnose.Reason{Rule: r.Rule, Reason: r.Reason.Reason} })
 	slices.SortStableFunc(causes, largestFirst)
 	for _, cause := range causes {
-		alike := groupBy(cause, func(o objection) string { return o.Detail })
+		alike := groupBy(cause, func(r refusal) string { return r.Detail })
 		slices.SortStableFunc(alike, largestFirst)
-		particulars := func(same []objection) string {
-			return strings.TrimSuffix(some(each(same, func(o objection) string { return o.node }))+": "+same[0].Detail, ": ")
+		particulars := func(same []refusal) string {
+			nodes := listSome(each(same, func(r refusal) string { return r.node }))
+			return strings.TrimSuffix(nodes+": "+same[0].Detail, ": ")
 		}
-		if len(alike) > few || len(g.Rows)+len(alike) > rowsShown/2 && len(alike) > 1 {
-			g.add(len(cause), cause[0].Rule, cause[0].Reason.Reason, fmt.Sprintf("%s; and %d other cases", particulars(alike[0]), len(alike)-1))
+		if len(alike) > few || len(tab.Rows)+len(alike) > rowsShown/2 && len(alike) > 1 {
+			tab.add(len(cause), cause[0].Rule, cause[0].Reason.Reason, fmt.Sprintf("%s; and %d other cases", particulars(alike[0]), len(alike)-1))
 			continue
 		}
 		for _, same := range alike {
-			g.add(len(same), same[0].Rule, same[0].Reason.Reason, particulars(same))
+			tab.add(len(same), same[0].Rule, same[0].Reason.Reason, particulars(same))
 		}
 	}
-	return g
+	return tab
 }
 
-func (e *explanation) suggestions() *grid {
-	g := newGrid("Changes that were tried, and work", "IT WOULD FIT", "IF YOU")
+func (e *explanation) suggestions() *table {
+	tab := newTable("Changes that were tried, and work", "IT WOULD FIT", "IF YOU")
 	for _, s := range e.Suggestions {
-		g.add(s.Node, strings.Join(s.Changes, ", and "))
+		tab.add(s.Node, strings.Join(s.Changes, ", and "))
 	}
-	return g
+	return tab
 }

@@ -15,12 +15,12 @@ import (
 //go:embed page.html
 var pageTemplate string
 
-// A page has no scripts and loads nothing. Long lists are folded away, and share a budget of rows.
+// A page is an HTML report. It has no scripts and loads nothing. Long lists are folded, and together have at most pageRows rows.
 type page struct {
 	Title, Headline string
 	inventory.Basis
 	Simulation *Simulation
-	Grids      []*grid
+	Tables     []*table
 	Pods       stream
 	DaemonSets []diagnose.DaemonSet
 
@@ -29,7 +29,7 @@ type page struct {
 
 const (
 	pageRows   = 30_000
-	rowsUnfold = 10 // and no more stay in view
+	rowsInView = 10 // how many rows of a folded list stay in view
 )
 
 func (a Answer) writePage(w io.Writer) error {
@@ -38,24 +38,34 @@ func (a Answer) writePage(w io.Writer) error {
 
 func (s *Simulation) writePage(w io.Writer) error {
 	p := &page{Title: "berth simulate", Headline: s.Headline(), Basis: s.Basis, Simulation: s, Pods: s.Why}
-	brief := s.grids(false)
-	p.Grids = slices.Concat(s.outlook(true), brief[1:], brief[:1])
+	brief := s.tables(false)
+	p.Tables = slices.Concat(s.whatIfTables(true), brief[1:], brief[:1])
 	if len(s.Placed) > rowsShown {
-		each := s.placed(true)
-		each.Title, p.Grids = "Placed, pod by pod", append(p.Grids, each)
+		byPod := s.placed(true)
+		byPod.Title = "Placed, pod by pod"
+		p.Tables = append(p.Tables, byPod)
 	}
 	return p.write(w)
 }
 
 func (p *page) write(w io.Writer) error {
 	p.rowsLeft = pageRows
-	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"text": Printable, "lower": strings.ToLower, "join": func(texts []string) string { return strings.Join(texts, ", and ") },
-		"foldRows": fold[[]string](p), "foldBars": fold[bar](p), "foldUsage": fold[plan.NodeUsage](p),
-		"matrix": (*explanation).matrix, "chart": (*explanation).chart, "causes": func(e *explanation) *grid { return e.causes(false) },
-		"daemons": daemonSet.grid, "daemonSet": func(d diagnose.DaemonSet) daemonSet { return daemonSet(d) },
+	funcs := template.FuncMap{
+		"text":        Printable,
+		"lower":       strings.ToLower,
+		"join":        func(texts []string) string { return strings.Join(texts, ", and ") },
+		"foldRows":    fold[[]string](p),
+		"foldBars":    fold[bar](p),
+		"foldUsage":   fold[plan.NodeUsage](p),
+		"matrix":      (*explanation).matrix,
+		"chart":       (*explanation).chart,
+		"causes":      func(e *explanation) *table { return e.causes(false) },
+		"daemons":     daemonSet.table,
+		"daemonSet":   func(d diagnose.DaemonSet) daemonSet { return daemonSet(d) },
 		"explanation": func(e diagnose.Explanation) *explanation { return (*explanation)(&e) },
-	}).Parse(pageTemplate)).Execute(w, p)
+	}
+	parsed := template.Must(template.New("page").Funcs(funcs).Parse(pageTemplate))
+	return parsed.Execute(w, p)
 }
 
 // A folding is a list in three parts: in view, a click away, and only counted.
@@ -66,12 +76,12 @@ type folding[T any] struct {
 
 func fold[T any](p *page) func([]T) folding[T] {
 	return func(rows []T) folding[T] {
-		if len(rows) <= 2*rowsUnfold {
+		if len(rows) <= 2*rowsInView {
 			return folding[T]{Shown: rows}
 		}
-		kept := min(len(rows), rowsUnfold+p.rowsLeft)
-		p.rowsLeft -= kept - rowsUnfold
-		return folding[T]{rows[:rowsUnfold], rows[rowsUnfold:kept], len(rows) - kept}
+		kept := min(len(rows), rowsInView+p.rowsLeft)
+		p.rowsLeft -= kept - rowsInView
+		return folding[T]{rows[:rowsInView], rows[rowsInView:kept], len(rows) - kept}
 	}
 }
 
@@ -79,7 +89,7 @@ func fold[T any](p *page) func([]T) folding[T] {
 type matrix struct {
 	Rules []string
 	Rows  []matrixRow
-	Nodes *grid // each refused one
+	Nodes *table // lists each refused node
 }
 
 type matrixRow struct {
@@ -90,8 +100,8 @@ type matrixRow struct {
 
 func (e *explanation) matrix() (m matrix) {
 	m.Nodes = e.causes(true)
-	for _, objections := range groupBy(e.objections(), func(o objection) string { return o.Rule }) {
-		m.Rules = append(m.Rules, objections[0].Rule)
+	for _, refusals := range groupBy(e.refusals(), func(r refusal) string { return r.Rule }) {
+		m.Rules = append(m.Rules, refusals[0].Rule)
 	}
 	reasons := func(n diagnose.Node) []string {
 		return each(m.Rules, func(rule string) string {
@@ -103,7 +113,8 @@ func (e *explanation) matrix() (m matrix) {
 	groups := groupBy(shown, func(n diagnose.Node) string { return strings.Join(reasons(n), "\n") })
 	slices.SortStableFunc(groups, largestFirst)
 	for _, nodes := range groups[:min(len(groups), 2*rowsShown)] {
-		m.Rows = append(m.Rows, matrixRow{len(nodes), some(each(nodes, func(n diagnose.Node) string { return n.Name })), reasons(nodes[0])})
+		names := each(nodes, func(n diagnose.Node) string { return n.Name })
+		m.Rows = append(m.Rows, matrixRow{Count: len(nodes), Names: listSome(names), Reasons: reasons(nodes[0])})
 	}
 	return m
 }
@@ -130,13 +141,14 @@ type part struct {
 func (e *explanation) chart() (c chart) {
 	const colours = 8
 	ranking := e.ranking()
-	rules, longest := e.telling(ranking), int64(1)
+	rules := e.decidingRules(ranking)
 	if len(rules) == 0 {
 		rules = e.Rules
 	}
 	for i, rule := range rules {
 		c.Parts = append(c.Parts, part{Rule: rule, Colour: i % colours})
 	}
+	longest := int64(1)
 	for _, node := range ranking {
 		var length int64
 		for _, rule := range rules {
@@ -144,11 +156,20 @@ func (e *explanation) chart() (c chart) {
 		}
 		longest = max(longest, length)
 	}
-	first := e.best(ranking, rowsUnfold-1)
-	for _, node := range slices.Concat(first, slices.DeleteFunc(ranking[min(len(ranking), rowsUnfold-1):], func(n *diagnose.Node) bool { return n.Name == e.RunsOn })) {
-		b := bar{Node: node.Name, Score: *node.Score, Mark: map[string]string{e.Node: "chosen", e.RunsOn: "it is here"}[node.Name]}
+	first := e.best(ranking, rowsInView-1)
+	rest := ranking[min(len(ranking), rowsInView-1):]
+	rest = slices.DeleteFunc(rest, func(n *diagnose.Node) bool { return n.Name == e.RunsOn })
+	for _, node := range slices.Concat(first, rest) {
+		b := bar{Node: node.Name, Score: *node.Score}
+		switch node.Name {
+		case e.RunsOn:
+			b.Mark = "it is here"
+		case e.Node:
+			b.Mark = "chosen"
+		}
 		for _, p := range c.Parts {
-			if p.Score = node.Scores.Of(p.Rule); p.Score > 0 {
+			p.Score = node.Scores.Of(p.Rule)
+			if p.Score > 0 {
 				p.Percent = float64(1000*p.Score/longest) / 10
 				b.Parts = append(b.Parts, p)
 			}

@@ -30,7 +30,7 @@ const (
 	HTML  Format = "html"
 )
 
-// A Flag is -o.
+// A Flag is the -o flag.
 type Flag struct {
 	Format
 	// Pages allows [HTML].
@@ -46,20 +46,22 @@ func (f *Flag) Values() []string {
 	return values
 }
 
-// Choices lists them for people.
+// Choices lists the values in a phrase, for help and error messages.
 func (f *Flag) Choices() string {
 	values := f.Values()
 	return strings.Join(values[:len(values)-1], ", ") + " or " + values[len(values)-1]
 }
 
-// Set makes it a flag, together with String and Type.
+// Set implements pflag.Value.
 func (f *Flag) Set(value string) error {
-	if f.Format = Format(value); f.Format != Table && !slices.Contains(f.Values(), value) {
+	f.Format = Format(value)
+	if f.Format != Table && !slices.Contains(f.Values(), value) {
 		return errors.New("use " + f.Choices())
 	}
 	return nil
 }
 
+// String implements pflag.Value.
 func (f *Flag) String() string { return string(f.Format) }
 
 // Type names the flag's value in help.
@@ -107,7 +109,7 @@ func escapeControls(text []byte) []byte {
 	return append(escaped, text...)
 }
 
-// An escapingWriter is for a JSON encoder, which never splits a token between two writes.
+// An escapingWriter applies escapeControls. That is safe behind a JSON encoder, which never splits a token between two writes.
 type escapingWriter struct{ io.Writer }
 
 func (w escapingWriter) Write(text []byte) (int, error) {

@@ -29,12 +29,12 @@ func WriteRules(w io.Writer, format Format, rules []Rule) error {
 			Rules []Rule `json:"rules"`
 		}{rules})
 	}
-	t := newTable(w)
+	t := newTerminal(w)
 	for _, kind := range []string{"predicate", "priority"} {
 		t.row(strings.ToUpper(kind), "DEFAULT", map[string]string{"predicate": "REFUSES", "priority": "FAVOURS"}[kind])
 		for _, r := range rules {
 			if r.Kind == kind && r.Name != "" {
-				t.row(r.Name, r.standing(), r.summary())
+				t.row(r.Name, r.defaultColumn(), r.summary())
 			}
 		}
 		t.row()
@@ -52,7 +52,7 @@ func WriteRules(w io.Writer, format Format, rules []Rule) error {
 	return t.Flush()
 }
 
-func (r Rule) standing() string {
+func (r Rule) defaultColumn() string {
 	switch {
 	case !r.Default:
 		return ""
@@ -69,7 +69,7 @@ func (r Rule) summary() string {
 	return r.Summary + " (also " + strings.Join(r.Aliases, ", ") + ")"
 }
 
-// WriteProfile prints what a Policy has come to.
+// WriteProfile prints the rules that a Policy resolves to.
 func WriteProfile(w io.Writer, profile *algorithm.Profile, extenders int) error {
 	var predicates, priorities []string
 	for _, p := range profile.Predicates {
@@ -83,7 +83,7 @@ func WriteProfile(w io.Writer, profile *algorithm.Profile, extenders int) error 
 	for _, p := range profile.Priorities {
 		priorities = append(priorities, fmt.Sprintf("%s (%d)", p.Name, p.Weight))
 	}
-	t := newTable(w)
+	t := newTerminal(w)
 	t.row("The Policy loads.")
 	t.row("Predicates:", cmp.Or(strings.Join(predicates, ", "), "none"))
 	t.row("Priorities:", cmp.Or(strings.Join(priorities, ", "), "none"))

@@ -16,14 +16,15 @@ type Simulation struct {
 	Why stream `json:"-"`
 }
 
-// Objections are why a gate on pending pods says no.
+// Objections returns the reasons why a check for newly pending pods fails.
 func (s *Simulation) Objections() (objections []string) {
 	if n := s.newlyPending(); n > 0 {
 		objections = append(objections, count(n, "pod")+" would be newly Pending")
 	}
 	for _, loss := range s.Survive {
 		if len(loss.Pending) > 0 {
-			objections = append(objections, fmt.Sprintf("%s would be newly Pending without %s=%s", count(len(loss.Pending), "pod"), loss.Label, loss.Value))
+			pods := count(len(loss.Pending), "pod")
+			objections = append(objections, fmt.Sprintf("%s would be newly Pending without %s=%s", pods, loss.Label, loss.Value))
 		}
 	}
 	for _, selector := range s.Unmatched {
@@ -48,5 +49,5 @@ func (s *Simulation) Write(w io.Writer, format Format) error {
 		return s.writePage(w)
 	}
 	wide := format == Wide
-	return writeGrids(w, slices.Concat(s.grids(wide), []*grid{s.usage()}, s.outlook(wide)), wide)
+	return writeTables(w, slices.Concat(s.tables(wide), []*table{s.usage()}, s.whatIfTables(wide)), wide)
 }

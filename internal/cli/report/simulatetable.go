@@ -29,21 +29,21 @@ func (s *Simulation) Headline() string {
 	return strings.Join(parts, ", ")
 }
 
-// grids tell what became of the pods. Unless they are wide, long ones take like pods together.
-func (s *Simulation) grids(wide bool) []*grid {
-	preempted := newGrid("Evicted to make room", "EVICTED", "FROM", "FOR")
+// tables say what became of the pods. Unless wide is set, long tables group similar pods.
+func (s *Simulation) tables(wide bool) []*table {
+	preempted := newTable("Evicted to make room", "EVICTED", "FROM", "FOR")
 	for _, p := range s.Preempted {
 		preempted.add(p.Pod, p.Node, p.By)
 	}
-	lost := newGrid("Lost, for want of a controller", "LOST", "FROM", "WHY")
+	lost := newTable("Lost, for want of a controller", "LOST", "FROM", "WHY")
 	for _, p := range s.Lost {
 		lost.add(p.Pod, p.Node, "it has no controller")
 	}
-	budgets := newGrid("PodDisruptionBudgets that would block a drain", "BLOCKING BUDGET", "PODS", "WHY")
+	budgets := newTable("PodDisruptionBudgets that would block a drain", "BLOCKING BUDGET", "PODS", "WHY")
 	for _, b := range s.BlockingBudgets {
-		budgets.add(b.Budget, some(b.Pods), b.Why)
+		budgets.add(b.Budget, listSome(b.Pods), b.Why)
 	}
-	rollouts := newGrid("Rollouts", "ROLLOUT", "UPDATED", "OUTDATED", "OUTCOME")
+	rollouts := newTable("Rollouts", "ROLLOUT", "UPDATED", "OUTDATED", "OUTCOME")
 	for _, r := range s.Rollouts {
 		outcome := "completes"
 		if r.Stalls {
@@ -53,28 +53,28 @@ func (s *Simulation) grids(wide bool) []*grid {
 		}
 		rollouts.add(r.Workload, r.Updated, r.Outdated, outcome)
 	}
-	return []*grid{s.placed(wide), pendingGrid(s.Pending, wide), preempted, lost, budgets, rollouts}
+	return []*table{s.placed(wide), pendingTable(s.Pending, wide), preempted, lost, budgets, rollouts}
 }
 
-func (s *Simulation) placed(wide bool) *grid {
+func (s *Simulation) placed(wide bool) *table {
 	if !wide && len(s.Placed) > rowsShown {
 		return s.placedByWorkload()
 	}
-	g := newGrid("Placed", "POD", "NODE")
+	tab := newTable("Placed", "POD", "NODE")
 	if slices.ContainsFunc(s.Placed, func(p plan.Placed) bool { return p.From != "" }) {
-		g.Head = append(g.Head, "WAS ON")
+		tab.Head = append(tab.Head, "WAS ON")
 	}
 	for _, p := range s.Placed {
 		if p.Waived != nil {
 			p.Node += " (in spite of " + strings.Join(p.Waived, ", ") + ")"
 		}
-		g.Rows = append(g.Rows, []string{p.Pod, p.Node, p.From}[:len(g.Head)])
+		tab.Rows = append(tab.Rows, []string{p.Pod, p.Node, p.From}[:len(tab.Head)])
 	}
-	return g
+	return tab
 }
 
-func (s *Simulation) placedByWorkload() *grid {
-	g := newGrid("Placed", "WORKLOAD", "PLACED", "ON")
+func (s *Simulation) placedByWorkload() *table {
+	tab := newTable("Placed", "WORKLOAD", "PLACED", "ON")
 	workloadOf := func(p plan.Placed) string {
 		namespace, _, _ := strings.Cut(p.Pod, "/")
 		return cmp.Or(p.Workload, "no controller, in "+namespace)
@@ -84,16 +84,18 @@ func (s *Simulation) placedByWorkload() *grid {
 	for _, pods := range workloads {
 		nodes := groupBy(pods, func(p plan.Placed) string { return p.Node })
 		slices.SortStableFunc(nodes, largestFirst)
-		g.add(workloadOf(pods[0]), len(pods), some(each(nodes, func(on []plan.Placed) string { return fmt.Sprintf("%s (%d)", on[0].Node, len(on)) })))
+		counts := each(nodes, func(on []plan.Placed) string { return fmt.Sprintf("%s (%d)", on[0].Node, len(on)) })
+		tab.add(workloadOf(pods[0]), len(pods), listSome(counts))
 	}
-	return g
+	return tab
 }
 
-func pendingGrid(pending []plan.Pending, wide bool) *grid {
-	g := newGrid("Pending", "PENDING", "WHY")
+func pendingTable(pending []plan.Pending, wide bool) *table {
+	tab := newTable("Pending", "PENDING", "WHY")
 	someAreNew := slices.ContainsFunc(pending, func(p plan.Pending) bool { return p.New })
 	groups := groupBy(pending, func(p plan.Pending) plan.Pending {
-		if p.From = ""; !wide && (p.Workload != "" || len(pending) > rowsShown) {
+		p.From = ""
+		if !wide && (p.Workload != "" || len(pending) > rowsShown) {
 			p.Pod = ""
 		}
 		return p
@@ -106,23 +108,24 @@ func pendingGrid(pending []plan.Pending, wide bool) *grid {
 		if someAreNew && !alike[0].New {
 			name += " (as before)"
 		}
-		g.add(name, alike[0].Message)
+		tab.add(name, alike[0].Message)
 	}
-	return g
+	return tab
 }
 
-func (s *Simulation) usage() *grid {
-	g := newGrid("", "REQUESTED", "BEFORE", "AFTER")
+func (s *Simulation) usage() *table {
+	tab := newTable("", "REQUESTED", "BEFORE", "AFTER")
 	for _, u := range s.Usage {
-		g.add(u.Resource, u.Before, u.After)
+		tab.add(u.Resource, u.Before, u.After)
 	}
-	return g
+	return tab
 }
 
-// outlook is what --survive and --compare add.
-func (s *Simulation) outlook(wide bool) []*grid {
-	losses := newGrid("Losing each in turn", "WITHOUT", "NODES", "EVICTED", "LOST", "PENDING", "SUCH AS")
-	for _, loss := range slices.SortedStableFunc(slices.Values(s.Survive), func(a, b plan.Loss) int { return len(b.Pending) - len(a.Pending) }) {
+// whatIfTables returns the tables that --survive and --compare add.
+func (s *Simulation) whatIfTables(wide bool) []*table {
+	losses := newTable("Losing each in turn", "WITHOUT", "NODES", "EVICTED", "LOST", "PENDING", "SUCH AS")
+	worstFirst := func(a, b plan.Loss) int { return len(b.Pending) - len(a.Pending) }
+	for _, loss := range slices.SortedStableFunc(slices.Values(s.Survive), worstFirst) {
 		example := ""
 		if len(loss.Pending) > 0 {
 			example = loss.Pending[0].Pod + ": " + loss.Pending[0].Message
@@ -131,18 +134,18 @@ func (s *Simulation) outlook(wide bool) []*grid {
 	}
 	c := s.Compare
 	if c == nil {
-		return []*grid{losses}
+		return []*table{losses}
 	}
-	scores := newGrid("Two Policies", "POLICY", "NODES IN USE", "PENDING", "EVICTED", "DOUBLED UP", "ZONE SKEW")
+	scores := newTable("Two Policies", "POLICY", "NODES IN USE", "PENDING", "EVICTED", "DOUBLED UP", "ZONE SKEW")
 	for _, score := range []plan.Score{c.First, c.Second} {
 		scores.add(score.Policy, score.NodesInUse, score.Pending, score.Preempted, score.DoubledUp, score.ZoneSkew)
 	}
-	differences := newGrid("Pods that fare differently", "POD", "FIRST POLICY", "SECOND POLICY")
+	differences := newTable("Pods that fare differently", "POD", "FIRST POLICY", "SECOND POLICY")
 	for _, d := range c.Differences {
-		// That a pod has a node under one Policy only matters far more than which.
+		// In a long list, show only the pods that one Policy places and the other does not.
 		if wide || len(c.Differences) <= rowsShown || d.First == "" || d.Second == "" {
 			differences.add(d.Pod, cmp.Or(d.First, "no node"), cmp.Or(d.Second, "no node"))
 		}
 	}
-	return []*grid{losses, scores, differences}
+	return []*table{losses, scores, differences}
 }

@@ -28,7 +28,7 @@ type Group struct {
 	Resources []ResourceShare `json:"usage"`
 }
 
-// NodeCounts have each node once. One that is not ready counts as that, even if it is cordoned.
+// NodeCounts count each node once. A node that is not ready counts as NotReady, even if it is cordoned.
 type NodeCounts struct {
 	Total    int `json:"total"`
 	Ready    int `json:"ready"`
@@ -42,7 +42,7 @@ type ResourceShare struct {
 	usage.Share
 }
 
-// PodCounts have each pod once, but in ByCause once for each of its causes.
+// PodCounts count each pod once, except that ByCause counts it once for each of its causes.
 type PodCounts struct {
 	Scheduled     int            `json:"scheduled"`
 	Unschedulable int            `json:"unschedulable"`
@@ -61,10 +61,10 @@ func (s *Status) Write(w io.Writer, format Format) error {
 	if format.IsData() {
 		return writeData(w, format, s)
 	}
-	nodes := newGrid("", "NODES", "READY", "CORDONED", "NOT READY")
+	nodes := newTable("", "NODES", "READY", "CORDONED", "NOT READY")
 	nodes.add(s.Nodes.Total, s.Nodes.Ready, s.Nodes.Cordoned, s.Nodes.NotReady)
-	resources := newGrid("", "RESOURCE", "REQUESTED")
-	groups := newGrid("", strings.ToUpper(s.By[strings.LastIndexByte(s.By, '/')+1:]), "NODES", "READY")
+	resources := newTable("", "RESOURCE", "REQUESTED")
+	groups := newTable("", strings.ToUpper(s.By[strings.LastIndexByte(s.By, '/')+1:]), "NODES", "READY")
 	for _, r := range s.Resources {
 		resources.add(r.Resource, r.Share)
 		groups.Head = append(groups.Head, r.Resource)
@@ -77,21 +77,22 @@ func (s *Status) Write(w io.Writer, format Format) error {
 		groups.add(cells...)
 	}
 	p := s.Pods
-	pods := newGrid("", "PODS SCHEDULED", "UNSCHEDULABLE", "GATED", "UNPROCESSED", "OTHER", "FINISHED", "ORPHANED")
+	pods := newTable("", "PODS SCHEDULED", "UNSCHEDULABLE", "GATED", "UNPROCESSED", "OTHER", "FINISHED", "ORPHANED")
 	pods.add(p.Scheduled, p.Unschedulable, p.Gated, p.Unprocessed, p.Other, p.Finished, p.Orphaned)
-	for _, g := range []*grid{resources, groups} {
-		g.few = fewRows
-	}
-	return writeGrids(w, []*grid{nodes, resources, groups, pods, ranked(p.ByCause, "UNSCHEDULABLE", "CAUSE"), ranked(p.ByScheduler, "UNPROCESSED", "SCHEDULER")}, format == Wide)
+	resources.maxRows, groups.maxRows = fewRows, fewRows
+	causes := ranked(p.ByCause, "UNSCHEDULABLE", "CAUSE")
+	schedulers := ranked(p.ByScheduler, "UNPROCESSED", "SCHEDULER")
+	return writeTables(w, []*table{nodes, resources, groups, pods, causes, schedulers}, format == Wide)
 }
 
 // fewRows keeps a status to one screen.
 const fewRows = 6
 
-func ranked(counts map[string]int, head ...string) *grid {
-	g := &grid{Head: head, few: fewRows}
-	for _, key := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }) {
-		g.add(counts[key], key)
+func ranked(counts map[string]int, head ...string) *table {
+	out := &table{Head: head, maxRows: fewRows}
+	commonestFirst := func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }
+	for _, key := range slices.SortedFunc(maps.Keys(counts), commonestFirst) {
+		out.add(counts[key], key)
 	}
-	return g
+	return out
 }

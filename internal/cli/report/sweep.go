@@ -24,7 +24,7 @@ type Swept struct {
 // An Outcome is what was done about a pod.
 type Outcome string
 
-// The outcomes. A pod is Gone if something else deleted it first, whether or not it has a namesake now.
+// The outcomes. A pod is Gone if something else deleted it first, even if a new pod has taken its name.
 const (
 	Listed  Outcome = "listed"
 	Deleted Outcome = "deleted"
@@ -36,12 +36,13 @@ const (
 func (s Sweep) Headline() string {
 	if len(s.Pods) == 0 {
 		return "There is nothing to delete."
-	} else if s.Pods[0].Outcome == Listed {
+	}
+	if s.Pods[0].Outcome == Listed {
 		return count(len(s.Pods), "pod") + " would be deleted; --delete does it."
 	}
-	return strings.Join(each(groupBy(s.Pods, func(p Swept) Outcome { return p.Outcome }), func(pods []Swept) string {
-		return fmt.Sprint(len(pods), " ", pods[0].Outcome)
-	}), ", ")
+	byOutcome := groupBy(s.Pods, func(p Swept) Outcome { return p.Outcome })
+	counts := each(byOutcome, func(pods []Swept) string { return fmt.Sprint(len(pods), " ", pods[0].Outcome) })
+	return strings.Join(counts, ", ")
 }
 
 // Write prints every pod, since each is to be deleted.
@@ -49,12 +50,12 @@ func (s Sweep) Write(w io.Writer, format Format) error {
 	if format.IsData() {
 		return writeData(w, format, s)
 	}
-	g := newGrid("", "POD", "OUTCOME", "WHY")
+	tab := newTable("", "POD", "OUTCOME", "WHY")
 	for _, p := range s.Pods {
 		if p.Outcome == Listed {
 			p.Outcome = "would be deleted"
 		}
-		g.add(p.Pod, p.Outcome, p.Why)
+		tab.add(p.Pod, p.Outcome, p.Why)
 	}
-	return writeGrids(w, []*grid{g}, true)
+	return writeTables(w, []*table{tab}, true)
 }

@@ -21,7 +21,8 @@ import (
 	"github.com/berth-scheduler/berth/listers"
 )
 
-// Of counts only the pods in scope, though all count towards what is requested. With a label, it takes the nodes by its values too.
+// Of sums up a cluster. It counts only the pods in scope, but the requests of all pods.
+// If label is set, it also groups the nodes by the values of that label.
 func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, label string) (*report.Status, error) {
 	var failure error
 	list := func(l listers.Lister[*v1.Pod]) []*v1.Pod {
@@ -32,12 +33,14 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 	inScope := func(pods []*v1.Pod) []*v1.Pod {
 		return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return !scope.Admits(pod) })
 	}
-	pods, finished := list(registry.Pods()), inScope(list(registry.FinishedPods()))
-	nodes, err := registry.Nodes().List(ctx, nil) // after the pods, or one on a new node would seem an orphan
-	if err = cmp.Or(failure, err); err != nil {
+	pods := list(registry.Pods())
+	finished := inScope(list(registry.FinishedPods()))
+	nodes, err := registry.Nodes().List(ctx, nil) // after the pods, or a pod on a new node would seem orphaned
+	if err := cmp.Or(failure, err); err != nil {
 		return nil, err
 	}
-	s, cluster := &report.Status{By: label}, engine.NewCluster(clock.RealClock{})
+	s := &report.Status{By: label}
+	cluster := engine.NewCluster(clock.RealClock{})
 	for _, node := range nodes {
 		cluster.Set(node)
 	}
@@ -49,10 +52,12 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 		s.Groups = groups(cluster, nodes, func(n *v1.Node) string { return n.Labels[label] })
 	}
 
-	schedulers, p := sets.New[string](), &s.Pods
+	schedulers := sets.New[string]()
+	p := &s.Pods
 	pods = inScope(pods)
 	for _, pod := range slices.Concat(pods, finished) {
-		switch schedulers.Insert(schedulerOf(pod)); {
+		schedulers.Insert(schedulerOf(pod))
+		switch {
 		case pod.Spec.NodeName != "" && !cluster.HasNode(pod.Spec.NodeName):
 			p.Orphaned++
 		case engine.Finished(pod):
@@ -63,20 +68,24 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 			p.Gated++
 		}
 	}
-	p.Unschedulable, p.ByCause = tally(inScope(list(registry.UnschedulablePods())), causeFinder())
-	p.Unprocessed, p.ByScheduler = tally(inScope(list(registry.UnprocessedPods(sets.List(schedulers)...))), func(pod *v1.Pod) []string { return []string{schedulerOf(pod)} })
+	unschedulable := inScope(list(registry.UnschedulablePods()))
+	p.Unschedulable, p.ByCause = countBy(unschedulable, causeFinder())
+	unprocessed := inScope(list(registry.UnprocessedPods(sets.List(schedulers)...)))
+	p.Unprocessed, p.ByScheduler = countBy(unprocessed, func(pod *v1.Pod) []string { return []string{schedulerOf(pod)} })
 	p.Other = max(0, len(pods)+len(finished)-p.Orphaned-p.Finished-p.Scheduled-p.Gated-p.Unschedulable-p.Unprocessed)
 	return s, failure
 }
 
 func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }
 
-// groups returns at least one.
+// groups sums up the nodes by the value that valueOf gives them. It returns one empty group if there are no nodes.
 func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) string) (groups []report.Group) {
-	ledgers, counts := usage.Measure(cluster, func(n *v1.Node) (string, bool) { return valueOf(n), true }), map[string]report.NodeCounts{}
+	usages := usage.Measure(cluster, func(n *v1.Node) (string, bool) { return valueOf(n), true })
+	counts := map[string]report.NodeCounts{}
 	for _, n := range nodes {
 		c := counts[valueOf(n)]
-		switch c.Total++; {
+		c.Total++
+		switch {
 		case !kube.IsHealthy(n):
 			c.NotReady++
 		case n.Spec.Unschedulable:
@@ -89,18 +98,18 @@ func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) st
 	if len(nodes) == 0 {
 		counts[""] = report.NodeCounts{}
 	}
-	resources := usage.ResourcesToShow(usage.Total(ledgers))
+	resources := usage.ResourcesToShow(usage.Total(usages))
 	for _, value := range slices.Sorted(maps.Keys(counts)) {
 		g := report.Group{Value: value, Nodes: counts[value]}
 		for _, name := range resources {
-			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: usage.NewShare(name, ledgers[value][name])})
+			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: usage.NewShare(name, usages[value][name])})
 		}
 		groups = append(groups, g)
 	}
 	return groups
 }
 
-func tally(pods []*v1.Pod, keysOf func(*v1.Pod) []string) (total int, byKey map[string]int) {
+func countBy(pods []*v1.Pod, keysOf func(*v1.Pod) []string) (total int, byKey map[string]int) {
 	byKey = map[string]int{}
 	for _, pod := range pods {
 		for key := range sets.New(keysOf(pod)...) {
@@ -110,9 +119,10 @@ func tally(pods []*v1.Pod, keysOf func(*v1.Pod) []string) (total int, byKey map[
 	return len(pods), byKey
 }
 
-// causeFinder takes the reasons out of a scheduler's message, without their counts of nodes.
+// causeFinder returns a function that extracts the reasons from a scheduler's message, without their counts of nodes.
 func causeFinder() func(*v1.Pod) []string {
-	frame := regexp.MustCompile(`(?s)^0/\d+ nodes are available: (.*?)\.?(?: (?:preemption:|no new claims|still not schedulable|not found$).*)?$`)
+	const trailer = `(?: (?:preemption:|no new claims|still not schedulable|not found$).*)?$`
+	frame := regexp.MustCompile(`(?s)^0/\d+ nodes are available: (.*?)\.?` + trailer)
 	count := regexp.MustCompile(`(?:^|, )\d+ `)
 	return func(pod *v1.Pod) []string {
 		message := cmp.Or(strings.TrimSpace(kube.Unscheduled(pod).Message), "no message")

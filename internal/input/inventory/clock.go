@@ -6,7 +6,7 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// An offsetClock runs ahead of another by the time that a plan has let pass.
+// An offsetClock runs ahead of another clock by the time that a simulation has skipped.
 type offsetClock struct {
 	base   clock.PassiveClock
 	offset time.Duration
@@ -15,7 +15,7 @@ type offsetClock struct {
 func (c *offsetClock) Now() time.Time                  { return c.base.Now().Add(c.offset) }
 func (c *offsetClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
-// Clock returns the one that the cluster's rules read.
+// Clock returns the clock that the cluster's rules read.
 func (inv *Inventory) Clock() clock.PassiveClock { return inv.clock }
 
 // WaitUntil moves the clock on to a time, unless that has passed.

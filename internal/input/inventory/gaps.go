@@ -21,13 +21,13 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
-// Coverage is how much of a cluster a source has given.
+// Coverage says how much of a cluster a source has provided.
 type Coverage struct {
-	// Listed says that a server was asked for every kind, so that one without objects has none.
+	// Listed says that a server was asked for every kind, so a kind without objects really has none in the cluster.
 	Listed bool `json:"-"`
 	// Release is the server's minor version, if that is known.
 	Release uint `json:"release,omitzero"`
-	// Forbidden and Unserved are kinds that the server would not list across namespaces, and does not have.
+	// Forbidden are the kinds that the user may not list across namespaces. Unserved are those that the server does not have.
 	Forbidden []string `json:"forbidden,omitzero"`
 	Unserved  []string `json:"unserved,omitzero"`
 	// Omitted is what a snapshot has left out of its objects.
@@ -35,19 +35,19 @@ type Coverage struct {
 	Gaps    []Gap          `json:"-"`
 }
 
-// A Gap is something that an answer leaves out.
+// A Gap is something that an answer leaves out, usually because the input lacks it.
 type Gap struct {
 	Text string `json:"text"`
 	// Decisive says that it could change whether a pod fits.
 	Decisive bool `json:"decisive"`
 }
 
-// LacksNodesOrPods reports whether it is unknown what room there is.
+// LacksNodesOrPods reports whether listing nodes or pods was forbidden, so that the free room is unknown.
 func (c Coverage) LacksNodesOrPods() bool {
 	return slices.Contains(c.Forbidden, kinds.Node) || slices.Contains(c.Forbidden, kinds.Pod)
 }
 
-// Rights names the forbidden kinds that match, as a role would.
+// Rights returns the forbidden kinds that match, by the resource names that an RBAC role would use.
 func (c Coverage) Rights(match func(kinds.Kind) bool) (resources []string) {
 	for _, k := range kinds.All() {
 		if slices.Contains(c.Forbidden, k.Kind) && match(k) {
@@ -60,7 +60,7 @@ func (c Coverage) Rights(match func(kinds.Kind) bool) (resources []string) {
 // Coverage returns what was given to [Inventory.SetCoverage].
 func (inv *Inventory) Coverage() Coverage { return inv.coverage }
 
-// SetCoverage is called once all of a source's objects are in.
+// SetCoverage must be called after the last of a source's objects has been added.
 func (inv *Inventory) SetCoverage(c Coverage) {
 	c.Gaps = append(c.Gaps, inv.coverage.Gaps...)
 	inv.coverage = c
@@ -84,26 +84,31 @@ func (inv *Inventory) newestKubelet() (minor uint) {
 	return minor
 }
 
+// checkPodsAgainstNodes records a gap if the input seems to have only some of the cluster's nodes or pods.
 func (inv *Inventory) checkPodsAgainstNodes() {
-	unknown := sets.List(inv.hosts)
-	if unknown = slices.DeleteFunc(unknown, inv.Cluster.HasNode); len(unknown) > 0 {
+	unknown := slices.DeleteFunc(sets.List(inv.hosts), inv.Cluster.HasNode)
+	if len(unknown) > 0 {
 		inv.AddDecisiveGap("pods are bound to %d node(s) that the input lacks, such as %s", len(unknown), unknown[0])
 	}
 	// A node with a kubelet has pods, of kube-system at least.
 	if !slices.ContainsFunc(List[*v1.Node](inv, ""), func(n *v1.Node) bool { return n.Status.NodeInfo.KubeletVersion != "" }) {
 		return
 	}
-	switch namespaces := sets.List(inv.populated); {
+	namespaces := sets.List(inv.populated)
+	userNamespaces := inv.populated.Clone().Delete(metav1.NamespaceSystem)
+	switch {
 	case len(inv.hosts) == 0:
 		inv.AddDecisiveGap("the input has no running pods, so its nodes are taken to be empty; add the output of kubectl get pods -A -o json")
-	case len(namespaces) == 1 && namespaces[0] != metav1.NamespaceSystem:
-		inv.AddDecisiveGap("the input has pods of the namespace %s alone, so the room that others take is left out; use kubectl get -A", namespaces[0])
-	case len(slices.DeleteFunc(slices.Clone(namespaces), func(name string) bool { return name == metav1.NamespaceSystem })) <= 1:
-		inv.AddGap("the input has pods of only %s; if other namespaces have any, the room that they take is left out, so use --all-namespaces", strings.Join(namespaces, " and "))
+	case len(namespaces) == 1 && len(userNamespaces) == 1:
+		const gap = "the input has pods of the namespace %s alone, so the room that others take is left out; use kubectl get -A"
+		inv.AddDecisiveGap(gap, namespaces[0])
+	case len(userNamespaces) <= 1:
+		const gap = "the input has pods of only %s; if other namespaces have any, the room that they take is left out, so use --all-namespaces"
+		inv.AddGap(gap, strings.Join(namespaces, " and "))
 	}
 }
 
-// AddDecisiveGap records a decisive gap.
+// AddDecisiveGap records a gap that could change whether a pod fits.
 func (inv *Inventory) AddDecisiveGap(format string, args ...any) {
 	inv.AddGaps(Gap{fmt.Sprintf(format, args...), true})
 }
@@ -113,16 +118,16 @@ func (inv *Inventory) AddGap(format string, args ...any) {
 	inv.AddGaps(Gap{Text: fmt.Sprintf(format, args...)})
 }
 
-// AddGaps records those that are new.
+// AddGaps records the gaps, and skips duplicates.
 func (inv *Inventory) AddGaps(gaps ...Gap) { inv.coverage.Gaps = withGaps(inv.coverage.Gaps, gaps) }
 
-// A Basis is what a result rests on.
+// A Basis is the Policy that a result was computed with, and the gaps in its input.
 type Basis struct {
 	Policy string `json:"policy"`
 	Gaps   []Gap  `json:"incomplete,omitempty"`
 }
 
-// AddGaps adds those that are new.
+// AddGaps adds the gaps, and skips duplicates.
 func (b *Basis) AddGaps(gaps []Gap) { b.Gaps = withGaps(b.Gaps, gaps) }
 
 func withGaps(known, more []Gap) []Gap {
@@ -142,15 +147,17 @@ func Lacks[T kinds.Object](inv *Inventory) bool {
 
 // Gaps returns what an answer about these pods leaves out.
 func (inv *Inventory) Gaps(pods []*v1.Pod) []Gap {
-	topics := sets.New(kinds.Room, kinds.Tenancy, kinds.Budgets, kinds.Workloads, kinds.Spreading) // that bear on the pods
+	topics := sets.New(kinds.Room, kinds.Tenancy, kinds.Budgets, kinds.Workloads, kinds.Spreading) // the topics that affect these pods
 	lacking := map[string]Gap{}
 	for _, pod := range pods {
 		if kinds.HandWritten(pod) {
 			topics.Insert(kinds.Admission)
 		}
-		inv.follow(pod, func(topic kinds.Topic, plural string, lacks bool) {
-			if topics.Insert(topic); lacks {
-				lacking[plural] = Gap{fmt.Sprintf("the input has no %s, which %s depends on, so the answer leaves out %s", plural, algorithm.IDOf(pod), topic), topic != kinds.Spreading}
+		inv.dependencies(pod, func(topic kinds.Topic, plural string, lacks bool) {
+			topics.Insert(topic)
+			if lacks {
+				text := fmt.Sprintf("the input has no %s, which %s depends on, so the answer leaves out %s", plural, algorithm.IDOf(pod), topic)
+				lacking[plural] = Gap{Text: text, Decisive: topic != kinds.Spreading}
 			}
 		})
 	}
@@ -160,14 +167,31 @@ func (inv *Inventory) Gaps(pods []*v1.Pod) []Gap {
 	}
 	for _, topic := range sets.List(topics) {
 		if rights := inv.coverage.Rights(func(k kinds.Kind) bool { return k.Topic == topic }); rights != nil {
-			gaps = append(gaps, Gap{fmt.Sprintf("listing %s across the cluster is forbidden, so the answer leaves out %s", strings.Join(rights, ", "), topic), true})
+			text := fmt.Sprintf("listing %s across the cluster is forbidden, so the answer leaves out %s", strings.Join(rights, ", "), topic)
+			gaps = append(gaps, Gap{Text: text, Decisive: true})
 		}
 	}
 	return gaps
 }
 
-// follow reports each kind that the pod's placement depends on, and whether the input lacks it.
-func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural string, lacks bool)) {
+// A dependencyFunc is called for a kind that a pod's placement depends on, with whether the input lacks that kind.
+type dependencyFunc func(topic kinds.Topic, plural string, lacks bool)
+
+// dependencies calls needs for each kind that the pod's placement depends on.
+func (inv *Inventory) dependencies(pod *v1.Pod, needs dependencyFunc) {
+	inv.storageDependencies(pod, needs)
+	inv.deviceDependencies(pod, needs)
+	if a := pod.Spec.Affinity; a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) && Lacks[*v1.Namespace](inv) {
+		needs(kinds.Tenancy, "namespaces", slices.ContainsFunc(algorithm.NewPod(pod).Terms, selectsNamespacesByLabel))
+	}
+	owner := OwnerOf(pod)
+	isSpreadByDefault := slices.Contains([]string{kinds.ReplicaSet, kinds.StatefulSet, kinds.ReplicationController}, owner.Kind)
+	if isSpreadByDefault && !kinds.HandWritten(pod) {
+		needs(kinds.Spreading, strings.ToLower(owner.Kind)+"s", !inv.coverage.Listed && inv.objects[owner.Kind] == nil)
+	}
+}
+
+func (inv *Inventory) storageDependencies(pod *v1.Pod, needs dependencyFunc) {
 	for _, vol := range pod.Spec.Volumes {
 		name := pod.Name + "-" + vol.Name
 		if vol.PersistentVolumeClaim != nil {
@@ -175,7 +199,8 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 		} else if vol.Ephemeral == nil {
 			continue
 		}
-		switch claim := Get[*v1.PersistentVolumeClaim](inv, pod.Namespace, name); {
+		claim := Get[*v1.PersistentVolumeClaim](inv, pod.Namespace, name)
+		switch {
 		case claim == nil:
 			needs(kinds.Storage, "persistentvolumeclaims", Lacks[*v1.PersistentVolumeClaim](inv))
 		case claim.Spec.VolumeName != "":
@@ -185,10 +210,14 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 			needs(kinds.Storage, "storageclasses", !classless && Lacks[*storagev1.StorageClass](inv))
 		}
 	}
+}
+
+func (inv *Inventory) deviceDependencies(pod *v1.Pod, needs dependencyFunc) {
 	if len(pod.Spec.ResourceClaims) > 0 {
 		needs(kinds.Devices, "resourceclaims", Lacks[*resourcev1.ResourceClaim](inv))
-		unmade := pod.Status.ResourceClaimStatuses == nil && slices.ContainsFunc(pod.Spec.ResourceClaims, func(c v1.PodResourceClaim) bool { return c.ResourceClaimName == nil })
-		needs(kinds.Devices, "resourceclaimtemplates", unmade && Lacks[*resourcev1.ResourceClaimTemplate](inv))
+		usesTemplate := slices.ContainsFunc(pod.Spec.ResourceClaims, func(c v1.PodResourceClaim) bool { return c.ResourceClaimName == nil })
+		needsTemplate := usesTemplate && pod.Status.ResourceClaimStatuses == nil
+		needs(kinds.Devices, "resourceclaimtemplates", needsTemplate && Lacks[*resourcev1.ResourceClaimTemplate](inv))
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
 	}
@@ -197,12 +226,6 @@ func (inv *Inventory) follow(pod *v1.Pod, needs func(topic kinds.Topic, plural s
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 	} else if requested && !Lacks[*resourcev1.ResourceSlice](inv) {
 		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
-	}
-	if a := pod.Spec.Affinity; a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) && Lacks[*v1.Namespace](inv) {
-		needs(kinds.Tenancy, "namespaces", slices.ContainsFunc(algorithm.NewPod(pod).Terms, selectsNamespacesByLabel))
-	}
-	if owner := OwnerOf(pod); !kinds.HandWritten(pod) && slices.Contains([]string{kinds.ReplicaSet, kinds.StatefulSet, kinds.ReplicationController}, owner.Kind) {
-		needs(kinds.Spreading, strings.ToLower(owner.Kind)+"s", !inv.coverage.Listed && inv.objects[owner.Kind] == nil)
 	}
 }
 
@@ -214,7 +237,7 @@ func (inv *Inventory) needsDeviceClass(pod *v1.Pod) (needs bool) {
 	return needs
 }
 
-// selectsNamespacesByLabel overlooks the label that has a namespace's name, which needs no object.
+// selectsNamespacesByLabel reports whether a term needs the Namespace objects. One that selects only by the name label does not.
 func selectsNamespacesByLabel(term algorithm.Term) bool {
 	if term.Pods.NamespaceLabels == nil {
 		return false

@@ -1,5 +1,5 @@
-// Package inventory holds a cluster at rest: the engine's view of it, and the objects
-// that planning needs besides. Start at [New]; [Inventory.Gaps] says what is missing.
+// Package inventory holds a copy of a cluster for the read-only commands: the engine's view of it, and the
+// other objects that planning needs. Start at [New]. [Inventory.Gaps] says what is missing from the copy.
 package inventory
 
 import (
@@ -18,10 +18,10 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// An Inventory never modifies an object that it holds, and nor may its users.
+// An Inventory is the objects of a cluster. It never modifies an object that it holds, and its callers must not either.
 type Inventory struct {
 	Cluster *engine.Cluster
-	// Schedulers are those that bound pods name.
+	// Schedulers are the schedulerNames of the bound pods.
 	Schedulers sets.Set[string]
 
 	clock     *offsetClock
@@ -30,15 +30,15 @@ type Inventory struct {
 	keep      func(*v1.Pod) bool
 	pods      byName[*Pod]
 	pending   sets.Set[*Pod]
-	unkept    byName[types.UID] // of the pods that only the engine has, if they have one
+	unkept    byName[types.UID] // the UIDs of the pods that only the engine holds
 	hosts     sets.Set[string]  // the nodes that pods are bound to
 	populated sets.Set[string]  // the namespaces that have pods
-	claimless bool              // the source may have left out ResourceClaims, whichever have been made since
+	claimless bool              // the source may have left out ResourceClaims, even if some have been created since
 	serial    int
 }
 
-// New returns an empty inventory. The engine counts every pod, but a pod that is bound
-// or finished can be had again only if keep says so. A nil keep keeps none.
+// New returns an empty inventory. The engine counts every pod, but a bound or finished pod
+// can be looked up later only if keep returns true for it. A nil keep keeps none.
 func New(clock clock.PassiveClock, keep func(*v1.Pod) bool) *Inventory {
 	own := &offsetClock{base: clock}
 	return &Inventory{
@@ -48,7 +48,7 @@ func New(clock clock.PassiveClock, keep func(*v1.Pod) bool) *Inventory {
 	}
 }
 
-// Set adds an object, or replaces the one of its name.
+// Set adds an object, or replaces the one with the same name.
 func (inv *Inventory) Set(obj kinds.Object) {
 	if pod, ok := obj.(*v1.Pod); ok {
 		inv.setPod(pod)
@@ -72,12 +72,12 @@ func (inv *Inventory) Delete(obj kinds.Object) {
 	inv.Cluster.Delete(obj)
 }
 
-// Object returns nil if there is no such object. It is not for pods, and nor are the functions below.
+// Object looks up an object, and returns nil if there is none. For pods, use [Inventory.Pod].
 func (inv *Inventory) Object(kind, namespace, name string) kinds.Object {
 	return inv.objects[kind][namespace][name]
 }
 
-// Objects returns those of a kind, by namespace and name. The namespace "" means all.
+// Objects returns the objects of a kind, sorted by namespace and name. The namespace "" means all. For pods, use [Inventory.Pods].
 func (inv *Inventory) Objects(kind, namespace string) (objects []kinds.Object) {
 	for in, named := range inv.objects[kind] {
 		if namespace == metav1.NamespaceAll || namespace == in {
@@ -105,7 +105,7 @@ func List[T kinds.Object](inv *Inventory, namespace string) (objects []T) {
 	return objects
 }
 
-// NewUID is for an object that is made up. The same steps give the same UIDs.
+// NewUID returns a UID for a simulated object. The same sequence of calls gives the same UIDs.
 func (inv *Inventory) NewUID() types.UID {
 	inv.serial++
 	return types.UID(fmt.Sprint("simulated-", inv.serial))

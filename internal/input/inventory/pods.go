@@ -12,7 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// A Pod is what pods are looked up by. [Pod.Object] has the rest.
+// A Pod has the fields that pods are searched by. [Pod.Object] returns the whole pod.
 type Pod struct {
 	algorithm.PodID
 	Node   string
@@ -23,10 +23,10 @@ type Pod struct {
 
 	arrival int
 	whole   *v1.Pod
-	packed  []byte // in place of whole, at a fifth of its size
+	packed  []byte // the pod as protobuf, if whole is nil; that takes a fifth of the memory
 }
 
-// An Owner is in the pod's namespace, unless it is a node.
+// An Owner is an object's controller. It is in the same namespace, unless it is a node.
 type Owner struct{ Kind, Name string }
 
 // OwnerOf returns the zero Owner for an object without a controller.
@@ -43,7 +43,7 @@ func (p *Pod) Object() *v1.Pod {
 		return p.whole
 	}
 	pod := &v1.Pod{}
-	_ = pod.Unmarshal(p.packed) // which Marshal wrote
+	_ = pod.Unmarshal(p.packed) // cannot fail, since Marshal wrote it
 	return pod
 }
 
@@ -59,10 +59,12 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 	inv.implyNamespace(pod.Namespace)
 	inv.serial++
 	arrival := inv.serial
-	if old := inv.Pod(pod.Namespace, pod.Name); old != nil && old.UID == pod.UID {
+	old := inv.Pod(pod.Namespace, pod.Name)
+	if old != nil && old.UID == pod.UID {
 		arrival = old.arrival
 	}
-	if inv.Pod(pod.Namespace, pod.Name) != nil || inv.unkept[pod.Namespace][pod.Name] != "" || inv.Cluster.Has(algorithm.PodID{Namespace: pod.Namespace, Name: pod.Name}) {
+	withoutUID := algorithm.PodID{Namespace: pod.Namespace, Name: pod.Name}
+	if old != nil || inv.unkept[pod.Namespace][pod.Name] != "" || inv.Cluster.Has(withoutUID) {
 		inv.deletePod(pod.Namespace, pod.Name)
 	}
 	inv.Cluster.Set(pod)
@@ -84,7 +86,7 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 	}
 	inv.pods.put(inv, pod.Namespace, pod.Name, p)
 	if bound || finished {
-		p.packed, _ = pod.Marshal() // generated code, which fails for no value
+		p.packed, _ = pod.Marshal() // the generated code cannot fail
 	} else {
 		p.whole = pod
 		insert(inv, inv.pending, p)
@@ -116,7 +118,9 @@ func (inv *Inventory) deletePod(namespace, name string) {
 // Started records that a pending pod, which the engine has assumed on a node, runs there and has long been ready.
 func (inv *Inventory) Started(id algorithm.PodID, node string) {
 	pod := *inv.Pod(id.Namespace, id.Name).whole
-	pod.Spec.NodeName, pod.Status.Phase, pod.Status.NominatedNodeName = node, v1.PodRunning, ""
+	pod.Spec.NodeName = node
+	pod.Status.Phase = v1.PodRunning
+	pod.Status.NominatedNodeName = ""
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue, LastTransitionTime: metav1.Unix(1, 0)}}
 	inv.Update(&pod)
 }
@@ -125,7 +129,8 @@ func (inv *Inventory) Started(id algorithm.PodID, node string) {
 func (inv *Inventory) Update(pod *v1.Pod) {
 	old := inv.Pod(pod.Namespace, pod.Name)
 	updated := *old
-	updated.Node, updated.whole = pod.Spec.NodeName, pod
+	updated.Node = pod.Spec.NodeName
+	updated.whole = pod
 	remove(inv, inv.pending, old)
 	inv.pods.put(inv, pod.Namespace, pod.Name, &updated)
 	if updated.Node == "" {

@@ -12,7 +12,11 @@ import (
 func (inv *Inventory) Begin() *engine.Transaction {
 	transaction := inv.Cluster.Begin()
 	serial, gaps, offset := inv.serial, inv.coverage.Gaps, inv.clock.offset
-	inv.Cluster.OnRollback(func() { inv.serial, inv.coverage.Gaps, inv.clock.offset = serial, slices.Clip(gaps), offset })
+	inv.Cluster.OnRollback(func() {
+		inv.serial = serial
+		inv.coverage.Gaps = slices.Clip(gaps)
+		inv.clock.offset = offset
+	})
 	return transaction
 }
 

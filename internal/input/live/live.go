@@ -27,11 +27,12 @@ type Source struct {
 	home   string
 }
 
-// New takes the namespace to fall back on for a kind that the user may not list across all.
+// New returns a Source. If the user may not list a kind across all namespaces, it reads that kind from the namespace home.
 func New(config *rest.Config, home string) (*Source, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // there is one request at a time
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up a client: %w", err)
@@ -44,13 +45,14 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 	coverage := inventory.Coverage{Listed: true}
 	for _, kind := range kinds.On(s.client) {
 		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
-		// Rights are checked first, so a kind that is not there can be forbidden too.
+		// The server checks authorization first, so it can answer Forbidden for a kind that it does not have.
 		unserved := kind.Group != "" && apierrors.IsNotFound(err)
 		if kind.Group != "" && apierrors.IsForbidden(err) {
 			unserved = kube.Lacks(ctx, s.client, kind.Plural, kind.APIVersions...)
 		}
 		if apierrors.IsForbidden(err) && !unserved {
-			if coverage.Forbidden = append(coverage.Forbidden, kind.Kind); kind.Namespaced {
+			coverage.Forbidden = append(coverage.Forbidden, kind.Kind)
+			if kind.Namespaced {
 				err = s.list(ctx, kind, s.home, sink)
 			}
 		}
@@ -92,7 +94,7 @@ func (s *Source) list(ctx context.Context, kind kinds.Kind, namespace string, si
 	}
 }
 
-// Events returns a pod's.
+// Events returns a pod's events.
 func (s *Source) Events(ctx context.Context, pod *v1.Pod) ([]v1.Event, error) {
 	list, err := s.client.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(pod.UID)})
 	if err != nil {

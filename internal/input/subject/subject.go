@@ -18,7 +18,7 @@ import (
 
 // A Scope is the values of -n, -A and -l.
 type Scope struct {
-	// Namespace is "" unless -n was given. Without it and All, a name is looked for in Home, and failing that anywhere.
+	// Namespace is "" unless -n was given. Without -n or -A, a name is looked up in Home first, and then in all namespaces.
 	Namespace, Home string
 	All             bool
 	Selector        labels.Selector
@@ -42,24 +42,13 @@ func (s Scope) admits(namespace string, set labels.Set) bool {
 // A Ref is TYPE/NAME or, without a Name, all of a type.
 type Ref struct{ Kind, Name string }
 
-// Parse takes TYPE/NAME..., TYPE[,TYPE] [NAME...] or POD.... Its errors are wrong usage.
+// Parse reads arguments of the form TYPE/NAME..., TYPE[,TYPE] [NAME...] or POD.... Any error is a usage error.
 func Parse(args []string) (refs []Ref, err error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
 	if types, err := parseTypes(args[0]); err == nil {
-		names := args[1:]
-		if slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, "/") }) {
-			return nil, errors.New("give either TYPE NAME or TYPE/NAME, but not both")
-		} else if len(names) == 0 {
-			names = []string{""}
-		}
-		for _, kind := range types {
-			for _, name := range names {
-				refs = append(refs, Ref{kind, name})
-			}
-		}
-		return refs, nil
+		return refsOf(types, args[1:])
 	}
 	if _, isType := kinds.Named(args[0]); isType && len(args) > 1 {
 		_, err := parseType(args[0])
@@ -78,7 +67,23 @@ func Parse(args []string) (refs []Ref, err error) {
 	return refs, nil
 }
 
-// ParseRef takes TYPE/NAME.
+// refsOf returns a ref for each name of each type or, without names, for each type.
+func refsOf(types, names []string) (refs []Ref, _ error) {
+	if slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, "/") }) {
+		return nil, errors.New("give either TYPE NAME or TYPE/NAME, but not both")
+	}
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	for _, kind := range types {
+		for _, name := range names {
+			refs = append(refs, Ref{kind, name})
+		}
+	}
+	return refs, nil
+}
+
+// ParseRef reads an argument of the form TYPE/NAME.
 func ParseRef(arg string) (Ref, error) {
 	word, name, _ := strings.Cut(arg, "/")
 	if name == "" || strings.Contains(name, "/") {
@@ -106,7 +111,7 @@ func parseType(word string) (string, error) {
 	return "", fmt.Errorf("the type %q has no pods; use pod, deploy, rs, rc, sts, job, cronjob or ds, and give a namespace with -n", word)
 }
 
-// Keep returns a test for the pods that finding and explaining the refs could need.
+// Keep returns a filter for [inventory.New]. It keeps the pods that may be needed to find and explain the refs.
 func (s Scope) Keep(refs []Ref) func(*v1.Pod) bool {
 	return func(pod *v1.Pod) bool {
 		return slices.ContainsFunc(refs, func(ref Ref) bool {
@@ -119,7 +124,7 @@ func (s Scope) Keep(refs []Ref) func(*v1.Pod) bool {
 	}
 }
 
-// Find returns at least one object for a ref that has a name.
+// Find returns the objects in scope that a ref matches. It is an error if a ref with a name matches none.
 func (s Scope) Find(inv *inventory.Inventory, ref Ref) ([]kinds.Object, error) {
 	var found []kinds.Object
 	var others []string
@@ -135,42 +140,49 @@ func (s Scope) Find(inv *inventory.Inventory, ref Ref) ([]kinds.Object, error) {
 			found = append(found, p.Object())
 		}
 	} else {
-		found = slices.DeleteFunc(inv.Objects(ref.Kind, ""), func(o kinds.Object) bool { return !wanted(o.GetNamespace(), o.GetName(), o.GetLabels()) })
+		for _, obj := range inv.Objects(ref.Kind, "") {
+			if wanted(obj.GetNamespace(), obj.GetName(), obj.GetLabels()) {
+				found = append(found, obj)
+			}
+		}
 	}
 	isHome := func(obj kinds.Object) bool { return obj.GetNamespace() == s.Home }
 	if !s.All && slices.ContainsFunc(found, isHome) {
 		found = slices.DeleteFunc(found, func(obj kinds.Object) bool { return !isHome(obj) })
 	}
 	if len(found) == 0 && ref.Name != "" {
-		return nil, s.missing(inv, ref, others)
+		return nil, s.notFound(inv, ref, others)
 	}
 	return found, nil
 }
 
-// FindOne is for a ref that has a name.
+// FindOne returns the object that a ref with a name matches. It is an error if there is not exactly one.
 func (s Scope) FindOne(inv *inventory.Inventory, ref Ref) (kinds.Object, error) {
 	found, err := s.Find(inv, ref)
 	if err != nil {
 		return nil, err
-	} else if len(found) > 1 {
-		return nil, fmt.Errorf("there is a %s %q in both %s and %s; choose with -n", ref.Kind, ref.Name, found[0].GetNamespace(), found[1].GetNamespace())
+	}
+	if len(found) > 1 {
+		first, second := found[0].GetNamespace(), found[1].GetNamespace()
+		return nil, fmt.Errorf("there is a %s %q in both %s and %s; choose with -n", ref.Kind, ref.Name, first, second)
 	}
 	return found[0], nil
 }
 
-func (s Scope) missing(inv *inventory.Inventory, ref Ref, others []string) error {
-	fault := fmt.Sprintf("found no %s %q", ref.Kind, ref.Name)
+func (s Scope) notFound(inv *inventory.Inventory, ref Ref, others []string) error {
+	message := fmt.Sprintf("found no %s %q", ref.Kind, ref.Name)
 	if s.Only() != "" {
-		fault += " in the namespace " + s.Namespace
+		message += " in the namespace " + s.Namespace
 	}
 	kind, _ := kinds.Named(ref.Kind)
-	switch near, ok := nearest.Among(ref.Name, others); {
+	near, ok := nearest.Among(ref.Name, others)
+	switch {
 	case ok:
-		return fmt.Errorf("%s; did you mean %q?", fault, near)
+		return fmt.Errorf("%s; did you mean %q?", message, near)
 	case slices.Contains(inv.Coverage().Forbidden, ref.Kind) && s.Only() == "":
-		return fmt.Errorf("%s; listing %s across the cluster is forbidden, so name the namespace with -n", fault, kind.Resource())
+		return fmt.Errorf("%s; listing %s across the cluster is forbidden, so name the namespace with -n", message, kind.Resource())
 	case ref.Kind != kinds.Pod && !inv.Coverage().Listed && inv.Objects(ref.Kind, "") == nil:
-		return fmt.Errorf("%s; the input has no %s, so add them to it, or give the manifest with --apply", fault, kind.Plural)
+		return fmt.Errorf("%s; the input has no %s, so add them to it, or give the manifest with --apply", message, kind.Plural)
 	}
-	return errors.New(fault + "; check the name, and any -n and -l")
+	return errors.New(message + "; check the name, and any -n and -l")
 }

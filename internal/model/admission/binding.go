@@ -48,7 +48,7 @@ func unboundClaim(inv *inventory.Inventory, namespace, name string) *v1.Persiste
 func provisionForSelectedNode(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim) *v1.PersistentVolume {
 	class := inventory.Get[*storagev1.StorageClass](inv, "", volume.GetPersistentVolumeClaimClass(claim))
 	node := inventory.Get[*v1.Node](inv, "", claim.Annotations[volume.AnnSelectedNode])
-	if class == nil || node == nil || strings.HasPrefix(class.Provisioner, "kubernetes.io/") { // which makes no CSI volume
+	if class == nil || node == nil || strings.HasPrefix(class.Provisioner, "kubernetes.io/") { // an in-tree provisioner makes no CSI volume
 		return nil
 	}
 	var term v1.NodeSelectorTerm

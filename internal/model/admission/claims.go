@@ -27,47 +27,63 @@ func ProvideClaims(inv *inventory.Inventory, pod *v1.Pod) {
 		if vol.Ephemeral == nil || vol.Ephemeral.VolumeClaimTemplate == nil {
 			continue
 		}
-		if name := ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i]); inventory.Get[*v1.PersistentVolumeClaim](inv, pod.Namespace, name) == nil {
+		name := ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])
+		if inventory.Get[*v1.PersistentVolumeClaim](inv, pod.Namespace, name) == nil {
 			template := vol.Ephemeral.VolumeClaimTemplate.DeepCopy()
 			Create(inv, &v1.PersistentVolumeClaim{ObjectMeta: owned(name, template.ObjectMeta), Spec: template.Spec})
 		}
 	}
 	for _, wanted := range pod.Spec.ResourceClaims {
-		template := inventory.Get[*resourcev1.ResourceClaimTemplate](inv, pod.Namespace, ptr.Deref(wanted.ResourceClaimTemplateName, "")).DeepCopy()
-		if template != nil && !slices.ContainsFunc(pod.Status.ResourceClaimStatuses, func(s v1.PodResourceClaimStatus) bool { return s.Name == wanted.Name }) {
-			name := pod.Name + "-" + wanted.Name
-			Create(inv, &resourcev1.ResourceClaim{ObjectMeta: owned(name, template.Spec.ObjectMeta), Spec: template.Spec.Spec})
-			pod.Status.ResourceClaimStatuses = append(pod.Status.ResourceClaimStatuses, v1.PodResourceClaimStatus{Name: wanted.Name, ResourceClaimName: &name})
+		templateName := ptr.Deref(wanted.ResourceClaimTemplateName, "")
+		template := inventory.Get[*resourcev1.ResourceClaimTemplate](inv, pod.Namespace, templateName).DeepCopy()
+		exists := slices.ContainsFunc(pod.Status.ResourceClaimStatuses, func(s v1.PodResourceClaimStatus) bool { return s.Name == wanted.Name })
+		if template == nil || exists {
+			continue
 		}
+		name := pod.Name + "-" + wanted.Name
+		Create(inv, &resourcev1.ResourceClaim{ObjectMeta: owned(name, template.Spec.ObjectMeta), Spec: template.Spec.Spec})
+		status := v1.PodResourceClaimStatus{Name: wanted.Name, ResourceClaimName: &name}
+		pod.Status.ResourceClaimStatuses = append(pod.Status.ResourceClaimStatuses, status)
 	}
 }
 
 // admitClaim gives a claim the default class, and binds it if it names a volume.
 func admitClaim(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim) {
 	if !volume.PersistentVolumeClaimHasClass(claim) {
-		var newest *storagev1.StorageClass
-		for _, class := range inventory.List[*storagev1.StorageClass](inv, "") {
-			isDefault := class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" || class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
-			if isDefault && (newest == nil || class.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
-				newest, claim.Spec.StorageClassName = class, &class.Name
-			}
+		if class := defaultStorageClass(inv); class != nil {
+			claim.Spec.StorageClassName = &class.Name
 		}
 	}
-	if pv := inventory.Get[*v1.PersistentVolume](inv, "", claim.Spec.VolumeName); pv != nil && (pv.Spec.ClaimRef == nil || volume.IsVolumeBoundToClaim(pv, claim)) {
+	pv := inventory.Get[*v1.PersistentVolume](inv, "", claim.Spec.VolumeName)
+	if pv != nil && (pv.Spec.ClaimRef == nil || volume.IsVolumeBoundToClaim(pv, claim)) {
 		bind(inv, claim, pv.DeepCopy())
 	} else if claim.Status.Phase == v1.ClaimBound && claim.Spec.VolumeName != "" {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volume.AnnBindCompleted, "yes")
 	}
 }
 
-// bindAtOnce gives a new claim a volume, unless that waits for its pod. A volume
-// that a provisioner would make is taken to be within reach of every node.
-func bindAtOnce(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim) {
+// defaultStorageClass returns the newest class that is marked as the default, or nil.
+func defaultStorageClass(inv *inventory.Inventory) (newest *storagev1.StorageClass) {
+	for _, class := range inventory.List[*storagev1.StorageClass](inv, "") {
+		isDefault := class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+		if isDefault && (newest == nil || class.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
+			newest = class
+		}
+	}
+	return newest
+}
+
+// bindImmediately gives a new claim a volume, unless its class is WaitForFirstConsumer.
+// A volume that a provisioner would create is assumed to be reachable from every node.
+func bindImmediately(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim) {
 	class := inventory.Get[*storagev1.StorageClass](inv, "", volume.GetPersistentVolumeClaimClass(claim))
-	if claim.Spec.VolumeName != "" || class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer {
+	waitsForPod := class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
+	if claim.Spec.VolumeName != "" || waitsForPod {
 		return
 	}
-	volumes := slices.DeleteFunc(inventory.List[*v1.PersistentVolume](inv, ""), func(pv *v1.PersistentVolume) bool { return !volume.CheckAccessModes(claim, pv) })
+	lacksAccessMode := func(pv *v1.PersistentVolume) bool { return !volume.CheckAccessModes(claim, pv) }
+	volumes := slices.DeleteFunc(inventory.List[*v1.PersistentVolume](inv, ""), lacksAccessMode)
 	if pv, _ := volume.FindMatchingVolume(claim, volumes, nil, nil, false, true); pv != nil { // a bad selector matches nothing
 		bind(inv, claim, pv.DeepCopy())
 	} else if class != nil && class.Provisioner != volume.NotSupportedProvisioner {
@@ -84,8 +100,10 @@ func provision(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass) *
 }
 
 func bind(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) {
-	pv.Spec.ClaimRef, pv.Status.Phase = &v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}, v1.VolumeBound
-	claim.Spec.VolumeName, claim.Status.Phase = pv.Name, v1.ClaimBound
+	pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
+	pv.Status.Phase = v1.VolumeBound
+	claim.Spec.VolumeName = pv.Name
+	claim.Status.Phase = v1.ClaimBound
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volume.AnnBindCompleted, "yes")
 	inv.Set(pv)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 )
 
-// containerLimits yields what the namespace's LimitRanges say of containers.
+// containerLimits yields each Container item of the namespace's LimitRanges, with the name of its LimitRange.
 func containerLimits(inv *inventory.Inventory, namespace string) iter.Seq2[string, v1.LimitRangeItem] {
 	return func(yield func(string, v1.LimitRangeItem) bool) {
 		for _, limits := range inventory.List[*v1.LimitRange](inv, namespace) {
@@ -29,15 +29,15 @@ func applyLimitRanges(inv *inventory.Inventory, pod *v1.Pod) {
 		for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 			for i := range containers {
 				r := &containers[i].Resources
-				r.Limits = filled(r.Limits, item.Default, item.Max)
-				r.Requests = filled(r.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
+				r.Limits = mergeResources(r.Limits, item.Default, item.Max)
+				r.Requests = mergeResources(r.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
 			}
 		}
 	}
 }
 
-// filled takes each amount from the first list that has one.
-func filled(lists ...v1.ResourceList) v1.ResourceList {
+// mergeResources takes each amount from the first list that has one.
+func mergeResources(lists ...v1.ResourceList) v1.ResourceList {
 	out := v1.ResourceList{}
 	for _, list := range slices.Backward(lists) {
 		maps.Copy(out, list)
@@ -45,7 +45,7 @@ func filled(lists ...v1.ResourceList) v1.ResourceList {
 	return out
 }
 
-// Refusals are the amounts for which a server would not create the pod at all.
+// Refusals describes each request or limit for which the API server would reject the pod.
 func Refusals(inv *inventory.Inventory, pod *v1.Pod) (refusals []string) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		check := func(low, high v1.ResourceList, fault string) {

@@ -17,7 +17,7 @@ func taintByConditions(node *v1.Node) {
 			}
 		}
 	}
-	troubles := map[v1.NodeConditionType]string{
+	taintFor := map[v1.NodeConditionType]string{
 		v1.NodeMemoryPressure: v1.TaintNodeMemoryPressure, v1.NodeDiskPressure: v1.TaintNodeDiskPressure,
 		v1.NodePIDPressure: v1.TaintNodePIDPressure, v1.NodeNetworkUnavailable: v1.TaintNodeNetworkUnavailable,
 	}
@@ -27,14 +27,15 @@ func taintByConditions(node *v1.Node) {
 			add(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute)
 		case c.Type == v1.NodeReady && c.Status == v1.ConditionUnknown:
 			add(v1.TaintNodeUnreachable, v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute)
-		case troubles[c.Type] != "" && c.Status == v1.ConditionTrue:
-			add(troubles[c.Type], v1.TaintEffectNoSchedule)
+		case taintFor[c.Type] != "" && c.Status == v1.ConditionTrue:
+			add(taintFor[c.Type], v1.TaintEffectNoSchedule)
 		}
 	}
 }
 
-// IsTransientTaint reports whether a taint says that a node is unwell, coming or going, and not what it is for.
+// IsTransientTaint reports whether a taint marks a node as unhealthy, starting or shutting down, rather than reserving it for some use.
 func IsTransientTaint(taint v1.Taint) bool {
-	signs := []string{"not-ready", "uninitialized", "termination", "shutdown", "startup", "karpenter.sh/", "ClusterAutoscaler"}
-	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(taint.Key, sign) })
+	keywords := []string{"not-ready", "uninitialized", "termination", "shutdown", "startup", "karpenter.sh/", "ClusterAutoscaler"}
+	hasKeyword := slices.ContainsFunc(keywords, func(keyword string) bool { return strings.Contains(taint.Key, keyword) })
+	return hasKeyword || strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 }

@@ -13,24 +13,25 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 )
 
-// admitPod runs the plugins that are on by default and that bear on scheduling.
+// admitPod runs the admission plugins that are on by default and that affect scheduling.
 func admitPod(inv *inventory.Inventory, pod *v1.Pod) {
 	pod.Spec.SchedulerName = cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
 	applyLimitRanges(inv, pod)
 	applyPriorityClass(inv, &pod.Spec)
-	tolerateBriefOutages(&pod.Spec)
+	addDefaultTolerations(&pod.Spec)
 	applyRuntimeClass(inv, &pod.Spec)
 	resolveLabelKeys(pod)
 }
 
-// applyPriorityClass keeps a priority that is stated, which a server would refuse.
+// applyPriorityClass sets a pod's priority from its class. Unlike the API server, it accepts a priority that the pod states itself.
 func applyPriorityClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 	if spec.Priority != nil {
 		return
 	}
 	const systemCritical = 2_000_000_000
-	class := inventory.Get[*schedulingv1.PriorityClass](inv, "", spec.PriorityClassName)
-	switch name := spec.PriorityClassName; {
+	name := spec.PriorityClassName
+	class := inventory.Get[*schedulingv1.PriorityClass](inv, "", name)
+	switch {
 	case class != nil:
 	case name == "system-cluster-critical":
 		class = &schedulingv1.PriorityClass{Value: systemCritical}
@@ -41,20 +42,25 @@ func applyPriorityClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 	default:
 		for _, c := range inventory.List[*schedulingv1.PriorityClass](inv, "") {
 			if c.GlobalDefault && (class == nil || c.Value < class.Value) {
-				class, spec.PriorityClassName = c, c.Name
+				class = c
+				spec.PriorityClassName = c.Name
 			}
 		}
 	}
-	if spec.Priority = new(int32); class != nil {
-		*spec.Priority, spec.PreemptionPolicy = class.Value, cmp.Or(spec.PreemptionPolicy, class.PreemptionPolicy)
+	spec.Priority = new(int32)
+	if class != nil {
+		*spec.Priority = class.Value
+		spec.PreemptionPolicy = cmp.Or(spec.PreemptionPolicy, class.PreemptionPolicy)
 	}
 }
 
-func tolerateBriefOutages(spec *v1.PodSpec) {
+// addDefaultTolerations does what the DefaultTolerationSeconds plugin does.
+func addDefaultTolerations(spec *v1.PodSpec) {
 	for _, key := range [...]string{v1.TaintNodeNotReady, v1.TaintNodeUnreachable} {
-		if !slices.ContainsFunc(spec.Tolerations, func(t v1.Toleration) bool {
+		tolerates := func(t v1.Toleration) bool {
 			return (t.Key == key || t.Key == "") && (t.Effect == v1.TaintEffectNoExecute || t.Effect == "")
-		}) {
+		}
+		if !slices.ContainsFunc(spec.Tolerations, tolerates) {
 			spec.Tolerations = append(spec.Tolerations,
 				v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))})
 		}
@@ -67,7 +73,8 @@ func applyRuntimeClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 	}
 	class := inventory.Get[*nodev1.RuntimeClass](inv, "", *spec.RuntimeClassName)
 	if class == nil {
-		inv.AddDecisiveGap("there is no RuntimeClass %q, so its overhead and choice of nodes are left out; a server without it would refuse its pods", *spec.RuntimeClassName)
+		const gap = "there is no RuntimeClass %q, so its overhead and choice of nodes are left out; a server without it would refuse its pods"
+		inv.AddDecisiveGap(gap, *spec.RuntimeClassName)
 		return
 	}
 	if class.Overhead != nil && spec.Overhead == nil {
@@ -77,7 +84,8 @@ func applyRuntimeClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 		if labels.Conflicts(s.NodeSelector, spec.NodeSelector) {
 			inv.AddDecisiveGap("a server would refuse the pods whose nodeSelector conflicts with that of the RuntimeClass %q", class.Name)
 		}
-		spec.NodeSelector, spec.Tolerations = labels.Merge(s.NodeSelector, spec.NodeSelector), append(spec.Tolerations, s.Tolerations...)
+		spec.NodeSelector = labels.Merge(s.NodeSelector, spec.NodeSelector)
+		spec.Tolerations = append(spec.Tolerations, s.Tolerations...)
 	}
 }
 
@@ -87,16 +95,8 @@ func resolveLabelKeys(pod *v1.Pod) {
 		return
 	}
 	resolve := func(term *v1.PodAffinityTerm) {
-		require := func(keys []string, operator metav1.LabelSelectorOperator) {
-			for _, key := range keys {
-				if value, ok := pod.Labels[key]; ok && term.LabelSelector != nil {
-					term.LabelSelector.MatchExpressions = append(term.LabelSelector.MatchExpressions,
-						metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
-				}
-			}
-		}
-		require(term.MatchLabelKeys, metav1.LabelSelectorOpIn)
-		require(term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
+		requireLabels(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
+		requireLabels(term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn, pod.Labels)
 	}
 	for _, a := range [...]*v1.PodAffinity{pod.Spec.Affinity.PodAffinity, (*v1.PodAffinity)(pod.Spec.Affinity.PodAntiAffinity)} {
 		if a == nil {
@@ -107,6 +107,19 @@ func resolveLabelKeys(pod *v1.Pod) {
 		}
 		for i := range a.PreferredDuringSchedulingIgnoredDuringExecution {
 			resolve(&a.PreferredDuringSchedulingIgnoredDuringExecution[i].PodAffinityTerm)
+		}
+	}
+}
+
+// requireLabels adds a requirement to the selector for each of the keys that the pod has a label for.
+func requireLabels(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator, podLabels map[string]string) {
+	if selector == nil {
+		return
+	}
+	for _, key := range keys {
+		if value, ok := podLabels[key]; ok {
+			requirement := metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}}
+			selector.MatchExpressions = append(selector.MatchExpressions, requirement)
 		}
 	}
 }

@@ -17,14 +17,14 @@ import (
 type Step struct {
 	Node string
 	daemon.Fit
-	// Pods are the DaemonSet's that are on the node or meant for it, the ones to keep first.
+	// Pods are the DaemonSet's pods that are pods that are on the node or meant for it. Those that it would rather keep come first.
 	Pods   []*v1.Pod
 	Create bool
 	Delete []Deletion
 
-	// Of the pods that are neither finished nor being deleted, by revision.
+	// These split the pods that are neither finished nor being deleted by their revision.
 	current, outdated []*v1.Pod
-	gone              bool
+	nodeGone          bool
 }
 
 // A Deletion is a pod that the controller would delete.
@@ -46,10 +46,10 @@ func (s *Step) isIdle() bool { return !s.Create && s.Delete == nil }
 // Decide takes all the nodes, and all the DaemonSet's pods. It returns a step for each
 // node, in their order, and then for each node that is gone but has a pod.
 //
-// Where an update may go to only some of the nodes, the controller takes any. This takes the first.
+// When a rolling update may proceed on only some nodes, the real controller picks arbitrary ones. Decide picks the first.
 func Decide(s *daemon.Set, nodes []*v1.Node, pods []*v1.Pod, now time.Time) []*Step {
 	byNode := map[string][]*v1.Pod{}
-	for _, pod := range slices.SortedFunc(slices.Values(pods), bySeniority) {
+	for _, pod := range slices.SortedFunc(slices.Values(pods), boundThenOldest) {
 		if node := daemon.NodeOf(pod); node != "" && (pod.DeletionTimestamp == nil || !engine.Finished(pod)) {
 			byNode[node] = append(byNode[node], pod)
 		}
@@ -68,15 +68,15 @@ func Decide(s *daemon.Set, nodes []*v1.Node, pods []*v1.Pod, now time.Time) []*S
 
 	u := newUpdate(s, steps, pods, now)
 	for _, step := range steps {
-		u.tidy(step)
+		u.reconcile(step)
 	}
 	for _, name := range slices.Sorted(maps.Keys(byNode)) {
-		step := &Step{Node: name, Fit: daemon.Fit{Why: "the node is gone"}, Pods: byNode[name], gone: true}
+		step := &Step{Node: name, Fit: daemon.Fit{Why: "the node is gone"}, Pods: byNode[name], nodeGone: true}
 		for _, pod := range step.Pods {
 			if pod.Spec.NodeName == "" {
 				step.remove(step.Why, pod)
-			} else if pod.DeletionTimestamp == nil { // it is the garbage collector's, but counts in an update
-				u.file(step, pod)
+			} else if pod.DeletionTimestamp == nil { // the pod collector will delete it, but until then it counts in an update
+				u.classify(step, pod)
 			}
 		}
 		steps = append(steps, step)
@@ -85,14 +85,14 @@ func Decide(s *daemon.Set, nodes []*v1.Node, pods []*v1.Pod, now time.Time) []*S
 	return steps
 }
 
-// bySeniority puts bound pods first, and then old ones.
-func bySeniority(a, b *v1.Pod) int {
+// boundThenOldest puts bound pods first, and then old ones.
+func boundThenOldest(a, b *v1.Pod) int {
 	unbound := func(pod *v1.Pod) int { return 1 - min(1, len(pod.Spec.NodeName)) }
 	return cmp.Or(unbound(a)-unbound(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
-// tidy brings a node to one pod or, during a surge, one of each revision.
-func (u *update) tidy(step *Step) {
+// reconcile brings a node to one pod or, during a surge, to one pod of each revision.
+func (u *update) reconcile(step *Step) {
 	if !step.Stay {
 		step.remove(step.Why, step.Pods...)
 		return
@@ -105,7 +105,7 @@ func (u *update) tidy(step *Step) {
 			step.remove("it has finished", pod)
 		default:
 			running = append(running, pod)
-			u.file(step, pod)
+			u.classify(step, pod)
 		}
 	}
 	const duplicate = "it is a duplicate"
@@ -117,7 +117,10 @@ func (u *update) tidy(step *Step) {
 	}
 	step.Create = step.Start && running == nil
 	step.remove(duplicate, slices.Concat(surplus(step.current), surplus(step.outdated))...)
-	if step.current != nil && step.outdated != nil && (readySince(step.outdated[0]) == nil || u.isAvailable(step.current[0])) {
+	if step.current == nil || step.outdated == nil {
+		return
+	}
+	if readySince(step.outdated[0]) == nil || u.isAvailable(step.current[0]) {
 		step.remove("it has been replaced", step.outdated[0])
 	}
 }

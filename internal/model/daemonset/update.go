@@ -19,7 +19,7 @@ type update struct {
 	surge, unavailable int
 	desired            int
 	generation, hash   string    // of the current revision
-	readyBefore        time.Time // is when a pod must have become ready, to be available
+	readyBefore        time.Time // a pod is available if it became ready before this
 }
 
 func newUpdate(s *daemon.Set, steps []*Step, pods []*v1.Pod, now time.Time) *update {
@@ -51,8 +51,8 @@ func newUpdate(s *daemon.Set, steps []*Step, pods []*v1.Pod, now time.Time) *upd
 	return u
 }
 
-// restoredHash is for a rollback, after which the pods of the current revision are all of earlier generations.
-// The status says how many they are. Of two revisions with that many, the earlier is the one that was restored.
+// restoredHash finds the current revision's hash after a rollback, when all its pods are of earlier generations.
+// The status says how many such pods there are. If two revisions have that many, the earlier is the one that was restored.
 func restoredHash(s *daemon.Set, pods []*v1.Pod) (hash string) {
 	if s.Status.ObservedGeneration != s.Generation {
 		return ""
@@ -72,12 +72,15 @@ func restoredHash(s *daemon.Set, pods []*v1.Pod) (hash string) {
 	return hash
 }
 
-// isCurrent takes every pod to be so if the DaemonSet has never been through a server.
+// isCurrent reports whether a pod is of the current revision. Every pod of a hand-written DaemonSet is.
 func (u *update) isCurrent(pod *v1.Pod) bool {
-	return u.generation == "" || pod.Labels[daemon.GenerationLabel] == u.generation || u.hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == u.hash
+	if u.generation == "" || pod.Labels[daemon.GenerationLabel] == u.generation {
+		return true
+	}
+	return u.hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == u.hash
 }
 
-func (u *update) file(step *Step, pod *v1.Pod) {
+func (u *update) classify(step *Step, pod *v1.Pod) {
 	if u.isCurrent(pod) {
 		step.current = append(step.current, pod)
 	} else {
@@ -87,8 +90,10 @@ func (u *update) file(step *Step, pod *v1.Pod) {
 
 // readySince returns nil for a pod that is not ready.
 func readySince(pod *v1.Pod) *time.Time {
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue }); i >= 0 {
-		return &pod.Status.Conditions[i].LastTransitionTime.Time
+	for i, c := range pod.Status.Conditions {
+		if c.Type == v1.PodReady && c.Status == v1.ConditionTrue {
+			return &pod.Status.Conditions[i].LastTransitionTime.Time
+		}
 	}
 	return nil
 }
@@ -100,9 +105,9 @@ func (u *update) isAvailable(pod *v1.Pod) bool {
 
 const outdated = "it is of an older revision"
 
-// advance takes the rollout as far as its limits allow, on the nodes where there is nothing to tidy.
+// advance takes the rollout as far as its limits allow, on the nodes where reconcile found nothing to do.
 func (u *update) advance(steps []*Step) {
-	var ripe []*Step // each has one pod, which is outdated
+	var candidates []*Step // the nodes whose only pod is outdated
 	var down, surging, up int
 	for _, step := range steps {
 		pods := slices.Concat(step.current, step.outdated)
@@ -117,39 +122,44 @@ func (u *update) advance(steps []*Step) {
 			down++
 		}
 		if step.isIdle() && len(pods) == 1 && step.outdated != nil {
-			ripe = append(ripe, step)
+			candidates = append(candidates, step)
 		}
 	}
 	switch {
-	case u.surge > 0 && slices.ContainsFunc(ripe, func(step *Step) bool { return step.gone }):
+	case u.surge > 0 && slices.ContainsFunc(candidates, func(step *Step) bool { return step.nodeGone }):
 		// The controller fails on such a node, again and again, until its pod has been collected.
 	case u.surge > 0:
-		u.startBeside(ripe, u.surge-surging, up-u.desired)
+		u.createSurge(candidates, u.surge-surging, up-u.desired)
 	case u.unavailable > 0:
-		u.stopFirst(ripe, u.unavailable-down)
+		u.deleteOutdated(candidates, u.unavailable-down)
 	}
 }
 
-// stopFirst deletes outdated pods: all that are unavailable anyway, and so many of the others.
-func (u *update) stopFirst(ripe []*Step, allowed int) {
-	for _, step := range ripe {
-		if old := step.outdated[0]; !u.isAvailable(old) {
+// deleteOutdated deletes all outdated pods that are unavailable, and up to allowed available ones.
+func (u *update) deleteOutdated(candidates []*Step, allowed int) {
+	for _, step := range candidates {
+		old := step.outdated[0]
+		switch {
+		case !u.isAvailable(old):
 			step.remove(outdated, old)
-		} else if allowed--; allowed >= 0 {
+		case allowed > 0:
 			step.remove(outdated, old)
+			allowed--
 		}
 	}
 }
 
-// startBeside creates pods next to outdated ones: next to all that are unavailable, and to so
-// many of the others. Where no pod may start, the outdated one goes if it is unavailable or spare.
-func (u *update) startBeside(ripe []*Step, allowed, spare int) {
-	for _, step := range ripe {
-		switch old := step.outdated[0]; {
+// createSurge creates a new pod next to every unavailable outdated pod, and next to up to allowed available ones.
+// On a node where no pod may start, it deletes the outdated pod if that is unavailable, or is one of the spare ones.
+func (u *update) createSurge(candidates []*Step, allowed, spare int) {
+	for _, step := range candidates {
+		old := step.outdated[0]
+		switch {
 		case step.Start && !u.isAvailable(old):
 			step.Create = true
 		case step.Start:
-			step.Create, allowed = allowed > 0, allowed-1
+			step.Create = allowed > 0
+			allowed--
 		case !u.isAvailable(old):
 			step.remove(outdated, old)
 		case spare > 0:

@@ -1,4 +1,4 @@
-// Package defaults fills in what the API server would, as far as scheduling reads it.
+// Package defaults applies those of the API server's defaults that affect scheduling.
 // Start at [Set].
 package defaults
 
@@ -11,7 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// Set makes no change to an object that has been through a server.
+// Set applies the defaults in place. It changes nothing in an object that comes from an API server.
 func Set(obj metav1.Object) {
 	switch obj := obj.(type) {
 	case *v1.Node:
@@ -35,7 +35,8 @@ func Set(obj metav1.Object) {
 
 func setClaimDefaults(claim *resourcev1.ResourceClaim) {
 	oneDevice := func(mode *resourcev1.DeviceAllocationMode, count *int64) {
-		if *mode = cmp.Or(*mode, resourcev1.DeviceAllocationModeExactCount); *mode == resourcev1.DeviceAllocationModeExactCount {
+		*mode = cmp.Or(*mode, resourcev1.DeviceAllocationModeExactCount)
+		if *mode == resourcev1.DeviceAllocationModeExactCount {
 			*count = cmp.Or(*count, 1)
 		}
 	}
@@ -53,7 +54,7 @@ func setPodDefaults(pod *v1.Pod) {
 	for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			c := &containers[i]
-			requestLimits(&c.Resources, nil)
+			defaultRequestsToLimits(&c.Resources, nil)
 			for j := range c.Ports {
 				if port := &c.Ports[j]; pod.Spec.HostNetwork && port.HostPort == 0 {
 					port.HostPort = port.ContainerPort
@@ -62,16 +63,17 @@ func setPodDefaults(pod *v1.Pod) {
 		}
 	}
 	if pod.Spec.Resources != nil {
-		requestLimits(pod.Spec.Resources, resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}))
+		defaultRequestsToLimits(pod.Spec.Resources, resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}))
 	}
 }
 
-// requestLimits makes a request of each limit that has none, here or in containers.
-func requestLimits(r *v1.ResourceRequirements, containers v1.ResourceList) {
+// defaultRequestsToLimits sets each missing request to its limit. For pod-level resources,
+// it skips those that the containers request.
+func defaultRequestsToLimits(r *v1.ResourceRequirements, containers v1.ResourceList) {
 	for name, limit := range r.Limits {
 		_, requested := r.Requests[name]
-		_, requestedBelow := containers[name]
-		if requested || requestedBelow {
+		_, requestedByContainers := containers[name]
+		if requested || requestedByContainers {
 			continue
 		}
 		if r.Requests == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// filledIn are the keys of a template that a server, a controller or kubectl may have added.
-const filledIn = `terminationMessagePath terminationMessagePolicy imagePullPolicy protocol apiVersion divisor
+// defaultedKeys are the keys of a template that a server, a controller or kubectl may have added.
+const defaultedKeys = `terminationMessagePath terminationMessagePolicy imagePullPolicy protocol apiVersion divisor
 	timeoutSeconds periodSeconds successThreshold failureThreshold scheme path
 	dnsPolicy restartPolicy terminationGracePeriodSeconds schedulerName serviceAccount serviceAccountName
 	defaultMode expirationSeconds volumeMode kubectl.kubernetes.io/restartedAt
@@ -24,35 +24,36 @@ func Changed(before, after kinds.Object) bool {
 	if before == nil {
 		return true
 	}
-	had, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(kinds.TemplateOf(before)) // which fails for no API type
+	stored, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(kinds.TemplateOf(before)) // converting an API type cannot fail
 	stated, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(kinds.TemplateOf(after))
-	return before != after && !amountsTo(stated, had, strings.Fields(filledIn))
+	return before != after && !equivalent(stated, stored, strings.Fields(defaultedKeys))
 }
 
-// amountsTo compares two JSON values, of which the first may lack some keys, and either an empty value.
-func amountsTo(stated, had any, optional []string) bool {
+// equivalent compares two JSON values. The first may lack the optional keys, and a missing value equals an empty one.
+func equivalent(stated, stored any, optional []string) bool {
 	a, aIsObject := stated.(map[string]any)
-	b, bIsObject := had.(map[string]any)
+	b, bIsObject := stored.(map[string]any)
 	if aIsObject || bIsObject {
 		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)) {
-			if (a[key] != nil || !slices.Contains(optional, key)) && !amountsTo(a[key], b[key], optional) {
+			if (a[key] != nil || !slices.Contains(optional, key)) && !equivalent(a[key], b[key], optional) {
 				return false
 			}
 		}
 		return true
 	}
 	x, xIsList := stated.([]any)
-	y, yIsList := had.([]any)
+	y, yIsList := stored.([]any)
 	if xIsList || yIsList {
-		return slices.EqualFunc(x, y, func(a, b any) bool { return amountsTo(a, b, optional) })
+		return slices.EqualFunc(x, y, func(a, b any) bool { return equivalent(a, b, optional) })
 	}
-	return stated == had || stated == nil && had == ""
+	return stated == stored || stated == nil && stored == ""
 }
 
-// CurrentTest tells whether a workload's pod was made from the template that it has now. Without
-// a ReplicaSet to go by, it takes every pod to have been made from that of before.
+// CurrentTest returns a function that reports whether a pod was made from the workload's present template.
+// If a pod has no ReplicaSet to compare with, it is assumed to have been made from the template of before.
 func CurrentTest(inv *inventory.Inventory, obj, before kinds.Object) func(*inventory.Pod) bool {
-	unchanged, byOwner := !Changed(before, obj), map[inventory.Owner]bool{}
+	unchanged := !Changed(before, obj)
+	byOwner := map[inventory.Owner]bool{}
 	return func(p *inventory.Pod) bool {
 		set := inventory.Get[*appsv1.ReplicaSet](inv, p.Namespace, p.Owner.Name)
 		if kinds.Of(obj) != kinds.Deployment || set == nil || set.Spec.Template.Spec.Containers == nil || kinds.HandWritten(set) {

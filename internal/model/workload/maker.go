@@ -26,31 +26,32 @@ const newRevision = "new"
 // A Maker makes the pods that a workload's controller would, as admission would leave
 // them. It adds their claims to the inventory, but not the pods themselves.
 type Maker struct {
-	inv   *inventory.Inventory
-	obj   kinds.Object
-	model *v1.Pod
-	next  int
+	inv       *inventory.Inventory
+	obj       kinds.Object
+	prototype *v1.Pod // every new pod starts as a copy of this
+	next      int
 }
 
-// NewMaker takes any workload but a DaemonSet, or a pod to copy. If the workload has
-// been changed, before is what its present pods were made from, if that is known.
+// NewMaker returns a Maker for any workload but a DaemonSet, or for copies of a pod.
+// The version of the workload that its existing pods were made from is before, which is nil if unknown.
 func NewMaker(inv *inventory.Inventory, obj, before kinds.Object) *Maker {
 	if pod, ok := obj.(*v1.Pod); ok {
-		return &Maker{inv: inv, obj: obj, model: Unbound(pod)}
+		return &Maker{inv: inv, obj: obj, prototype: Unbound(pod)}
 	}
 	template := kinds.TemplateOf(obj).DeepCopy()
-	m := &Maker{inv: inv, obj: obj, model: &v1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+	m := &Maker{inv: inv, obj: obj, prototype: &v1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: obj.GetNamespace(), Labels: labels.Merge(template.Labels, nil), Annotations: template.Annotations,
 	}}}
 	if node := template.Spec.NodeName; node != "" {
-		daemon.Pin(m.model, node) // so that a node without room for it shows
+		daemon.Pin(m.prototype, node) // so that the pod is reported as pending if the node has no room
 	}
 	pods := Active(inv, obj)
 	if pod := newest(pods); pod != nil && before != nil && !kinds.HandWritten(pod) {
 		m.addInjected(&pod.Spec, &kinds.TemplateOf(before).Spec)
 	}
 	isCurrent := CurrentTest(inv, obj, before)
-	m.setOwner(newest(slices.DeleteFunc(pods, func(p *inventory.Pod) bool { return !isCurrent(p) })))
+	current := slices.DeleteFunc(pods, func(p *inventory.Pod) bool { return !isCurrent(p) })
+	m.setOwner(newest(current))
 	return m
 }
 
@@ -65,73 +66,96 @@ func newest(pods []*inventory.Pod) (newest *v1.Pod) {
 
 // addInjected copies the containers that a webhook must have added to a pod.
 func (m *Maker) addInjected(pod, template *v1.PodSpec) {
-	known := slices.Concat(template.InitContainers, template.Containers, m.model.Spec.InitContainers, m.model.Spec.Containers)
+	known := slices.Concat(template.InitContainers, template.Containers, m.prototype.Spec.InitContainers, m.prototype.Spec.Containers)
 	injected := func(containers []v1.Container) []v1.Container {
 		return slices.DeleteFunc(slices.Clone(containers), func(c v1.Container) bool {
 			return slices.ContainsFunc(known, func(k v1.Container) bool { return k.Name == c.Name })
 		})
 	}
-	m.model.Spec.InitContainers = append(injected(pod.InitContainers), m.model.Spec.InitContainers...)
-	m.model.Spec.Containers = append(m.model.Spec.Containers, injected(pod.Containers)...)
+	m.prototype.Spec.InitContainers = append(injected(pod.InitContainers), m.prototype.Spec.InitContainers...)
+	m.prototype.Spec.Containers = append(m.prototype.Spec.Containers, injected(pod.Containers)...)
 }
 
-// setOwner takes a pod of the same revision, or nil.
+// setOwner gives the prototype its controller and revision labels. The sibling is an existing pod of the same revision, or nil.
 func (m *Maker) setOwner(sibling *v1.Pod) {
 	kind, name := kinds.Of(m.obj), m.obj.GetName()
-	revise := func(label string) string {
-		if m.model.Labels[label] = newRevision; sibling != nil {
-			m.model.Labels[label] = cmp.Or(sibling.Labels[label], newRevision)
+	setRevision := func(label string) string {
+		m.prototype.Labels[label] = newRevision
+		if sibling != nil {
+			m.prototype.Labels[label] = cmp.Or(sibling.Labels[label], newRevision)
 		}
-		return m.model.Labels[label]
+		return m.prototype.Labels[label]
 	}
 	switch obj := m.obj.(type) {
 	case *appsv1.Deployment:
-		hash := revise(appsv1.DefaultDeploymentUniqueLabelKey)
-		if kind, name = kinds.ReplicaSet, name+"-"+hash; m.inv.Object(kind, obj.Namespace, name) == nil {
-			selector := cmp.Or(obj.Spec.Selector.DeepCopy(), &metav1.LabelSelector{})
-			m.inv.Set(&appsv1.ReplicaSet{ // which default spreading goes by
-				ObjectMeta: metav1.ObjectMeta{Namespace: obj.Namespace, Name: name, OwnerReferences: m.reference(kinds.Deployment, obj.Name)},
-				Spec:       appsv1.ReplicaSetSpec{Selector: metav1.AddLabelToSelector(selector, appsv1.DefaultDeploymentUniqueLabelKey, hash)},
-			})
-		}
+		hash := setRevision(appsv1.DefaultDeploymentUniqueLabelKey)
+		kind, name = kinds.ReplicaSet, name+"-"+hash
+		m.ensureReplicaSet(obj, name, hash)
 	case *appsv1.StatefulSet:
-		revise(appsv1.StatefulSetRevisionLabel)
+		setRevision(appsv1.StatefulSetRevisionLabel)
 	case *batchv1.CronJob:
 		kind, name = kinds.Job, name+"-"+newRevision
 	}
 	if kind == kinds.Job {
-		m.model.Labels = labels.Merge(labels.Set{batchv1.JobNameLabel: name, "job-name": name}, m.model.Labels)
+		m.prototype.Labels = labels.Merge(labels.Set{batchv1.JobNameLabel: name, "job-name": name}, m.prototype.Labels)
 	}
-	m.model.OwnerReferences = m.reference(kind, name)
+	m.prototype.OwnerReferences = m.reference(kind, name)
 }
 
+// ensureReplicaSet creates a Deployment's ReplicaSet if it is missing, because default topology spreading uses its selector.
+func (m *Maker) ensureReplicaSet(d *appsv1.Deployment, name, hash string) {
+	if m.inv.Object(kinds.ReplicaSet, d.Namespace, name) != nil {
+		return
+	}
+	selector := cmp.Or(d.Spec.Selector.DeepCopy(), &metav1.LabelSelector{})
+	m.inv.Set(&appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: name, OwnerReferences: m.reference(kinds.Deployment, d.Name)},
+		Spec:       appsv1.ReplicaSetSpec{Selector: metav1.AddLabelToSelector(selector, appsv1.DefaultDeploymentUniqueLabelKey, hash)},
+	})
+}
+
+// reference returns a controller reference. It has no UID if the owner is not in the inventory.
 func (m *Maker) reference(kind, name string) []metav1.OwnerReference {
+	var owner metav1.Object = &metav1.ObjectMeta{Name: name}
+	if obj := m.inv.Object(kind, m.obj.GetNamespace(), name); obj != nil {
+		owner = obj
+	}
 	k, _ := kinds.Named(kind)
-	owner := cmp.Or(m.inv.Object(kind, m.obj.GetNamespace(), name), kinds.Object(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, k.GroupVersionKind)}
 }
 
 // Next makes a pod whose name is not taken. For a StatefulSet it has the lowest such ordinal.
 func (m *Maker) Next() *v1.Pod {
-	set, isOrdered := m.obj.(*appsv1.StatefulSet)
+	if set, ok := m.obj.(*appsv1.StatefulSet); ok {
+		return m.Nth(m.nextFreePosition(set))
+	}
+	pod := m.prototype.DeepCopy()
+	pod.Name = m.nextFreeName()
+	if kinds.Of(m.obj) == kinds.Pod {
+		Renew(m.inv, pod)
+	} else {
+		admission.Admit(m.inv, pod)
+	}
+	return pod
+}
+
+func (m *Maker) nextFreePosition(set *appsv1.StatefulSet) int {
+	for {
+		n := m.next
+		m.next++
+		if p := m.inv.Pod(set.Namespace, PodName(set, n)); p == nil || !p.Active() {
+			return n
+		}
+	}
+}
+
+func (m *Maker) nextFreeName() string {
 	for {
 		m.next++
 		name := fmt.Sprint(m.obj.GetName(), "-new-", m.next)
-		if isOrdered {
-			name = PodName(set, m.next-1)
+		if m.inv.Pod(m.obj.GetNamespace(), name) == nil {
+			return name
 		}
-		if p := m.inv.Pod(m.obj.GetNamespace(), name); p != nil && (p.Active() || !isOrdered) {
-			continue
-		} else if isOrdered {
-			return m.Nth(m.next - 1)
-		}
-		pod := m.model.DeepCopy()
-		if pod.Name = name; kinds.Of(m.obj) == kinds.Pod {
-			Renew(m.inv, pod)
-		} else {
-			admission.Admit(m.inv, pod)
-		}
-		return pod
 	}
 }
 
@@ -152,13 +176,15 @@ func firstOrdinal(set *appsv1.StatefulSet) int {
 
 // Nth makes a StatefulSet's pod, counting from 0.
 func (m *Maker) Nth(n int) *v1.Pod {
-	set, pod := m.obj.(*appsv1.StatefulSet), m.model.DeepCopy()
+	set := m.obj.(*appsv1.StatefulSet)
+	pod := m.prototype.DeepCopy()
 	pod.Name = PodName(set, n)
 	maps.Copy(pod.Labels, labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: ordinal(set, n)})
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		name := template.Name + "-" + pod.Name
-		pod.Spec.Volumes = append(slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == template.Name }),
-			v1.Volume{Name: template.Name, VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}})
+		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == template.Name })
+		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: template.Name, VolumeSource: source})
 		if inventory.Get[*v1.PersistentVolumeClaim](m.inv, pod.Namespace, name) == nil {
 			claim := template.DeepCopy()
 			claim.Namespace, claim.Name = pod.Namespace, name
@@ -172,11 +198,13 @@ func (m *Maker) Nth(n int) *v1.Pod {
 // Unbound returns a copy of a pod as it was before any scheduler saw it.
 func Unbound(pod *v1.Pod) *v1.Pod {
 	pod = pod.DeepCopy()
-	pod.Spec.NodeName, pod.Status, pod.DeletionTimestamp = "", v1.PodStatus{}, nil
+	pod.Spec.NodeName = ""
+	pod.Status = v1.PodStatus{}
+	pod.DeletionTimestamp = nil
 	return pod
 }
 
-// Renew makes a pod of its own out of an [Unbound] copy, which has been through admission already.
+// Renew gives an [Unbound] copy a UID and claims of its own. It does not admit the pod again.
 func Renew(inv *inventory.Inventory, pod *v1.Pod) {
 	pod.UID = inv.NewUID()
 	admission.ProvideClaims(inv, pod)

@@ -18,25 +18,27 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// Name is such as "Deployment shop/web".
+// Name returns a workload's kind, namespace and name, such as "Deployment shop/web".
 func Name(obj kinds.Object) string {
 	return kinds.Of(obj) + " " + obj.GetNamespace() + "/" + obj.GetName()
 }
 
-// Members returns a workload's pods, finished ones too. Those that have no controller,
-// and that its selector matches, are among them, since it would adopt them.
+// Members returns a workload's pods, including finished ones. It also includes the
+// pods without a controller that match its selector, since it would adopt them.
 func Members(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
-	self, selector := inventory.Owner{Kind: kinds.Of(obj), Name: obj.GetName()}, selectorOf(obj)
-	between := map[string]string{kinds.Deployment: kinds.ReplicaSet, kinds.CronJob: kinds.Job}[self.Kind]
+	self := inventory.Owner{Kind: kinds.Of(obj), Name: obj.GetName()}
+	selector := selectorOf(obj)
+	// Deployments and CronJobs own their pods through another kind.
+	intermediate := map[string]string{kinds.Deployment: kinds.ReplicaSet, kinds.CronJob: kinds.Job}[self.Kind]
 	return inv.Pods(obj.GetNamespace(), func(p *inventory.Pod) bool {
 		switch p.Owner.Kind {
 		case "":
 			return selector.Matches(labels.Set(p.Labels))
-		case between:
-			if owner := inv.Object(between, p.Namespace, p.Owner.Name); owner != nil && inventory.OwnerOf(owner).Kind != "" {
+		case intermediate:
+			if owner := inv.Object(intermediate, p.Namespace, p.Owner.Name); owner != nil && inventory.OwnerOf(owner).Kind != "" {
 				return inventory.OwnerOf(owner) == self
 			}
-			return stem(p.Owner.Name) == self.Name && (self.Kind == kinds.CronJob || selector.Matches(labels.Set(p.Labels)))
+			return trimSuffix(p.Owner.Name) == self.Name && (self.Kind == kinds.CronJob || selector.Matches(labels.Set(p.Labels)))
 		}
 		return p.Owner == self
 	})
@@ -47,21 +49,22 @@ func Active(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
 	return slices.DeleteFunc(Members(inv, obj), func(p *inventory.Pod) bool { return !p.Active() })
 }
 
-// stem takes the hash from a ReplicaSet's name, or the time from a Job's.
-func stem(name string) string { return name[:max(0, strings.LastIndexByte(name, '-'))] }
+// trimSuffix removes the hash from a ReplicaSet's name, or the time from a Job's.
+func trimSuffix(name string) string { return name[:max(0, strings.LastIndexByte(name, '-'))] }
 
 // Of names a pod's workload as [Name] does, or returns "".
 func Of(p *inventory.Pod) string {
-	switch owner := p.Owner; {
+	owner := p.Owner
+	switch {
 	case owner.Kind == "":
 		return ""
 	case owner.Kind == kinds.ReplicaSet && p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "":
-		return kinds.Deployment + " " + p.Namespace + "/" + cmp.Or(stem(owner.Name), owner.Name)
+		return kinds.Deployment + " " + p.Namespace + "/" + cmp.Or(trimSuffix(owner.Name), owner.Name)
 	}
 	return p.Owner.Kind + " " + p.Namespace + "/" + p.Owner.Name
 }
 
-// selectorOf matches nothing in place of a selector that no server would accept.
+// selectorOf returns a workload's selector. An empty or invalid one matches nothing.
 func selectorOf(obj kinds.Object) labels.Selector {
 	var stated *metav1.LabelSelector
 	switch obj := obj.(type) {
@@ -91,7 +94,8 @@ func Replicas(obj kinds.Object) int {
 	case *batchv1.Job:
 		if ptr.Deref(obj.Spec.Suspend, false) || slices.ContainsFunc(obj.Status.Conditions, endsJob) {
 			return 0
-		} else if obj.Spec.Completions != nil {
+		}
+		if obj.Spec.Completions != nil {
 			replicas = min(replicas, max(0, *obj.Spec.Completions-obj.Status.Succeeded))
 		}
 	case *batchv1.CronJob:
@@ -107,10 +111,10 @@ func endsJob(c batchv1.JobCondition) bool {
 	return c.Status == v1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
 }
 
-// Available takes a bound pod that says nothing of its readiness to be ready.
+// Available reports whether a pod is bound, started and ready. A pod without a Ready condition counts as ready.
 func Available(pod *v1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodPending &&
-		!slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue })
+	isUnready := func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue }
+	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodPending && !slices.ContainsFunc(pod.Status.Conditions, isUnready)
 }
 
 // WhyNoPods says why a workload is not creating the pods that it might be expected to, or returns "".
@@ -133,7 +137,8 @@ func WhyNoPods(obj kinds.Object) string {
 	}
 	if refusal != "" {
 		return Name(obj) + " cannot create pods: " + refusal
-	} else if Replicas(obj) == 0 {
+	}
+	if Replicas(obj) == 0 {
 		return Name(obj) + " wants no pods: it is scaled to 0, suspended or finished."
 	}
 	return ""

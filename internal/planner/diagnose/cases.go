@@ -24,13 +24,13 @@ import (
 // A Case is a pod to explain.
 type Case struct {
 	Pod *v1.Pod
-	// Like are the other pods that it stands for.
+	// Like are the other pods to which the same explanation applies.
 	Like []string
 
 	notes []string
 }
 
-// A Selection is what a command line asks about.
+// A Selection is the pods and DaemonSets that a command line asks about.
 type Selection struct {
 	Cases      []Case
 	DaemonSets []*appsv1.DaemonSet
@@ -38,8 +38,8 @@ type Selection struct {
 	seen map[algorithm.PodID]bool
 }
 
-// Select takes the pending pods if there are no refs. A workload, or a ref without a name,
-// stands for its pending pods or else its running ones; a workload with neither, for its next pod.
+// Select finds what the refs name or, if there are none, the pending pods. For a workload, or a ref without a name, it
+// takes the pending pods, or the running ones if none is pending. For a workload without pods, it takes the pod that would be created next.
 func Select(inv *inventory.Inventory, scope subject.Scope, refs []subject.Ref) (*Selection, error) {
 	s := &Selection{seen: map[algorithm.PodID]bool{}}
 	if refs == nil {
@@ -62,7 +62,7 @@ func Select(inv *inventory.Inventory, scope subject.Scope, refs []subject.Ref) (
 			}
 		}
 		if ref.Name == "" {
-			pods = neediest(pods)
+			pods = pendingOrRunning(pods)
 		}
 		s.add(pods...)
 	}
@@ -72,7 +72,8 @@ func Select(inv *inventory.Inventory, scope subject.Scope, refs []subject.Ref) (
 func (s *Selection) add(pods ...*v1.Pod) {
 	for _, pod := range pods {
 		if id := algorithm.IDOf(pod); !s.seen[id] {
-			s.seen[id], s.Cases = true, append(s.Cases, Case{Pod: pod})
+			s.seen[id] = true
+			s.Cases = append(s.Cases, Case{Pod: pod})
 		}
 	}
 }
@@ -80,16 +81,19 @@ func (s *Selection) add(pods ...*v1.Pod) {
 func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
 	first := len(s.Cases)
 	if pods := inventory.Objects(workload.Active(inv, obj)); len(pods) > 0 {
-		s.add(neediest(pods)...)
+		s.add(pendingOrRunning(pods)...)
 	} else {
-		s.Cases = append(s.Cases, Case{Pod: workload.NewMaker(inv, obj, obj).Next(), notes: []string{workload.Name(obj) + " has no pod, so this is the one that it would create."}})
+		next := workload.NewMaker(inv, obj, obj).Next()
+		note := workload.Name(obj) + " has no pod, so this is the one that it would create."
+		s.Cases = append(s.Cases, Case{Pod: next, notes: []string{note}})
 	}
-	if hindrance := workload.WhyNoPods(obj); hindrance != "" && first < len(s.Cases) {
-		s.Cases[first].notes = append(s.Cases[first].notes, hindrance)
+	if why := workload.WhyNoPods(obj); why != "" && first < len(s.Cases) {
+		s.Cases[first].notes = append(s.Cases[first].notes, why)
 	}
 }
 
-func neediest(pods []*v1.Pod) []*v1.Pod {
+// pendingOrRunning returns the pending pods or, if there are none, the running ones.
+func pendingOrRunning(pods []*v1.Pod) []*v1.Pod {
 	pods = slices.DeleteFunc(pods, engine.Finished)
 	if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
 		return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
@@ -97,7 +101,7 @@ func neediest(pods []*v1.Pod) []*v1.Pod {
 	return pods
 }
 
-// Pods returns those of the cases.
+// Pods returns the pod of each case.
 func (s *Selection) Pods() []*v1.Pod {
 	pods := make([]*v1.Pod, len(s.Cases))
 	for i, c := range s.Cases {
@@ -106,46 +110,51 @@ func (s *Selection) Pods() []*v1.Pod {
 	return pods
 }
 
-// Group lets the first of some replicas stand for them all, provided that they fare alike.
-func (j Explainer) Group(ctx context.Context, cases []Case) (groups []Case) {
+// Group merges the cases of equivalent pods that have the same outcome. The first of each group lists the others in Like.
+func (e Explainer) Group(ctx context.Context, cases []Case) (groups []Case) {
 	type key struct {
-		likeness scheduler.EquivalenceKey
-		fate     string
+		spec    scheduler.EquivalenceKey
+		outcome string
 	}
 	index := map[key]int{}
 	for _, c := range cases {
 		like := *c.Pod
-		like.Spec.NodeName, like.Labels = "", maps.Clone(like.Labels)
+		like.Spec.NodeName = ""
+		like.Labels = maps.Clone(like.Labels)
 		for _, label := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation} {
 			delete(like.Labels, label)
 		}
 		if isWaitingDaemon(c.Pod) {
 			like.Spec.Affinity = nil
 		}
-		k := key{scheduler.EquivalenceKeyOf(&like), j.fate(ctx, c.Pod)}
+		k := key{scheduler.EquivalenceKeyOf(&like), e.outcome(ctx, c.Pod)}
 		if i, ok := index[k]; ok {
 			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
 		} else {
-			index[k], groups = len(groups), append(groups, c)
+			index[k] = len(groups)
+			groups = append(groups, c)
 		}
 	}
 	return groups
 }
 
-func (j Explainer) fate(ctx context.Context, pod *v1.Pod) string {
-	switch c := kube.Unscheduled(pod); {
+// outcome sums up what happens to a pod, in a string that is only meant for comparing.
+func (e Explainer) outcome(ctx context.Context, pod *v1.Pod) string {
+	c := kube.Unscheduled(pod)
+	switch {
 	case pod.Spec.NodeName != "" || engine.Finished(pod):
 		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod))
-	case j.Inventory.Coverage().LacksNodesOrPods() && c != nil:
+	case e.Inventory.Coverage().LacksNodesOrPods() && c != nil:
 		return c.Message
 	case isWaitingDaemon(pod):
-		refusals, err := j.Inventory.Cluster.Refusals(ctx, j.ProfileOf(pod), pod, daemon.NodeOf(pod))
+		refusals, err := e.Inventory.Cluster.Refusals(ctx, e.ProfileOf(pod), pod, daemon.NodeOf(pod))
 		for i := range refusals {
 			refusals[i].Detail = ""
 		}
 		return fmt.Sprint(refusals, err)
 	}
-	switch placement, err := j.Inventory.Cluster.Place(ctx, withoutExtenders(j.ProfileOf(pod)), pod, j.Seed); {
+	placement, err := e.Inventory.Cluster.Place(ctx, withoutExtenders(e.ProfileOf(pod)), pod, e.Seed)
+	switch {
 	case err != nil:
 		return err.Error()
 	case placement.Rejection != nil:
@@ -158,7 +167,7 @@ func isWaitingDaemon(pod *v1.Pod) bool {
 	return pod.Spec.NodeName == "" && inventory.OwnerOf(pod).Kind == kinds.DaemonSet && daemon.NodeOf(pod) != ""
 }
 
-// withoutExtenders is for questions that are asked many times.
+// withoutExtenders returns a profile that makes no HTTP calls, for checks that are repeated many times.
 func withoutExtenders(profile *algorithm.Profile) *algorithm.Profile {
 	local := *profile
 	local.Extenders = nil

@@ -19,14 +19,14 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// A DaemonSet is how one stands on each node or, with a Message, why that is unknown.
+// A DaemonSet is the state of a DaemonSet on each node. If that is unknown, Message says why.
 type DaemonSet struct {
 	DaemonSet string       `json:"daemonSet"`
 	Message   string       `json:"message,omitempty"`
 	Nodes     []DaemonNode `json:"nodes"`
 }
 
-// A DaemonNode is what the controller and the rules make of one node.
+// A DaemonNode is what the DaemonSet controller and the rules decide about one node.
 type DaemonNode struct {
 	Name string `json:"name"`
 	// Start says that a pod should be started there, and Stay that one may keep running.
@@ -53,48 +53,69 @@ type Deletion struct {
 	Why string `json:"why"`
 }
 
-// DaemonSet tells, for each node, what the controller makes of it and whether a pod that it lacks would fit.
-func (j Explainer) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (DaemonSet, error) {
-	inv, out := j.Inventory, DaemonSet{DaemonSet: ds.Namespace + "/" + ds.Name}
+// DaemonSet says, for each node, what the controller would do there and whether a missing pod would fit.
+func (e Explainer) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (DaemonSet, error) {
+	inv := e.Inventory
+	out := DaemonSet{DaemonSet: ds.Namespace + "/" + ds.Name}
 	if inv.Coverage().LacksNodesOrPods() {
-		out.Message = j.blindness()
+		out.Message = e.missingRights()
 		return out, nil
 	}
 	set := daemon.NewSet(ds)
-	for _, step := range daemonset.Decide(set, inventory.List[*v1.Node](inv, ""), inventory.Objects(workload.Members(inv, ds)), j.Now) {
-		node := DaemonNode{Name: step.Node, Start: step.Start, Stay: step.Stay, Why: step.Why, Create: step.Create}
-		var waiting *v1.Pod
-		for _, pod := range step.Pods {
-			node.Pods = append(node.Pods, algorithm.IDOf(pod).String())
-			switch {
-			case engine.Finished(pod) || pod.DeletionTimestamp != nil:
-			case pod.Spec.NodeName != "":
-				node.Running, node.Why = true, cmp.Or(node.Why, notStarted(pod))
-			case !slices.ContainsFunc(step.Delete, func(d daemonset.Deletion) bool { return d.Pod == pod }):
-				waiting = pod
-			}
-		}
-		for _, d := range step.Delete {
-			node.Delete = append(node.Delete, Deletion{Pod: algorithm.IDOf(d.Pod).String(), Why: d.Why})
-		}
-		if node.Pending = waiting != nil; step.Create {
+	pods := inventory.Objects(workload.Members(inv, ds))
+	for _, step := range daemonset.Decide(set, inventory.List[*v1.Node](inv, ""), pods, e.Now) {
+		node, waiting := describeStep(step)
+		if step.Create {
 			waiting = set.NewPod(step.Node)
 			admission.Admit(inv, waiting)
 		}
 		if waiting != nil {
-			refusals, err := inv.Cluster.Refusals(ctx, j.ProfileOf(waiting), waiting, step.Node)
-			if err != nil {
+			if err := e.checkFit(ctx, waiting, &node); err != nil {
 				return out, fmt.Errorf("could not judge the pod of %s: %w", workload.Name(ds), err)
 			}
-			if node.Reasons = reasonsOf(refusals); refusals != nil { // any fault has just shown
-				preemption, _ := inv.Cluster.Preempt(ctx, withoutExtenders(j.ProfileOf(waiting)), waiting, &algorithm.Rejection{}, j.Seed)
-				for _, victim := range preemption.Victims {
-					node.Victims = append(node.Victims, victim.String())
-				}
-			}
-			node.Why = cmp.Or(node.Why, strings.Join(slices.DeleteFunc(j.circumstances(waiting), isEmpty), " "))
 		}
 		out.Nodes = append(out.Nodes, node)
 	}
 	return out, nil
+}
+
+// describeStep reports the controller's step on one node. It also returns the pod that is pending there, if there is one.
+func describeStep(step *daemonset.Step) (node DaemonNode, pending *v1.Pod) {
+	node = DaemonNode{Name: step.Node, Start: step.Start, Stay: step.Stay, Why: step.Why, Create: step.Create}
+	for _, pod := range step.Pods {
+		node.Pods = append(node.Pods, algorithm.IDOf(pod).String())
+		switch {
+		case engine.Finished(pod) || pod.DeletionTimestamp != nil:
+		case pod.Spec.NodeName != "":
+			node.Running = true
+			node.Why = cmp.Or(node.Why, notStarted(pod))
+		case !slices.ContainsFunc(step.Delete, func(d daemonset.Deletion) bool { return d.Pod == pod }):
+			node.Pending = true
+			pending = pod
+		}
+	}
+	for _, d := range step.Delete {
+		node.Delete = append(node.Delete, Deletion{Pod: algorithm.IDOf(d.Pod).String(), Why: d.Why})
+	}
+	return node, pending
+}
+
+// checkFit records why a daemon pod does not fit on its node, and which pods it would preempt.
+func (e Explainer) checkFit(ctx context.Context, pod *v1.Pod, node *DaemonNode) error {
+	cluster := e.Inventory.Cluster
+	refusals, err := cluster.Refusals(ctx, e.ProfileOf(pod), pod, node.Name)
+	if err != nil {
+		return err
+	}
+	node.Reasons = reasonsOf(refusals)
+	if refusals != nil {
+		// A rule that fails would have failed above.
+		preemption, _ := cluster.Preempt(ctx, withoutExtenders(e.ProfileOf(pod)), pod, &algorithm.Rejection{}, e.Seed)
+		for _, victim := range preemption.Victims {
+			node.Victims = append(node.Victims, victim.String())
+		}
+	}
+	notes := slices.DeleteFunc(e.circumstances(pod), isEmpty)
+	node.Why = cmp.Or(node.Why, strings.Join(notes, " "))
+	return nil
 }

@@ -11,10 +11,10 @@ import (
 
 // The JSON keys of these types are a contract.
 
-// An Explanation is the judgement of one pod.
+// An Explanation says where one pod would go, or why it fits nowhere.
 type Explanation struct {
 	Pod string `json:"pod"`
-	// RunsOn is the node that it has already.
+	// RunsOn is the node that the pod is already bound to, if any.
 	RunsOn string `json:"runsOn,omitempty"`
 	// Node is where the pod would go. If there is none, Message says why.
 	Node    string `json:"node,omitempty"`
@@ -29,15 +29,15 @@ type Explanation struct {
 	Notes       []string     `json:"notes,omitempty"`
 	Nodes       []Node       `json:"nodes"`
 
-	// Like are the pods that it stands for, in a table or a page.
+	// Like are the other pods to which this explanation applies. Tables and HTML reports list them.
 	Like []string `json:"-"`
-	// Only, if set, is the one node that a table or a page need go into.
+	// Only, if set, is the one node worth showing in a table or an HTML report: a daemon pod's own.
 	Only string `json:"-"`
 	// Rules are the keys of each node's scores, in the Policy's order.
 	Rules []string `json:"-"`
 }
 
-// A Suggestion is changes that, made together, let a pod go to Node.
+// A Suggestion is a set of changes that together let a pod go to Node.
 type Suggestion struct {
 	Changes []string `json:"changes"`
 	Node    string   `json:"node"`
@@ -69,18 +69,19 @@ type Node struct {
 	Errors []Reason `json:"errors,omitempty"`
 }
 
-// Scores are encoded as an object, by rule. A map for each of 5,000 nodes would cost more than judging them.
+// Scores are a node's scores, which are encoded as a JSON object by rule.
+// They are not a map, because building one for each of 5,000 nodes would cost more than scoring the nodes.
 type Scores struct {
 	rules  *scorers
 	values []int64
 }
 
 type scorers struct {
-	names  []string // of the values; a name can come twice
-	sorted []string // and here only once
+	names  []string // the rule of each value; a name can occur twice
+	sorted []string // the same names, sorted and without duplicates
 }
 
-// Of returns what one rule gave.
+// Of returns the score that one rule gave.
 func (s Scores) Of(rule string) (sum int64) {
 	for i, value := range s.values {
 		if s.rules.names[i] == rule {
@@ -113,9 +114,11 @@ func reasonsOf(refusals []algorithm.Refusal) (reasons []Reason) {
 	return reasons
 }
 
-// fill takes the results of [engine.Cluster.Explain] and [engine.Cluster.Preempt].
+// fill copies in the results of [engine.Cluster.Explain] and [engine.Cluster.Preempt].
 func (e *Explanation) fill(judged algorithm.Explanation, p algorithm.Preemption) {
-	e.Node, e.Waived, e.Nodes = judged.Node, judged.Waived, make([]Node, len(judged.Nodes))
+	e.Node = judged.Node
+	e.Waived = judged.Waived
+	e.Nodes = make([]Node, len(judged.Nodes))
 	if judged.Rejection != nil {
 		e.Message = judged.Rejection.Message
 	}
@@ -135,7 +138,8 @@ func (e *Explanation) fill(judged algorithm.Explanation, p algorithm.Preemption)
 	for i, report := range judged.Nodes {
 		node := Node{Name: report.Name, Feasible: len(report.Refusals) == 0, Reasons: reasonsOf(report.Refusals)}
 		if node.Feasible {
-			node.Score, node.Scores = &judged.Nodes[i].Total, Scores{rules, report.Scores}
+			node.Score = &judged.Nodes[i].Total
+			node.Scores = Scores{rules, report.Scores}
 		}
 		for _, warning := range report.Warnings {
 			node.Errors = append(node.Errors, Reason{warning.Rule, "node(s) could not be scored", warning.Text})

@@ -14,14 +14,15 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// unmet returns the keys of the nodeSelector that the node does not match, and the terms of a node affinity of which it matches none.
-func (g guesser) unmet(n *algorithm.Node) (keys []string, terms []v1.NodeSelectorTerm) {
-	wanted := g.pod.Spec.NodeSelector
+// unmet returns the keys of the nodeSelector that the node does not match.
+// If the node matches no term of the required node affinity, it also returns those terms.
+func (p proposer) unmet(n *algorithm.Node) (keys []string, terms []v1.NodeSelectorTerm) {
+	wanted := p.pod.Spec.NodeSelector
 	keys = slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(key string) bool {
 		value, ok := n.Labels[key]
 		return ok && value == wanted[key]
 	})
-	if a := g.pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+	if a := p.pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		required := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 		if ok, _ := corev1helpers.MatchNodeSelectorTerms(n.Node, required); !ok { // a term that does not parse matches nothing
 			terms = required.NodeSelectorTerms
@@ -30,18 +31,20 @@ func (g guesser) unmet(n *algorithm.Node) (keys []string, terms []v1.NodeSelecto
 	return keys, terms
 }
 
-// unselect has the pod ask for less. A daemon pod is of no use on any node but its own.
-func (g guesser) unselect(n *algorithm.Node) (changes []change) {
-	keys, terms := g.unmet(n)
+// loosenSelectors proposes that the pod ask less of the node's labels. It leaves a daemon pod's
+// node affinity alone, since that pod is of no use on any node but its own.
+func (p proposer) loosenSelectors(n *algorithm.Node) (changes []change) {
+	keys, terms := p.unmet(n)
 	for _, key := range keys {
-		changes = append(changes, podChange(farReaching, "remove "+key+"="+g.pod.Spec.NodeSelector[key]+" from the nodeSelector",
+		changes = append(changes, podChange(farReaching, "remove "+key+"="+p.pod.Spec.NodeSelector[key]+" from the nodeSelector",
 			func(spec *v1.PodSpec) { delete(spec.NodeSelector, key) }))
 	}
-	if terms != nil && daemon.NodeOf(g.pod.Pod) == "" {
+	if terms != nil && daemon.NodeOf(p.pod.Pod) == "" {
 		changes = append(changes, podChange(farReaching, "make the required node affinity preferred", func(spec *v1.PodSpec) {
 			a := spec.Affinity.NodeAffinity
 			for _, term := range terms {
-				a.PreferredDuringSchedulingIgnoredDuringExecution = append(a.PreferredDuringSchedulingIgnoredDuringExecution, v1.PreferredSchedulingTerm{Weight: 100, Preference: term})
+				preferred := v1.PreferredSchedulingTerm{Weight: 100, Preference: term}
+				a.PreferredDuringSchedulingIgnoredDuringExecution = append(a.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
 			}
 			a.RequiredDuringSchedulingIgnoredDuringExecution = nil
 		}))
@@ -49,11 +52,11 @@ func (g guesser) unselect(n *algorithm.Node) (changes []change) {
 	return changes
 }
 
-// label gives the node what the pod asks for. It overwrites nothing, since a label that is there is likely true.
-func (g guesser) label(n *algorithm.Node) (changes []change) {
-	keys, terms := g.unmet(n)
+// addLabels proposes to give the node the labels that the pod asks for.
+func (p proposer) addLabels(n *algorithm.Node) (changes []change) {
+	keys, terms := p.unmet(n)
 	for _, key := range keys {
-		changes = append(changes, addLabel(n, key, g.pod.Spec.NodeSelector[key])...)
+		changes = append(changes, addLabel(n, key, p.pod.Spec.NodeSelector[key])...)
 	}
 	for _, term := range terms {
 		for _, r := range term.MatchExpressions {
@@ -67,18 +70,19 @@ func (g guesser) label(n *algorithm.Node) (changes []change) {
 	return changes
 }
 
-// policyLabels are those that the Policy demands of every node.
-func (g guesser) policyLabels(n *algorithm.Node) (changes []change) {
-	for _, rule := range g.profile.Predicates {
+// addPolicyLabels proposes to give the node the labels that the Policy requires of every node.
+func (p proposer) addPolicyLabels(n *algorithm.Node) (changes []change) {
+	for _, rule := range p.profile.Predicates {
 		if demand, ok := rule.Predicate.(predicates.LabelsPresence); ok && demand.Presence {
 			for _, key := range demand.Labels {
-				changes = append(changes, addLabel(n, key, g.pod.Spec.NodeSelector[key])...)
+				changes = append(changes, addLabel(n, key, p.pod.Spec.NodeSelector[key])...)
 			}
 		}
 	}
 	return changes
 }
 
+// addLabel proposes nothing for a label that the kubelet owns, or that the node already has, since its value is probably right.
 func addLabel(n *algorithm.Node, key, value string) []change {
 	isKubelets := strings.HasPrefix(key, "kubernetes.io/") || strings.HasPrefix(key, "node.kubernetes.io/")
 	if isKubelets || metav1.HasLabel(n.ObjectMeta, key) {

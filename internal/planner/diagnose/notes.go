@@ -21,25 +21,26 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// notes are the causes that lie outside the rules, and the grounds for doubting the answer.
-func (j Explainer) notes(pod *v1.Pod, fits bool) []string {
-	notes := j.circumstances(pod)
+// notes returns the causes that have nothing to do with the rules, and any reasons to doubt the answer.
+func (e Explainer) notes(pod *v1.Pod, fits bool) []string {
+	notes := e.circumstances(pod)
 	if c := kube.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
 		notes = append(notes, "The cluster has changed, or its scheduler has other rules, for that last said: "+cmp.Or(c.Message, c.Reason))
 	}
-	if j.Doubt != nil {
-		notes = append(notes, j.Doubt(pod))
+	if e.Doubt != nil {
+		notes = append(notes, e.Doubt(pod))
 	}
 	return slices.DeleteFunc(notes, isEmpty)
 }
 
 func isEmpty(s string) bool { return s == "" }
 
-// circumstances need nothing from outside the pod's namespace. Some may be empty.
-func (j Explainer) circumstances(pod *v1.Pod) (notes []string) {
+// circumstances returns the notes that can be worked out from the pod's own namespace. Some may be empty strings.
+func (e Explainer) circumstances(pod *v1.Pod) (notes []string) {
 	if pod.DeletionTimestamp != nil {
 		return []string{"It is being deleted."}
-	} else if pod.Spec.NodeName != "" {
+	}
+	if pod.Spec.NodeName != "" {
 		return []string{notStarted(pod)}
 	}
 	for _, gate := range pod.Spec.SchedulingGates {
@@ -52,21 +53,31 @@ func (j Explainer) circumstances(pod *v1.Pod) (notes []string) {
 	}
 	for i, vol := range pod.Spec.Volumes {
 		if vol.PersistentVolumeClaim != nil {
-			notes = append(notes, j.unboundClaim(pod.Namespace, vol.PersistentVolumeClaim.ClaimName))
+			notes = append(notes, e.unboundClaim(pod.Namespace, vol.PersistentVolumeClaim.ClaimName))
 		} else if vol.Ephemeral != nil {
-			notes = append(notes, j.unboundClaim(pod.Namespace, ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])))
+			notes = append(notes, e.unboundClaim(pod.Namespace, ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])))
 		}
 	}
 	for i := range pod.Spec.ResourceClaims {
-		if name, _, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); name == nil {
-			notes = append(notes, fmt.Sprintf("No ResourceClaim has been made yet for %s.", pod.Spec.ResourceClaims[i].Name))
-		} else if claim := inventory.Get[*resourcev1.ResourceClaim](j.Inventory, pod.Namespace, *name); claim != nil && claim.Status.Allocation == nil {
-			notes = append(notes, fmt.Sprintf("Its ResourceClaim %s has no devices yet.", *name))
-		}
+		notes = append(notes, e.unallocatedClaim(pod, &pod.Spec.ResourceClaims[i]))
 	}
-	return append(notes, j.unserved(pod))
+	return append(notes, e.missingScheduler(pod))
 }
 
+// unallocatedClaim returns a note if one of the pod's ResourceClaims has not been created or allocated, or else "".
+func (e Explainer) unallocatedClaim(pod *v1.Pod, ref *v1.PodResourceClaim) string {
+	name, _, _ := resourceclaim.Name(pod, ref)
+	if name == nil {
+		return fmt.Sprintf("No ResourceClaim has been made yet for %s.", ref.Name)
+	}
+	claim := inventory.Get[*resourcev1.ResourceClaim](e.Inventory, pod.Namespace, *name)
+	if claim != nil && claim.Status.Allocation == nil {
+		return fmt.Sprintf("Its ResourceClaim %s has no devices yet.", *name)
+	}
+	return ""
+}
+
+// notStarted says why a bound pod is still Pending. It returns "" for a pod in any other phase.
 func notStarted(pod *v1.Pod) string {
 	if pod.Status.Phase != v1.PodPending {
 		return ""
@@ -79,11 +90,13 @@ func notStarted(pod *v1.Pod) string {
 	return "It is Pending, but not for want of a node: the kubelet has yet to start it."
 }
 
-func (j Explainer) unboundClaim(namespace, name string) string {
-	inv := j.Inventory
+// unboundClaim says why a PersistentVolumeClaim is not bound. It returns "" if it is bound.
+func (e Explainer) unboundClaim(namespace, name string) string {
+	inv := e.Inventory
 	claim := inventory.Get[*v1.PersistentVolumeClaim](inv, namespace, name)
+	isForbidden := slices.Contains(inv.Coverage().Forbidden, string(algorithm.PersistentVolumeClaims))
 	switch {
-	case claim == nil && (inventory.Lacks[*v1.PersistentVolumeClaim](inv) || slices.Contains(inv.Coverage().Forbidden, string(algorithm.PersistentVolumeClaims))):
+	case claim == nil && (isForbidden || inventory.Lacks[*v1.PersistentVolumeClaim](inv)):
 		return fmt.Sprintf("Its claim %s was not found, but may exist: not all claims could be read.", name)
 	case claim == nil:
 		return fmt.Sprintf("Its claim %s was not found.", name)
@@ -92,7 +105,8 @@ func (j Explainer) unboundClaim(namespace, name string) string {
 	}
 	className := volume.GetPersistentVolumeClaimClass(claim)
 	why := "the StorageClass " + className + " has provided no volume"
-	switch class := inventory.Get[*storagev1.StorageClass](inv, "", className); {
+	class := inventory.Get[*storagev1.StorageClass](inv, "", className)
+	switch {
 	case claim.Spec.VolumeName != "":
 		why = "it is waiting for the volume " + claim.Spec.VolumeName
 	case className == "":
@@ -109,42 +123,49 @@ func (j Explainer) unboundClaim(namespace, name string) string {
 	return fmt.Sprintf("Its claim %s is not bound: %s.", name, why)
 }
 
-// unserved goes by the traces that a scheduler leaves: a condition or a nomination on this pod, or other pods bound.
-func (j Explainer) unserved(pod *v1.Pod) string {
+// missingScheduler returns a note if no scheduler seems to be handling the pod. It looks for the traces that
+// a scheduler leaves: a condition or a nomination on this pod, or other bound pods with the same schedulerName.
+func (e Explainer) missingScheduler(pod *v1.Pod) string {
 	const promptly = time.Minute
-	name, known := pod.Spec.SchedulerName, j.Inventory.Schedulers
-	switch {
-	case kube.Unscheduled(pod) != nil && pod.Spec.SchedulingGates == nil, pod.Status.NominatedNodeName != "":
-	case name != v1.DefaultSchedulerName && name != "" && !known.Has(name) && (name != "berth" || !kinds.HandWritten(pod)):
+	isGated := pod.Spec.SchedulingGates != nil
+	if kube.Unscheduled(pod) != nil && !isGated || pod.Status.NominatedNodeName != "" {
+		return ""
+	}
+	name := pod.Spec.SchedulerName
+	handWritten := kinds.HandWritten(pod)
+	isKnown := name == v1.DefaultSchedulerName || name == "" || e.Inventory.Schedulers.Has(name) || name == "berth" && handWritten
+	if !isKnown {
 		return fmt.Sprintf("Nothing seems to serve its schedulerName, %s: no scheduler has marked it, and no bound pod has that name.", name)
-	case !kinds.HandWritten(pod) && pod.Spec.SchedulingGates == nil && j.Now.Sub(pod.CreationTimestamp.Time) > promptly:
+	}
+	if !handWritten && !isGated && e.Now.Sub(pod.CreationTimestamp.Time) > promptly {
 		return fmt.Sprintf("No scheduler has marked it since it was created; check that %s is running.", name)
 	}
 	return ""
 }
 
-func (j Explainer) blindness() string {
-	rights := j.Inventory.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room })
+// missingRights names the permissions that the user lacks, and without which no pod can be evaluated.
+func (e Explainer) missingRights() string {
+	rights := e.Inventory.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room })
 	return "it takes the right to list " + strings.Join(rights, " and ") + " across the cluster"
 }
 
-// evidence is what the pod's own namespace shows.
-func (j Explainer) evidence(pod *v1.Pod) (notes []string) {
+// evidence returns what the pod's conditions, claims and events show, for when the rules cannot be run.
+func (e Explainer) evidence(pod *v1.Pod) (notes []string) {
 	if c := kube.Unscheduled(pod); c != nil {
 		notes = append(notes, fmt.Sprintf("Its condition is %s: %s", c.Reason, c.Message))
 	}
-	notes = slices.DeleteFunc(append(notes, j.circumstances(pod)...), isEmpty)
-	if j.Events == nil {
+	notes = slices.DeleteFunc(append(notes, e.circumstances(pod)...), isEmpty)
+	if e.Events == nil {
 		return notes
 	}
-	events, err := j.Events(pod)
+	events, err := e.Events(pod)
 	if err != nil {
 		return append(notes, "Its events are unknown: "+err.Error())
 	}
 	const shown = 5
 	slices.SortStableFunc(events, func(a, b v1.Event) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	for _, e := range events[max(0, len(events)-shown):] {
-		notes = append(notes, fmt.Sprintf("Event %s: %s", e.Reason, e.Message))
+	for _, event := range events[max(0, len(events)-shown):] {
+		notes = append(notes, fmt.Sprintf("Event %s: %s", event.Reason, event.Message))
 	}
 	return notes
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// shrink lowers each request to what the node has free, if it has any.
-func (g guesser) shrink(n *algorithm.Node) (changes []change) {
-	for _, wanted := range g.pod.Requests {
+// lowerRequests proposes to lower each request to what the node has free, unless the node has none of that resource free.
+func (p proposer) lowerRequests(n *algorithm.Node) (changes []change) {
+	for _, wanted := range p.pod.Requests {
 		usage := n.Usage(wanted.Name)
 		free := algorithm.Request{Name: wanted.Name, Amount: usage.Allocatable - usage.Requested}
 		if wanted.Name == v1.ResourceMemory || wanted.Name == v1.ResourceEphemeralStorage {
@@ -22,7 +22,8 @@ func (g guesser) shrink(n *algorithm.Node) (changes []change) {
 		if free.Amount <= 0 || free.Amount >= wanted.Amount {
 			continue
 		}
-		share, text := 1-float64(free.Amount)/float64(wanted.Amount), fmt.Sprintf("lower the %s request", wanted.Name)
+		share := 1 - float64(free.Amount)/float64(wanted.Amount)
+		text := fmt.Sprintf("lower the %s request", wanted.Name)
 		lower := podChange(routine+share*notable, text, func(spec *v1.PodSpec) { lowerRequest(spec, free) })
 		lower.text = fmt.Sprintf("%s from %s to %s", text, wanted.Quantity(), free.Quantity())
 		changes = append(changes, lower)
@@ -30,48 +31,59 @@ func (g guesser) shrink(n *algorithm.Node) (changes []change) {
 	return changes
 }
 
-// lowerRequest brings a pod's total down to an amount. The containers that run together give way in proportion.
+// lowerRequest brings a pod's total request for a resource down to an amount.
+// The containers that run at the same time are lowered in proportion to their requests.
 func lowerRequest(spec *v1.PodSpec, to algorithm.Request) {
-	amountIn := func(list v1.ResourceList) int64 {
-		if to.Name == v1.ResourceCPU {
-			return list.Cpu().MilliValue()
-		}
-		return new(list[to.Name]).Value()
-	}
-	limit := func(r *v1.ResourceRequirements, most int64) {
-		if most = max(1, most); amountIn(r.Requests) > most { // overhead or sidecars may have left no room at all
-			r.Requests[to.Name] = resource.MustParse(algorithm.Request{Name: to.Name, Amount: most}.Quantity())
-			// Devices and huge pages must be requested at their limit.
-			if r.Limits != nil && (strings.Contains(string(to.Name), "/") || strings.HasPrefix(string(to.Name), v1.ResourceHugePagesPrefix)) {
-				r.Limits[to.Name] = r.Requests[to.Name]
-			}
-		}
-	}
-	room, total := to.Amount-amountIn(spec.Overhead), int64(0)
+	room := to.Amount - amountOf(spec.Overhead, to.Name)
 	if spec.Resources != nil {
-		limit(spec.Resources, room)
+		capRequest(spec.Resources, to.Name, room)
 	}
-	var together []*v1.ResourceRequirements
+	var concurrent []*v1.ResourceRequirements
+	var total int64
 	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		if isRegular := i >= len(spec.InitContainers); isRegular || c.RestartPolicy != nil {
-			together, total = append(together, &c.Resources), total+amountIn(c.Resources.Requests) // its maps are the pod's
+			concurrent = append(concurrent, &c.Resources) // c is a copy, but shares its maps with the pod
+			total += amountOf(c.Resources.Requests, to.Name)
 		}
 	}
+	ratio := min(1, float64(room)/float64(max(1, total)))
 	left := room
-	for i, r := range together {
-		share := int64(float64(amountIn(r.Requests)) * min(1, float64(room)/float64(max(1, total))))
-		if i == len(together)-1 {
+	for i, r := range concurrent {
+		share := int64(float64(amountOf(r.Requests, to.Name)) * ratio)
+		if i == len(concurrent)-1 {
 			share = left
 		} else if share > mebibyte && to.Name != v1.ResourceCPU {
 			share -= share % mebibyte
 		}
-		limit(r, share)
-		left -= amountIn(r.Requests)
+		capRequest(r, to.Name, share)
+		left -= amountOf(r.Requests, to.Name)
 	}
-	for i, c := range spec.InitContainers { // each runs beside the sidecars before it
-		if limit(&spec.InitContainers[i].Resources, room); c.RestartPolicy != nil {
-			room -= amountIn(c.Resources.Requests)
+	for i, c := range spec.InitContainers { // each runs at the same time as the sidecars before it
+		capRequest(&spec.InitContainers[i].Resources, to.Name, room)
+		if c.RestartPolicy != nil {
+			room -= amountOf(c.Resources.Requests, to.Name)
 		}
+	}
+}
+
+// amountOf returns an amount in the unit of [algorithm.Request].
+func amountOf(list v1.ResourceList, name v1.ResourceName) int64 {
+	if name == v1.ResourceCPU {
+		return list.Cpu().MilliValue()
+	}
+	return new(list[name]).Value()
+}
+
+// capRequest lowers one request, if it is above most.
+func capRequest(r *v1.ResourceRequirements, name v1.ResourceName, most int64) {
+	most = max(1, most) // overhead or sidecars may have left no room at all
+	if amountOf(r.Requests, name) <= most {
+		return
+	}
+	r.Requests[name] = resource.MustParse(algorithm.Request{Name: name, Amount: most}.Quantity())
+	// For devices and huge pages, the request must equal the limit.
+	if r.Limits != nil && (strings.Contains(string(name), "/") || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix)) {
+		r.Limits[name] = r.Requests[name]
 	}
 }
 

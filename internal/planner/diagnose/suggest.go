@@ -23,127 +23,142 @@ const (
 	maxSuggested = 5
 )
 
-// A remedy is changes to a pod and to one node.
-type remedy struct {
+// A fix is a set of changes to a pod and to one node.
+type fix struct {
 	node     *v1.Node
 	changes  []change
 	refusals int
 }
 
-func (r remedy) cost() (sum float64) {
-	for _, c := range r.changes {
+func (f fix) cost() (sum float64) {
+	for _, c := range f.changes {
 		sum += c.cost
 	}
 	return sum
 }
 
-// shape is shared by remedies that differ only in their node and their amounts.
-func (r remedy) shape() string {
+// shape is the same for fixes that differ only in their node and their amounts.
+func (f fix) shape() string {
 	var shapes []string
-	for _, c := range r.changes {
+	for _, c := range f.changes {
 		shapes = append(shapes, c.shape)
 	}
 	slices.Sort(shapes)
 	return strings.Join(shapes, "\n")
 }
 
-// suggest guesses generously what would open each node, and then lets the engine strike out what is not needed.
-func (j Explainer) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []Suggestion) {
-	var proven []remedy
-	for _, r := range j.guess(pod, nodes) {
-		if j.helps(ctx, pod, r) {
-			proven = append(proven, j.minimize(ctx, pod, r))
+// suggest proposes more changes than each node is likely to need, and then uses the engine to drop the unnecessary ones.
+func (e Explainer) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []Suggestion) {
+	var proven []fix
+	for _, f := range e.propose(pod, nodes) {
+		if e.helps(ctx, pod, f) {
+			proven = append(proven, e.minimize(ctx, pod, f))
 		}
 	}
-	slices.SortStableFunc(proven, func(a, b remedy) int { return cmp.Compare(a.cost(), b.cost()) })
+	slices.SortStableFunc(proven, func(a, b fix) int { return cmp.Compare(a.cost(), b.cost()) })
 	seen := map[string]bool{}
-	for _, r := range proven {
-		if len(suggestions) < maxSuggested && !seen[r.shape()] {
-			if s, ok := j.verify(ctx, pod, r); ok {
-				seen[r.shape()], suggestions = true, append(suggestions, s)
-			}
+	for _, f := range proven {
+		if len(suggestions) == maxSuggested || seen[f.shape()] {
+			continue
+		}
+		if s, ok := e.verify(ctx, pod, f); ok {
+			seen[f.shape()] = true
+			suggestions = append(suggestions, s)
 		}
 	}
 	return suggestions
 }
 
-// guess keeps the cheapest remedy among nodes that refuse alike and call for like changes.
-func (j Explainer) guess(pod *v1.Pod, nodes []algorithm.NodeReport) (remedies []remedy) {
-	g, index := newGuesser(pod, j.ProfileOf(pod)), map[string]int{}
-	j.Inventory.Cluster.Inspect(func(v *algorithm.View) {
+// propose returns the fixes that are worth trying. Of the nodes that refuse the pod for
+// the same reasons and need the same kinds of change, it keeps only the cheapest to fix.
+func (e Explainer) propose(pod *v1.Pod, nodes []algorithm.NodeReport) (fixes []fix) {
+	proposer := newProposer(pod, e.ProfileOf(pod))
+	index := map[string]int{}
+	keepCheapest := func(key string, f fix) {
+		i, ok := index[key]
+		if !ok {
+			index[key] = len(fixes)
+			fixes = append(fixes, f)
+		} else if f.cost() < fixes[i].cost() {
+			fixes[i] = f
+		}
+	}
+	ownNode := daemon.NodeOf(pod)
+	e.Inventory.Cluster.Inspect(func(v *algorithm.View) {
 		for _, refused := range nodes {
-			if own := daemon.NodeOf(pod); own != "" && own != refused.Name {
+			if ownNode != "" && ownNode != refused.Name {
 				continue
 			}
-			var causes strings.Builder
+			var reasons strings.Builder
 			for _, refusal := range refused.Refusals {
-				causes.WriteString(refusal.Text)
+				reasons.WriteString(refusal.Text)
 			}
-			for _, changes := range g.alternatives(v.Node(refused.Name)) {
-				r := remedy{inventory.Get[*v1.Node](j.Inventory, "", refused.Name), changes, len(refused.Refusals)}
-				key := causes.String() + r.shape()
-				if i, ok := index[key]; !ok {
-					index[key], remedies = len(remedies), append(remedies, r)
-				} else if r.cost() < remedies[i].cost() {
-					remedies[i] = r
-				}
+			node := inventory.Get[*v1.Node](e.Inventory, "", refused.Name)
+			for _, changes := range proposer.alternatives(v.Node(refused.Name)) {
+				f := fix{node: node, changes: changes, refusals: len(refused.Refusals)}
+				keepCheapest(reasons.String()+f.shape(), f)
 			}
 		}
 	})
-	slices.SortStableFunc(remedies, func(a, b remedy) int { return cmp.Or(a.refusals-b.refusals, cmp.Compare(a.cost(), b.cost())) })
-	return remedies[:min(len(remedies), maxTried)]
+	slices.SortStableFunc(fixes, func(a, b fix) int { return cmp.Or(a.refusals-b.refusals, cmp.Compare(a.cost(), b.cost())) })
+	return fixes[:min(len(fixes), maxTried)]
 }
 
-// minimize drops what the remedy can do without, the costliest first, and softens the rest.
-func (j Explainer) minimize(ctx context.Context, pod *v1.Pod, r remedy) remedy {
-	slices.SortStableFunc(r.changes, func(a, b change) int { return cmp.Compare(a.cost, b.cost) })
-	with := func(i int, instead ...change) remedy {
-		return remedy{node: r.node, changes: slices.Replace(slices.Clone(r.changes), i, i+1, instead...)}
+// minimize drops the changes that a fix works without, the costliest first, and makes the rest as mild as it can.
+func (e Explainer) minimize(ctx context.Context, pod *v1.Pod, f fix) fix {
+	slices.SortStableFunc(f.changes, func(a, b change) int { return cmp.Compare(a.cost, b.cost) })
+	with := func(i int, instead ...change) fix {
+		return fix{node: f.node, changes: slices.Replace(slices.Clone(f.changes), i, i+1, instead...)}
 	}
-	for i, c := range slices.Backward(r.changes) {
-		if j.helps(ctx, pod, with(i)) {
-			r = with(i)
-		} else if c.milder != nil && j.helps(ctx, pod, with(i, c.milder(maxSteps))) {
-			r = with(i, c.milder(1+sort.Search(maxSteps, func(n int) bool { return j.helps(ctx, pod, with(i, c.milder(1+n))) })))
+	for i, c := range slices.Backward(f.changes) {
+		if e.helps(ctx, pod, with(i)) {
+			f = with(i)
+		} else if c.milder != nil && e.helps(ctx, pod, with(i, c.milder(maxSteps))) {
+			isEnough := func(n int) bool { return e.helps(ctx, pod, with(i, c.milder(1+n))) }
+			step := 1 + sort.Search(maxSteps, isEnough)
+			f = with(i, c.milder(step))
 		}
 	}
-	return r
+	return f
 }
 
-func (r remedy) apply(pod *v1.Pod) (*v1.Pod, *v1.Node) {
-	pod, node := pod.DeepCopy(), r.node.DeepCopy()
-	for _, c := range r.changes {
+func (f fix) apply(pod *v1.Pod) (*v1.Pod, *v1.Node) {
+	pod, node := pod.DeepCopy(), f.node.DeepCopy()
+	for _, c := range f.changes {
 		c.apply(&pod.Spec, node)
 	}
 	return pod, node
 }
 
-func (j Explainer) helps(ctx context.Context, pod *v1.Pod, r remedy) bool {
-	changed, node := r.apply(pod)
-	return j.placeWith(ctx, withoutExtenders(j.ProfileOf(pod)), changed, node) != ""
+func (e Explainer) helps(ctx context.Context, pod *v1.Pod, f fix) bool {
+	changed, node := f.apply(pod)
+	return e.placeWith(ctx, withoutExtenders(e.ProfileOf(pod)), changed, node) != ""
 }
 
 // placeWith returns where a pod would go if one node were different, or "".
-func (j Explainer) placeWith(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node *v1.Node) string {
-	cluster := j.Inventory.Cluster
+func (e Explainer) placeWith(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, node *v1.Node) string {
+	cluster := e.Inventory.Cluster
 	defer cluster.Begin().Rollback()
 	cluster.Set(node)
-	placement, _ := cluster.Place(ctx, profile, pod, j.Seed) // a change on which a rule fails is no help
+	placement, _ := cluster.Place(ctx, profile, pod, e.Seed) // a change on which a rule fails is no help
 	return placement.Node
 }
 
-// verify judges what the patches give, so that what is printed is what was tried.
-func (j Explainer) verify(ctx context.Context, pod *v1.Pod, r remedy) (s Suggestion, ok bool) {
-	changedPod, changedNode := r.apply(pod)
+// verify turns a fix into patches, and places the patched pod, so that what is printed is exactly what was tried.
+func (e Explainer) verify(ctx context.Context, pod *v1.Pod, f fix) (s Suggestion, ok bool) {
+	changedPod, changedNode := f.apply(pod)
 	changedPod, podOK := viaPatch(&s, pod, changedPod)
-	changedNode, nodeOK := viaPatch(&s, r.node, changedNode)
-	if !podOK || !nodeOK || s.Patches == nil || len(admission.Refusals(j.Inventory, changedPod)) > len(admission.Refusals(j.Inventory, pod)) {
+	changedNode, nodeOK := viaPatch(&s, f.node, changedNode)
+	if !podOK || !nodeOK || s.Patches == nil {
 		return s, false
 	}
-	for _, c := range r.changes {
+	if len(admission.Refusals(e.Inventory, changedPod)) > len(admission.Refusals(e.Inventory, pod)) {
+		return s, false
+	}
+	for _, c := range f.changes {
 		s.Changes = append(s.Changes, c.text)
 	}
-	s.Node = j.placeWith(ctx, j.ProfileOf(pod), changedPod, changedNode)
+	s.Node = e.placeWith(ctx, e.ProfileOf(pod), changedPod, changedNode)
 	return s, s.Node != ""
 }
 
@@ -152,7 +167,7 @@ func viaPatch[T any, P interface {
 	*T
 	kinds.Object
 }](s *Suggestion, before, after P) (_ P, ok bool) {
-	from, _ := json.Marshal(before) // which fails for no API object
+	from, _ := json.Marshal(before) // encoding an API object cannot fail
 	to, _ := json.Marshal(after)
 	patch, err := strategicpatch.CreateTwoWayMergePatch(from, to, before)
 	if err != nil || string(patch) == "{}" {

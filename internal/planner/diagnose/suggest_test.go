@@ -19,7 +19,7 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-func newJudge(objects ...Object) diagnose.Explainer {
+func newExplainer(objects ...Object) diagnose.Explainer {
 	inv, profile := inventory.New(clock.RealClock{}, nil), Must(factory.NewRegistry().Build(nil))
 	for _, obj := range objects {
 		inv.Set(obj.Object().(kinds.Object))
@@ -53,7 +53,7 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 		}},
 	} {
 		var got []string
-		for _, s := range Must(newJudge(tc.cluster...).Explain(t.Context(), diagnose.Case{Pod: tc.pod.Build()})).Suggestions {
+		for _, s := range Must(newExplainer(tc.cluster...).Explain(t.Context(), diagnose.Case{Pod: tc.pod.Build()})).Suggestions {
 			got = append(got, strings.Join(s.Changes, " + "))
 		}
 		if strings.Join(got, "; ") != want {
@@ -64,7 +64,7 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 
 func TestNoLowerRequestIsSuggestedWhenTheOverheadAloneIsTooMuch(t *testing.T) {
 	pod := Pod("p").Init("").With(func(p *v1.Pod) { p.Spec.Overhead = Resources("cpu=5") })
-	if got := Must(newJudge(Node("a")).Explain(t.Context(), diagnose.Case{Pod: pod.Build()})).Suggestions; len(got) > 0 {
+	if got := Must(newExplainer(Node("a")).Explain(t.Context(), diagnose.Case{Pod: pod.Build()})).Suggestions; len(got) > 0 {
 		t.Errorf("got %+v, want no suggestion", got)
 	}
 }
@@ -77,7 +77,7 @@ func patched[T any](obj *T, patch diagnose.Patch) *T {
 	return &out
 }
 
-// One judge is asked about many pods, so a change that it failed to undo would show.
+// One explainer is asked about many pods, so a change that it failed to undo would show.
 func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 	followed := 0
 	for seed := range uint64(60) {
@@ -89,19 +89,19 @@ func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 		for i := range 20 {
 			objects = append(objects, r.Pod(fmt.Sprint("old-", i)).On(r.NodeName()), Plain(r.Other()))
 		}
-		judge := newJudge(objects...)
+		explainer := newExplainer(objects...)
 		for i := range 15 {
 			pod := r.Pod(fmt.Sprint("new-", i)).Build()
-			for _, s := range Must(judge.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
+			for _, s := range Must(explainer.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
 				changed, cluster := pod, slices.Clone(objects)
 				for _, p := range s.Patches {
 					if p.Kind == kinds.Pod {
 						changed = patched(pod, p)
 					} else {
-						cluster = append(cluster, Plain(patched(inventory.Get[*v1.Node](judge.Inventory, "", p.Name), p)))
+						cluster = append(cluster, Plain(patched(inventory.Get[*v1.Node](explainer.Inventory, "", p.Name), p)))
 					}
 				}
-				if followed++; Must(Cluster(cluster...).Place(t.Context(), judge.ProfileOf(pod), changed, 0)).Node != s.Node {
+				if followed++; Must(Cluster(cluster...).Place(t.Context(), explainer.ProfileOf(pod), changed, 0)).Node != s.Node {
 					t.Errorf("seed %d: %s does not go to %s after %q", seed, pod.Name, s.Node, s.Changes)
 				}
 			}

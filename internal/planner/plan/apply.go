@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,54 +19,78 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// An edit is a workload as it now is, and as it was, if it was there.
+// An edit is a change to one workload, for its controller to act on.
 type edit struct {
-	after, before kinds.Object
-	changed       bool // in its template
+	after           kinds.Object
+	before          kinds.Object // nil if the workload is new
+	templateChanged bool
 }
 
-// store does what the API server would, and returns the edits for controllers to act on.
-func (r *run) store(objects []kinds.Object, scalings []Scaling) (edits []*edit, _ error) {
-	index := map[string]*edit{}
-	record := func(after, before kinds.Object) {
-		if index[workload.Name(after)] == nil {
-			edits = append(edits, &edit{before: before})
-			index[workload.Name(after)] = edits[len(edits)-1]
-		}
-		index[workload.Name(after)].after = after
+// applyOrder puts claims after their classes and volumes, and pods after everything else.
+func applyOrder(a, b kinds.Object) int {
+	rank := func(obj kinds.Object) int {
+		return slices.Index([]string{string(algorithm.PersistentVolumeClaims), kinds.Pod}, kinds.Of(obj))
 	}
-	// Claims need their classes and volumes, and pods need all else.
-	rank := map[string]int{string(algorithm.PersistentVolumeClaims): 1, kinds.Pod: 2}
-	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b kinds.Object) int { return rank[kinds.Of(a)] - rank[kinds.Of(b)] }) {
-		obj, before := obj.DeepCopyObject().(kinds.Object), r.inv.Object(kinds.Of(obj), obj.GetNamespace(), obj.GetName())
+	return rank(a) - rank(b)
+}
+
+// apply stores the objects and scalings as the API server would. It returns one edit for each workload among them.
+func (r *run) apply(objects []kinds.Object, scalings []Scaling) ([]*edit, error) {
+	var edits []*edit
+	byName := map[string]*edit{}
+	record := func(after, before kinds.Object) {
+		name := workload.Name(after)
+		if byName[name] == nil {
+			byName[name] = &edit{before: before}
+			edits = append(edits, byName[name])
+		}
+		byName[name].after = after
+	}
+	for _, manifest := range slices.SortedStableFunc(slices.Values(objects), applyOrder) {
+		before := r.inv.Object(kinds.Of(manifest), manifest.GetNamespace(), manifest.GetName())
+		obj := manifest.DeepCopyObject().(kinds.Object)
 		obj.SetResourceVersion("")
-		if template := kinds.TemplateOf(obj); template == nil {
-			r.storeOther(obj, before)
+		template := kinds.TemplateOf(obj)
+		if template == nil {
+			r.applyOther(obj, before)
 			continue
-		} else if len(template.Spec.Containers) == 0 {
-			return nil, fmt.Errorf("%s has no containers; --apply takes whole manifests, so check its indentation, and build any patches first", workload.Name(obj))
+		}
+		if len(template.Spec.Containers) == 0 {
+			const advice = "--apply takes whole manifests, so check its indentation, and build any patches first"
+			return nil, fmt.Errorf("%s has no containers; %s", workload.Name(obj), advice)
 		}
 		r.noteIfUndecidable(obj, before)
-		r.storeWorkload(obj, before)
+		r.applyWorkload(obj, before)
 		record(obj, before)
 	}
-	for _, s := range scalings {
-		before, err := r.Scope.FindOne(r.inv, s.Ref)
+	for _, scaling := range scalings {
+		after, before, err := r.scale(scaling)
 		if err != nil {
 			return nil, err
 		}
-		if owner := inventory.OwnerOf(before); owner.Kind == kinds.Deployment {
-			return nil, fmt.Errorf("%s would be scaled back by its controller; scale deploy/%s", workload.Name(before), owner.Name)
-		}
-		after := before.DeepCopyObject().(kinds.Object)
-		*kinds.ReplicasOf(after) = &s.Replicas
-		r.inv.Set(after)
 		record(after, before)
+	}
+	for _, e := range edits {
+		e.templateChanged = workload.Changed(e.before, e.after)
 	}
 	return edits, checkSize(edits)
 }
 
-// noteIfUndecidable is for a template that differs from a snapshot's only in what that has left out.
+func (r *run) scale(scaling Scaling) (after, before kinds.Object, err error) {
+	before, err = r.Scope.FindOne(r.inv, scaling.Ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	if owner := inventory.OwnerOf(before); owner.Kind == kinds.Deployment {
+		return nil, nil, fmt.Errorf("%s would be scaled back by its controller; scale deploy/%s", workload.Name(before), owner.Name)
+	}
+	after = before.DeepCopyObject().(kinds.Object)
+	*kinds.ReplicasOf(after) = &scaling.Replicas
+	r.inv.Set(after)
+	return after, before, nil
+}
+
+// noteIfUndecidable records a gap if a template differs from the snapshot's only in fields that the snapshot has redacted.
 func (r *run) noteIfUndecidable(obj, before kinds.Object) {
 	if r.inv.Coverage().Omitted.IsZero() || before == nil || !workload.Changed(before, obj) {
 		return
@@ -75,14 +98,15 @@ func (r *run) noteIfUndecidable(obj, before kinds.Object) {
 	redacted := obj.DeepCopyObject().(kinds.Object)
 	redact.NewFilter().Apply(redacted)
 	if !workload.Changed(before, redacted) {
-		r.inv.AddGap("the snapshot leaves out too much of %s to tell whether its template changes, so it is taken to roll out", workload.Name(obj))
+		const gap = "the snapshot leaves out too much of %s to tell whether its template changes, so it is taken to roll out"
+		r.inv.AddGap(gap, workload.Name(obj))
 	}
 }
 
 func checkSize(edits []*edit) error {
 	pods := 0
 	for _, e := range edits {
-		if e.changed = workload.Changed(e.before, e.after); kinds.ReplicasOf(e.after) != nil {
+		if kinds.ReplicasOf(e.after) != nil {
 			pods += workload.Replicas(e.after)
 		}
 		if pods > MaxPods {
@@ -92,8 +116,10 @@ func checkSize(edits []*edit) error {
 	return nil
 }
 
-func (r *run) storeWorkload(obj, before kinds.Object) {
-	if admission.Admit(r.inv, obj); before != nil {
+// applyWorkload stores a workload, and keeps those fields of the earlier version that kubectl apply would leave alone.
+func (r *run) applyWorkload(obj, before kinds.Object) {
+	admission.Admit(r.inv, obj)
+	if before != nil {
 		obj.SetUID(before.GetUID())
 	}
 	if replicas := kinds.ReplicasOf(obj); replicas != nil && *replicas == nil {
@@ -105,11 +131,14 @@ func (r *run) storeWorkload(obj, before kinds.Object) {
 	}
 	switch obj := obj.(type) {
 	case *batchv1.Job:
-		if obj.Status = (batchv1.JobStatus{}); !workload.Changed(before, obj) && obj.Annotations[kinds.HelmHook] == "" { // or else it must be made anew
+		obj.Status = batchv1.JobStatus{}
+		// A changed Job, or a Helm hook, has to be created again, and so starts with no status.
+		if !workload.Changed(before, obj) && obj.Annotations[kinds.HelmHook] == "" {
 			obj.Status = before.(*batchv1.Job).Status
 		}
 	case *appsv1.StatefulSet:
-		if obj.Status = (appsv1.StatefulSetStatus{}); !workload.Changed(before, obj) {
+		obj.Status = appsv1.StatefulSetStatus{}
+		if !workload.Changed(before, obj) {
 			obj.Status = before.(*appsv1.StatefulSet).Status
 		}
 	case *appsv1.DaemonSet:
@@ -122,10 +151,10 @@ func (r *run) storeWorkload(obj, before kinds.Object) {
 	r.inv.Set(obj)
 }
 
-func (r *run) storeOther(obj, before kinds.Object) {
+func (r *run) applyOther(obj, before kinds.Object) {
 	switch obj := obj.(type) {
 	case *v1.Pod:
-		r.storePod(obj)
+		r.applyPod(obj)
 	case *v1.Node:
 		if before == nil {
 			r.createNode(obj)
@@ -133,7 +162,7 @@ func (r *run) storeOther(obj, before kinds.Object) {
 			r.changeNode(before.(*v1.Node), mergedNode(before.(*v1.Node), obj))
 		}
 	default:
-		// Applying these again would leave their bindings and allocations.
+		// In a cluster, these keep their bindings and allocations when they are applied again.
 		keepsState := []algorithm.Kind{algorithm.PersistentVolumeClaims, algorithm.PersistentVolumes, algorithm.ResourceClaims}
 		if before == nil || !slices.Contains(keepsState, algorithm.Kind(kinds.Of(obj))) {
 			admission.Create(r.inv, obj)
@@ -141,23 +170,27 @@ func (r *run) storeOther(obj, before kinds.Object) {
 	}
 }
 
-// storePod replaces a pod that has no node, since that is the only way to change it.
-func (r *run) storePod(pod *v1.Pod) {
-	if old := r.inv.Pod(pod.Namespace, pod.Name); old != nil && old.Node != "" && !old.Finished {
-		r.inv.AddGap("the pod %s has a node already, and was left as it is", old.PodID)
-		return
-	} else if old != nil {
-		r.erase(old.Object())
+// applyPod replaces any unbound pod of the same name, since most of a pod's spec cannot be updated.
+func (r *run) applyPod(pod *v1.Pod) {
+	if old := r.inv.Pod(pod.Namespace, pod.Name); old != nil {
+		if old.Node != "" && !old.Finished {
+			r.inv.AddGap("the pod %s has a node already, and was left as it is", old.PodID)
+			return
+		}
+		r.deletePod(old.Object())
 	}
-	if pod.Status = (v1.PodStatus{}); pod.Spec.NodeName != "" {
-		daemon.Pin(pod, pod.Spec.NodeName) // so that a node without room for it shows
+	pod.Status = v1.PodStatus{}
+	if pod.Spec.NodeName != "" {
+		daemon.Pin(pod, pod.Spec.NodeName) // so that the pod is reported as pending if the node has no room
 	}
 	admission.Create(r.inv, pod)
 }
 
+// mergedNode returns a copy of node with the labels, cordon, taints and allocatable resources that a manifest states.
 func mergedNode(node, stated *v1.Node) *v1.Node {
 	node = node.DeepCopy()
-	node.Labels, node.Spec.Unschedulable = labels.Merge(node.Labels, stated.Labels), cmp.Or(stated.Spec.Unschedulable, node.Spec.Unschedulable)
+	node.Labels = labels.Merge(node.Labels, stated.Labels)
+	node.Spec.Unschedulable = node.Spec.Unschedulable || stated.Spec.Unschedulable
 	if stated.Spec.Taints != nil {
 		node.Spec.Taints = stated.Spec.Taints
 	}

@@ -10,6 +10,7 @@ import (
 	"sort"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -23,12 +24,12 @@ type Capacity struct {
 	Workload string `json:"workload"`
 	Replicas int    `json:"replicas"`
 	Nodes    []Room `json:"nodes"`
-	// LimitedBy and Message are why the next one does not. Without them, counting stopped at its limit.
+	// LimitedBy and Message say why one more replica does not fit. They are empty if counting stopped at [MaxPods].
 	LimitedBy []Limit `json:"limitedBy"`
 	Message   string  `json:"message"`
-	// Varies says that the number can depend on how ties between nodes fall.
+	// Varies says that the number can depend on how ties between nodes are broken.
 	Varies bool `json:"varies"`
-	// Pending counts the replicas that it has already, and that do not fit.
+	// Pending counts the workload's existing replicas that do not fit.
 	Pending int `json:"podsPending"`
 	inventory.Basis
 }
@@ -50,16 +51,16 @@ type Limit struct {
 type Growth struct {
 	NodeLike    string `json:"nodeLike"`
 	NodesNeeded int    `json:"nodesNeeded"`
-	// Pending counts the pods that do not fit without them, and StillPending are those that no number would help.
+	// Pending counts the pods that do not fit without new nodes. StillPending are those that no number of copies would help.
 	Pending      int       `json:"podsPending"`
 	StillPending []Pending `json:"stillPending"`
 	inventory.Basis
 }
 
-// Capacity makes the changes and places the pending pods. Then it adds replicas, evicting nobody, until one does not fit.
+// Capacity makes the changes and places the pending pods. Then it adds replicas, without preemption, until one does not fit.
 func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes Changes, ref subject.Ref) (*Capacity, error) {
 	r := p.newRun(inv)
-	if err := r.play(ctx, changes); err != nil {
+	if err := r.simulate(ctx, changes); err != nil {
 		return nil, err
 	}
 	obj, err := p.Scope.FindOne(inv, ref)
@@ -104,7 +105,7 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 	return out, errors.Join(r.faults()...)
 }
 
-// A replicaCounter is the store for replicas that only the engine need know of.
+// A replicaCounter is a [scheduler.Store] that counts the replicas on each node, and does not add them to the inventory.
 type replicaCounter struct {
 	store
 	perNode map[string]int
@@ -115,7 +116,7 @@ func (c replicaCounter) Bind(_ *v1.Pod, node string, _ []string) {
 	c.Meter.Step()
 }
 
-// gaps count a selector that matched no node among them.
+// gaps returns the gaps of the run's result, with one more for each selector that matched no node.
 func (r *run) gaps() []inventory.Gap {
 	for _, selector := range r.out.Unmatched {
 		r.inv.AddDecisiveGap("no node matches %s", selector)
@@ -128,18 +129,23 @@ func (r *run) gaps() []inventory.Gap {
 func orderMatters(pod *v1.Pod) bool {
 	constraints := 0
 	for _, c := range pod.Spec.TopologySpreadConstraints {
-		constraints += oneIf(c.WhenUnsatisfiable == v1.DoNotSchedule)
+		if c.WhenUnsatisfiable == v1.DoNotSchedule {
+			constraints++
+		}
 	}
 	for _, term := range algorithm.NewPod(pod).Terms {
 		if term.Required && !term.Repels {
 			return true
 		}
-		constraints += oneIf(term.Required)
+		if term.Required {
+			constraints++
+		}
 	}
 	return constraints > 1
 }
 
-// limits counts the reasons on the nodes that have run out of something. If there are none, it counts all.
+// limits counts the nodes that were refused for each reason. It prefers the nodes that could take the pod
+// if they had more room, and counts all nodes only if there is no such node.
 func limits(nodes []algorithm.NodeReport) (limits []Limit) {
 	exhausted := slices.DeleteFunc(slices.Clone(nodes), func(n algorithm.NodeReport) bool {
 		return slices.ContainsFunc(n.Refusals, func(r algorithm.Refusal) bool { return r.Unresolvable })
@@ -152,7 +158,8 @@ func limits(nodes []algorithm.NodeReport) (limits []Limit) {
 		for _, refusal := range n.Refusals {
 			limit := Limit{Rule: refusal.Rule, Reason: refusal.Text}
 			if _, ok := index[limit]; !ok {
-				index[limit], limits = len(limits), append(limits, limit)
+				index[limit] = len(limits)
+				limits = append(limits, limit)
 			}
 			limits[index[limit]].Nodes++
 		}
@@ -161,69 +168,75 @@ func limits(nodes []algorithm.NodeReport) (limits []Limit) {
 	return limits
 }
 
-// pendingOf returns a workload's pending pods or, for nil, all but the daemons'.
+// pendingOf returns a workload's pending pods. For nil, it returns all pending pods in scope except daemon pods.
 func (r *run) pendingOf(obj kinds.Object) []Pending {
-	wanted := map[string]bool{}
-	if pod, ok := obj.(*v1.Pod); ok {
-		wanted[algorithm.IDOf(pod).String()] = true
-	} else if obj != nil {
+	wanted := sets.New[string]()
+	switch obj := obj.(type) {
+	case nil:
+		isWaiting := func(p *inventory.Pod) bool { return p.Node == "" && p.Active() && !p.IsDaemonOrStatic() }
+		for _, p := range r.inv.Pods("", isWaiting) {
+			wanted.Insert(p.String())
+		}
+		for id := range r.outOfScope {
+			wanted.Delete(id.String())
+		}
+	case *v1.Pod:
+		wanted.Insert(algorithm.IDOf(obj).String())
+	default:
 		for _, p := range workload.Active(r.inv, obj) {
-			wanted[p.String()] = true
-		}
-	} else {
-		for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node == "" && p.Active() && !p.IsDaemonOrStatic() }) {
-			wanted[p.String()] = true
+			wanted.Insert(p.String())
 		}
 	}
-	for id := range r.unasked {
-		wanted[id.String()] = wanted[id.String()] && obj != nil
-	}
-	return slices.DeleteFunc(r.result(nil).Pending, func(p Pending) bool { return !wanted[p.Pod] })
+	return slices.DeleteFunc(r.result(nil).Pending, func(p Pending) bool { return !wanted.Has(p.Pod) })
 }
 
-// NodesNeeded makes the changes, and finds the fewest copies of a node that place as many of the pods
-// still pending as a copy for each would. If ref has a name, only that workload's pods count.
-func (p Planner) NodesNeeded(ctx context.Context, inv *inventory.Inventory, changes Changes, like string, ref subject.Ref) (*Growth, error) {
+// NodesNeeded makes the changes, and finds the fewest copies of a node that place as many pending pods as
+// any number of copies could. If ref has a name, only that workload's pods count.
+func (p Planner) NodesNeeded(ctx context.Context, inv *inventory.Inventory, c Changes, like string, ref subject.Ref) (*Growth, error) {
 	var failure error
 	try := func(nodes int) growthTrial {
-		trial, err := p.tryGrowth(ctx, inv, changes, Addition{like, nodes}, ref)
+		trial, err := p.tryGrowth(ctx, inv, c, Addition{like, nodes}, ref)
 		failure = cmp.Or(failure, err)
 		return trial
 	}
 	first := try(0)
-	pending, most := first.pending, min(first.mostNeeded, MaxNodes)
+	pending := first.pending
+	most := min(first.mostNeeded, MaxNodes)
 	out := &Growth{NodeLike: like, Pending: len(pending), StillPending: pending}
 	out.AddGaps(first.gaps)
 	if failure != nil || len(pending) == 0 {
 		return out, failure
 	}
-	hopeless := try(most).pending
-	if len(hopeless) < len(pending) {
-		out.StillPending = hopeless
-		out.NodesNeeded = 1 + sort.Search(most-1, func(i int) bool { return len(try(1+i).pending) <= len(hopeless) })
+	unplaceable := try(most).pending
+	if len(unplaceable) < len(pending) {
+		out.StillPending = unplaceable
+		out.NodesNeeded = 1 + sort.Search(most-1, func(i int) bool { return len(try(1+i).pending) <= len(unplaceable) })
 	}
 	return out, failure
 }
 
-// A growthTrial is how the changes end with some number of nodes added.
+// A growthTrial is the outcome of the changes with some number of nodes added.
 type growthTrial struct {
 	pending    []Pending
 	gaps       []inventory.Gap
 	mostNeeded int // more nodes than this could not help
 }
 
-// tryGrowth leaves the inventory as it was.
+// tryGrowth simulates the changes with more nodes, and then rolls the inventory back.
 func (p Planner) tryGrowth(ctx context.Context, inv *inventory.Inventory, c Changes, more Addition, ref subject.Ref) (growthTrial, error) {
 	defer inv.Begin().Rollback()
 	r := p.newRun(inv)
 	c.Add = append(slices.Clip(c.Add), more)
-	err := cmp.Or(r.play(ctx, c), errors.Join(r.faults()...))
+	err := r.simulate(ctx, c)
+	if err == nil {
+		err = errors.Join(r.faults()...)
+	}
 	var obj kinds.Object
 	if err == nil && ref.Name != "" {
 		obj, err = p.Scope.FindOne(inv, ref)
 	}
 	trial := growthTrial{pending: r.pendingOf(obj), gaps: r.gaps(), mostNeeded: len(r.pending)}
-	for _, rollout := range r.out.Rollouts { // one that has stalled has more pods to come
+	for _, rollout := range r.out.Rollouts { // a stalled rollout has yet to create some of its pods
 		trial.mostNeeded += rollout.Outdated
 	}
 	return trial, err

@@ -13,13 +13,13 @@ import (
 	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
-// An Ending is what [Compare] needs of a simulation. It outlasts a rollback of the inventory.
+// An Ending is what [Compare] needs to know about a finished simulation. It stays valid after the inventory is rolled back.
 type Ending struct {
 	score Score
-	nodes map[string]string // of each pod that has one
+	nodes map[string]string // the node of each bound pod
 }
 
-// EndingOf takes the result of a simulation, and the inventory as that has left it.
+// EndingOf summarizes a simulation, from its result and the inventory as the simulation left it.
 func EndingOf(result *Result, inv *inventory.Inventory) Ending {
 	e := Ending{scoreOf(result, inv), map[string]string{}}
 	for _, p := range inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" }) {
@@ -28,7 +28,7 @@ func EndingOf(result *Result, inv *inventory.Inventory) Ending {
 	return e
 }
 
-// Compare takes two simulations of the same changes.
+// Compare sets two simulations of the same changes side by side, and lists the pods that they place differently.
 func Compare(first, second Ending) *Comparison {
 	c := &Comparison{First: first.score, Second: second.score}
 	a, b := first.nodes, second.nodes
@@ -40,18 +40,20 @@ func Compare(first, second Ending) *Comparison {
 	return c
 }
 
-// scoreOf leaves out daemon and static pods, which are on every node under any Policy.
+// scoreOf measures how the pods ended up. It ignores daemon and static pods, whose nodes do not depend on the Policy.
 func scoreOf(result *Result, inv *inventory.Inventory) Score {
 	s := Score{Policy: result.Policy, Pending: len(result.Pending), Preempted: len(result.Preempted)}
 	zoneOf, zones := map[string]string{}, map[string]int{}
 	for _, node := range inventory.List[*v1.Node](inv, "") {
 		if zone, ok := node.Labels[v1.LabelTopologyZone]; ok {
-			zoneOf[node.Name], zones[zone] = zone, 0
+			zoneOf[node.Name] = zone
+			zones[zone] = 0
 		}
 	}
 	inUse, workloads := sets.New[string](), map[string][]string{}
 	for _, p := range inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Active() && !p.IsDaemonOrStatic() }) {
-		if inUse.Insert(p.Node); p.Owner.Kind != "" || len(p.Labels) > 0 {
+		inUse.Insert(p.Node)
+		if p.Owner.Kind != "" || len(p.Labels) > 0 {
 			name := cmp.Or(workload.Of(p), p.Namespace+" "+labels.Set(p.Labels).String())
 			workloads[name] = append(workloads[name], p.Node)
 		}

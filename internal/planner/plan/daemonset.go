@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/admission"
@@ -15,49 +16,65 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// startDaemonSet updates all nodes at once, since the pods on one have no bearing on another's room.
-func (o *rollout) startDaemonSet(ds *appsv1.DaemonSet) {
-	ds = ds.DeepCopy()
-	limits, all := cmp.Or(ds.Spec.UpdateStrategy.RollingUpdate, &appsv1.RollingUpdateDaemonSet{}), intstr.FromInt32(MaxPods)
-	if surge, _ := intstr.GetScaledValueFromIntOrPercent(limits.MaxSurge, 1, true); surge > 0 { // 0 without one
-		limits.MaxSurge = &all
+// startDaemonSet updates all nodes at once. That gives the same result as a gradual
+// rollout, since the pods on one node do not affect the room on another.
+func (ro *rollout) startDaemonSet(ds *appsv1.DaemonSet) {
+	ds = withoutRolloutLimits(ds)
+	if ro.templateChanged {
+		ds.Status.UpdatedNumberScheduled = 0 // it counted the pods of the previous template
 	}
-	limits.MaxUnavailable, ds.Spec.UpdateStrategy.RollingUpdate, ds.Spec.MinReadySeconds = &all, limits, 0
-	if o.changed {
-		ds.Status.UpdatedNumberScheduled = 0 // which is of the template before
+	if ro.templateChanged && ds.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+		for _, p := range workload.Active(ro.inv, ds) {
+			if !slices.Contains(ro.out.AddedNodes, daemon.NodeOf(p.Object())) {
+				ro.old = append(ro.old, p.Name)
+			}
+		}
 	}
 	set := daemon.NewSet(ds)
-
-	if o.changed && ds.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
-		for _, p := range workload.Active(o.inv, ds) {
-			if !slices.Contains(o.out.AddedNodes, daemon.NodeOf(p.Object())) {
-				o.old = append(o.old, p.Name)
-			}
-		}
-	}
-	made := map[string]bool{} // by node, so that a pod that something evicts is not made for ever
-	o.step = func() (moved bool) {
-		for _, step := range daemonset.Decide(set, inventory.List[*v1.Node](o.inv, ""), readyAsAssumed(workload.Active(o.inv, ds)), o.Now) {
-			for _, d := range step.Delete {
-				o.delete([]string{d.Pod.Name})
-				moved = true
-			}
-			if step.Create && !made[step.Node] {
-				pod := set.NewPod(step.Node)
-				for o.pod(pod.Name) != nil || slices.Contains(o.old, pod.Name) {
-					pod.Name += "-new"
-				}
-				admission.Admit(o.inv, pod)
-				o.add(pod)
-				made[step.Node], moved = true, true
-			}
-		}
-		o.old = slices.DeleteFunc(o.old, func(name string) bool { return o.pod(name) == nil })
-		return moved
-	}
+	createdOn := sets.New[string]()
+	ro.step = func() bool { return ro.stepDaemonSet(ds, set, createdOn) }
 }
 
-// readyAsAssumed states the readiness that [workload.Available] assumes.
+// withoutRolloutLimits returns a copy of a DaemonSet that may update every node at the same time.
+func withoutRolloutLimits(ds *appsv1.DaemonSet) *appsv1.DaemonSet {
+	ds = ds.DeepCopy()
+	all := intstr.FromInt32(MaxPods)
+	limits := cmp.Or(ds.Spec.UpdateStrategy.RollingUpdate, &appsv1.RollingUpdateDaemonSet{})
+	if surge, _ := intstr.GetScaledValueFromIntOrPercent(limits.MaxSurge, 1, true); surge > 0 { // 0 if it is not set
+		limits.MaxSurge = &all
+	}
+	limits.MaxUnavailable = &all
+	ds.Spec.UpdateStrategy.RollingUpdate = limits
+	ds.Spec.MinReadySeconds = 0
+	return ds
+}
+
+// stepDaemonSet does one sync of the controller. It creates at most one pod on each node in the whole
+// rollout, and records the node in createdOn, so that a pod that keeps being evicted cannot cause an endless loop.
+func (ro *rollout) stepDaemonSet(ds *appsv1.DaemonSet, set *daemon.Set, createdOn sets.Set[string]) (progressed bool) {
+	nodes := inventory.List[*v1.Node](ro.inv, "")
+	pods := readyAsAssumed(workload.Active(ro.inv, ds))
+	for _, step := range daemonset.Decide(set, nodes, pods, ro.Now) {
+		for _, d := range step.Delete {
+			ro.delete([]string{d.Pod.Name})
+			progressed = true
+		}
+		if step.Create && !createdOn.Has(step.Node) {
+			pod := set.NewPod(step.Node)
+			for ro.pod(pod.Name) != nil || slices.Contains(ro.old, pod.Name) {
+				pod.Name += "-new"
+			}
+			admission.Admit(ro.inv, pod)
+			ro.add(pod)
+			createdOn.Insert(step.Node)
+			progressed = true
+		}
+	}
+	ro.old = slices.DeleteFunc(ro.old, func(name string) bool { return ro.pod(name) == nil })
+	return progressed
+}
+
+// readyAsAssumed returns the pods, with a Ready condition added to those that [workload.Available] assumes to be ready.
 func readyAsAssumed(pods []*inventory.Pod) []*v1.Pod {
 	objects := inventory.Objects(pods)
 	for i, pod := range objects {

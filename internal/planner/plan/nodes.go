@@ -22,8 +22,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// choose records a selector that matches no node, and refuses a name that is none's.
-func (r *run) choose(choices ...string) (chosen []*v1.Node, _ error) {
+// selectNodes returns the nodes that each choice names or selects. An unknown name is an error.
+// A selector that matches no node is only recorded in the result.
+func (r *run) selectNodes(choices ...string) (chosen []*v1.Node, _ error) {
 	all := inventory.List[*v1.Node](r.inv, "")
 	for _, choice := range choices {
 		named, unknown := r.nodesNamed(choice)
@@ -36,9 +37,10 @@ func (r *run) choose(choices ...string) (chosen []*v1.Node, _ error) {
 			return nil, fmt.Errorf("%q is neither the names of nodes nor a label selector: %w", choice, err)
 		}
 		matching := slices.DeleteFunc(slices.Clone(all), func(n *v1.Node) bool { return !selector.Matches(labels.Set(n.Labels)) })
-		if len(matching) == 0 && !strings.ContainsAny(choice, "=!(<>") {
-			return nil, noSuchNode(unknown, all)
-		} else if len(matching) == 0 {
+		if len(matching) == 0 {
+			if !strings.ContainsAny(choice, "=!(<>") { // without an operator, it was probably meant as a name
+				return nil, noSuchNode(unknown, all)
+			}
 			r.out.Unmatched = append(r.out.Unmatched, choice)
 		}
 		chosen = append(chosen, matching...)
@@ -72,7 +74,7 @@ func namesOf(nodes []*v1.Node) sets.Set[string] {
 	return names
 }
 
-// evictable returns the pods that draining the nodes would end.
+// evictable returns the pods that a drain of the nodes would evict.
 func (r *run) evictable(nodes []*v1.Node) []*inventory.Pod {
 	if len(nodes) == 0 {
 		return nil
@@ -86,7 +88,9 @@ func (r *run) drain(nodes []*v1.Node) {
 	for _, node := range nodes {
 		node = node.DeepCopy()
 		cordon := v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
-		node.Spec.Unschedulable, node.Spec.Taints = true, append(slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&cordon) }), cordon)
+		node.Spec.Unschedulable = true
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&cordon) })
+		node.Spec.Taints = append(node.Spec.Taints, cordon)
 		r.inv.Set(node)
 	}
 	r.evictFrom(nodes)
@@ -99,22 +103,24 @@ func (r *run) evictFrom(nodes []*v1.Node) {
 }
 
 func (r *run) evict(p *inventory.Pod) {
-	if r.displace(p); p.Active() {
+	r.evictAndReplace(p)
+	if p.Active() {
 		r.out.Evicted = append(r.out.Evicted, departure(p))
 	}
 }
 
-// removeNodes takes away the nodes, and all that exists only for them.
+// removeNodes evicts the nodes' pods, and deletes the nodes with their daemon pods, static pods and ResourceSlices.
 func (r *run) removeNodes(nodes []*v1.Node) {
 	if len(nodes) == 0 {
 		return
 	}
 	r.evictFrom(nodes)
 	names := namesOf(nodes)
-	for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool {
+	belongsToNodes := func(p *inventory.Pod) bool {
 		return p.IsDaemonOrStatic() && (names.Has(p.Node) || p.Node == "" && names.Has(daemon.NodeOf(p.Object())))
-	}) {
-		r.erase(p.Object())
+	}
+	for _, p := range r.inv.Pods("", belongsToNodes) {
+		r.deletePod(p.Object())
 	}
 	for _, slice := range inventory.List[*resourcev1.ResourceSlice](r.inv, "") {
 		if names.Has(ptr.Deref(slice.Spec.NodeName, "")) {
@@ -126,30 +132,40 @@ func (r *run) removeNodes(nodes []*v1.Node) {
 	}
 }
 
-// changeNode ends the pods that may not stay, and makes the daemon pods that the change calls for.
+// changeNode updates a node, evicts the pods that do not tolerate a new NoExecute taint, and syncs the DaemonSets with the change.
 func (r *run) changeNode(before, after *v1.Node) {
 	r.inv.Set(after)
-	expels := func(taint *v1.Taint) bool {
-		return taint.Effect == v1.TaintEffectNoExecute && !slices.ContainsFunc(before.Spec.Taints, func(old v1.Taint) bool { return old.MatchTaint(taint) })
+	isNewNoExecute := func(taint *v1.Taint) bool {
+		existed := slices.ContainsFunc(before.Spec.Taints, func(old v1.Taint) bool { return old.MatchTaint(taint) })
+		return taint.Effect == v1.TaintEffectNoExecute && !existed
 	}
+	expires := func(t v1.Toleration) bool { return t.TolerationSeconds != nil }
 	for _, p := range r.evictable([]*v1.Node{after}) {
-		lasting := slices.DeleteFunc(slices.Clone(p.Object().Spec.Tolerations), func(t v1.Toleration) bool { return t.TolerationSeconds != nil })
-		if _, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), after.Spec.Taints, lasting, expels, false); found {
+		lasting := slices.DeleteFunc(slices.Clone(p.Object().Spec.Tolerations), expires)
+		if _, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), after.Spec.Taints, lasting, isNewNoExecute, false); found {
 			r.evict(p)
 		}
 	}
 	for _, ds := range inventory.List[*appsv1.DaemonSet](r.inv, "") {
-		set := daemon.NewSet(ds)
-		was, is := set.On(before), set.On(after)
-		if was.Start == is.Start && was.Stay == is.Stay {
-			continue
-		}
-		pods := slices.DeleteFunc(workload.Active(r.inv, ds), func(p *inventory.Pod) bool { return cmp.Or(p.Node, daemon.NodeOf(p.Object())) != after.Name })
-		if is.Start && len(pods) == 0 {
-			admission.Create(r.inv, set.NewPod(after.Name))
-		}
-		for i := 0; i < len(pods) && !is.Stay; i++ {
-			r.retire(pods[i])
+		r.syncDaemonPods(ds, before, after)
+	}
+}
+
+// syncDaemonPods creates or deletes a DaemonSet's pod on a node, if the change to the node calls for that.
+func (r *run) syncDaemonPods(ds *appsv1.DaemonSet, before, after *v1.Node) {
+	set := daemon.NewSet(ds)
+	was, is := set.On(before), set.On(after)
+	if was.Start == is.Start && was.Stay == is.Stay {
+		return
+	}
+	isElsewhere := func(p *inventory.Pod) bool { return cmp.Or(p.Node, daemon.NodeOf(p.Object())) != after.Name }
+	pods := slices.DeleteFunc(workload.Active(r.inv, ds), isElsewhere)
+	if is.Start && len(pods) == 0 {
+		admission.Create(r.inv, set.NewPod(after.Name))
+	}
+	if !is.Stay {
+		for _, p := range pods {
+			r.scaleDown(p)
 		}
 	}
 }

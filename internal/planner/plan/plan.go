@@ -1,5 +1,8 @@
-// Package plan works out what changes to a cluster would come to, with the controllers'
-// parts played in memory. Start at [Planner.Simulate]; [Planner.Capacity] asks the reverse.
+// Package plan works out what would happen if changes were made to a cluster. It simulates the
+// API server, the workload controllers and the scheduler in memory.
+//
+// Start at [Planner.Simulate]. [Planner.Capacity] counts how many more replicas would fit,
+// and [Planner.NodesNeeded] how many more nodes the pending pods need.
 package plan
 
 import (
@@ -27,20 +30,21 @@ const (
 	MaxNodes = 50_000
 )
 
-// A Planner changes the inventories that it is given, which must have kept all their pods.
+// A Planner holds the settings of a simulation. Its methods modify the inventory
+// that they are given, which must have been loaded with all its pods.
 type Planner struct {
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
 	Now       time.Time
 	// Scope finds workloads, and narrows the report on the pods that are pending in the input.
 	Scope subject.Scope
-	// Meter may be nil.
+	// Meter receives progress. It may be nil.
 	Meter Meter
 }
 
 // A Meter is told how far a plan has got.
 type Meter interface {
-	// Begin names a task of so many steps, or of 0 if that is not known.
+	// Begin starts a task. The number of steps is 0 if it is not known.
 	Begin(task string, steps int)
 	Step()
 }
@@ -50,14 +54,15 @@ type noMeter struct{}
 func (noMeter) Begin(string, int) {}
 func (noMeter) Step()             {}
 
-// Changes are all made together. Nodes are chosen by names, with commas between, or by a selector.
+// Changes are what a simulation does to the cluster, all at the same time.
+// Each entry of Drain and Remove is a comma-separated list of node names, or a label selector.
 type Changes struct {
 	Apply         []kinds.Object
 	Scale         []Scaling
 	Add           []Addition
 	Drain, Remove []string
 	Repack        bool
-	// Survive has labels. After the rest, the nodes with each value of each are lost in turn.
+	// Survive lists node labels. After the other changes, the nodes that share a value of a label are removed, one value at a time.
 	Survive []string
 }
 
@@ -67,7 +72,7 @@ type Scaling struct {
 	Replicas int32
 }
 
-// An Addition is copies of a node.
+// An Addition adds Count copies of the first node that Like names or selects.
 type Addition struct {
 	Like  string
 	Count int
@@ -80,9 +85,10 @@ func (c Changes) isEmpty() bool {
 // Simulate makes the changes, and places every pod that can be placed. If a rule
 // fails on some pods, it returns both a result and an error.
 func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes Changes) (*Result, error) {
-	before, anyway := measure(inv), p.pendingAnyway(ctx, inv, changes)
+	before := measure(inv)
+	anyway := p.pendingAnyway(ctx, inv, changes)
 	r := p.newRun(inv)
-	if err := r.play(ctx, changes); err != nil {
+	if err := r.simulate(ctx, changes); err != nil {
 		return nil, err
 	}
 	result := r.result(anyway)
@@ -94,9 +100,9 @@ func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes
 	return result, errors.Join(faults...)
 }
 
-// pendingAnyway returns the pods that the changes are not to blame for. With no changes,
-// those are the ones that a scheduler has turned down or never would take, and those not asked about.
-func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, changes Changes) sets.Set[role] {
+// pendingAnyway returns the pods that would be pending without the changes. If there are no changes,
+// it returns the pending pods that a scheduler has already rejected, that are being deleted, or that are out of scope.
+func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, changes Changes) sets.Set[podKey] {
 	pods := inv.Pending()
 	if changes.isEmpty() {
 		pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
@@ -105,99 +111,112 @@ func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, ch
 	} else if len(pods) > 0 {
 		defer inv.Begin().Rollback()
 		baseline := p.newRun(inv)
-		baseline.expire()
+		baseline.finishTerminating()
 		baseline.finish(ctx, nil)
 		pods = inv.Pending()
 	}
-	return rolesOf(pods)
+	return keysOf(pods)
 }
 
-// A role is a pod's identity, but that a StatefulSet's or a DaemonSet's shares it with its successors.
-type role algorithm.PodID
+// A podKey identifies a pod across restarts. The replacement of a StatefulSet's or
+// a DaemonSet's pod has the same key as the original. Any other pod has a key of its own.
+type podKey algorithm.PodID
 
-func roleOf(pod *v1.Pod) role {
-	switch owner := inventory.OwnerOf(pod); owner.Kind {
+func keyOf(pod *v1.Pod) podKey {
+	owner := inventory.OwnerOf(pod)
+	switch owner.Kind {
 	case kinds.StatefulSet:
-		return role{Namespace: pod.Namespace, Name: pod.Name}
+		return podKey{Namespace: pod.Namespace, Name: pod.Name}
 	case kinds.DaemonSet:
-		return role{Namespace: pod.Namespace, Name: owner.Name + "/" + daemon.NodeOf(pod)}
+		return podKey{Namespace: pod.Namespace, Name: owner.Name + "/" + daemon.NodeOf(pod)}
 	}
-	return role(algorithm.IDOf(pod))
+	return podKey(algorithm.IDOf(pod))
 }
 
-func rolesOf(pods []*v1.Pod) sets.Set[role] {
-	roles := sets.New[role]()
+func keysOf(pods []*v1.Pod) sets.Set[podKey] {
+	keys := sets.New[podKey]()
 	for _, pod := range pods {
-		roles.Insert(roleOf(pod))
+		keys.Insert(keyOf(pod))
 	}
-	return roles
+	return keys
 }
 
-// finish lets the scheduler and the controllers take turns. When neither has more to do, it
-// lets time pass until a predicate relaxes for some pending pod, and goes on from there.
+// finish runs the scheduler and the rollouts in turn. When neither can make progress, it
+// advances the clock until a predicate relaxes for some pending pod, and continues from there.
 func (r *run) finish(ctx context.Context, rollouts []*rollout) {
-	for moved := true; moved || r.waitForRelaxing(); {
-		r.settle(ctx)
-		moved = false
-		for _, o := range rollouts {
-			moved = o.advance() || moved
+	for {
+		r.schedulePending(ctx)
+		progressed := false
+		for _, ro := range rollouts {
+			if ro.advance() {
+				progressed = true
+			}
+		}
+		if !progressed && !r.waitForRelaxing() {
+			return
 		}
 	}
 }
 
-// play makes the changes, and sees them through.
-func (r *run) play(ctx context.Context, changes Changes) error {
+// simulate makes the changes, and runs the scheduler and the controllers until they have nothing left to do.
+func (r *run) simulate(ctx context.Context, changes Changes) error {
 	if !changes.isEmpty() {
-		r.expire()
+		r.finishTerminating()
 	}
-	applied, err := r.store(changes.Apply, changes.Scale)
+	applied, err := r.apply(changes.Apply, changes.Scale)
 	if err != nil {
 		return err
 	}
-	drained, drainErr := r.choose(changes.Drain...)
-	removed, removeErr := r.choose(changes.Remove...) // before any copies are there to match
-	if err := errors.Join(drainErr, removeErr, r.addNodes(ctx, changes.Add...)); err != nil {
+	drained, drainErr := r.selectNodes(changes.Drain...)
+	removed, removeErr := r.selectNodes(changes.Remove...) // before nodes are added, so that a selector does not match those
+	addErr := r.addNodes(ctx, changes.Add...)
+	if err := errors.Join(drainErr, removeErr, addErr); err != nil {
 		return err
 	}
-	r.weighBudgets(slices.Concat(drained, removed))
+	r.recordBudgetUses(slices.Concat(drained, removed))
 	r.drain(drained)
 	r.removeNodes(removed)
 	if changes.Repack {
 		r.repack()
 	}
-	rollouts := r.startRollouts(r.runEarlyHooks(ctx, applied))
+	rollouts := r.startRollouts(r.runPreHooks(ctx, applied))
 	r.finish(ctx, rollouts)
-	for _, o := range rollouts {
-		o.report()
+	for _, ro := range rollouts {
+		ro.report()
 	}
 	return nil
 }
 
-// runEarlyHooks lets the Jobs that Helm waits for finish, and returns the other edits.
-func (r *run) runEarlyHooks(ctx context.Context, edits []*edit) []*edit {
-	return slices.DeleteFunc(edits, func(e *edit) bool {
-		if kinds.Of(e.after) != kinds.Job || !strings.Contains(e.after.GetAnnotations()[kinds.HelmHook], "pre-") {
-			return false
+// runPreHooks runs the Jobs that are Helm pre-install or pre-upgrade hooks to completion. It returns the other edits.
+func (r *run) runPreHooks(ctx context.Context, edits []*edit) (others []*edit) {
+	for _, e := range edits {
+		isPreHook := kinds.Of(e.after) == kinds.Job && strings.Contains(e.after.GetAnnotations()[kinds.HelmHook], "pre-")
+		if !isPreHook {
+			others = append(others, e)
+			continue
 		}
 		r.startRollouts([]*edit{e})
 		r.finish(ctx, nil)
 		for _, pod := range inventory.Objects(workload.Active(r.inv, e.after)) {
-			if pod = pod.DeepCopy(); pod.Spec.NodeName != "" {
+			if pod.Spec.NodeName != "" {
+				pod = pod.DeepCopy()
 				pod.Status.Phase = v1.PodSucceeded
 				r.inv.Set(pod)
 			}
 		}
-		return true
-	})
+	}
+	return others
 }
 
-// Overlay applies manifests, and takes their controllers as far as their first new pods. It places none.
+// Overlay applies manifests, and runs their controllers until they have created their first new pods. It schedules none of them.
 func (p Planner) Overlay(inv *inventory.Inventory, objects []kinds.Object) error {
 	r := p.newRun(inv)
-	applied, err := r.store(objects, nil)
-	for _, o := range r.startRollouts(applied) {
-		for moved := true; moved && len(o.down) == 0; {
-			moved = o.advance()
+	applied, err := r.apply(objects, nil)
+	for _, ro := range r.startRollouts(applied) {
+		for len(ro.unavailable) == 0 {
+			if !ro.advance() {
+				break
+			}
 		}
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -25,24 +26,26 @@ func departure(p *inventory.Pod) Departure {
 	return Departure{Pod: p.String(), Node: p.Node}
 }
 
-// displace ends a pod. If it has a controller, one of the same name takes its place.
-func (r *run) displace(p *inventory.Pod) {
+// evictAndReplace deletes a pod. If the pod has a controller, it creates a pending replacement with the same name.
+func (r *run) evictAndReplace(p *inventory.Pod) {
 	pod := p.Object()
-	r.erase(pod)
+	r.deletePod(pod)
 	switch {
 	case !p.Active():
 	case p.Owner.Kind == "":
 		r.out.Lost = append(r.out.Lost, departure(p))
 	default:
-		pod = r.successor(p, pod)
+		pod = r.replacementFor(p, pod)
 		r.inv.Set(pod)
 		r.origins[algorithm.IDOf(pod)] = cmp.Or(r.origins[p.PodID], p.Node)
 	}
 }
 
-// successor is a copy, which has what webhooks gave the pod, unless a StatefulSet's template has moved on.
-func (r *run) successor(p *inventory.Pod, pod *v1.Pod) *v1.Pod {
-	if set, ok := r.inv.Object(p.Owner.Kind, p.Namespace, p.Owner.Name).(*appsv1.StatefulSet); ok && set.Spec.Template.Spec.Containers != nil {
+// replacementFor returns the pod that a controller would create in place of p. That is a copy of the old pod, so that
+// it keeps what webhooks added, unless it belongs to a StatefulSet whose template has changed since.
+func (r *run) replacementFor(p *inventory.Pod, pod *v1.Pod) *v1.Pod {
+	set, isStateful := r.inv.Object(p.Owner.Kind, p.Namespace, p.Owner.Name).(*appsv1.StatefulSet)
+	if isStateful && set.Spec.Template.Spec.Containers != nil {
 		isStale := set.Status.UpdateRevision == "" || set.Status.UpdateRevision != p.Labels[appsv1.StatefulSetRevisionLabel]
 		if n, ok := workload.Position(set, p.Name); ok && isStale && n >= partitionOf(set) {
 			if r.makers[set] == nil {
@@ -59,11 +62,11 @@ func (r *run) successor(p *inventory.Pod, pod *v1.Pod) *v1.Pod {
 	return pod
 }
 
-// expire lets the bound pods that are being deleted go, but for those that are overdue, and so may be stuck.
-func (r *run) expire() {
+// finishTerminating removes the bound pods that are being deleted. It keeps those that are overdue by a minute, since they may be stuck.
+func (r *run) finishTerminating() {
 	for _, p := range r.inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Terminating }) {
 		if pod := p.Object(); r.Now.Sub(pod.DeletionTimestamp.Time) < time.Minute {
-			r.erase(pod)
+			r.deletePod(pod)
 		}
 	}
 }
@@ -73,47 +76,57 @@ func (r *run) isPinnedByTemplate(p *inventory.Pod) bool {
 	return template != nil && template.Spec.NodeName != ""
 }
 
-// retire ends a pod that its controller no longer wants.
-func (r *run) retire(p *inventory.Pod) {
-	r.erase(p.Object())
+// scaleDown deletes a pod that its controller no longer wants.
+func (r *run) scaleDown(p *inventory.Pod) {
+	r.deletePod(p.Object())
 	if p.Active() {
 		r.out.Deleted = append(r.out.Deleted, departure(p))
 	}
 }
 
-// erase deletes a pod, and the claims that were made for it, and lets go of its devices.
-func (r *run) erase(pod *v1.Pod) {
+// deletePod deletes a pod and the claims that were created for it, and releases its devices.
+func (r *run) deletePod(pod *v1.Pod) {
 	r.inv.Delete(pod)
 	for i, vol := range pod.Spec.Volumes {
 		if vol.Ephemeral != nil {
-			r.inv.Delete(&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])}})
+			name := ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])
+			r.inv.Delete(&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: name}})
 		}
 	}
 	for i := range pod.Spec.ResourceClaims {
-		name, isOwn, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]) // without a name, it has no claim yet
-		claim := inventory.Get[*resourcev1.ResourceClaim](r.inv, pod.Namespace, *cmp.Or(name, new(""))).DeepCopy()
-		if claim != nil && isOwn {
-			r.inv.Delete(claim)
-		} else if claim != nil {
-			status := &claim.Status
-			status.ReservedFor = slices.DeleteFunc(status.ReservedFor, func(user resourcev1.ResourceClaimConsumerReference) bool { return user.Name == pod.Name })
-			if len(status.ReservedFor) == 0 {
-				status.Allocation = nil
-			}
-			r.inv.Set(claim)
-		}
+		r.releaseClaim(pod, &pod.Spec.ResourceClaims[i])
 	}
 	for _, claim := range devices.ExtendedClaimsIn(r.inv.Cluster, pod) {
 		r.inv.Delete(claim)
 	}
 }
 
-// repack displaces every pod that would come back, so that the largest are placed first.
+// releaseClaim deletes a ResourceClaim that the pod owns. A shared claim is deallocated once no pod has reserved it.
+func (r *run) releaseClaim(pod *v1.Pod, ref *v1.PodResourceClaim) {
+	name, isOwned, _ := resourceclaim.Name(pod, ref) // the name is nil if the claim has not been created yet
+	claim := inventory.Get[*resourcev1.ResourceClaim](r.inv, pod.Namespace, ptr.Deref(name, "")).DeepCopy()
+	if claim == nil {
+		return
+	}
+	if isOwned {
+		r.inv.Delete(claim)
+		return
+	}
+	isThisPod := func(consumer resourcev1.ResourceClaimConsumerReference) bool { return consumer.Name == pod.Name }
+	claim.Status.ReservedFor = slices.DeleteFunc(claim.Status.ReservedFor, isThisPod)
+	if len(claim.Status.ReservedFor) == 0 {
+		claim.Status.Allocation = nil
+	}
+	r.inv.Set(claim)
+}
+
+// repack evicts and replaces every pod that has a controller, in an order that has the largest placed first.
 func (r *run) repack() {
 	movable := r.inv.Pods("", func(p *inventory.Pod) bool {
 		return p.Node != "" && p.Active() && p.Owner.Kind != "" && !p.IsDaemonOrStatic()
 	})
-	total, size := usage.Total(measure(r.inv)), map[*inventory.Pod]float64{}
+	total := usage.Total(measure(r.inv))
+	size := map[*inventory.Pod]float64{} // the pod's largest share of any of the cluster's resources
 	for _, p := range movable {
 		for _, request := range algorithm.NewPod(p.Object()).Requests {
 			if request.Name != v1.ResourcePods {
@@ -124,7 +137,7 @@ func (r *run) repack() {
 	slices.SortStableFunc(movable, func(a, b *inventory.Pod) int { return cmp.Compare(size[b], size[a]) })
 	r.Meter.Begin("Lifting pods", len(movable))
 	for _, p := range movable {
-		r.displace(p)
+		r.evictAndReplace(p)
 		r.Meter.Step()
 	}
 }

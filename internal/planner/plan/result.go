@@ -14,7 +14,7 @@ type Result struct {
 	Placed    []Placed    `json:"placed"`
 	Pending   []Pending   `json:"pending"`
 	Preempted []Preempted `json:"preempted"`
-	// Evicted pods were on a node that was drained or removed, and Deleted ones were given up by their controller.
+	// Evicted pods were on a node that was drained or removed, and Deleted ones were deleted by their controller.
 	Evicted []Departure `json:"evicted"`
 	Deleted []Departure `json:"deleted"`
 	// Lost are the evicted and preempted pods that have no controller.
@@ -30,14 +30,14 @@ type Result struct {
 	inventory.Basis
 	Seconds Seconds `json:"seconds"`
 
-	// Nodes are those whose use has changed. Only a page shows them.
+	// Nodes are those whose use has changed. Only the HTML report shows them.
 	Nodes []NodeUsage `json:"-"`
 }
 
-// About is what else is known of a pod.
+// About says where a placed or pending pod comes from.
 type About struct {
 	Workload string `json:"workload,omitempty"`
-	// From is the node of the pod that it replaces, whose name it is given.
+	// From is the node of the evicted pod that this one replaces. The two have the same name.
 	From string `json:"from,omitempty"`
 }
 
@@ -54,7 +54,7 @@ type Placed struct {
 type Pending struct {
 	Pod     string `json:"pod"`
 	Message string `json:"message"`
-	// New says that it would not have been pending anyway.
+	// New says that the pod would not be pending without the changes.
 	New bool `json:"new"`
 	About
 }
@@ -66,7 +66,7 @@ type Preempted struct {
 	By   string `json:"by"`
 }
 
-// A Departure is a pod that has ended, and the node that it had.
+// A Departure is a pod that was evicted or deleted, and the node that it was on.
 type Departure struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node"`
@@ -90,14 +90,14 @@ type Rollout struct {
 	Waits  bool `json:"waits"`
 }
 
-// Usage is that of one resource, on the nodes that are not cordoned.
+// Usage is how much of one resource is requested before and after the changes, on the nodes that are not cordoned.
 type Usage struct {
 	Resource string      `json:"resource"`
 	Before   usage.Share `json:"before"`
 	After    usage.Share `json:"after"`
 }
 
-// NodeUsage is that of one node.
+// NodeUsage is the usage of one node.
 type NodeUsage struct {
 	Node        string
 	CPU, Memory Usage
@@ -109,13 +109,13 @@ type Loss struct {
 	Value   string `json:"value"`
 	Nodes   int    `json:"nodesLost"`
 	Evicted int    `json:"podsEvicted"`
-	// Pending are only the new ones.
+	// Pending are the pods that were not pending before the loss.
 	Pending   []Pending   `json:"pending"`
 	Preempted []Preempted `json:"preempted"`
 	Lost      []Departure `json:"lost"`
 }
 
-// A Comparison is of two Policies on the same input.
+// A Comparison holds the outcomes of two Policies on the same input.
 type Comparison struct {
 	First       Score        `json:"first"`
 	Second      Score        `json:"second"`
@@ -147,5 +147,5 @@ type Seconds struct {
 	Schedule float64 `json:"schedule"`
 }
 
-// InSeconds keeps whole microseconds.
+// InSeconds converts a duration to seconds, truncated to whole microseconds.
 func InSeconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e6 }

@@ -16,111 +16,123 @@ import (
 	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
-// A rollout is one controller's work on an edit. It knows pods by name, which a displaced pod keeps.
+// A rollout simulates one controller's work on an edit. It tracks pods by name, because an evicted pod's replacement has the same name.
 type rollout struct {
 	*run
 	*edit
-	maker      *workload.Maker
-	old, fresh []string // the pods that are yet to be replaced, and those of the new template
-	down       []string // the fresh ones that are not up
-	replaces   bool
-	waited     bool
-	unready    map[algorithm.PodID]bool
-	// step does what can be done before more pods have been placed, and reports whether that was anything.
+	maker       *workload.Maker
+	old         []string                 // the pods that are yet to be replaced
+	updated     []string                 // the pods of the new template
+	unavailable []string                 // the updated pods that are not available
+	replaces    bool                     // there were old pods at the start
+	waited      bool                     // an updated pod was still unavailable after a turn of the scheduler
+	unready     map[algorithm.PodID]bool // the pods that are bound but not ready in the input
+	// step does what the controller can do until more pods are placed. It reports whether it did anything.
 	step func() bool
 }
 
 // startRollouts scales the workloads, and takes the first step of each.
 func (r *run) startRollouts(edits []*edit) (rollouts []*rollout) {
 	for _, e := range edits {
-		o := &rollout{run: r, edit: e, unready: map[algorithm.PodID]bool{}, step: func() bool { return false }}
+		ro := &rollout{run: r, edit: e, unready: map[algorithm.PodID]bool{}, step: func() bool { return false }}
 		if ds, ok := e.after.(*appsv1.DaemonSet); ok {
-			o.startDaemonSet(ds)
+			ro.startDaemonSet(ds)
 		} else {
-			o.maker = workload.NewMaker(r.inv, e.after, e.before)
-			o.start(o.byDispensability(workload.Active(r.inv, e.after)), workload.Replicas(e.after))
+			ro.maker = workload.NewMaker(r.inv, e.after, e.before)
+			pods := ro.inDeletionOrder(workload.Active(r.inv, e.after))
+			ro.start(pods, workload.Replicas(e.after))
 		}
-		o.replaces = len(o.old) > 0
-		o.step()
-		rollouts = append(rollouts, o)
+		ro.replaces = len(ro.old) > 0
+		ro.step()
+		rollouts = append(rollouts, ro)
 	}
 	return rollouts
 }
 
-func (o *rollout) start(pods []string, want int) {
-	switch obj := o.after.(type) {
+// start scales any workload but a DaemonSet to the wanted number of replicas, or sets up its rolling update.
+func (ro *rollout) start(pods []string, want int) {
+	switch obj := ro.after.(type) {
 	case *appsv1.StatefulSet:
-		o.startStatefulSet(obj, pods, want)
+		ro.startStatefulSet(obj, pods, want)
 		return
 	case *appsv1.Deployment:
 		if obj.Spec.Paused {
-			o.maker = o.formerMaker()
-		} else if isCurrent := workload.CurrentTest(o.inv, obj, o.before); slices.ContainsFunc(pods, func(name string) bool { return !isCurrent(o.pod(name)) }) {
-			o.startDeployment(obj, pods, want, isCurrent)
+			ro.maker = ro.formerMaker()
+			break
+		}
+		isCurrent := workload.CurrentTest(ro.inv, obj, ro.before)
+		if slices.ContainsFunc(pods, func(name string) bool { return !isCurrent(ro.pod(name)) }) {
+			ro.startDeployment(obj, pods, want, isCurrent)
 			return
 		}
-	case *batchv1.CronJob: // a changed one runs once, beside any run under way
-		if o.changed || want != workload.Replicas(o.before) {
-			o.create(want)
+	case *batchv1.CronJob: // a changed CronJob runs once, in addition to any Job that is running
+		if ro.templateChanged || want != workload.Replicas(ro.before) {
+			ro.create(want)
 		}
 		return
 	}
-	o.delete(pods[:max(0, len(pods)-want)])
-	o.create(want - len(pods))
+	ro.delete(pods[:max(0, len(pods)-want)])
+	ro.create(want - len(pods))
 }
 
-// formerMaker is for the pods that a pause or a partition holds back.
-func (o *rollout) formerMaker() *workload.Maker {
-	if o.before == nil || !o.changed {
-		return o.maker
+// formerMaker makes pods from the previous template, for a paused Deployment or the ordinals below a StatefulSet's partition.
+func (ro *rollout) formerMaker() *workload.Maker {
+	if ro.before == nil || !ro.templateChanged {
+		return ro.maker
 	}
-	return workload.NewMaker(o.inv, o.before, o.before)
+	return workload.NewMaker(ro.inv, ro.before, ro.before)
 }
 
-func (o *rollout) pod(name string) *inventory.Pod { return o.inv.Pod(o.after.GetNamespace(), name) }
+func (ro *rollout) pod(name string) *inventory.Pod { return ro.inv.Pod(ro.after.GetNamespace(), name) }
 
-func (o *rollout) create(n int) {
+func (ro *rollout) create(n int) {
 	for range n {
-		o.add(o.maker.Next())
+		ro.add(ro.maker.Next())
 	}
 }
 
-func (o *rollout) add(pod *v1.Pod) {
-	o.inv.Set(pod)
-	o.fresh, o.down = append(o.fresh, pod.Name), append(o.down, pod.Name)
+func (ro *rollout) add(pod *v1.Pod) {
+	ro.inv.Set(pod)
+	ro.updated = append(ro.updated, pod.Name)
+	ro.unavailable = append(ro.unavailable, pod.Name)
 }
 
-func (o *rollout) delete(names []string) {
+func (ro *rollout) delete(names []string) {
 	for _, name := range names {
-		if p := o.pod(name); p != nil {
-			o.retire(p)
+		if p := ro.pod(name); p != nil {
+			ro.scaleDown(p)
 		}
 	}
 }
 
-func (o *rollout) isUp(name string) bool {
-	p := o.pod(name)
-	return p != nil && p.Node != "" && !o.unready[p.PodID]
+func (ro *rollout) isAvailable(name string) bool {
+	p := ro.pod(name)
+	return p != nil && p.Node != "" && !ro.unready[p.PodID]
 }
 
-func (o *rollout) advance() bool {
-	o.down = slices.DeleteFunc(o.down, o.isUp)
-	o.waited = o.waited || len(o.down) > 0
-	return o.step()
+// advance takes the next step after a turn of the scheduler, and reports whether it did anything.
+func (ro *rollout) advance() bool {
+	ro.unavailable = slices.DeleteFunc(ro.unavailable, ro.isAvailable)
+	ro.waited = ro.waited || len(ro.unavailable) > 0
+	return ro.step()
 }
 
-// byDispensability orders pods as a ReplicaSet gives them up: unbound, unready, cheap to delete, crowded, young.
-func (o *rollout) byDispensability(pods []*inventory.Pod) (names []string) {
-	objects, crowd := inventory.Objects(pods), map[string]int{}
+// inDeletionOrder returns the pods' names in the order in which a ReplicaSet scales down: unbound pods first, then
+// unready ones, then by lowest deletion cost, most replicas on the node, and youngest. It also fills ro.unready.
+func (ro *rollout) inDeletionOrder(pods []*inventory.Pod) (names []string) {
+	objects := inventory.Objects(pods)
+	perNode := map[string]int{}
 	for _, pod := range objects {
-		crowd[pod.Spec.NodeName]++
-		o.unready[algorithm.IDOf(pod)] = pod.Spec.NodeName != "" && !workload.Available(pod)
+		perNode[pod.Spec.NodeName]++
+		ro.unready[algorithm.IDOf(pod)] = pod.Spec.NodeName != "" && !workload.Available(pod)
 	}
-	worth := func(pod *v1.Pod) []int {
+	rank := func(pod *v1.Pod) []int {
 		cost, _ := strconv.Atoi(pod.Annotations[v1.PodDeletionCost]) // 0 without one
-		return []int{min(1, len(pod.Spec.NodeName)), oneIf(workload.Available(pod)), cost, -crowd[pod.Spec.NodeName], -int(pod.CreationTimestamp.Unix())}
+		isBound := pod.Spec.NodeName != ""
+		created := int(pod.CreationTimestamp.Unix())
+		return []int{oneIf(isBound), oneIf(workload.Available(pod)), cost, -perNode[pod.Spec.NodeName], -created}
 	}
-	slices.SortStableFunc(objects, func(a, b *v1.Pod) int { return slices.Compare(worth(a), worth(b)) })
+	slices.SortStableFunc(objects, func(a, b *v1.Pod) int { return slices.Compare(rank(a), rank(b)) })
 	for _, pod := range objects {
 		names = append(names, pod.Name)
 	}
@@ -134,76 +146,100 @@ func oneIf(ok bool) int {
 	return 0
 }
 
-func (o *rollout) startDeployment(d *appsv1.Deployment, pods []string, want int, isCurrent func(*inventory.Pod) bool) {
-	limits, quarter := cmp.Or(d.Spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{}), intstr.FromString("25%")
+func (ro *rollout) startDeployment(d *appsv1.Deployment, pods []string, want int, isCurrent func(*inventory.Pod) bool) {
+	limits := cmp.Or(d.Spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
+	quarter := intstr.FromString("25%")
 	// A limit that no server would accept counts as 0.
 	surge, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(limits.MaxSurge, &quarter), want, true)
-	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(limits.MaxUnavailable, &quarter), want, false)
+	maxUnavailable, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(limits.MaxUnavailable, &quarter), want, false)
 	if surge <= 0 {
-		unavailable = max(1, unavailable)
+		maxUnavailable = max(1, maxUnavailable)
 	}
 	recreates := d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 
 	for _, name := range pods { // a rollout may be under way, or this may be a rollback
-		if isCurrent(o.pod(name)) {
-			o.fresh = append(o.fresh, name)
+		if isCurrent(ro.pod(name)) {
+			ro.updated = append(ro.updated, name)
 		} else {
-			o.old = append(o.old, name)
+			ro.old = append(ro.old, name)
 		}
 	}
-	surplus := max(0, len(o.fresh)-want)
-	o.delete(o.fresh[:surplus])
-	o.fresh = o.fresh[surplus:]
-	o.down = slices.DeleteFunc(slices.Clone(o.fresh), o.isUp)
-	o.step = func() bool {
-		room := min(want+max(0, surge)-len(o.old), want) - len(o.fresh)
-		spare := min(len(o.old), len(o.old)+len(o.fresh)-len(o.down)-(want-unavailable))
-		if recreates && len(o.old) > 0 {
-			room, spare = 0, len(o.old)
+	surplus := max(0, len(ro.updated)-want)
+	ro.delete(ro.updated[:surplus])
+	ro.updated = ro.updated[surplus:]
+	ro.unavailable = slices.DeleteFunc(slices.Clone(ro.updated), ro.isAvailable)
+	ro.step = func() bool {
+		toCreate := min(want+max(0, surge)-len(ro.old), want) - len(ro.updated)
+		available := len(ro.old) + len(ro.updated) - len(ro.unavailable)
+		toDelete := min(len(ro.old), available-(want-maxUnavailable))
+		if recreates && len(ro.old) > 0 {
+			toCreate, toDelete = 0, len(ro.old)
 		}
-		if room > 0 {
-			o.create(room)
-		} else if spare > 0 {
-			o.delete(o.old[:spare])
-			o.old = o.old[spare:]
+		if toCreate > 0 {
+			ro.create(toCreate)
+		} else if toDelete > 0 {
+			ro.delete(ro.old[:toDelete])
+			ro.old = ro.old[toDelete:]
 		}
-		return room > 0 || spare > 0
+		return toCreate > 0 || toDelete > 0
 	}
 }
 
 // startStatefulSet creates all missing pods at once, so that the whole shortfall shows, and replaces the others one by one.
-func (o *rollout) startStatefulSet(set *appsv1.StatefulSet, pods []string, want int) {
-	former, ordinals := o.formerMaker(), map[string]int{}
+func (ro *rollout) startStatefulSet(set *appsv1.StatefulSet, pods []string, want int) {
+	former := ro.formerMaker()
+	rolls := ro.templateChanged && set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
+	ordinals := map[string]int{}
 	for n := range want {
-		name, isHeldBack := workload.PodName(set, n), n < partitionOf(set)
-		if ordinals[name] = n; o.pod(name) == nil || !o.pod(name).Active() {
-			o.delete([]string{name})
-			o.add(map[bool]*workload.Maker{true: former, false: o.maker}[isHeldBack].Nth(n))
-		} else if o.changed && set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType && !isHeldBack {
-			o.old = append(o.old, name)
+		name := workload.PodName(set, n)
+		ordinals[name] = n
+		isHeldBack := n < partitionOf(set)
+		if p := ro.pod(name); p != nil && p.Active() {
+			if rolls && !isHeldBack {
+				ro.old = append(ro.old, name)
+			}
+			continue
+		}
+		ro.delete([]string{name})
+		if isHeldBack {
+			ro.add(former.Nth(n))
+		} else {
+			ro.add(ro.maker.Nth(n))
 		}
 	}
-	o.delete(slices.DeleteFunc(pods, func(name string) bool { _, wanted := ordinals[name]; return wanted }))
-	o.step = func() bool {
-		last := len(o.old) - 1
-		if last < 0 || len(o.down) > 0 {
+	surplus := slices.DeleteFunc(pods, func(name string) bool {
+		_, wanted := ordinals[name]
+		return wanted
+	})
+	ro.delete(surplus)
+	ro.step = func() bool {
+		last := len(ro.old) - 1
+		if last < 0 || len(ro.unavailable) > 0 {
 			return false
 		}
-		o.delete(o.old[last:])
-		o.add(o.maker.Nth(ordinals[o.old[last]]))
-		o.old = o.old[:last]
+		ro.delete(ro.old[last:])
+		ro.add(ro.maker.Nth(ordinals[ro.old[last]]))
+		ro.old = ro.old[:last]
 		return true
 	}
 }
 
 func partitionOf(set *appsv1.StatefulSet) int {
-	return int(ptr.Deref(cmp.Or(set.Spec.UpdateStrategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0))
+	update := cmp.Or(set.Spec.UpdateStrategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{})
+	return int(ptr.Deref(update.Partition, 0))
 }
 
-func (o *rollout) report() {
-	if down := len(slices.DeleteFunc(slices.Clone(o.fresh), o.isUp)); o.replaces {
-		o.out.Rollouts = append(o.out.Rollouts, Rollout{
-			Workload: workload.Name(o.after), Updated: len(o.fresh) - down, Outdated: len(o.old), Stalls: down > 0, Waits: o.waited && down == 0,
-		})
+// report adds the rollout to the result, unless it had no pods to replace.
+func (ro *rollout) report() {
+	if !ro.replaces {
+		return
 	}
+	unavailable := len(slices.DeleteFunc(slices.Clone(ro.updated), ro.isAvailable))
+	ro.out.Rollouts = append(ro.out.Rollouts, Rollout{
+		Workload: workload.Name(ro.after),
+		Updated:  len(ro.updated) - unavailable,
+		Outdated: len(ro.old),
+		Stalls:   unavailable > 0,
+		Waits:    ro.waited && unavailable == 0,
+	})
 }

@@ -14,19 +14,20 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
-// A run is one course of events, and its record.
+// A run is one simulation in progress: its inventory, and a record of what has happened so far.
 type run struct {
 	Planner
-	inv     *inventory.Inventory
-	unasked sets.Set[algorithm.PodID] // pending in the input and out of scope: placed like any, but not reported
+	inv *inventory.Inventory
+	// outOfScope are the pods that are pending in the input but outside the Scope. They are placed, but not reported.
+	outOfScope sets.Set[algorithm.PodID]
 
-	out     Result
-	placed  []placement
-	pending []scheduler.Pending        // after the scheduler's last turn
-	written []kinds.Object             // by the scheduler, and yet to be seen by the volume controller
-	origins map[algorithm.PodID]string // of the pods that replace others
-	strains []*strain
-	makers  map[*appsv1.StatefulSet]*workload.Maker
+	out        Result
+	placed     []placement
+	pending    []scheduler.Pending        // the pods that the scheduler's last turn left without a node
+	written    []kinds.Object             // what the scheduler has written and the volume controller has not yet seen
+	origins    map[algorithm.PodID]string // for each replacement, the node of the pod that it replaces
+	budgetUses []*budgetUse
+	makers     map[*appsv1.StatefulSet]*workload.Maker
 }
 
 type placement struct {
@@ -39,39 +40,46 @@ func (p Planner) newRun(inv *inventory.Inventory) *run {
 	if p.Meter == nil {
 		p.Meter = noMeter{}
 	}
-	unasked := sets.New[algorithm.PodID]()
+	outOfScope := sets.New[algorithm.PodID]()
 	for _, pod := range inv.Pending() {
 		if !p.Scope.Admits(pod) {
-			unasked.Insert(algorithm.IDOf(pod))
+			outOfScope.Insert(algorithm.IDOf(pod))
 		}
 	}
-	return &run{Planner: p, inv: inv, unasked: unasked, origins: map[algorithm.PodID]string{}, makers: map[*appsv1.StatefulSet]*workload.Maker{}}
+	return &run{
+		Planner:    p,
+		inv:        inv,
+		outOfScope: outOfScope,
+		origins:    map[algorithm.PodID]string{},
+		makers:     map[*appsv1.StatefulSet]*workload.Maker{},
+	}
 }
 
-// result has each pod under its last fate.
-func (r *run) result(anyway sets.Set[role]) *Result {
+// result reports the final outcome of each pod. The pods in anyway would be pending without the changes.
+func (r *run) result(anyway sets.Set[podKey]) *Result {
 	out := r.out
 	var judged []*v1.Pod
 	for _, placed := range r.placed {
 		p := r.current(placed.pod)
-		if p != nil && !r.unasked.Has(p.PodID) {
+		if p != nil && !r.outOfScope.Has(p.PodID) {
 			judged = append(judged, p.Object())
 			out.Placed = append(out.Placed, Placed{Pod: p.String(), Node: placed.node, Waived: placed.waived, About: r.about(p)})
 		}
 	}
 	for _, pending := range r.pending {
 		p := r.current(algorithm.IDOf(pending.Pod))
-		isNew := len(pending.Pod.Spec.SchedulingGates) == 0 && !anyway.Has(roleOf(pending.Pod))
-		if p != nil && (isNew || !r.unasked.Has(p.PodID)) {
+		isNew := len(pending.Pod.Spec.SchedulingGates) == 0 && !anyway.Has(keyOf(pending.Pod))
+		if p != nil && (isNew || !r.outOfScope.Has(p.PodID)) {
 			judged = append(judged, pending.Pod)
 			out.Pending = append(out.Pending, Pending{Pod: p.String(), Message: pending.Message, New: isNew, About: r.about(p)})
 		}
 	}
-	out.BlockingBudgets, out.Gaps = r.blockingBudgets(), r.inv.Gaps(judged)
+	out.BlockingBudgets = r.blockingBudgets()
+	out.Gaps = r.inv.Gaps(judged)
 	return &out
 }
 
-// current returns nil if the pod has ended, even if another has its name.
+// current looks up a pod. It returns nil if the pod has been deleted, even if a replacement has its name.
 func (r *run) current(id algorithm.PodID) *inventory.Pod {
 	p := r.inv.Pod(id.Namespace, id.Name)
 	if p == nil || p.PodID != id {
@@ -84,10 +92,11 @@ func (r *run) about(p *inventory.Pod) About {
 	return About{Workload: workload.Of(p), From: r.origins[p.PodID]}
 }
 
+// faults returns an error for each pending pod on which a rule failed.
 func (r *run) faults() (faults []error) {
-	for _, o := range r.pending {
-		if o.Err != nil {
-			faults = append(faults, fmt.Errorf("could not judge %s: %w", algorithm.IDOf(o.Pod), o.Err))
+	for _, p := range r.pending {
+		if p.Err != nil {
+			faults = append(faults, fmt.Errorf("could not judge %s: %w", algorithm.IDOf(p.Pod), p.Err))
 		}
 	}
 	return faults

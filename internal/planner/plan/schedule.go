@@ -14,8 +14,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
-// settle places the pending pods, and then those that replace their victims.
-func (r *run) settle(ctx context.Context) {
+// schedulePending places the pending pods, and then the replacements of any pods that those preempt.
+func (r *run) schedulePending(ctx context.Context) {
 	for evicted := true; evicted; {
 		before := len(r.out.Preempted)
 		r.schedule(ctx, r.inv.Pending())
@@ -66,12 +66,14 @@ func (s store) Bind(pod *v1.Pod, node string, waived []string) {
 
 func (s store) Evict(victim algorithm.AssignedPod, by algorithm.PodID) {
 	s.out.Preempted = append(s.out.Preempted, Preempted{Pod: victim.String(), Node: victim.NodeName, By: by.String()})
-	s.displace(s.inv.Pod(victim.Namespace, victim.Name))
+	s.evictAndReplace(s.inv.Pod(victim.Namespace, victim.Name))
 }
 
 func (s store) Idle() (changed bool) {
 	for _, obj := range s.written {
-		changed = admission.CompleteBinding(s.inv, obj) || changed
+		if admission.CompleteBinding(s.inv, obj) {
+			changed = true
+		}
 	}
 	s.written = nil
 	return changed

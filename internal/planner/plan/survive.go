@@ -22,7 +22,8 @@ func (r *run) survive(ctx context.Context, label string, result *Result) error {
 	if len(domains) == 0 {
 		result.Unmatched = append(result.Unmatched, label)
 	}
-	anyway, quiet := rolesOf(r.inv.Pending()), r.Planner
+	anyway := keysOf(r.inv.Pending())
+	quiet := r.Planner
 	quiet.Meter = nil
 	r.Meter.Begin("Losing each value of the label", len(domains))
 	var faults []error
@@ -35,8 +36,13 @@ func (r *run) survive(ctx context.Context, label string, result *Result) error {
 		transaction.Rollback()
 
 		result.Survive = append(result.Survive, Loss{
-			Label: label, Value: value, Nodes: len(domains[value]), Evicted: len(after.Evicted), Preempted: after.Preempted, Lost: after.Lost,
-			Pending: slices.DeleteFunc(after.Pending, func(p Pending) bool { return !p.New }),
+			Label:     label,
+			Value:     value,
+			Nodes:     len(domains[value]),
+			Evicted:   len(after.Evicted),
+			Preempted: after.Preempted,
+			Lost:      after.Lost,
+			Pending:   slices.DeleteFunc(after.Pending, func(p Pending) bool { return !p.New }),
 		})
 		result.AddGaps(after.Gaps)
 		faults = append(faults, loss.faults()...)

@@ -10,7 +10,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/planner/usage"
 )
 
-// measure has a ledger for each node that is not cordoned.
+// measure returns the usage of each node that is not cordoned.
 func measure(inv *inventory.Inventory) map[string]usage.ByResource {
 	return usage.Measure(inv.Cluster, func(n *v1.Node) (string, bool) { return n.Name, !n.Spec.Unschedulable })
 }
@@ -26,7 +26,9 @@ func compareUsage(before, after map[string]usage.ByResource) (totals []Usage, no
 	}
 	for _, node := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
 		if !maps.Equal(before[node], after[node]) {
-			nodes = append(nodes, NodeUsage{Node: node, CPU: compare(v1.ResourceCPU, before[node], after[node]), Memory: compare(v1.ResourceMemory, before[node], after[node])})
+			cpu := compare(v1.ResourceCPU, before[node], after[node])
+			memory := compare(v1.ResourceMemory, before[node], after[node])
+			nodes = append(nodes, NodeUsage{Node: node, CPU: cpu, Memory: memory})
 		}
 	}
 	return totals, nodes

@@ -18,30 +18,39 @@ type Share struct {
 	brief string
 }
 
-// NewShare takes the engine's figures.
+// NewShare formats the usage of a resource.
 func NewShare(name v1.ResourceName, u algorithm.Usage) Share {
-	exact := func(amount int64) string { return algorithm.Request{Name: name, Amount: amount}.Quantity() }
-	round := func(amount int64) string {
-		switch text := exact(amount); {
-		case name == v1.ResourceCPU && amount >= 100_000:
-			return fmt.Sprint(amount / 1000)
-		case name == v1.ResourceCPU:
-			return text
-		case amount < 1<<20:
-			return fmt.Sprint(amount)
-		case amount >= 1<<40:
-			return fmt.Sprintf("%.1fTi", float64(amount)/(1<<40))
-		case amount >= 1<<30 && len(text) > len("1000Mi"):
-			return fmt.Sprintf("%.1fGi", float64(amount)/(1<<30))
-		default:
-			return text
-		}
+	share := Share{Requested: exact(name, u.Requested), Allocatable: "0", brief: "none"}
+	if u.Allocatable != 0 {
+		share.Allocatable = exact(name, u.Allocatable)
+		share.Percent = math.Round(1000*float64(u.Requested)/float64(u.Allocatable)) / 10
+		share.brief = fmt.Sprintf("%.0f%% (%s of %s)", share.Percent, rounded(name, u.Requested), rounded(name, u.Allocatable))
 	}
-	if u.Allocatable == 0 {
-		return Share{exact(u.Requested), "0", 0, "none"}
-	}
-	percent := math.Round(1000*float64(u.Requested)/float64(u.Allocatable)) / 10
-	return Share{exact(u.Requested), exact(u.Allocatable), percent, fmt.Sprintf("%.0f%% (%s of %s)", percent, round(u.Requested), round(u.Allocatable))}
+	return share
 }
 
+func exact(name v1.ResourceName, amount int64) string {
+	return algorithm.Request{Name: name, Amount: amount}.Quantity()
+}
+
+// rounded formats an amount briefly enough for a table.
+func rounded(name v1.ResourceName, amount int64) string {
+	text := exact(name, amount)
+	switch {
+	case name == v1.ResourceCPU && amount >= 100_000:
+		return fmt.Sprint(amount / 1000)
+	case name == v1.ResourceCPU:
+		return text
+	case amount < 1<<20:
+		return fmt.Sprint(amount)
+	case amount >= 1<<40:
+		return fmt.Sprintf("%.1fTi", float64(amount)/(1<<40))
+	case amount >= 1<<30 && len(text) > len("1000Mi"):
+		return fmt.Sprintf("%.1fGi", float64(amount)/(1<<30))
+	default:
+		return text
+	}
+}
+
+// String returns a summary such as "50% (2 of 4)".
 func (s Share) String() string { return s.brief }

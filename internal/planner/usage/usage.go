@@ -16,7 +16,7 @@ import (
 // A ByResource has the usage of each resource.
 type ByResource map[v1.ResourceName]algorithm.Usage
 
-// Measure has a ledger for each group of nodes. It leaves out those for which groupOf returns false.
+// Measure adds up the usage of each group of nodes. It leaves out the nodes for which groupOf returns false.
 func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map[string]ByResource {
 	groups := map[string]ByResource{}
 	cluster.Inspect(func(v *algorithm.View) {
@@ -24,7 +24,8 @@ func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map
 			group, counts := groupOf(n.Node)
 			if !counts {
 				continue
-			} else if groups[group] == nil {
+			}
+			if groups[group] == nil {
 				groups[group] = ByResource{}
 			}
 			for name := range n.Status.Allocatable {
@@ -35,16 +36,19 @@ func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map
 	return groups
 }
 
-func (l ByResource) add(name v1.ResourceName, u algorithm.Usage) {
+func (group ByResource) add(name v1.ResourceName, u algorithm.Usage) {
 	const ceiling = 1 << 61 // far above any real sum, and safe to add to
-	l[name] = algorithm.Usage{Allocatable: min(ceiling, l[name].Allocatable+u.Allocatable), Requested: min(ceiling, l[name].Requested+u.Requested)}
+	group[name] = algorithm.Usage{
+		Allocatable: min(ceiling, group[name].Allocatable+u.Allocatable),
+		Requested:   min(ceiling, group[name].Requested+u.Requested),
+	}
 }
 
 // Total adds up the groups.
 func Total(groups map[string]ByResource) ByResource {
 	total := ByResource{}
-	for _, l := range groups {
-		for name, u := range l {
+	for _, group := range groups {
+		for name, u := range group {
 			total.add(name, u)
 		}
 	}
@@ -52,11 +56,13 @@ func Total(groups map[string]ByResource) ByResource {
 }
 
 // ResourcesToShow returns cpu, memory and pods, and then any devices, and whatever else has been requested.
-func ResourcesToShow(ledgers ...ByResource) []v1.ResourceName {
-	usual, others := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods}, ByResource{}
-	for _, l := range ledgers {
-		for name, u := range l {
-			if !slices.Contains(usual, name) && (u.Requested > 0 || u.Allocatable > 0 && strings.Contains(string(name), "/")) {
+func ResourcesToShow(groups ...ByResource) []v1.ResourceName {
+	usual := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods}
+	others := ByResource{}
+	for _, group := range groups {
+		for name, u := range group {
+			hasDevices := u.Allocatable > 0 && strings.Contains(string(name), "/")
+			if !slices.Contains(usual, name) && (u.Requested > 0 || hasDevices) {
 				others[name] = u
 			}
 		}
