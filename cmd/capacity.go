@@ -14,7 +14,9 @@ import (
 )
 
 func newCapacity(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	common, changeFlags, like := newQuestionFlags(rules, kube, false), &changeFlags{}, ""
+	common := newInputFlags(rules, kube, false)
+	changeFlags := &changeFlags{}
+	var like string
 	c := &cobra.Command{
 		Use:   "capacity (TYPE/NAME | --node-like NODE [TYPE/NAME])",
 		Short: "Count the replicas that would fit, or the nodes that pending pods need",
@@ -31,7 +33,7 @@ nodes instead, until the pending pods fit. It only reads.`,
 			if err != nil {
 				return err
 			}
-			return common.ask(c, func(q *question) error { return capacity(q, changes, ref, like) })
+			return common.withInput(c, func(in *input) error { return capacity(in, changes, ref, like) })
 		},
 	}
 	common.addTo(c)
@@ -41,7 +43,8 @@ nodes instead, until the pending pods fit. It only reads.`,
 }
 
 func capacitySubject(args []string, like string) (subject.Ref, error) {
-	switch refs, err := subject.Parse(args); {
+	refs, err := subject.Parse(args)
+	switch {
 	case err != nil || refs == nil && like != "":
 		return subject.Ref{}, err
 	case len(refs) != 1 || refs[0].Name == "":
@@ -53,25 +56,25 @@ func capacitySubject(args []string, like string) (subject.Ref, error) {
 	}
 }
 
-func capacity(q *question, changes plan.Changes, ref subject.Ref, like string) error {
-	if err := q.readForPlanning(); err != nil {
+func capacity(in *input, changes plan.Changes, ref subject.Ref, like string) error {
+	if err := in.readForPlanning(); err != nil {
 		return err
 	}
-	changes.Apply = q.applied
+	changes.Apply = in.applied
 	if like != "" {
-		result, err := q.planner(q.book).NodesNeeded(q.c.Context(), q.inv, changes, like, ref)
+		result, err := in.planner(in.loaded).NodesNeeded(in.c.Context(), in.inv, changes, like, ref)
 		if err != nil {
 			return err
 		}
-		result.Policy = q.book.name
-		warnOfGaps(q.c, result.Gaps)
-		return report.WriteGrowth(q.c.OutOrStdout(), q.output.Format, result)
+		result.Policy = in.loaded.name
+		warnOfGaps(in.c, result.Gaps)
+		return report.WriteGrowth(in.c.OutOrStdout(), in.output.Format, result)
 	}
-	result, err := q.planner(q.book).Capacity(q.c.Context(), q.inv, changes, ref)
+	result, err := in.planner(in.loaded).Capacity(in.c.Context(), in.inv, changes, ref)
 	if err != nil {
 		return err
 	}
-	result.Policy = q.book.name
-	warnOfGaps(q.c, result.Gaps)
-	return report.WriteCapacity(q.c.OutOrStdout(), q.output.Format, result)
+	result.Policy = in.loaded.name
+	warnOfGaps(in.c, result.Gaps)
+	return report.WriteCapacity(in.c.OutOrStdout(), in.output.Format, result)
 }

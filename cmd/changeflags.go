@@ -23,13 +23,14 @@ func (f *changeFlags) addTo(c *cobra.Command) {
 	flags := c.Flags()
 	flags.StringSliceVar(&f.scale, "scale", nil, "set a workload's replicas, as `TYPE/NAME=N`; can be repeated")
 	flags.StringArrayVar(&f.add, "add-nodes", nil, "add N copies of a node, as `LIKE=N`; can be repeated")
-	flags.StringArrayVar(&f.drain, "drain", nil, "cordon and empty these `nodes`: names with commas between, or a label selector; can be repeated")
+	flags.StringArrayVar(&f.drain, "drain", nil,
+		"cordon and empty these `nodes`: names with commas between, or a label selector; can be repeated")
 	flags.StringArrayVar(&f.remove, "remove-nodes", nil, "take away these `nodes`, given as for --drain")
 	flags.BoolVar(&f.repack, "repack", false, "place afresh every pod that has a controller, but for daemon pods")
 }
 
 func (f *changeFlags) parse() (plan.Changes, error) {
-	changes, added := plan.Changes{Drain: f.drain, Remove: f.remove, Repack: f.repack}, 0
+	changes := plan.Changes{Drain: f.drain, Remove: f.remove, Repack: f.repack}
 	if slices.ContainsFunc(slices.Concat(f.drain, f.remove), func(nodes string) bool { return strings.Trim(nodes, ", ") == "" }) {
 		return changes, usageError("--drain and --remove-nodes need the names of nodes, or a label selector")
 	}
@@ -37,15 +38,19 @@ func (f *changeFlags) parse() (plan.Changes, error) {
 		name, replicas, ok := cutCount(text, plan.MaxPods)
 		ref, err := subject.ParseRef(name)
 		if !ok || err != nil || ref.Kind == kinds.Pod || ref.Kind == kinds.DaemonSet {
-			return changes, usageError(fmt.Sprintf("--scale takes a workload that has replicas, and a number up to %d, such as deploy/web=50; not %q", plan.MaxPods, text))
+			const usage = "--scale takes a workload that has replicas, and a number up to %d, such as deploy/web=50; not %q"
+			return changes, usageError(fmt.Sprintf(usage, plan.MaxPods, text))
 		}
 		changes.Scale = append(changes.Scale, plan.Scaling{Ref: ref, Replicas: int32(replicas)})
 	}
+	added := 0
 	for _, text := range f.add {
 		like, count, ok := cutCount(text, plan.MaxNodes-added)
-		if added += count; !ok {
-			return changes, usageError(fmt.Sprintf("--add-nodes takes a node and a number, up to %d in all, such as worker-1=3; not %q", plan.MaxNodes, text))
+		if !ok {
+			const usage = "--add-nodes takes a node and a number, up to %d in all, such as worker-1=3; not %q"
+			return changes, usageError(fmt.Sprintf(usage, plan.MaxNodes, text))
 		}
+		added += count
 		changes.Add = append(changes.Add, plan.Addition{Like: like, Count: count})
 	}
 	return changes, nil

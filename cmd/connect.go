@@ -19,9 +19,12 @@ func findServer(kube *genericclioptions.ConfigFlags) (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the cluster: %w", err)
 	}
-	// With nothing to go by, client-go would try a port that no cluster has served for years.
-	if raw, _ := kube.ToRawKubeConfigLoader().RawConfig(); config.Host == "http://localhost:8080" && *kube.APIServer == "" && raw.CurrentContext+*kube.Context == "" {
-		return nil, errors.New("cannot find the cluster: there is no kubeconfig with a current context; set KUBECONFIG, or give --kubeconfig or --context")
+	// Without any configuration, client-go falls back on localhost:8080, which no current cluster serves.
+	raw, _ := kube.ToRawKubeConfigLoader().RawConfig()
+	isUnconfigured := *kube.APIServer == "" && *kube.Context == "" && raw.CurrentContext == ""
+	if isUnconfigured && config.Host == "http://localhost:8080" {
+		const advice = "set KUBECONFIG, or give --kubeconfig or --context"
+		return nil, errors.New("cannot find the cluster: there is no kubeconfig with a current context; " + advice)
 	}
 	config = rest.CopyConfig(config)
 	config.UserAgent = "berth/" + release
@@ -44,7 +47,7 @@ func connect(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) 
 	return newClient(server)
 }
 
-// connectQuietly is for a command that bounds its own requests, and reports what its listers meet.
+// connectQuietly turns off client-go's rate limit and logging. It is for commands that limit their own requests and report their own errors.
 func connectQuietly(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) {
 	server, err := findServer(kube)
 	if err != nil {
@@ -55,13 +58,14 @@ func connectQuietly(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, 
 	return newClient(server)
 }
 
-// openCluster also returns the namespace of -n, or else of the context.
+// openCluster returns the live cluster as a source, with the namespace of -n or else of the kubeconfig's context.
 func openCluster(kube *genericclioptions.ConfigFlags) (_ *live.Source, home string, _ error) {
 	server, err := findServer(kube)
 	if err != nil {
 		return nil, "", err
 	}
-	if home, _, err = kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+	home, _, err = kube.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
 		return nil, "", fmt.Errorf("cannot find the cluster: %w", err)
 	}
 	source, err := live.New(server, home)

@@ -64,7 +64,7 @@ func (d daemon) connect(server *rest.Config) (kubernetes.Interface, error) {
 	return newClient(server)
 }
 
-// A daemon is some work, and the servers that run beside it.
+// A daemon has the logger and the metrics of a long-running command, and runs its work together with its HTTP servers.
 type daemon struct {
 	log     *slog.Logger
 	metrics *prometheus.Registry
@@ -76,7 +76,7 @@ func (f *daemonFlags) newDaemon(c *cobra.Command) daemon {
 	return daemon{log, serve.NewMetrics()}
 }
 
-// A port is served only if it has an address.
+// A port is an HTTP server to run. It is skipped if its address is empty.
 type port struct {
 	what, address string
 	handler       http.Handler
@@ -106,14 +106,14 @@ func (d daemon) run(ctx context.Context, work func(context.Context) error, ports
 	return group.Wait()
 }
 
-// beside returns the work, with a chore that goes on for as long as it does.
-func beside(chore func(context.Context), work func(context.Context) error) func(context.Context) error {
+// withBackground returns a function that does the work, and runs background until the work ends.
+func withBackground(background func(context.Context), work func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		var doing sync.WaitGroup
-		defer doing.Wait()
+		var running sync.WaitGroup
+		defer running.Wait()
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		doing.Go(func() { chore(ctx) })
+		running.Go(func() { background(ctx) })
 		return work(ctx)
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func newExplain(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	flags := newQuestionFlags(rules, kube, true)
+	flags := newInputFlags(rules, kube, true)
 	c := &cobra.Command{
 		Use:   "explain [POD... | TYPE/NAME... | TYPE [NAME...]]",
 		Short: "Show why a pod is Pending, and what would let it fit",
@@ -33,68 +33,72 @@ schedulerName, as if the others were absent. It only reads.`,
 			refs, err := subject.Parse(args)
 			if err != nil {
 				return usageError(err.Error())
-			} else if refs == nil && flags.selector != "" {
+			}
+			if refs == nil && flags.selector != "" {
 				refs = []subject.Ref{{Kind: kinds.Pod}}
 			}
-			return flags.ask(c, func(q *question) error { return explain(q, refs) })
+			return flags.withInput(c, func(in *input) error { return explain(in, refs) })
 		},
 	}
 	flags.addTo(c)
 	return c
 }
 
-func explain(q *question, refs []subject.Ref) error {
-	if os.Getenv("GOGC") == "" { // the heap is nearly all cluster, which stays, so there is little to gain by letting it double
+func explain(in *input, refs []subject.Ref) error {
+	// Nearly all of the heap is the cluster, which stays in use, so letting the heap double would only waste memory.
+	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(35)
 	}
-	keep := q.scope.Keep(refs)
-	if len(q.apply) > 0 {
+	keep := in.scope.Keep(refs)
+	if len(in.apply) > 0 {
 		keep = keepAll
 	}
-	if err := q.read(keep); err != nil {
+	if err := in.read(keep); err != nil {
 		return err
 	}
-	if err := q.planner(q.book).Overlay(q.inv, q.applied); err != nil {
+	if err := in.planner(in.loaded).Overlay(in.inv, in.applied); err != nil {
 		return err
 	}
-	chosen, err := diagnose.Select(q.inv, q.scope, refs)
+	chosen, err := diagnose.Select(in.inv, in.scope, refs)
 	if err != nil {
 		return err
 	}
 	if refs == nil && chosen.Cases == nil {
-		note(q.c.ErrOrStderr(), "", "No pod is waiting for a node.")
+		note(in.c.ErrOrStderr(), "", "No pod is waiting for a node.")
 	} else if chosen.Cases == nil && chosen.DaemonSets == nil {
-		note(q.c.ErrOrStderr(), "", "Nothing matches.")
+		note(in.c.ErrOrStderr(), "", "Nothing matches.")
 	}
 
 	var answer report.Answer
 	var faults []error
 	for _, ds := range chosen.DaemonSets {
-		standing, err := q.judge().DaemonSet(q.c.Context(), ds)
-		answer.DaemonSets, faults = append(answer.DaemonSets, standing), append(faults, err)
+		state, err := in.explainer().DaemonSet(in.c.Context(), ds)
+		answer.DaemonSets = append(answer.DaemonSets, state)
+		faults = append(faults, err)
 	}
-	answer.Basis = inventory.Basis{Policy: q.book.name, Gaps: q.inv.Gaps(chosen.Pods())}
-	answer.Pods = q.explanations(chosen.Cases, &faults)
-	err = answer.Write(q.c.OutOrStdout(), q.output.Format)
-	warnOfGaps(q.c, answer.Gaps)
+	answer.Basis = inventory.Basis{Policy: in.loaded.name, Gaps: in.inv.Gaps(chosen.Pods())}
+	answer.Pods = in.explanations(chosen.Cases, &faults)
+	err = answer.Write(in.c.OutOrStdout(), in.output.Format)
+	warnOfGaps(in.c, answer.Gaps)
 	return errors.Join(append(faults, err)...)
 }
 
-// explanations judges each case when it is asked for. For people, it takes like pods together.
-func (q *question) explanations(cases []diagnose.Case, faults *[]error) func(func(diagnose.Explanation) bool) {
+// explanations explains each case as it is needed. Unless the output is JSON or YAML, it groups equivalent pods first.
+func (in *input) explanations(cases []diagnose.Case, faults *[]error) func(func(diagnose.Explanation) bool) {
 	return func(yield func(diagnose.Explanation) bool) {
-		judge := q.judge()
-		if !q.output.IsData() {
-			q.meter.Begin("Grouping pods", 0)
-			cases = judge.Group(q.c.Context(), cases)
+		explainer := in.explainer()
+		if !in.output.IsData() {
+			in.meter.Begin("Grouping pods", 0)
+			cases = explainer.Group(in.c.Context(), cases)
 		}
-		q.meter.Begin("Explaining pods", len(cases))
+		in.meter.Begin("Explaining pods", len(cases))
 		for _, c := range cases {
-			explanation, err := judge.Explain(q.c.Context(), c)
-			if *faults = append(*faults, err); !yield(explanation) {
+			explanation, err := explainer.Explain(in.c.Context(), c)
+			*faults = append(*faults, err)
+			if !yield(explanation) {
 				return
 			}
-			q.meter.Step()
+			in.meter.Step()
 		}
 	}
 }

@@ -52,11 +52,14 @@ It runs only the rules that the Policy lists, since kube-scheduler has run its o
 	flags.StringVar(&f.listen, "listen", defaultExtenderAddress, "`address` on which to serve the verbs, /healthz, /readyz and /metrics")
 	flags.StringVar(&f.credentials.CertFile, "tls-cert-file", "", "serve HTTPS with the PEM certificate in this `file`")
 	flags.StringVar(&f.credentials.KeyFile, "tls-private-key-file", "", "`file` with the key of that certificate")
-	flags.StringVar(&f.credentials.ClientCAFile, "client-ca-file", "", "serve the verbs only to clients with a certificate of the authority in this `file`")
+	flags.StringVar(&f.credentials.ClientCAFile, "client-ca-file", "",
+		"serve the verbs only to clients with a certificate of the authority in this `file`")
 	flags.BoolVar(&f.unauthenticated, "allow-unauthenticated", false, "serve the verbs to anyone, even off loopback")
 	flags.BoolVar(&f.options.EnableBind, "enable-bind", false, "serve the bind verb, which acts with berth's own rights")
-	flags.DurationVar(&f.options.MaxWait, "max-wait", extender.DefaultMaxWait, "how long a request waits for earlier pods; keep it below the scheduler's httpTimeout")
-	flags.DurationVar(&f.options.HoldLimit, "hold-limit", extender.DefaultHoldLimit, "how long a pod that passed filter, and is not bound, can make others wait")
+	flags.DurationVar(&f.options.MaxWait, "max-wait", extender.DefaultMaxWait,
+		"how long a request waits for earlier pods; keep it below the scheduler's httpTimeout")
+	flags.DurationVar(&f.options.HoldLimit, "hold-limit", extender.DefaultHoldLimit,
+		"how long a pod that passed filter, and is not bound, can make others wait")
 	c.MarkFlagsRequiredTogether("tls-cert-file", "tls-private-key-file")
 	c.MarkFlagsMutuallyExclusive("client-ca-file", "allow-unauthenticated")
 	c.MarkFlagsMutuallyExclusive("filename", "enable-bind")
@@ -80,7 +83,7 @@ func (f *extenderFlags) check() error {
 	return f.daemonFlags.check()
 }
 
-// A verbServer is the verbs, and what keeps their cluster up to date.
+// A verbServer serves the extender's verbs, and has the work that keeps their view of the cluster up to date.
 type verbServer struct {
 	http.Handler
 	reloadable
@@ -91,22 +94,23 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	if err := f.check(); err != nil {
 		return err
 	}
-	book, err := f.policy.load(c)
+	loaded, err := f.policy.load(c)
 	if err != nil {
 		return err
 	}
 	d := f.newDaemon(c)
 	main := port{what: "the extender", address: f.listen}
 	if f.credentials.CertFile != "" {
-		if main.tls, err = f.credentials.TLSConfig(d.log); err != nil {
+		main.tls, err = f.credentials.TLSConfig(d.log)
+		if err != nil {
 			return err
 		}
 	}
 	var hook verbServer
 	if len(f.files) > 0 {
-		hook, err = f.onFiles(c, d, book)
+		hook, err = f.onFiles(c, d, loaded)
 	} else {
-		hook, err = f.onCluster(d, book)
+		hook, err = f.onCluster(d, loaded)
 	}
 	if err != nil {
 		return err
@@ -129,10 +133,11 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	}
 	routes.Handle("/", verbs)
 	main.handler = routes
-	return d.run(c.Context(), d.following(book, f.kube, hook.reloadable), main, port{what: "health checks", address: f.healthListen, handler: health.Routes()})
+	healthPort := port{what: "health checks", address: f.healthListen, handler: health.Routes()}
+	return d.run(c.Context(), d.following(loaded, f.kube, hook.reloadable), main, healthPort)
 }
 
-func (f *extenderFlags) onCluster(d daemon, book *rulebook) (verbServer, error) {
+func (f *extenderFlags) onCluster(d daemon, loaded *loadedProfiles) (verbServer, error) {
 	server, err := f.server()
 	if err != nil {
 		return verbServer{}, err
@@ -141,7 +146,8 @@ func (f *extenderFlags) onCluster(d daemon, book *rulebook) (verbServer, error) 
 	if err != nil {
 		return verbServer{}, err
 	}
-	e, err := factory.NewConfigFactory(client, factory.Options{Registry: f.policy.rules, Logger: d.log, Metrics: d.metrics}).CreateExtender(book.policy, f.options)
+	options := factory.Options{Registry: f.policy.rules, Logger: d.log, Metrics: d.metrics}
+	e, err := factory.NewConfigFactory(client, options).CreateExtender(loaded.policy, f.options)
 	if err != nil {
 		return verbServer{}, err
 	}
@@ -149,17 +155,18 @@ func (f *extenderFlags) onCluster(d daemon, book *rulebook) (verbServer, error) 
 	if f.options.EnableBind {
 		review.Needs = append(review.Needs, rights.ToBind()...)
 	}
-	work := reloadable{beside(review.Run, e.Run), e.Reload, events.NewWriter(client, factory.DefaultSchedulerName)}
+	work := reloadable{withBackground(review.Run, e.Run), e.Reload, events.NewWriter(client, factory.DefaultSchedulerName)}
 	return verbServer{e, work, func() error { return errors.Join(e.Ready(), review.Ready()) }}, nil
 }
 
-func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, book *rulebook) (verbServer, error) {
+func (f *extenderFlags) onFiles(c *cobra.Command, d daemon, loaded *loadedProfiles) (verbServer, error) {
 	files := inventory.New(clock.RealClock{}, nil)
 	if err := loadFiles(c, f.files, files, nil); err != nil {
 		return verbServer{}, err
 	}
 	warnOfGaps(c, files.Coverage().Gaps)
-	handler := extender.NewHandler((*algorithm.Cluster)(files.Cluster), book.profiles[0].Profile, extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics})
+	options := extender.Options{AtRest: true, Logger: d.log, Metrics: d.metrics}
+	handler := extender.NewHandler((*algorithm.Cluster)(files.Cluster), loaded.profiles[0].Profile, options)
 	return verbServer{Handler: handler, ready: func() error { return nil }, reloadable: reloadable{
 		run: func(ctx context.Context) error {
 			<-ctx.Done()

@@ -55,7 +55,8 @@ among them, are for kube-scheduler to read, so give them as it sees them.`,
 	flags.StringVar(&s.SchedulerName, "scheduler-name", v1.DefaultSchedulerName, "the spec.schedulerName that the scheduler is to serve")
 	flags.Int64Var(&s.Weight, "weight", defaultExtenderWeight, "the weight of the extender's scores against the scheduler's own")
 	flags.BoolVar(&s.Bind, "enable-bind", false, "have the extender bind pods; start it with the same flag")
-	flags.StringVar(&s.TLS.CAFile, "scheduler-ca-file", "", "`file` with the authority by which the scheduler checks the extender's certificate")
+	flags.StringVar(&s.TLS.CAFile, "scheduler-ca-file", "",
+		"`file` with the authority by which the scheduler checks the extender's certificate")
 	flags.StringVar(&s.TLS.CertFile, "scheduler-cert-file", "", "`file` with the scheduler's client certificate")
 	flags.StringVar(&s.TLS.KeyFile, "scheduler-key-file", "", "`file` with the key of that certificate")
 	c.MarkFlagsMutuallyExclusive("listen", "url")
@@ -67,11 +68,11 @@ func (s *schedulerSetup) print(c *cobra.Command) error {
 	if err := s.complete(); err != nil {
 		return err
 	}
-	book, err := s.policy.load(c)
+	loaded, err := s.policy.load(c)
 	if err != nil {
 		return err
 	}
-	s.OfferAll = len(book.profiles[0].Predicates) > 0
+	s.OfferAll = len(loaded.profiles[0].Predicates) > 0
 	return template.Must(template.New("").Parse(extenderConfigTemplate)).Execute(c.OutOrStdout(), s)
 }
 
@@ -86,11 +87,14 @@ func (s *schedulerSetup) complete() error {
 		if host == "" || net.ParseIP(host).IsUnspecified() {
 			host = "127.0.0.1"
 		}
-		if s.URL = "http://" + net.JoinHostPort(host, port); hasTLS {
-			s.URL = "https://" + net.JoinHostPort(host, port)
+		scheme := "http://"
+		if hasTLS {
+			scheme = "https://"
 		}
+		s.URL = scheme + net.JoinHostPort(host, port)
 	}
-	switch address, err := url.Parse(s.URL); {
+	address, err := url.Parse(s.URL)
+	switch {
 	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
 		return usageError("--url takes an HTTP address, such as https://berth.kube-system.svc:8888")
 	case address.User != nil:

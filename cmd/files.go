@@ -18,7 +18,8 @@ import (
 )
 
 func addFilesFlag(c *cobra.Command, files *[]string) {
-	c.Flags().StringArrayVarP(files, "filename", "f", nil, "`file` or folder that holds the whole cluster, or - for standard input; can be repeated (default the live cluster)")
+	c.Flags().StringArrayVarP(files, "filename", "f", nil,
+		"`file` or folder that holds the whole cluster, or - for standard input; can be repeated (default the live cluster)")
 }
 
 // readFiles passes on each object, and says what it has skipped.
@@ -32,12 +33,13 @@ func readFiles(c *cobra.Command, files []string, namespace string, sink func(kin
 
 // loadFiles fills an inventory with the cluster that -f names.
 func loadFiles(c *cobra.Command, files []string, inv *inventory.Inventory, meter *progress.Meter) error {
-	intake := admission.NewLoader(inv)
-	coverage, err := readFiles(c, files, "", counting(meter, intake.Add))
+	loader := admission.NewLoader(inv)
+	coverage, err := readFiles(c, files, "", counting(meter, loader.Add))
 	if err != nil {
 		return err
 	}
-	if intake.Close(coverage); inv.Cluster.Size().Nodes == 0 && !coverage.LacksNodesOrPods() {
+	loader.Close(coverage)
+	if inv.Cluster.Size().Nodes == 0 && !coverage.LacksNodesOrPods() {
 		warnOfGaps(c, coverage.Gaps)
 		return usageError("the files have no nodes, and -f takes the whole cluster;\n" +
 			"give manifests with --apply, or add the output of kubectl get nodes -o json")
@@ -55,7 +57,7 @@ func counting(meter *progress.Meter, sink func(kinds.Object)) func(kinds.Object)
 
 func warnOfGaps(c *cobra.Command, gaps []inventory.Gap) {
 	for _, gap := range gaps {
-		note(c.ErrOrStderr(), "warning: ", gap.Text)
+		warn(c, gap.Text)
 	}
 }
 

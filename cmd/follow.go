@@ -21,23 +21,26 @@ type reloadable struct {
 	events events.Recorder // nil where nothing is to be written
 }
 
-// following returns the work, together with following the rulebook's source if it has one.
-func (d daemon) following(b *rulebook, kube *genericclioptions.ConfigFlags, work reloadable) func(context.Context) error {
-	if b.source == nil {
+// following returns a function that does the work, and reloads the Policy whenever its file or ConfigMap changes.
+func (d daemon) following(loaded *loadedProfiles, kube *genericclioptions.ConfigFlags, work reloadable) func(context.Context) error {
+	if loaded.source == nil {
 		return work.run
 	}
-	follower := &reload.Follower{Source: b.source, Text: b.text, Policy: b.policy, Apply: work.reload, Log: d.log, Metrics: d.metrics, Events: work.events}
+	follower := &reload.Follower{
+		Source: loaded.source, Text: loaded.text, Policy: loaded.policy, Apply: work.reload,
+		Log: d.log, Metrics: d.metrics, Events: work.events,
+	}
 	if work.events != nil {
 		follower.Self = events.Pod(ownPod(kube))
 	}
-	return beside(follower.Run, work.run)
+	return withBackground(follower.Run, work.run)
 }
 
 // ownPod returns the pod that the process runs in. Outside a cluster that is a
 // pod named after the host, which need not exist for events to be about it.
 func ownPod(kube *genericclioptions.ConfigFlags) algorithm.PodID {
 	host, _ := os.Hostname()
-	namespace, _, _ := kube.ToRawKubeConfigLoader().Namespace() // either is only a fallback
+	namespace, _, _ := kube.ToRawKubeConfigLoader().Namespace() // both are only fallbacks, so errors do not matter
 	return algorithm.PodID{
 		Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), namespace, "default"),
 		Name:      cmp.Or(os.Getenv("POD_NAME"), host, "berth"),

@@ -46,9 +46,10 @@ and deletes only with --delete.`,
 	return c
 }
 
-// check refuses what would widen a sweep by a slip, such as a shell variable that is not set.
+// check refuses flags that would widen a sweep by accident, such as an -n with an unset shell variable.
 func (f *gcFlags) check(c *cobra.Command) error {
-	switch namespace := *f.kube.Namespace; {
+	namespace := *f.kube.Namespace
+	switch {
 	case f.interval < 0 || f.collector.Quarantine < 0:
 		return usageError("--interval and --quarantine cannot be negative")
 	case c.Flags().Changed("namespace") && namespace == "", c.Flags().Changed("selector") && strings.TrimSpace(f.selector) == "":
@@ -61,7 +62,7 @@ func (f *gcFlags) check(c *cobra.Command) error {
 
 func (f *gcFlags) collect(c *cobra.Command) error {
 	scope, err := f.scope()
-	if err = cmp.Or(err, f.check(c)); err != nil {
+	if err := cmp.Or(err, f.check(c)); err != nil {
 		return err
 	}
 	client, err := connectQuietly(f.kube)
@@ -71,8 +72,10 @@ func (f *gcFlags) collect(c *cobra.Command) error {
 	ctx, stop := untilSignal(c.Context())
 	defer stop()
 	collector := &f.collector
-	collector.Client, collector.Nodes = client, listers.New(ctx, client, "").Nodes()
-	collector.Namespace, collector.Selector = scope.Only(), scope.Selector
+	collector.Client = client
+	collector.Nodes = listers.New(ctx, client, "").Nodes()
+	collector.Namespace = scope.Only()
+	collector.Selector = scope.Selector
 	if f.interval > 0 {
 		return f.repeat(ctx, c)
 	}
@@ -85,14 +88,15 @@ func (f *gcFlags) collect(c *cobra.Command) error {
 	return f.sweep(ctx, c)
 }
 
-// repeat returns the error of the last sweep that ran to its end.
+// repeat sweeps until the context ends. It returns the error of the last complete sweep.
 func (f *gcFlags) repeat(ctx context.Context, c *cobra.Command) (last error) {
 	for {
 		err := f.sweep(ctx, c)
 		if ctx.Err() != nil {
 			return last
 		}
-		if last = err; err != nil {
+		last = err
+		if err != nil {
 			note(c.ErrOrStderr(), "error: ", err.Error())
 		}
 		if f.collector.Wait(ctx, f.interval, false) != nil {
@@ -107,7 +111,7 @@ func (f *gcFlags) sweep(ctx context.Context, c *cobra.Command) error {
 		return err
 	}
 	if f.output.Format == report.YAML && f.interval > 0 {
-		_, _ = fmt.Fprintln(c.OutOrStdout(), "---") // any error comes again with the sweep
+		_, _ = fmt.Fprintln(c.OutOrStdout(), "---") // if this fails, so does the next write
 	}
 	err = cmp.Or(sweep.Write(c.OutOrStdout(), f.output.Format), err)
 	if !f.output.IsData() {

@@ -1,5 +1,5 @@
 // Package cmd is berth's command line. Start at [Main]: a program that passes it
-// a registry of its own gets every command with its own rules in.
+// its own registry gets every command, with its own rules included.
 package cmd
 
 import (
@@ -21,7 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/engine"
 )
 
-// The exit statuses besides 0, which a question gets even if its answer is "it does not fit".
+// The exit statuses other than 0. A read-only command exits with 0 even if its answer is "it does not fit".
 const (
 	exitFailure = 1
 	exitUsage   = 2
@@ -48,7 +48,8 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-berth") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl berth"}
 	}
-	root.Flags().Bool("version", false, "print berth's version") // without cobra's -v, which kubectl's users know as something else
+	// Declaring this keeps cobra from adding -v, which means verbosity to kubectl's users.
+	root.Flags().Bool("version", false, "print berth's version")
 	kube := genericclioptions.NewConfigFlags(false)
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())
@@ -58,7 +59,7 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 }
 
 func execute(root *cobra.Command) int {
-	// Whatever cobra refuses before a command starts is wrong usage.
+	// Any error from before a command starts is a usage error.
 	started := false
 	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {
 		err := c.ValidateFlagGroups()
@@ -95,11 +96,14 @@ func (e gateError) Error() string { return string(e) }
 // note writes text that may quote the user's input, with a prefix on each line.
 func note(w io.Writer, prefix, text string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			_, _ = fmt.Fprintln(w, prefix+report.Printable(line)) // there is nowhere left to report a failure
 		}
 	}
 }
+
+func warn(c *cobra.Command, text string) { note(c.ErrOrStderr(), "warning: ", text) }
 
 // untilSignal ends the context at the first SIGINT or SIGTERM. A second one kills the process.
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -16,7 +16,8 @@ func startMeter(c *cobra.Command) *progress.Meter {
 		return nil
 	}
 	meter := progress.Start(c.ErrOrStderr())
-	if c.SetErr(meter.Share(c.ErrOrStderr())); isTerminal(c.OutOrStdout()) {
+	c.SetErr(meter.Share(c.ErrOrStderr()))
+	if isTerminal(c.OutOrStdout()) {
 		c.SetOut(meter.Share(c.OutOrStdout()))
 	}
 	return meter

@@ -12,5 +12,6 @@ func addOutputFlag(c *cobra.Command, output *report.Flag) {
 }
 
 func completeWith(c *cobra.Command, flag string, values ...string) {
-	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // which fails only for a flag that is not there
+	// This fails only for a flag that does not exist.
+	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }

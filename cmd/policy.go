@@ -35,8 +35,8 @@ func newPolicy(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *co
 	return c
 }
 
-// readArgument takes a file, or - for standard input.
-func (f *policyFlags) readArgument(c *cobra.Command, path string) (*rulebook, error) {
+// readArgument loads a Policy from a file or, for "-", from standard input.
+func (f *policyFlags) readArgument(c *cobra.Command, path string) (*loadedProfiles, error) {
 	read := policy.Load
 	if path == "-" {
 		read = func(string) (*policy.Policy, error) { return policy.Read("standard input", c.InOrStdin()) }
@@ -45,7 +45,7 @@ func (f *policyFlags) readArgument(c *cobra.Command, path string) (*rulebook, er
 	if p == nil {
 		return nil, err
 	}
-	return f.build(c, p) // which repeats the faults that reading found
+	return f.build(c, p) // building reports the errors from reading again
 }
 
 func newPolicyCheck(rules *factory.Registry) *cobra.Command {
@@ -58,14 +58,14 @@ and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard 
 		Example: "  berth policy check policy.yaml\n  kubectl get configmap berth -n kube-system -o yaml | berth policy check -",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			book, err := f.readArgument(c, args[0])
+			loaded, err := f.readArgument(c, args[0])
 			if err != nil {
 				return err
 			}
-			if err := checkAddresses(*book.policy); err != nil && !f.forExtender {
-				note(c.ErrOrStderr(), "warning: ", err.Error())
+			if err := checkAddresses(*loaded.policy); err != nil && !f.forExtender {
+				warn(c, err.Error())
 			}
-			return report.WriteProfile(c.OutOrStdout(), book.profiles[0].Profile, len(book.policy.Extenders))
+			return report.WriteProfile(c.OutOrStdout(), loaded.profiles[0].Profile, len(loaded.policy.Extenders))
 		},
 	}
 	f.addAsWrittenFlag(c)
@@ -115,13 +115,13 @@ named in a warning, and in a comment. --kubeconfig is for kube-scheduler to read
 			if err := checkSchedulerName(schedulerName); err != nil {
 				return err
 			}
-			book, err := f.readArgument(c, args[0])
+			loaded, err := f.readArgument(c, args[0])
 			if err != nil {
 				return err
 			}
-			conversion := schedconfig.Convert(book.policy, book.profiles[0].Profile)
+			conversion := schedconfig.Convert(loaded.policy, loaded.profiles[0].Profile)
 			for _, loss := range conversion.Losses {
-				note(c.ErrOrStderr(), "warning: ", loss)
+				warn(c, loss)
 			}
 			return conversion.Write(c.OutOrStdout(), schedulerName, *kube.KubeConfig)
 		},

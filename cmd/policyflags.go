@@ -21,7 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-// policyFlags choose the rules, for every command that judges.
+// policyFlags choose the rules, for every command that runs them.
 type policyFlags struct {
 	rules       *factory.Registry
 	kube        *genericclioptions.ConfigFlags
@@ -47,12 +47,13 @@ func (f *policyFlags) addTo(c *cobra.Command) {
 }
 
 func (f *policyFlags) addAsWrittenFlag(c *cobra.Command) {
-	if !f.forExtender { // which never adds any
-		c.Flags().BoolVar(&f.asWritten, "policy-as-written", false, "add no safety predicates to a Policy, as in kube-scheduler 1.22; that can overfill nodes")
+	if !f.forExtender { // the extender never adds safety predicates
+		c.Flags().BoolVar(&f.asWritten, "policy-as-written", false,
+			"add no safety predicates to a Policy, as in kube-scheduler 1.22; that can overfill nodes")
 	}
 }
 
-// needs returns the rights that it takes to follow the Policy.
+// needs returns the permissions that are needed to watch the Policy's ConfigMap.
 func (f *policyFlags) needs() []rights.Need {
 	if f.configMap == "" {
 		return nil
@@ -60,8 +61,8 @@ func (f *policyFlags) needs() []rights.Need {
 	return rights.ToFollow(f.configMapNamespace, f.configMap)
 }
 
-// A rulebook is what those flags come to. It has a policy or a config.
-type rulebook struct {
+// loadedProfiles are the profiles that the policy flags resolve to. They come from a Policy or from a KubeSchedulerConfiguration.
+type loadedProfiles struct {
 	name   string // for reports
 	policy *policy.Policy
 	source reload.Source // of the policy, if it has one
@@ -69,11 +70,11 @@ type rulebook struct {
 
 	config *schedconfig.Config
 
-	profiles []schedconfig.Profile // without extenders; a Policy has one, without a name
+	profiles []schedconfig.Profile // a Policy gives one, without a name; extenders are added by addExtenders
 }
 
 // load prints the warnings, and returns all the faults as one error.
-func (f *policyFlags) load(c *cobra.Command) (*rulebook, error) {
+func (f *policyFlags) load(c *cobra.Command) (*loadedProfiles, error) {
 	switch {
 	case f.config != "" && f.forExtender:
 		return nil, usageError("a KubeSchedulerConfiguration has only rules that kube-scheduler runs itself; give the extender a Policy")
@@ -82,8 +83,8 @@ func (f *policyFlags) load(c *cobra.Command) (*rulebook, error) {
 		if err != nil {
 			return nil, err
 		}
-		note(c.ErrOrStderr(), "warning: ", config.Warnings().Error())
-		return &rulebook{name: f.config, config: config, profiles: config.Profiles}, nil
+		warn(c, config.Warnings().Error())
+		return &loadedProfiles{name: f.config, config: config, profiles: config.Profiles}, nil
 	case f.configMap != "":
 		client, err := connect(f.kube)
 		if err != nil {
@@ -93,12 +94,13 @@ func (f *policyFlags) load(c *cobra.Command) (*rulebook, error) {
 	case f.file != "":
 		return f.read(c, reload.File(f.file))
 	case f.provider != factory.DefaultProvider && f.provider != factory.ClusterAutoscalerProvider:
-		return nil, usageError(fmt.Sprintf("there is no algorithm provider %q; use %s or %s", f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
+		const usage = "there is no algorithm provider %q; use %s or %s"
+		return nil, usageError(fmt.Sprintf(usage, f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
 	}
 	return f.build(c, &policy.Policy{Extends: f.provider})
 }
 
-func (f *policyFlags) read(c *cobra.Command, source reload.Source) (*rulebook, error) {
+func (f *policyFlags) read(c *cobra.Command, source reload.Source) (*loadedProfiles, error) {
 	text, err := source.Read(c.Context())
 	if err != nil {
 		return nil, err
@@ -107,15 +109,15 @@ func (f *policyFlags) read(c *cobra.Command, source reload.Source) (*rulebook, e
 	if p == nil {
 		return nil, err
 	}
-	b, err := f.build(c, p) // which repeats the faults that Read found
+	l, err := f.build(c, p) // building reports the errors from reading again
 	if err == nil {
-		b.name, b.source, b.text = source.String(), source, text
+		l.name, l.source, l.text = source.String(), source, text
 	}
-	return b, err
+	return l, err
 }
 
-func (f *policyFlags) build(c *cobra.Command, p *policy.Policy) (*rulebook, error) {
-	note(c.ErrOrStderr(), "warning: ", p.Warnings().Error())
+func (f *policyFlags) build(c *cobra.Command, p *policy.Policy) (*loadedProfiles, error) {
+	warn(c, p.Warnings().Error())
 	build := f.rules.Build
 	if f.forExtender {
 		build = f.rules.BuildExtender
@@ -127,29 +129,34 @@ func (f *policyFlags) build(c *cobra.Command, p *policy.Policy) (*rulebook, erro
 	case err != nil:
 		return nil, err
 	case f.forExtender && len(profile.Predicates)+len(profile.Priorities) == 0:
-		note(c.ErrOrStderr(), "warning: ", "the extender has no rules; it runs only those that its Policy lists")
+		warn(c, "the extender has no rules; it runs only those that its Policy lists")
 	case f.forExtender && len(p.Extenders) > 0:
 		note(c.ErrOrStderr(), "note: ", "an extender calls no others, so the Policy's extenders are left out")
 	case p.IsBlank():
-		note(c.ErrOrStderr(), "warning: ", "the Policy is empty, which means the default rules")
+		warn(c, "the Policy is empty, which means the default rules")
 	}
-	return &rulebook{name: p.Extends, policy: p, profiles: []schedconfig.Profile{{Profile: profile}}}, nil
+	return &loadedProfiles{name: p.Extends, policy: p, profiles: []schedconfig.Profile{{Profile: profile}}}, nil
 }
 
-// profileOf gives the first profile to a pod that names none of them.
-func (b *rulebook) profileOf(pod *v1.Pod) *algorithm.Profile {
-	return b.profiles[max(0, slices.IndexFunc(b.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == pod.Spec.SchedulerName }))].Profile
+// profileOf returns the profile with the pod's schedulerName, or else the first.
+func (l *loadedProfiles) profileOf(pod *v1.Pod) *algorithm.Profile {
+	for _, p := range l.profiles {
+		if p.SchedulerName == pod.Spec.SchedulerName {
+			return p.Profile
+		}
+	}
+	return l.profiles[0].Profile
 }
 
-// doubt says why the pod's own scheduler may go by other rules, or returns "".
-func (b *rulebook) doubt(pod *v1.Pod) string {
+// doubt says why the pod's own scheduler may use other rules, or returns "".
+func (l *loadedProfiles) doubt(pod *v1.Pod) string {
 	name := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
-	isDefault, isStock := b.source == nil && b.name == factory.DefaultProvider, name == v1.DefaultSchedulerName
+	isDefault := l.source == nil && l.name == factory.DefaultProvider
 	switch {
-	case b.config != nil && !slices.ContainsFunc(b.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == name }):
+	case l.config != nil && !slices.ContainsFunc(l.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == name }):
 		return fmt.Sprintf("The configuration has no profile for its scheduler, %s, so the first was used.", name)
-	case b.config != nil:
-	case isDefault && !isStock:
+	case l.config != nil:
+	case isDefault && name != v1.DefaultSchedulerName:
 		return fmt.Sprintf("Its scheduler, %s, may not go by the default rules; give its own with --policy-config-file or --config.", name)
 	case !isDefault && name != factory.DefaultSchedulerName:
 		return fmt.Sprintf("Its scheduler, %s, may not go by this Policy.", name)
@@ -157,34 +164,34 @@ func (b *rulebook) doubt(pod *v1.Pod) string {
 	return ""
 }
 
-func (b *rulebook) hasExtenders() bool {
-	return b.policy != nil && len(b.policy.Extenders) > 0 || b.config != nil && len(b.config.Settings.Extenders) > 0
+func (l *loadedProfiles) hasExtenders() bool {
+	return l.policy != nil && len(l.policy.Extenders) > 0 || l.config != nil && len(l.config.Settings.Extenders) > 0
 }
 
-// addExtenders puts them in every profile.
-func (b *rulebook) addExtenders(options extender.ClientOptions) (err error) {
+// addExtenders creates the clients of the configured extenders, and adds them to every profile.
+func (l *loadedProfiles) addExtenders(options extender.ClientOptions) (err error) {
 	var clients extender.Clients
-	if b.config != nil {
-		clients, err = extender.NewClients(b.config.Extenders(), options)
-		err = b.config.Place(err)
+	if l.config != nil {
+		clients, err = extender.NewClients(l.config.Extenders(), options)
+		err = l.config.Place(err)
 	} else {
-		clients, err = extender.NewClients(b.policy, options)
+		clients, err = extender.NewClients(l.policy, options)
 	}
-	for _, p := range b.profiles {
+	for _, p := range l.profiles {
 		p.Extenders = clients.Named()
 	}
 	return err
 }
 
-// customRules yields those of all the profiles, as [engine.PartsReaders] does.
-func (b *rulebook) customRules(yield func(string, algorithm.PartsReader) bool) {
-	for _, p := range b.profiles {
+// customRules yields the custom rules of all the profiles, as [engine.PartsReaders] does.
+func (l *loadedProfiles) customRules(yield func(string, algorithm.PartsReader) bool) {
+	for _, p := range l.profiles {
 		for name, reader := range engine.PartsReaders(p.Profile) {
 			if !yield(name, reader) {
 				return
 			}
 		}
-		for _, e := range p.Extenders { // which are sent whole pods and nodes
+		for _, e := range p.Extenders { // an extender may read any part of a pod or a node
 			if !yield(e.Name, nil) {
 				return
 			}

@@ -34,7 +34,11 @@ type scheduleFlags struct {
 }
 
 func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	f := &scheduleFlags{daemonFlags: daemonFlags{kube: kube}, policy: policyFlags{rules: rules, kube: kube}, options: factory.Options{Registry: rules}}
+	f := &scheduleFlags{
+		daemonFlags: daemonFlags{kube: kube},
+		policy:      policyFlags{rules: rules, kube: kube},
+		options:     factory.Options{Registry: rules},
+	}
 	c := &cobra.Command{
 		Use:     "schedule",
 		Short:   "Bind the pods that name this scheduler",
@@ -47,7 +51,8 @@ func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *
 	f.policy.addTo(c)
 	flags := c.Flags()
 	flags.StringVar(&f.options.SchedulerName, "scheduler-name", factory.DefaultSchedulerName, "the spec.schedulerName of the pods to bind")
-	flags.DurationVar(&f.options.InitialBackoff, "pod-initial-backoff", factory.DefaultInitialBackoff, "how long a pod waits after its first error")
+	flags.DurationVar(&f.options.InitialBackoff, "pod-initial-backoff", factory.DefaultInitialBackoff,
+		"how long a pod waits after its first error")
 	flags.DurationVar(&f.options.MaxBackoff, "pod-max-backoff", factory.DefaultMaxBackoff, "the longest that a pod waits after an error")
 	flags.StringVar(&f.listen, "listen", "", "`address` on which to serve /healthz, /readyz and /metrics, such as :10251")
 	addPreemptionFlag(c, &f.options.DisablePreemption)
@@ -75,19 +80,28 @@ func checkSchedulerName(name string) error {
 	return nil
 }
 
-func schedule(c *cobra.Command, f *scheduleFlags) error {
+// load checks the flags and loads the profiles. It also applies the other settings of a KubeSchedulerConfiguration.
+func (f *scheduleFlags) load(c *cobra.Command) (*loadedProfiles, error) {
 	if err := f.check(); err != nil {
-		return err
+		return nil, err
 	}
-	book, err := f.policy.load(c)
+	loaded, err := f.policy.load(c)
+	if err != nil {
+		return nil, err
+	}
+	if loaded.config != nil {
+		f.applyConfig(c, loaded.config)
+		if err := f.check(); err != nil {
+			return nil, fmt.Errorf("with the settings in %s: %s", f.policy.config, err.Error())
+		}
+	}
+	return loaded, nil
+}
+
+func schedule(c *cobra.Command, f *scheduleFlags) error {
+	loaded, err := f.load(c)
 	if err != nil {
 		return err
-	}
-	if book.config != nil {
-		f.adopt(c, book.config)
-		if err := f.check(); err != nil {
-			return fmt.Errorf("with the settings in %s: %s", f.policy.config, err.Error())
-		}
 	}
 	d := f.newDaemon(c)
 	if f.policy.asWritten && !f.shadow {
@@ -97,26 +111,32 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	if err != nil {
 		return err
 	}
-	server.ContentType, server.AcceptContentTypes = cmp.Or(f.content.ContentType, server.ContentType), f.content.AcceptContentTypes
-	standby, err := newClient(server) // for what a replica sends without the Lease: reviews, and events about its Policy
+	server.ContentType = cmp.Or(f.content.ContentType, server.ContentType)
+	server.AcceptContentTypes = f.content.AcceptContentTypes
+	// This client is for what a replica sends without holding the Lease: access reviews, and events about its Policy.
+	standby, err := newClient(server)
 	if err != nil {
 		return err
 	}
 	health := serve.Health{Metrics: d.metrics, Profiling: f.profiling}
 	var lease *election.Lease
 	if f.election.enabled && !f.shadow {
-		if lease, err = f.election.newLease(server, f.options.SchedulerName, d.log); err != nil {
+		lease, err = f.election.newLease(server, f.options.SchedulerName, d.log)
+		if err != nil {
 			return err
 		}
 		server.Wrap(lease.Guard)
-		f.options.WrapExtenderTransport, health.Note = lease.Guard, lease.Standing
+		f.options.WrapExtenderTransport = lease.Guard
+		health.Note = lease.Standing
 	}
 	client, err := d.connect(server)
 	if err != nil {
 		return err
 	}
-	f.options.Logger, f.options.Metrics, f.options.PolicyAsWritten = d.log, d.metrics, f.policy.asWritten
-	s, err := f.create(client, book)
+	f.options.Logger = d.log
+	f.options.Metrics = d.metrics
+	f.options.PolicyAsWritten = f.policy.asWritten
+	s, err := f.create(client, loaded)
 	if err != nil {
 		return err
 	}
@@ -131,24 +151,25 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	}
 	work := reloadable{s.Run, s.Reload, events.NewWriter(standby, f.options.SchedulerName)}
 	if f.shadow {
-		work.run, work.events = s.RunShadow, nil
+		work.run = s.RunShadow
+		work.events = nil
 	} else if elect != nil {
 		work.run = func(ctx context.Context) error { return s.RunElected(ctx, elect) }
 	}
-	review := &rights.Review{Client: standby, Needs: f.needs(book), Log: d.log}
+	review := &rights.Review{Client: standby, Needs: f.needs(loaded), Log: d.log}
 	health.Ready = func() error { return errors.Join(s.Ready(), review.Ready()) }
-	return d.run(c.Context(), beside(review.Run, d.following(book, f.kube, work)),
+	return d.run(c.Context(), withBackground(review.Run, d.following(loaded, f.kube, work)),
 		port{what: "health checks", address: f.listen, handler: health.Routes()},
 		port{what: "health checks", address: f.healthListen, handler: health.Routes()},
 		webhookPort)
 }
 
-func (f *scheduleFlags) needs(book *rulebook) []rights.Need {
+func (f *scheduleFlags) needs(loaded *loadedProfiles) []rights.Need {
 	if f.shadow {
 		return nil
 	}
 	needs := append(f.policy.needs(), f.webhook.needs()...)
-	for _, p := range book.profiles {
+	for _, p := range loaded.profiles {
 		profile := *p.Profile
 		profile.Preemption.Disabled = profile.Preemption.Disabled || f.options.DisablePreemption
 		needs = append(needs, rights.ToSchedule(&profile)...)
@@ -159,13 +180,14 @@ func (f *scheduleFlags) needs(book *rulebook) []rights.Need {
 	return needs
 }
 
-func (f *scheduleFlags) create(client kubernetes.Interface, book *rulebook) (*factory.Scheduler, error) {
+func (f *scheduleFlags) create(client kubernetes.Interface, loaded *loadedProfiles) (*factory.Scheduler, error) {
 	o := f.options
-	if err := book.addExtenders(extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics}); err != nil {
+	clientOptions := extender.ClientOptions{WrapTransport: o.WrapExtenderTransport, Logger: o.Logger, Metrics: o.Metrics}
+	if err := loaded.addExtenders(clientOptions); err != nil {
 		return nil, err
 	}
 	profiles := map[string]*algorithm.Profile{}
-	for _, p := range book.profiles {
+	for _, p := range loaded.profiles {
 		profiles[cmp.Or(p.SchedulerName, o.SchedulerName)] = p.Profile
 	}
 	return factory.NewConfigFactory(client, o).CreateFromProfiles(profiles)

@@ -28,5 +28,6 @@ func (f *scopeFlags) scope() (subject.Scope, error) {
 	if err != nil {
 		return subject.Scope{}, usageError("-l takes a label selector, such as app=web: " + err.Error())
 	}
-	return subject.Scope{Namespace: *f.kube.Namespace, Home: cmp.Or(*f.kube.Namespace, metav1.NamespaceDefault), All: f.allNamespaces, Selector: selector}, nil
+	home := cmp.Or(*f.kube.Namespace, metav1.NamespaceDefault)
+	return subject.Scope{Namespace: *f.kube.Namespace, Home: home, All: f.allNamespaces, Selector: selector}, nil
 }

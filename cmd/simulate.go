@@ -24,7 +24,8 @@ type simulateFlags struct {
 }
 
 func newSimulate(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	common, f := newQuestionFlags(rules, kube, true), &simulateFlags{}
+	common := newInputFlags(rules, kube, true)
+	f := &simulateFlags{}
 	c := &cobra.Command{
 		Use:   "simulate",
 		Short: "Make changes in memory, and show where pods would land",
@@ -42,58 +43,60 @@ The same input and --seed give the same result. It only reads.`,
 			if err != nil {
 				return err
 			}
-			return common.ask(c, func(q *question) error { return f.simulate(q, changes) })
+			return common.withInput(c, func(in *input) error { return f.simulate(in, changes) })
 		},
 	}
 	common.addTo(c)
 	f.addTo(c)
 	c.Flags().StringArrayVar(&f.survive, "survive", nil, "after any changes, lose the nodes with each value of this `label` in turn")
 	c.Flags().StringVar(&f.compare, "compare", "", "do the same under a second Policy `file`, or provider, and show the difference")
-	c.Flags().BoolVar(&f.failOnPending, "fail-on-pending", false, "exit with 3 if a pod is newly Pending, the input is incomplete, or a selector matches no node")
+	c.Flags().BoolVar(&f.failOnPending, "fail-on-pending", false,
+		"exit with 3 if a pod is newly Pending, the input is incomplete, or a selector matches no node")
 	return c
 }
 
-func (f *simulateFlags) simulate(q *question, changes plan.Changes) error {
-	rival, err := f.loadRival(q)
+func (f *simulateFlags) simulate(in *input, changes plan.Changes) error {
+	secondPolicy, err := f.loadSecondPolicy(in)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
-	if err := q.readForPlanning(); err != nil {
+	if err := in.readForPlanning(); err != nil {
 		return err
 	}
-	if rival != nil {
-		q.noteOmissions(rival)
+	if secondPolicy != nil {
+		in.noteOmissions(secondPolicy)
 	}
-	loading, ctx := time.Since(began), q.c.Context()
-	changes.Apply, changes.Survive = q.applied, f.survive
+	loading := time.Since(began)
+	changes.Apply, changes.Survive = in.applied, f.survive
 	var faults []error
-	play := func(book *rulebook) *plan.Result {
-		result, err := q.planner(book).Simulate(ctx, q.inv, changes)
+	simulateWith := func(loaded *loadedProfiles) *plan.Result {
+		result, err := in.planner(loaded).Simulate(in.c.Context(), in.inv, changes)
 		faults = append(faults, err)
 		if result != nil {
-			result.Policy, result.Seconds.Load = book.name, plan.InSeconds(loading)
+			result.Policy = loaded.name
+			result.Seconds.Load = plan.InSeconds(loading)
 		}
 		return result
 	}
-	var second plan.Ending
-	if rival != nil {
-		transaction := q.inv.Begin()
-		other := play(rival)
+	var secondEnding plan.Ending
+	if secondPolicy != nil {
+		transaction := in.inv.Begin()
+		other := simulateWith(secondPolicy)
 		if other == nil {
 			return errors.Join(faults...)
 		}
-		second = plan.EndingOf(other, q.inv)
+		secondEnding = plan.EndingOf(other, in.inv)
 		transaction.Rollback()
 	}
-	result := &report.Simulation{Result: play(q.book)}
+	result := &report.Simulation{Result: simulateWith(in.loaded)}
 	if result.Result == nil {
 		return errors.Join(faults...)
 	}
-	if rival != nil {
-		result.Compare = plan.Compare(plan.EndingOf(result.Result, q.inv), second)
+	if secondPolicy != nil {
+		result.Compare = plan.Compare(plan.EndingOf(result.Result, in.inv), secondEnding)
 	}
-	if err := errors.Join(append(faults, writeSimulation(q, result))...); err != nil {
+	if err := errors.Join(append(faults, writeSimulation(in, result))...); err != nil {
 		return err
 	}
 	if objections := result.Objections(); f.failOnPending && objections != nil {
@@ -102,38 +105,39 @@ func (f *simulateFlags) simulate(q *question, changes plan.Changes) error {
 	return nil
 }
 
-func (f *simulateFlags) loadRival(q *question) (*rulebook, error) {
-	flags := policyFlags{rules: q.policy.rules, asWritten: q.policy.asWritten, file: f.compare}
+// loadSecondPolicy loads what --compare names. It returns nil without that flag.
+func (f *simulateFlags) loadSecondPolicy(in *input) (*loadedProfiles, error) {
+	flags := policyFlags{rules: in.policy.rules, asWritten: in.policy.asWritten, file: f.compare}
 	switch f.compare {
 	case "":
 		return nil, nil
 	case factory.DefaultProvider, factory.ClusterAutoscalerProvider:
 		flags.file, flags.provider = "", f.compare
 	}
-	return q.loadRules(flags)
+	return in.loadRules(flags)
 }
 
-func writeSimulation(q *question, result *report.Simulation) error {
-	if q.output.Format == report.HTML {
+func writeSimulation(in *input, result *report.Simulation) error {
+	if in.output.Format == report.HTML {
 		var cases []diagnose.Case
 		pending := sets.New[string]()
 		for _, p := range result.Pending {
 			pending.Insert(p.Pod)
 		}
-		for _, pod := range q.inv.Pending() {
+		for _, pod := range in.inv.Pending() {
 			if pending.Has(algorithm.IDOf(pod).String()) {
 				cases = append(cases, diagnose.Case{Pod: pod})
 			}
 		}
-		result.Why = q.explanations(cases, new([]error)) // the simulation has met the same faults
+		result.Why = in.explanations(cases, new([]error)) // the simulation has already reported these errors
 	}
-	err := result.Write(q.c.OutOrStdout(), q.output.Format)
-	warnOfGaps(q.c, result.Gaps)
+	err := result.Write(in.c.OutOrStdout(), in.output.Format)
+	warnOfGaps(in.c, result.Gaps)
 	for _, selector := range result.Unmatched {
-		note(q.c.ErrOrStderr(), "warning: ", "no node matches "+selector)
+		warn(in.c, "no node matches "+selector)
 	}
-	if !q.output.IsData() {
-		note(q.c.ErrOrStderr(), "", result.Headline())
+	if !in.output.IsData() {
+		note(in.c.ErrOrStderr(), "", result.Headline())
 	}
 	return err
 }

@@ -31,11 +31,11 @@ reads, with those that the rules of a given Policy read. It only reads.`,
 		Example: "  berth snapshot cluster.json.gz\n  berth snapshot --policy-config-file policy.yaml > cluster.json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			book, err := policy.load(c)
+			loaded, err := policy.load(c)
 			if err != nil {
 				return err
 			}
-			filter := filterFor(c, book)
+			filter := filterFor(c, loaded)
 			meter := startMeter(c)
 			defer meter.Stop()
 			if len(args) == 0 || args[0] == "-" {
@@ -48,12 +48,12 @@ reads, with those that the rules of a given Policy read. It only reads.`,
 	return c
 }
 
-// filterFor returns one that also keeps what the custom rules read.
-func filterFor(c *cobra.Command, book *rulebook) *redact.Filter {
+// filterFor returns a filter that also keeps what the custom rules read.
+func filterFor(c *cobra.Command, loaded *loadedProfiles) *redact.Filter {
 	filter := redact.NewFilter()
-	for name, reader := range book.customRules {
+	for name, reader := range loaded.customRules {
 		if reader == nil || reader.PartsRead().AnyAnnotation {
-			note(c.ErrOrStderr(), "warning: ", fmt.Sprintf("berth cannot tell all that the rule %s reads, so answers by it may be incomplete", name))
+			warn(c, fmt.Sprintf("berth cannot tell all that the rule %s reads, so answers by it may be incomplete", name))
 		}
 		if reader != nil {
 			filter.Keep(reader.PartsRead())
@@ -67,7 +67,8 @@ func snapshot(c *cobra.Command, kube *genericclioptions.ConfigFlags, meter *prog
 	if err != nil {
 		return err
 	}
-	w, began := dump.NewWriter(out, filter), time.Now()
+	w := dump.NewWriter(out, filter)
+	began := time.Now()
 	coverage, err := source.Read(c.Context(), counting(meter, w.Add))
 	if err != nil {
 		return err
@@ -77,13 +78,13 @@ func snapshot(c *cobra.Command, kube *genericclioptions.ConfigFlags, meter *prog
 		return fmt.Errorf("cannot write the snapshot: %w", err)
 	}
 	if rights := coverage.Rights(func(kinds.Kind) bool { return true }); rights != nil {
-		note(c.ErrOrStderr(), "warning: ", "the snapshot is partial, since listing these across the cluster is forbidden: "+strings.Join(rights, ", "))
+		warn(c, "the snapshot is partial, since listing these across the cluster is forbidden: "+strings.Join(rights, ", "))
 	}
 	note(c.ErrOrStderr(), "", fmt.Sprintf("Wrote %d objects.", objects))
 	return nil
 }
 
-// replaceFile leaves any file of that name as it is, unless the new one has been written whole.
+// replaceFile writes to a temporary file and renames it, so that a failure leaves any existing file as it was.
 func replaceFile(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a plain file; name one, or leave it out and redirect the output", path)
@@ -99,7 +100,7 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	} else {
 		err = write(file)
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -72,7 +72,8 @@ func (f *statusFlags) open(ctx context.Context, c *cobra.Command, meter *progres
 	inv := inventory.New(clock.RealClock{}, keepAll)
 	if err := loadFiles(c, f.files, inv, meter); err != nil {
 		return nil, nil, err
-	} else if err := refuseIfBlind(inv); err != nil {
+	}
+	if err := requireNodesAndPods(inv); err != nil {
 		return nil, nil, err
 	}
 	var objects []runtime.Object

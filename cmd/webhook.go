@@ -19,8 +19,10 @@ type webhookFlags struct {
 }
 
 func (f *webhookFlags) addTo(c *cobra.Command) {
-	c.Flags().StringVar(&f.listen, "webhook-listen", "", "`address` of a webhook that keeps other schedulers from taking room that berth has promised, such as :10250")
-	c.Flags().StringVar(&f.configuration, "webhook-configuration", "", "`name` of the ValidatingWebhookConfiguration that calls it; the leader sets its caBundle and path")
+	c.Flags().StringVar(&f.listen, "webhook-listen", "",
+		"`address` of a webhook that keeps other schedulers from taking room that berth has promised, such as :10250")
+	c.Flags().StringVar(&f.configuration, "webhook-configuration", "",
+		"`name` of the ValidatingWebhookConfiguration that calls it; the leader sets its caBundle and path")
 	c.MarkFlagsRequiredTogether("webhook-listen", "webhook-configuration")
 }
 
@@ -40,8 +42,8 @@ func (f *webhookFlags) needs() []rights.Need {
 	return rights.ToRegister(f.configuration, podBehindService().Namespace)
 }
 
-// serve returns the webhook's port, and an elector like the given one whose leader first has the API server call that.
-// Without an elector, the replica always leads.
+// serve returns the webhook's port, and an elector that wraps the given one. On becoming the leader, it
+// registers the webhook with the API server before it schedules. If elect is nil, the replica always leads.
 func (f *webhookFlags) serve(d daemon, client kubernetes.Interface, s *factory.Scheduler, elect factory.Elector) (factory.Elector, port) {
 	registration := &webhook.Registration{
 		Client: client, Configuration: f.configuration, Handler: webhook.NewHandler(d.log, d.metrics, s),

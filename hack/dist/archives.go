@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-// files are an archive's. They all have one date, so that a commit always gives the same bytes.
+// files are the contents of an archive. They all have one date, so that a commit always gives the same bytes.
 type files fstest.MapFS
 
 func (f files) add(name string, mode fs.FileMode, data []byte) {
@@ -54,7 +54,7 @@ func (f files) writeZip(w io.Writer) error {
 	return errors.Join(archive.AddFS(fstest.MapFS(f)), archive.Close())
 }
 
-// writeArchives puts beside the program all that the manual's commands name.
+// writeArchives writes an archive for each platform, with the program and every file that the manual's commands name.
 func (r release) writeArchives(ctx context.Context) error {
 	var sums []byte
 	for _, p := range r.platforms {
@@ -62,13 +62,15 @@ func (r release) writeArchives(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		folder, content := fmt.Sprintf("berth-%s-%s-%s", r.version, p.os, p.arch), files{}
+		folder := fmt.Sprintf("berth-%s-%s-%s", r.version, p.os, p.arch)
+		content := files{}
 		programName, name, pack := "berth", folder+".tar.gz", content.writeTarGz
 		if p.os == "windows" {
 			programName, name, pack = "berth.exe", folder+".zip", content.writeZip
 		}
 		content.add(path.Join(folder, programName), 0o755, program)
-		if err := content.copy(folder, "LICENSE", "README.md", "docs", "deploy/berth", "deploy/manifests", "examples", "policy/policy.schema.json"); err != nil {
+		shipped := []string{"LICENSE", "README.md", "docs", "deploy/berth", "deploy/manifests", "examples", "policy/policy.schema.json"}
+		if err := content.copy(folder, shipped...); err != nil {
 			return err
 		}
 		var archive bytes.Buffer

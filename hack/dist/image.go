@@ -17,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// image has the program and the licence, on no base.
+// image builds an image from scratch, with only the program and the licence.
 func (r release) image(ctx context.Context, p platform) (oci.Image, error) {
 	program, err := r.build(ctx, p)
 	if err != nil {
@@ -89,7 +89,8 @@ func (r release) push(ctx context.Context, repository string) error {
 		if err != nil {
 			return err
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: oci.Descriptor{Platform: &oci.Platform{OS: p.os, Architecture: p.arch}}})
+		descriptor := oci.Descriptor{Platform: &oci.Platform{OS: p.os, Architecture: p.arch}}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: descriptor})
 	}
 	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 		return err

@@ -43,7 +43,8 @@ func run(ctx context.Context, args []string) (err error) {
 	if r.version == "" || r.platforms == nil {
 		return errors.New("give -version and -platforms")
 	}
-	if r.scratch, err = os.MkdirTemp("", "dist"); err != nil {
+	r.scratch, err = os.MkdirTemp("", "dist")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(r.scratch)) }()

@@ -41,12 +41,13 @@ type part struct {
 
 func files() []file {
 	predicates, priorities := builtins()
+	all := slices.Concat(predicates, priorities)
 	return []file{
 		{"docs/reference/policy.md", []part{marked("predicates", predicateTable(predicates)), marked("priorities", priorityTable(priorities))}},
-		{"docs/reference/operating.md", []part{marked("watches", watchTable(slices.Concat(predicates, priorities)))}},
-		{"docs/reference/library.md", []part{marked("types", typeTable(slices.Concat(predicates, priorities)))}},
+		{"docs/reference/operating.md", []part{marked("watches", watchTable(all))}},
+		{"docs/reference/library.md", []part{marked("types", typeTable(all))}},
 		{"docs/reference/input.md", []part{marked("kinds", kindTable())}},
-		{"deploy/berth/templates/_watches.tpl", []part{{`(?s)\A(.*)`, []string{chartWatches(slices.Concat(predicates, priorities))}}}},
+		{"deploy/berth/templates/_watches.tpl", []part{{`(?s)\A(.*)`, []string{chartWatches(all)}}}},
 		{"policy/policy.schema.json", schemaParts(predicates, priorities)},
 	}
 }
@@ -73,7 +74,7 @@ func (f file) updated(root string) (string, error) {
 	return text, nil
 }
 
-// A rule is a built-in one.
+// A rule describes a built-in predicate or priority.
 type rule struct {
 	algorithm.Description
 	goType  reflect.Type

@@ -35,7 +35,7 @@ func arguments(list []rule) (lines string) {
 		if r.Argument != "" && byHand[r.Argument] == nil {
 			s := schemaOf(r.goType)
 			s.Description = sentence(r.Summary) + "."
-			text, _ := json.Marshal(s) // which fails for no schema
+			text, _ := json.Marshal(s) // encoding a schema cannot fail
 			lines += fmt.Sprintf("            %q: %s,\n", r.Argument, text)
 		}
 	}

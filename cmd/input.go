@@ -1,0 +1,195 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/berth-scheduler/berth/extender"
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/cli/progress"
+	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/input/live"
+	"github.com/berth-scheduler/berth/internal/input/subject"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/planner/diagnose"
+	"github.com/berth-scheduler/berth/internal/planner/plan"
+)
+
+// inputFlags are shared by the read-only commands: explain, simulate and capacity.
+type inputFlags struct {
+	policy policyFlags
+	scopeFlags
+	files, apply      []string
+	callExtenders     bool
+	disablePreemption bool
+	seed              uint64
+	now               time.Time
+	output            report.Flag
+}
+
+func newInputFlags(rules *factory.Registry, kube *genericclioptions.ConfigFlags, pages bool) *inputFlags {
+	return &inputFlags{
+		policy:     policyFlags{rules: rules, kube: kube},
+		scopeFlags: scopeFlags{kube: kube},
+		output:     report.Flag{Pages: pages},
+	}
+}
+
+func (f *inputFlags) addTo(c *cobra.Command) {
+	f.policy.addTo(c)
+	f.scopeFlags.addTo(c)
+	addFilesFlag(c, &f.files)
+	addPreemptionFlag(c, &f.disablePreemption)
+	flags := c.Flags()
+	flags.StringArrayVar(&f.apply, "apply", nil,
+		"`file` or folder of manifests to lay over the cluster, or -; nothing is sent to it; can be repeated")
+	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
+	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
+	flags.TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339},
+		"the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
+	addOutputFlag(c, &f.output)
+}
+
+// An input is what a read-only command works on: a cluster, any manifests to apply, and the rules.
+type input struct {
+	*inputFlags
+	c       *cobra.Command
+	meter   *progress.Meter
+	scope   subject.Scope
+	loaded  *loadedProfiles
+	inv     *inventory.Inventory
+	source  *live.Source // nil for files
+	applied []kinds.Object
+}
+
+// withInput checks the flags, loads the rules, starts a progress meter and calls run. It is for run to read the cluster.
+func (f *inputFlags) withInput(c *cobra.Command, run func(*input) error) error {
+	scope, err := f.scope()
+	if err != nil {
+		return err
+	}
+	paths := slices.Concat(f.files, f.apply)
+	if first := slices.Index(paths, "-"); first >= 0 && slices.Contains(paths[first+1:], "-") {
+		return usageError("standard input can be read only once; put the rest in files")
+	}
+	in := &input{inputFlags: f, c: c, meter: startMeter(c), scope: scope}
+	defer in.meter.Stop()
+	if f.now.IsZero() {
+		f.now = time.Now()
+	}
+	in.loaded, err = in.loadRules(f.policy)
+	if err != nil {
+		return err
+	}
+	return run(in)
+}
+
+func (in *input) loadRules(flags policyFlags) (*loadedProfiles, error) {
+	loaded, err := flags.load(in.c)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range loaded.profiles {
+		p.Preemption.Disabled = p.Preemption.Disabled || in.disablePreemption
+	}
+	if in.callExtenders {
+		log := slog.New(slog.NewTextHandler(in.c.ErrOrStderr(), nil))
+		return loaded, loaded.addExtenders(extender.ClientOptions{DryRun: true, Logger: log})
+	}
+	if loaded.hasExtenders() {
+		warn(in.c, "the Policy's extenders were not called, so a scheduler may decide otherwise; --call-extenders calls them")
+	}
+	return loaded, nil
+}
+
+func keepAll(*v1.Pod) bool { return true }
+
+// read reads the manifests and the cluster. See [inventory.New] for keep.
+func (in *input) read(keep func(*v1.Pod) bool) (err error) {
+	in.inv = inventory.New(stoppedClock(in.now), keep)
+	warned := map[string]bool{}
+	in.inv.Cluster.OnWarning(func(rule string, err error) {
+		if !warned[rule] {
+			warned[rule] = true
+			warn(in.c, fmt.Sprintf("the rule %s met an error: %v", rule, err))
+		}
+	})
+	if len(in.files) == 0 {
+		in.source, in.scope.Home, err = openCluster(in.kube)
+		if err != nil {
+			return fmt.Errorf("%w\nto read files instead, name them with -f", err)
+		}
+	}
+	if err := in.readManifests(); err != nil {
+		return err
+	}
+	if in.source == nil {
+		err := loadFiles(in.c, in.files, in.inv, in.meter)
+		in.noteOmissions(in.loaded)
+		return err
+	}
+	loader := admission.NewLoader(in.inv)
+	coverage, err := in.source.Read(in.c.Context(), counting(in.meter, loader.Add))
+	loader.Close(coverage)
+	return err
+}
+
+// noteOmissions records a gap for each rule that reads something that the snapshot has left out.
+func (in *input) noteOmissions(loaded *loadedProfiles) {
+	for name, reader := range loaded.customRules {
+		if lack := in.inv.Coverage().Omitted.Affecting(name, reader); lack != "" {
+			in.inv.AddDecisiveGap("%s", lack)
+		}
+	}
+}
+
+func (in *input) readManifests() error {
+	coverage, err := readFiles(in.c, in.apply, in.scope.Home, func(obj kinds.Object) { in.applied = append(in.applied, obj) })
+	in.inv.AddGaps(coverage.Gaps...)
+	if err == nil && len(in.apply) > 0 && in.applied == nil && len(coverage.Gaps) > 0 {
+		return errors.New("there is nothing to apply: " + coverage.Gaps[0].Text)
+	}
+	return err
+}
+
+func (in *input) readForPlanning() error {
+	if err := in.read(keepAll); err != nil {
+		return err
+	}
+	return requireNodesAndPods(in.inv)
+}
+
+func requireNodesAndPods(inv *inventory.Inventory) error {
+	if rights := inv.Coverage().Rights(func(k kinds.Kind) bool { return k.Topic == kinds.Room }); rights != nil {
+		const advice = "ask someone who has it for a berth snapshot, and give that with -f"
+		return fmt.Errorf("this takes the right to list %s across the cluster; %s", strings.Join(rights, " and "), advice)
+	}
+	return nil
+}
+
+func (in *input) planner(loaded *loadedProfiles) plan.Planner {
+	return plan.Planner{ProfileOf: loaded.profileOf, Seed: in.seed, Now: in.now, Scope: in.scope, Meter: in.meter}
+}
+
+func (in *input) explainer() diagnose.Explainer {
+	explainer := diagnose.Explainer{Inventory: in.inv, ProfileOf: in.loaded.profileOf, Seed: in.seed, Now: in.now, Doubt: in.loaded.doubt}
+	if in.source != nil {
+		explainer.Events = func(pod *v1.Pod) ([]v1.Event, error) { return in.source.Events(in.c.Context(), pod) }
+	}
+	return explainer
+}
+
+type stoppedClock time.Time
+
+func (c stoppedClock) Now() time.Time                  { return time.Time(c) }
+func (c stoppedClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
