@@ -28,11 +28,15 @@ type listFormat struct {
 
 // asJSON does not indent, which leaves the least room for a ratio to the file's size.
 func asJSON() listFormat {
-	return listFormat{`{"apiVersion":"v1","kind":"List","items":[`, ",", "]}", func(obj metav1.Object) []byte { return Must(json.Marshal(obj)) }}
+	return listFormat{
+		`{"apiVersion":"v1","kind":"List","items":[`, ",", "]}", func(obj metav1.Object) []byte { return Must(json.Marshal(obj)) },
+	}
 }
 
 func asYAML() listFormat {
-	return listFormat{"apiVersion: v1\nitems:\n", "", "kind: List\n", func(obj metav1.Object) []byte { return Must(yaml.Marshal([]metav1.Object{obj})) }}
+	return listFormat{
+		"apiVersion: v1\nitems:\n", "", "kind: List\n", func(obj metav1.Object) []byte { return Must(yaml.Marshal([]metav1.Object{obj})) },
+	}
 }
 
 // writeDump writes nodes with 30 running pods each, and one pending pod.
@@ -43,7 +47,9 @@ func writeDump(path string, nodes int, format listFormat) error {
 	pod := Pod("pending").Requests("cpu=100m,memory=256Mi").Image("registry.example/team/app:v1").Build()
 	pod.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
 	for i := range 8 {
-		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: "a value of usual length"})
+		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, v1.EnvVar{
+			Name: fmt.Sprint("SETTING_", i), Value: "a value of usual length",
+		})
 	}
 	_, _ = fmt.Fprintf(out, "%s%s", format.start, format.item(pod))
 	for i := range nodes {

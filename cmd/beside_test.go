@@ -194,7 +194,9 @@ func BenchmarkKubeSchedulerBeside(b *testing.B) {
 		c.createPods(b, schedulers, rate.Inf)
 		defer c.removePods(b)
 		version := Must(c.Client.CoreV1().Pods("").List(b.Context(), metav1.ListOptions{Limit: 1})).ResourceVersion
-		bound := Must(c.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch(b.Context(), metav1.ListOptions{ResourceVersion: version, FieldSelector: "spec.nodeName!="}))
+		bound := Must(c.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch(b.Context(), metav1.ListOptions{
+			ResourceVersion: version, FieldSelector: "spec.nodeName!=",
+		}))
 		defer bound.Stop()
 		took := make(chan time.Duration)
 		go func() {

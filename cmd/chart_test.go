@@ -70,24 +70,39 @@ func TestChartFollowsItsValues(t *testing.T) {
 		refused    bool
 		has, lacks []string
 	}{
-		"":                       {has: []string{"verbs: [delete]", "ResourceQuota"}, lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"}},
-		"--set preemption=false": {has: []string{"--disable-preemption"}, lacks: []string{"[pods], verbs: [delete]", "poddisruptionbudgets"}},
-		"--set 'policy.predicates[0].name=DaemonSetHeadroom'":                  {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
-		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"}},
-		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce":      {has: []string{`kube-scheduler:v1.33.5"`}},
-		"--set image.repository=":                                              {refused: true, has: []string{"make push"}},
-		"--set schedulerName=default-scheduler":                                {refused: true, has: []string{"would wait for themselves"}},
-		"--set mode=extender":                                                  {refused: true, has: []string{"--set-file policy=FILE"}},
-		"--set route.namespaceSelector.scheduler=berth":                        {refused: true, has: []string{"/route/namespaceSelector"}},
-		`--set-json 'route.namespaceSelector={"matchLabels": {}}'`:             {refused: true, has: []string{"/route/namespaceSelector/matchLabels"}},
-		"--set route=null":                                                     {refused: true, has: []string{"missing property 'route'"}},
-		"--set nodeSelector=null,priorityClassName=high":                       {has: []string{"kubernetes.io/os: linux"}, lacks: []string{"ResourceQuota"}},
-		"--set bindingWebhook=false,flowSchemas=false":                         {lacks: []string{"webhook", "FlowSchema", "[pods], verbs: [patch]"}},
-		"--set bindingWebhook=null,flowSchemas=null":                           {has: []string{"--webhook-listen", "FlowSchema"}}, // as after --reuse-values
-		"--kube-version 1.25.0":                                                {has: []string{"k8s.io/v1beta2\n", `values: [kube-system, "berth-system"]`}, lacks: []string{"matchConditions"}},
-		"-n kube-system":                                                       {lacks: []string{"ResourceQuota"}},
-		"--set replica=3":                                                      {refused: true, has: []string{"replica"}},
-		"--set 'route.namespaces={shop}' --kube-version 1.33.0":                {refused: true, has: []string{"needs Kubernetes 1.34"}},
+		"": {
+			has:   []string{"verbs: [delete]", "ResourceQuota"},
+			lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"},
+		},
+		"--set preemption=false": {
+			has: []string{"--disable-preemption"}, lacks: []string{"[pods], verbs: [delete]", "poddisruptionbudgets"},
+		},
+		"--set 'policy.predicates[0].name=DaemonSetHeadroom'": {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
+		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {
+			has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"},
+		},
+		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce": {has: []string{`kube-scheduler:v1.33.5"`}},
+		"--set image.repository=":                       {refused: true, has: []string{"make push"}},
+		"--set schedulerName=default-scheduler":         {refused: true, has: []string{"would wait for themselves"}},
+		"--set mode=extender":                           {refused: true, has: []string{"--set-file policy=FILE"}},
+		"--set route.namespaceSelector.scheduler=berth": {refused: true, has: []string{"/route/namespaceSelector"}},
+		`--set-json 'route.namespaceSelector={"matchLabels": {}}'`: {
+			refused: true, has: []string{"/route/namespaceSelector/matchLabels"},
+		},
+		"--set route=null": {refused: true, has: []string{"missing property 'route'"}},
+		"--set nodeSelector=null,priorityClassName=high": {
+			has: []string{"kubernetes.io/os: linux"}, lacks: []string{"ResourceQuota"},
+		},
+		"--set bindingWebhook=false,flowSchemas=false": {
+			lacks: []string{"webhook", "FlowSchema", "[pods], verbs: [patch]"},
+		},
+		"--set bindingWebhook=null,flowSchemas=null": {has: []string{"--webhook-listen", "FlowSchema"}}, // as after --reuse-values
+		"--kube-version 1.25.0": {
+			has: []string{"k8s.io/v1beta2\n", `values: [kube-system, "berth-system"]`}, lacks: []string{"matchConditions"},
+		},
+		"-n kube-system":  {lacks: []string{"ResourceQuota"}},
+		"--set replica=3": {refused: true, has: []string{"replica"}},
+		"--set 'route.namespaces={shop}' --kube-version 1.33.0": {refused: true, has: []string{"needs Kubernetes 1.34"}},
 	} {
 		text, err := render(t, flags)
 		has := func(part string) bool { return strings.Contains(text, part) }

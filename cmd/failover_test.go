@@ -50,7 +50,9 @@ func standbyTakesOver(t *testing.T, c *testcluster.Cluster) {
 }
 
 func pausedLeaderStops(t *testing.T, c *testcluster.Cluster) {
-	args := []string{"--scheduler-name=paused", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=200ms"}
+	args := []string{
+		"--scheduler-name=paused", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=200ms",
+	}
 	c.Create(t, Node("a"), podFor("paused", "first"))
 	leader := startSchedule(t, c, args...)
 	c.Await(t, "first", "a")

@@ -45,7 +45,9 @@ func litter(t *testing.T, c *testcluster.Cluster, r Random) {
 // remains describes the pods that are left. Those with finalizers show how they were marked.
 func remains(t *testing.T, c *testcluster.Cluster) (lines []string) {
 	for _, pod := range Must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items {
-		isTarget := slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget && c.Reason == "DeletionByPodGC" })
+		isTarget := slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+			return c.Type == v1.DisruptionTarget && c.Reason == "DeletionByPodGC"
+		})
 		isForced := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 		lines = append(lines, fmt.Sprint(pod.Name, " on ", pod.Spec.NodeName, ": ", pod.Status.Phase, ", forced ", isForced, ", target ", isTarget))
 	}
@@ -84,7 +86,9 @@ func TestGCRemovesWhatTheRealCollectorDoes(t *testing.T) {
 }
 
 func gcRunsUntilStopped(t *testing.T, c *testcluster.Cluster) {
-	p := process{testcluster.Run(t, "berth", "gc", "--interval=50ms", "--quarantine=100ms", "--delete", "-l", "litter", "--kubeconfig", c.Kubeconfig)}
+	p := process{
+		testcluster.Run(t, "berth", "gc", "--interval=50ms", "--quarantine=100ms", "--delete", "-l", "litter", "--kubeconfig", c.Kubeconfig),
+	}
 	c.Create(t, Pod("spared").On("gone"), Pod("orphan").Labels("litter=yes").On("gone"))
 	p.awaitLog(t, "1 deleted")
 	p.Stop(t)

@@ -125,7 +125,9 @@ func TestInspectingARealServer(t *testing.T) {
 func sourcesAgree(t *testing.T, c *testcluster.Cluster) {
 	zipped := filepath.Join(t.TempDir(), "cluster.json.gz")
 	policy := testcluster.File(t, `{"predicates": [{"argument": {"cel": {"expression": "!('closed' in node.metadata.annotations) && pod.spec.dnsPolicy != ''"}}}]}`)
-	c.Create(t, Node("closed").Has("cpu=99").With(func(n *v1.Node) { n.Annotations = map[string]string{"closed": "yes", "password": "hunter2"} }))
+	c.Create(t, Node("closed").Has("cpu=99").With(func(n *v1.Node) {
+		n.Annotations = map[string]string{"closed": "yes", "password": "hunter2"}
+	}))
 	berth(t, "snapshot", zipped, "--kubeconfig", c.Kubeconfig, "--policy-config-file", policy).ok(t)
 	if strings.Contains(berth(t, "snapshot", "--kubeconfig", c.Kubeconfig, "--policy-config-file", policy).ok(t), "hunter2") {
 		t.Error("the snapshot has a secret")
@@ -171,7 +173,9 @@ func commandsOnlyRead(t *testing.T, c *testcluster.Cluster) {
 func viewerGetsEvidence(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Pod("tiny"), Plain(&rbacv1.RoleBinding{ // the role view is gathered from this one by a controller
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "viewer"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "viewer"}}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:aggregate-to-view"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "viewer"}}, RoleRef: rbacv1.RoleRef{
+			Kind: "ClusterRole", Name: "system:aggregate-to-view",
+		},
 	}))
 	c.Create(t, Plain(&v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: "default", Name: "e"},
@@ -188,7 +192,10 @@ func viewerGetsEvidence(t *testing.T, c *testcluster.Cluster) {
 	wantAll(t, got.stderr, "storageclasses.storage.k8s.io")
 
 	// Nodes without the other namespaces' pods would look empty.
-	c.Create(t, Plain(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "nodes"}, Rules: []rbacv1.PolicyRule{{Verbs: []string{"list"}, APIGroups: []string{""}, Resources: []string{"nodes"}}}}))
+	c.Create(t, Plain(&rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: "nodes"},
+		Rules:      []rbacv1.PolicyRule{{Verbs: []string{"list"}, APIGroups: []string{""}, Resources: []string{"nodes"}}},
+	}))
 	bindRole(t, c, "viewer", "nodes")
 	var partial string
 	testcluster.Eventually(t, "the nodes to be readable", func() bool {

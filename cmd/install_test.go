@@ -223,7 +223,10 @@ func (c installation) neverRoutesItself(t *testing.T) {
 	c.awaitRouting(t, "default", v1.DefaultSchedulerName)
 	c.sh(t, "helm upgrade berth deploy/berth -n "+home+` --reuse-values --set-json 'route.namespaceSelector={"matchExpressions": [{"key": "any", "operator": "DoesNotExist"}]}'`)
 	c.awaitRouting(t, "default", "berth")
-	got := []string{c.schedulerFor(t, home, c.template(t, "berth")), c.schedulerFor(t, metav1.NamespaceSystem, webFor("")), c.schedulerFor(t, "shop", webFor("other"))}
+	got := []string{
+		c.schedulerFor(t, home, c.template(t, "berth")), c.schedulerFor(t, metav1.NamespaceSystem, webFor("")),
+		c.schedulerFor(t, "shop", webFor("other")),
+	}
 	if want := []string{v1.DefaultSchedulerName, v1.DefaultSchedulerName, "other"}; !slices.Equal(got, want) {
 		t.Errorf("berth's pod, one of kube-system and another scheduler's go to %q, want %q", got, want)
 	}
@@ -253,7 +256,10 @@ func (c installation) extends(t *testing.T) {
 func (c installation) wayBack(t *testing.T) {
 	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig)
 	c.Create(t, Node("a"), Pod("running").On("a"),
-		Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: appsv1.ReplicaSetSpec{Selector: Selector("app=web"), Template: webFor("")}}))
+		Plain(&appsv1.ReplicaSet{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
+			Spec:       appsv1.ReplicaSetSpec{Selector: Selector("app=web"), Template: webFor("")},
+		}))
 	awaitReplica := func(want string) {
 		testcluster.Eventually(t, "a replica of "+want, func() bool {
 			return len(Must(c.Client.CoreV1().Pods("shop").List(t.Context(), metav1.ListOptions{FieldSelector: want})).Items) == 1

@@ -63,7 +63,9 @@ func awaitEvent(t *testing.T, c *testcluster.Cluster, kind, reason, note string)
 	t.Helper()
 	testcluster.Eventually(t, "an event that says "+note, func() bool {
 		events, err := c.Client.EventsV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason})
-		return err == nil && slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool { return e.Regarding.Kind == kind && strings.Contains(e.Note, note) })
+		return err == nil && slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool {
+			return e.Regarding.Kind == kind && strings.Contains(e.Note, note)
+		})
 	})
 }
 
@@ -121,7 +123,9 @@ func fileIsEdited(t *testing.T, c *testcluster.Cluster) {
 }
 
 func configMapIsEdited(t *testing.T, c *testcluster.Cluster) {
-	configMap := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "rules"}, Data: map[string]string{"policy.cfg": onlyOn("a")}}
+	configMap := &v1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "rules"}, Data: map[string]string{"policy.cfg": onlyOn("a")},
+	}
 	c.Create(t, Plain(configMap), Node("a").Zone("x"), Node("b").Zone("y"), Service("web", "app=web"), Pod("peer").Labels("app=web").On("b"))
 	edit := func(text string) {
 		configMap.ResourceVersion, configMap.Data["policy.cfg"] = "", text

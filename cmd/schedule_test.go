@@ -113,8 +113,10 @@ func podsFollowTheirVolumes(t *testing.T, c *testcluster.Cluster) {
 	template := Pod("").Labels("app=db").Requests("cpu=1").Build()
 	c.Create(t, Plain(&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db"}, Spec: appsv1.StatefulSetSpec{
 		Replicas: new(int32(3)), Selector: Selector("app=db"), PodManagementPolicy: appsv1.ParallelPodManagement,
-		Template:             v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec},
-		VolumeClaimTemplates: []v1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: Claim("", "local", "1Gi").Build().Spec}},
+		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec},
+		VolumeClaimTemplates: []v1.PersistentVolumeClaim{{
+			ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: Claim("", "local", "1Gi").Build().Spec,
+		}},
 	}}))
 	p := startSchedule(t, c, "--leader-elect=false")
 	t.Cleanup(func() { // the controllers have stopped by then
@@ -150,7 +152,9 @@ func podsFollowTheirVolumes(t *testing.T, c *testcluster.Cluster) {
 // grant gives a user some verbs on every resource, and returns its kubeconfig.
 func grant(t *testing.T, c *testcluster.Cluster, user string, verbs ...string) string {
 	name := metav1.ObjectMeta{Name: user + "-" + verbs[0]}
-	c.Create(t, Plain(&rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{Verbs: verbs, APIGroups: []string{"*"}, Resources: []string{"*"}}}}))
+	c.Create(t, Plain(&rbacv1.ClusterRole{
+		ObjectMeta: name, Rules: []rbacv1.PolicyRule{{Verbs: verbs, APIGroups: []string{"*"}, Resources: []string{"*"}}},
+	}))
 	return bindRole(t, c, user, name.Name)
 }
 

@@ -17,10 +17,10 @@ func (p plane) churn(ctx context.Context, s *scene.Scene) error {
 	tick := time.Tick(time.Second / 20)
 	for i, pod := range s.Disposable() {
 		<-tick
-		if err := errors.Join(
-			p.pods().Delete(ctx, pod.Name, metav1.DeleteOptions{}),
-			errorOf(p.CoreV1().Nodes().UpdateStatus(ctx, scene.Pulled(s.Nodes[i%len(s.Nodes)], i), metav1.UpdateOptions{})),
-		); err != nil {
+		deleteErr := p.pods().Delete(ctx, pod.Name, metav1.DeleteOptions{})
+		node := scene.Pulled(s.Nodes[i%len(s.Nodes)], i)
+		_, updateErr := p.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+		if err := errors.Join(deleteErr, updateErr); err != nil {
 			return err
 		}
 	}
@@ -30,7 +30,7 @@ func (p plane) churn(ctx context.Context, s *scene.Scene) error {
 
 // turnOver creates pods and deletes each once it is bound, and takes the scheduler's
 // footprint after each fifth. Every 50 pods are of a new revision, with labels of its own.
-func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, podChanges changes, scheduler *process) (marks []footprint, _ error) {
+func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, podChanges changes, scheduler *process) ([]footprint, error) {
 	const mostAtOnce = 200
 	group, ctx := errgroup.WithContext(ctx)
 	alive, bound := make(chan struct{}, mostAtOnce), make(chan string, mostAtOnce)
@@ -40,7 +40,8 @@ func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, podChange
 			case alive <- struct{}{}:
 			case <-ctx.Done():
 			}
-			return errorOf(p.pods().Create(ctx, scene.Passing(i, s.Pending[i/50%len(s.Pending)]), metav1.CreateOptions{}))
+			pod := scene.ShortLived(i, s.Pending[i/50%len(s.Pending)])
+			return errorOf(p.pods().Create(ctx, pod, metav1.CreateOptions{}))
 		})
 	})
 	group.Go(func() error {
@@ -54,25 +55,34 @@ func (p plane) turnOver(ctx context.Context, s *scene.Scene, pods int, podChange
 			}
 		})
 	})
-	group.Go(func() error {
-		for seen := map[string]bool{}; len(seen) < pods && ctx.Err() == nil; {
-			pod, err := podChanges.nextPod(ctx)
-			if err != nil {
-				return fmt.Errorf("after %d pods of churn: %w", len(seen), err)
-			}
-			if pod.Spec.NodeName == "" || !scene.IsTransientTaint(pod) || seen[pod.Name] {
-				continue
-			}
-			seen[pod.Name] = true
-			bound <- pod.Name
-			if len(seen)%max(1, pods/5) == 0 {
-				mark := scheduler.footprint()
-				mark.pods = len(seen)
-				marks = append(marks, mark)
-			}
-		}
-		return nil
+	var marks []footprint
+	group.Go(func() (err error) {
+		marks, err = watchBindings(ctx, pods, podChanges, scheduler, bound)
+		return err
 	})
 	err := group.Wait()
 	return marks, err
+}
+
+// watchBindings sends the name of each short-lived pod that is bound, and takes the scheduler's footprint after each fifth of them.
+func watchBindings(ctx context.Context, pods int, podChanges changes, scheduler *process, bound chan<- string) ([]footprint, error) {
+	var marks []footprint
+	seen := map[string]bool{}
+	for len(seen) < pods && ctx.Err() == nil {
+		pod, err := podChanges.nextPod(ctx)
+		if err != nil {
+			return marks, fmt.Errorf("after %d pods of churn: %w", len(seen), err)
+		}
+		if pod.Spec.NodeName == "" || !scene.IsShortLived(pod) || seen[pod.Name] {
+			continue
+		}
+		seen[pod.Name] = true
+		bound <- pod.Name
+		if len(seen)%max(1, pods/5) == 0 {
+			mark := scheduler.footprint()
+			mark.pods = len(seen)
+			marks = append(marks, mark)
+		}
+	}
+	return marks, nil
 }

@@ -24,7 +24,8 @@ func (p plane) bindClaims(ctx context.Context, w watches, written func()) error 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(inParallel)
 	bind := func(claim, pv string) error {
-		return p.patchClaim(ctx, claim, fmt.Sprintf(`{"metadata":{"annotations":{%q:"yes"}},"spec":{"volumeName":%q}}`, volume.AnnBindCompleted, pv))
+		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"yes"}},"spec":{"volumeName":%q}}`, volume.AnnBindCompleted, pv)
+		return p.patchClaim(ctx, claim, patch)
 	}
 	for {
 		select {
@@ -38,7 +39,8 @@ func (p plane) bindClaims(ctx context.Context, w watches, written func()) error 
 			if claim, ok := e.Object.(*v1.PersistentVolumeClaim); ok && claim.Spec.VolumeName == "" {
 				pv := scene.NewVolume(claim, claim.Annotations[volume.AnnSelectedNode])
 				group.Go(func() error {
-					return errors.Join(errorOf(p.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})), bind(claim.Name, pv.Name))
+					_, err := p.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
+					return errors.Join(err, bind(claim.Name, pv.Name))
 				})
 			}
 		case <-ctx.Done():
@@ -56,7 +58,7 @@ func (p plane) askForVolume(ctx context.Context, pod *v1.Pod, claim *v1.Persiste
 	if disk == "" {
 		err = p.patchClaim(ctx, claim.Name, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, volume.AnnSelectedNode, node))
 	} else {
-		ref, _ := json.Marshal(v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}) // which has only strings
+		ref, _ := json.Marshal(v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}) // cannot fail
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"yes"}},"spec":{"claimRef":%s}}`, volume.AnnBoundByController, ref)
 		err = errorOf(p.CoreV1().PersistentVolumes().Patch(ctx, disk, types.MergePatchType, patch, metav1.PatchOptions{}))
 	}

@@ -58,6 +58,10 @@ leaderElection: {leaderElect: false}
 profiles: [{schedulerName: berth}]
 `
 
+const extenderConfig = "extenders: [{urlPrefix: 'http://%s', filterVerb: filter, prioritizeVerb: prioritize, " +
+	`weight: 1, nodeCacheCapable: %t}]
+`
+
 type processes struct {
 	scheduler, extender *process
 	metrics             string // the address to scrape, if any
@@ -68,7 +72,7 @@ func (p processes) stop() {
 	p.extender.stop()
 }
 
-// start calls abort if a process exits of its own accord.
+// start starts a contender's processes. It calls abort if a process exits of its own accord.
 func (b *bench) start(ctx context.Context, p plane, c contender, abort func(error)) (running processes, err error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -83,15 +87,13 @@ func (b *bench) start(ctx context.Context, p plane, c contender, abort func(erro
 		if err != nil {
 			return running, err
 		}
-		config += fmt.Sprintf("extenders: [{urlPrefix: 'http://%s', filterVerb: filter, prioritizeVerb: prioritize, weight: 1, nodeCacheCapable: %t}]\n", address, !c.wholeNodes)
-		policy, command := filepath.Join(p.dir, "policy.json"), []string{self, echoRole, address}
-		if c.extender == berthExtender {
-			command = []string{b.berth, "extender", "--kubeconfig", p.kubeconfig(), "--listen", address, "--policy-config-file", policy}
-		}
-		if err := os.WriteFile(policy, []byte(extenderPolicy), 0o600); err != nil {
+		config += fmt.Sprintf(extenderConfig, address, !c.wholeNodes)
+		command, err := b.extenderCommand(p, c.extender, self, address)
+		if err != nil {
 			return running, err
 		}
-		if running.extender, err = launch(ctx, command, abort); err != nil {
+		running.extender, err = launch(ctx, command, abort)
+		if err != nil {
 			return running, err
 		}
 		if err := awaitReady(ctx, address); err != nil {
@@ -103,7 +105,8 @@ func (b *bench) start(ctx context.Context, p plane, c contender, abort func(erro
 	if err := os.WriteFile(configFile, []byte(config), 0o600); err != nil {
 		return running, err
 	}
-	command := []string{filepath.Join(b.programs, "kube-scheduler"), "--secure-port=0", "--feature-gates", sharedDevices, "--config", configFile}
+	kubeScheduler := filepath.Join(b.programs, "kube-scheduler")
+	command := []string{kubeScheduler, "--secure-port=0", "--feature-gates", sharedDevices, "--config", configFile}
 	switch c.scheduler {
 	case floor:
 		command = []string{self, floorRole, p.kubeconfig()}
@@ -120,6 +123,16 @@ func (b *bench) start(ctx context.Context, p plane, c contender, abort func(erro
 	}
 	running.scheduler, err = launch(ctx, command, abort)
 	return running, err
+}
+
+// extenderCommand returns the command line of an extender, and writes its Policy if it needs one.
+func (b *bench) extenderCommand(p plane, e extender, self, address string) ([]string, error) {
+	if e != berthExtender {
+		return []string{self, echoRole, address}, nil
+	}
+	policy := filepath.Join(p.dir, "policy.json")
+	command := []string{b.berth, "extender", "--kubeconfig", p.kubeconfig(), "--listen", address, "--policy-config-file", policy}
+	return command, os.WriteFile(policy, []byte(extenderPolicy), 0o600)
 }
 
 func freeAddress(ctx context.Context) (string, error) {

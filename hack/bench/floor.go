@@ -51,9 +51,9 @@ func serveFloor(ctx context.Context, kubeconfig string) error {
 
 type floorScheduler struct {
 	plane
-	nodes   []v1.Node
-	pending []*v1.Pod
-	tenants map[string]*v1.Pod // by node
+	nodes     []v1.Node
+	pending   []*v1.Pod
+	runningOn map[string]*v1.Pod // by node
 	// By the name of a claim.
 	users      map[string]int // in pending
 	unbound    map[string]*v1.PersistentVolumeClaim
@@ -72,11 +72,14 @@ func (f *floorScheduler) list(ctx context.Context) error {
 	for _, list := range []client.ObjectList{&nodes, &classes, &volumeClaims, &deviceClaims} {
 		err = errors.Join(err, f.generic.List(ctx, list))
 	}
-	f.nodes, f.tenants, f.users = nodes.Items, map[string]*v1.Pod{}, map[string]int{}
-	f.unbound, f.claims = map[string]*v1.PersistentVolumeClaim{}, map[string]*resourcev1.ResourceClaim{}
+	f.nodes = nodes.Items
+	f.runningOn = map[string]*v1.Pod{}
+	f.users = map[string]int{}
+	f.unbound = map[string]*v1.PersistentVolumeClaim{}
+	f.claims = map[string]*resourcev1.ResourceClaim{}
 	f.picksDisks = len(classes.Items) > 0 && classes.Items[0].Provisioner == volume.NotSupportedProvisioner
 	for _, pod := range pods {
-		f.tenants[pod.Spec.NodeName] = pod
+		f.runningOn[pod.Spec.NodeName] = pod
 		if pod.Spec.NodeName == "" {
 			f.users[pod.Name] = len(f.pending) // a claim is named after its pod
 			f.pending = append(f.pending, pod)
@@ -96,7 +99,8 @@ func (f *floorScheduler) list(ctx context.Context) error {
 func (f *floorScheduler) nodeFor(i int) string { return f.nodes[i%len(f.nodes)].Name }
 
 func (f *floorScheduler) schedule(ctx context.Context, i int) (err error) {
-	switch pod, node := f.pending[i], f.nodeFor(i); {
+	pod, node := f.pending[i], f.nodeFor(i)
+	switch {
 	case f.unbound[pod.Name] != nil && f.picksDisks:
 		return f.askForVolume(ctx, pod, f.unbound[pod.Name], node, scene.LocalDisk(node, i/len(f.nodes)))
 	case f.unbound[pod.Name] != nil:
@@ -104,7 +108,7 @@ func (f *floorScheduler) schedule(ctx context.Context, i int) (err error) {
 	case f.claims[pod.Name] != nil:
 		err = f.allocate(ctx, pod, f.claims[pod.Name], node)
 	case pod.Spec.Priority != nil:
-		err = f.preempt(ctx, pod, f.tenants[node])
+		err = f.preempt(ctx, pod, f.runningOn[node])
 	}
 	return errors.Join(err, f.bind(ctx, i))
 }
@@ -127,12 +131,14 @@ func (f *floorScheduler) bind(ctx context.Context, i int) error {
 }
 
 func (p plane) patchStatus(ctx context.Context, pod *v1.Pod, status string) error {
-	return errorOf(p.pods().Patch(ctx, pod.Name, types.StrategicMergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status"))
+	patch := []byte(`{"status":` + status + `}`)
+	return errorOf(p.pods().Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"))
 }
 
 func (p plane) preempt(ctx context.Context, pod, victim *v1.Pod) error {
+	const nominated = `{"nominatedNodeName":%q,"conditions":[{"type":"PodScheduled","status":"False","reason":"Unschedulable"}]}`
 	return errors.Join(
-		p.patchStatus(ctx, pod, fmt.Sprintf(`{"nominatedNodeName":%q,"conditions":[{"type":"PodScheduled","status":"False","reason":"Unschedulable"}]}`, victim.Spec.NodeName)),
+		p.patchStatus(ctx, pod, fmt.Sprintf(nominated, victim.Spec.NodeName)),
 		p.record(ctx, pod, "FailedScheduling"),
 		p.patchStatus(ctx, victim, `{"conditions":[{"type":"DisruptionTarget","status":"True","reason":"PreemptionByScheduler"}]}`),
 		p.pods().Delete(ctx, victim.Name, metav1.DeleteOptions{}),
@@ -143,6 +149,7 @@ func (p plane) record(ctx context.Context, pod *v1.Pod, reason string) error {
 	return errorOf(p.EventsV1().Events(pod.Namespace).Create(ctx, &eventsv1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: pod.Name + "." + strings.ToLower(reason)}, EventTime: metav1.NowMicro(),
 		Regarding:           v1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name},
-		ReportingController: string(floor), ReportingInstance: string(floor), Type: v1.EventTypeNormal, Reason: reason, Action: reason, Note: reason,
+		ReportingController: string(floor), ReportingInstance: string(floor),
+		Type: v1.EventTypeNormal, Reason: reason, Action: reason, Note: reason,
 	}, metav1.CreateOptions{}))
 }

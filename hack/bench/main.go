@@ -67,7 +67,8 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	flags.IntVar(&b.size.Nodes, "nodes", 5000, "nodes")
 	flags.IntVar(&b.size.Running, "running", 5000, "pods that have a node already")
 	flags.IntVar(&b.size.Pending, "pods", 5000, "pods to schedule")
-	flags.IntVar(&b.rounds, "rounds", 3, "how often each figure is measured, of which the median is printed; memory, extender and the kube of claims take one")
+	flags.IntVar(&b.rounds, "rounds", 3,
+		"how often each figure is measured, of which the median is printed; memory, extender and the kube of claims take one")
 	flags.Func("workloads", fmt.Sprintf("some of %v or .json files, with commas", scene.All()), func(list string) error {
 		b.workloads = nil
 		for name := range strings.SplitSeq(list, ",") {
@@ -77,8 +78,9 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	})
 	_ = flags.Parse(args) // it exits on an error
 
-	// This program is also the contenders that decide nothing.
-	switch role := flags.Args(); {
+	// This program also runs itself, as the baseline scheduler and the baseline extender.
+	role := flags.Args()
+	switch {
 	case len(role) == 0:
 		flags.Usage()
 		return errors.New("name a suite")
@@ -90,7 +92,8 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 		return serveEcho(role[1])
 	}
 
-	if b.scratch, err = os.MkdirTemp("", "bench"); err != nil {
+	b.scratch, err = os.MkdirTemp("", "bench")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()

@@ -11,7 +11,7 @@ import (
 type measure func(context.Context) (result, error)
 
 // medians returns each measure's median rate and CPU time, and its longest scrape.
-// The measures take turns, so that a drift in the machine's speed meets them alike.
+// The measures take turns, so that a drift in the machine's speed affects them equally.
 func (b *bench) medians(ctx context.Context, measures ...measure) ([]result, error) {
 	rates, times := make([][]float64, len(measures)), make([][]time.Duration, len(measures))
 	results := make([]result, len(measures))
@@ -21,7 +21,8 @@ func (b *bench) medians(ctx context.Context, measures ...measure) ([]result, err
 			if err != nil {
 				return nil, err
 			}
-			rates[i], times[i] = append(rates[i], r.rate), append(times[i], r.cpu)
+			rates[i] = append(rates[i], r.rate)
+			times[i] = append(times[i], r.cpu)
 			results[i].scrape = max(results[i].scrape, r.scrape)
 		}
 	}

@@ -46,10 +46,12 @@ const sharedDevices = "DRAConsumableCapacity=true"
 // onPlane runs a control plane, with etcd's data in the given folder, for as long as work takes.
 func (b *bench) onPlane(data string, work func(plane) error) (err error) {
 	if b.programs == "" {
-		return errors.New("this needs Kubernetes' own programs: run make bench with micromamba on the PATH, or set " + testcluster.Current + " to their folder")
+		return errors.New("this needs Kubernetes' own programs: run make bench with micromamba on the PATH, " +
+			"or set " + testcluster.Current + " to their folder")
 	}
 	var p plane
-	if p.dir, err = os.MkdirTemp(b.scratch, "plane"); err != nil {
+	p.dir, err = os.MkdirTemp(b.scratch, "plane")
+	if err != nil {
 		return err
 	}
 	env := testcluster.ControlPlane(b.programs, p.dir)
@@ -73,10 +75,13 @@ func (p *plane) connect(kubeconfig string) error {
 	if err != nil {
 		return err
 	}
-	config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
-	if p.Interface, err = kubernetes.NewForConfig(config); err == nil {
-		p.generic, err = client.New(config, client.Options{})
+	config.QPS = -1
+	config.ContentType = runtime.ContentTypeProtobuf
+	p.Interface, err = kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
 	}
+	p.generic, err = client.New(config, client.Options{})
 	return err
 }
 
@@ -120,10 +125,13 @@ func (p plane) createWithStatus(ctx context.Context, obj client.Object) error {
 
 func (p plane) listPods(ctx context.Context) (pods []*v1.Pod, err error) {
 	list, err := p.pods().List(ctx, metav1.ListOptions{})
-	for i := 0; err == nil && i < len(list.Items); i++ {
+	if err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
 		pods = append(pods, &list.Items[i])
 	}
-	return pods, err
+	return pods, nil
 }
 
 func createAll[T any](ctx context.Context, objects []T, create func(context.Context, T, metav1.CreateOptions) (T, error)) error {
@@ -138,7 +146,10 @@ const inParallel = 32
 func parallel(ctx context.Context, n int, do func(context.Context, int) error) error {
 	group, calls := errgroup.WithContext(ctx)
 	group.SetLimit(inParallel)
-	for i := 0; i < n && calls.Err() == nil; i++ {
+	for i := range n {
+		if calls.Err() != nil {
+			break
+		}
 		group.Go(func() error { return do(calls, i) })
 	}
 	if err := group.Wait(); err != nil {

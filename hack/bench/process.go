@@ -10,8 +10,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// A process is a contender's. A nil one uses nothing, and so does one that has exited,
-// which ends the race in any case.
+// A process is a running contender. A nil or exited process reports no CPU time; an exit aborts the race anyway.
 type process struct {
 	proc   procfs.Proc
 	kill   func()

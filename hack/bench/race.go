@@ -18,7 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
-// A result runs from a contender's first write to a pod, a volume or a claim.
+// A result is measured from a contender's first write to a pod, a volume or a claim.
 type result struct {
 	rate             float64       // pods a second, up to the last binding
 	cpu, extenderCPU time.Duration // for each pod, up to the last event
@@ -73,24 +73,14 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	}
 	defer running.stop()
 
-	waiting := map[string]bool{}
-	for _, pod := range s.Pending {
-		waiting[pod.Name] = true
-	}
-	bound := 0
-	pod := &v1.Pod{}
-	if slices.ContainsFunc(s.Pending, func(p *v1.Pod) bool { return p.Spec.ResourceClaims != nil }) {
-		_, err = next[*resourcev1.ResourceClaim](ctx, w.deviceClaims)
-	} else {
-		pod, err = w.pods.nextPod(ctx)
-	}
+	pod, err := w.awaitFirstWrite(ctx, s)
 	if err != nil {
 		return r, err
 	}
-	w.deviceClaims.Stop()
-	began, cpu, extenderCPU := firstWrite(), running.scheduler.cpu(), running.extender.cpu()
-	churning, calm := context.WithCancel(ctx)
-	defer calm()
+	began := firstWrite()
+	cpu, extenderCPU := running.scheduler.cpu(), running.extender.cpu()
+	churning, stopChurn := context.WithCancel(ctx)
+	defer stopChurn()
 	if c.churn {
 		go func() {
 			if err := p.churn(churning, s); churning.Err() == nil {
@@ -100,6 +90,49 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	}
 	longestScrape := make(chan time.Duration, 1)
 	go func() { longestScrape <- scrape(churning, running.metrics, abort) }()
+	isEnough := func(bound int) bool {
+		return c.sample > 0 && bound == c.sample || c.limit > 0 && time.Since(began) > c.limit
+	}
+	bound, left, err := w.countBindings(ctx, s, pod, isEnough)
+	if err != nil {
+		return r, err
+	}
+	r.rate = float64(bound) / time.Since(began).Seconds()
+	stopChurn()
+	r.scrape = <-longestScrape
+	if left == 0 && !c.slowRule { // a slow rule would keep the scheduler busy for ever
+		running.scheduler.awaitIdle()
+	}
+	each := time.Duration(max(1, bound))
+	r.cpu = (running.scheduler.cpu() - cpu) / each
+	r.extenderCPU = (running.extender.cpu() - extenderCPU) / each
+	r.peak = running.scheduler.footprint().peak
+	if left > 0 || c.scheduler == floor {
+		return r, nil
+	}
+	err = p.checkPlacements(ctx, s)
+	if err == nil && c.turnover > 0 {
+		r.later, err = p.turnOver(ctx, s, c.turnover, w.pods, running.scheduler)
+	}
+	return r, err
+}
+
+// awaitFirstWrite waits for the contender to start work. It returns the pod that was written, or an empty one if a claim was.
+func (w watches) awaitFirstWrite(ctx context.Context, s *scene.Scene) (*v1.Pod, error) {
+	defer w.deviceClaims.Stop()
+	if slices.ContainsFunc(s.Pending, func(p *v1.Pod) bool { return p.Spec.ResourceClaims != nil }) {
+		_, err := next[*resourcev1.ResourceClaim](ctx, w.deviceClaims)
+		return &v1.Pod{}, err
+	}
+	return w.pods.nextPod(ctx)
+}
+
+// countBindings follows the changes to pods, starting with pod, until none is left waiting or enough are bound.
+func (w watches) countBindings(ctx context.Context, s *scene.Scene, pod *v1.Pod, isEnough func(int) bool) (bound, left int, err error) {
+	waiting := map[string]bool{}
+	for _, p := range s.Pending {
+		waiting[p.Name] = true
+	}
 	for {
 		switch {
 		case pod.Spec.NodeName != "" && waiting[pod.Name]:
@@ -108,35 +141,25 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 		case s.MayNotFit && isUnschedulable(pod):
 			delete(waiting, pod.Name)
 		}
-		if len(waiting) == 0 || c.sample > 0 && bound == c.sample || c.limit > 0 && time.Since(began) > c.limit {
-			break
+		if len(waiting) == 0 || isEnough(bound) {
+			return bound, len(waiting), nil
 		}
-		if pod, err = w.pods.nextPod(ctx); err != nil {
-			return r, fmt.Errorf("with %d pods left: %w", len(waiting), err)
+		pod, err = w.pods.nextPod(ctx)
+		if err != nil {
+			return bound, len(waiting), fmt.Errorf("with %d pods left: %w", len(waiting), err)
 		}
 	}
-	r.rate = float64(bound) / time.Since(began).Seconds()
-	calm()
-	r.scrape = <-longestScrape
-	if len(waiting) == 0 && !c.slowRule { // which would keep it busy
-		running.scheduler.awaitIdle()
-	}
-	each := time.Duration(max(1, bound))
-	r.cpu, r.extenderCPU = (running.scheduler.cpu()-cpu)/each, (running.extender.cpu()-extenderCPU)/each
-	r.peak = running.scheduler.footprint().peak
-	if len(waiting) > 0 || c.scheduler == floor {
-		return r, nil
-	}
+}
+
+// checkPlacements fails if any pod is bound where it does not fit.
+func (p plane) checkPlacements(ctx context.Context, s *scene.Scene) error {
 	pods, err := p.listPods(ctx)
+	if err != nil {
+		return err
+	}
 	pods = slices.DeleteFunc(pods, func(p *v1.Pod) bool { return scene.IsHard(p) || s.MayNotFit && isUnschedulable(p) })
-	if err == nil {
-		err = firstOf(scene.Violations(s.Nodes, pods))
+	if err := firstOf(scene.Violations(s.Nodes, pods)); err != nil {
+		return err
 	}
-	if err == nil {
-		err = p.checkClaims(ctx, s.Nodes, pods)
-	}
-	if err == nil && c.turnover > 0 {
-		r.later, err = p.turnOver(ctx, s, c.turnover, w.pods, running.scheduler)
-	}
-	return r, err
+	return p.checkClaims(ctx, s.Nodes, pods)
 }

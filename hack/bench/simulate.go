@@ -68,7 +68,8 @@ func (b *bench) simulate(ctx context.Context, s *scene.Scene, dump string) (time
 			pods = append(pods, &placed)
 		}
 	}
-	return time.Duration(outcome.Seconds.Schedule*float64(time.Second)) / time.Duration(len(s.Pending)), firstOf(scene.Violations(s.Nodes, pods))
+	total := time.Duration(outcome.Seconds.Schedule * float64(time.Second))
+	return total / time.Duration(len(s.Pending)), firstOf(scene.Violations(s.Nodes, pods))
 }
 
 func firstOf(faults []string) error {

@@ -23,7 +23,8 @@ func (b *bench) api(ctx context.Context) error {
 			return err
 		}
 		limit, ours := r[0], r[1]
-		b.row("`%s` | %.0f | %.0f | %.0f%% | %.2f | %.2f | %.2f", w, limit.rate, ours.rate, 100*ours.rate/limit.rate, ms(limit.cpu), ms(ours.cpu), ms(ours.cpu)/ms(limit.cpu))
+		share, ratio := 100*ours.rate/limit.rate, ms(ours.cpu)/ms(limit.cpu)
+		b.row("`%s` | %.0f | %.0f | %.0f%% | %.2f | %.2f | %.2f", w, limit.rate, ours.rate, share, ms(limit.cpu), ms(ours.cpu), ratio)
 	}
 	return nil
 }
@@ -104,12 +105,14 @@ func (b *bench) scale(ctx context.Context) error {
 	wide, crowded := b.size, b.size
 	wide.Nodes, crowded.Running = 10*b.size.Nodes, 30*b.size.Running
 	for _, w := range b.chosen(scene.Workloads()) {
-		sizes, names := []scene.Size{b.size, wide}, []string{fmt.Sprint(wide.Nodes, " nodes")}
+		sizes := []scene.Size{b.size, wide}
+		names := []string{fmt.Sprint(wide.Nodes, " nodes")}
 		switch w {
 		case scene.Preemption, scene.Budgets, scene.Tight:
 			continue // their pods are sized to the cluster
 		case scene.Production:
-			sizes, names = append(sizes, crowded), append(names, fmt.Sprint(crowded.Running, " running pods"))
+			sizes = append(sizes, crowded)
+			names = append(names, fmt.Sprint(crowded.Running, " running pods"))
 		}
 		var simulations []measure
 		for _, size := range sizes {

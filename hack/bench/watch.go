@@ -15,7 +15,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 )
 
-// changes is a watch that outlasts being cut.
+// changes is a watch that reconnects if it is cut off.
 type changes struct{ watch.Interface }
 
 type watchable[List metav1.ListInterface] interface {
@@ -23,7 +23,7 @@ type watchable[List metav1.ListInterface] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// watchFromNow ends with ctx.
+// watchFromNow watches the objects from their present state until ctx ends.
 func watchFromNow[List metav1.ListInterface](ctx context.Context, objects watchable[List]) (changes, error) {
 	head, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
@@ -55,7 +55,8 @@ func next[T runtime.Object](ctx context.Context, w changes) (obj T, _ error) {
 	case e := <-w.ResultChan():
 		if obj, ok := e.Object.(T); ok {
 			return obj, nil
-		} else if e.Object != nil {
+		}
+		if e.Object != nil {
 			return obj, apierrors.FromObject(e.Object)
 		}
 		return obj, errors.Join(errors.New("the watch has ended"), context.Cause(ctx))

@@ -48,15 +48,18 @@ func (s *Scene) addVolumes(w Workload) {
 	if w == Local {
 		s.add(Class(storageClass, ""))
 	} else {
-		s.add(Class(storageClass, Driver), TrackingDriver().With(func(d *storagev1.CSIDriver) { d.Spec.StorageCapacity = new(w == Provisioned) }))
+		driver := TrackingDriver().With(func(d *storagev1.CSIDriver) { d.Spec.StorageCapacity = new(w == Provisioned) })
+		s.add(Class(storageClass, Driver), driver)
 	}
 	for _, n := range s.Nodes {
 		s.add(CSINode(n.Name, Driver, 25))
 		if w == Provisioned {
 			s.add(Capacity(n.Name, storageClass, "2Ti", v1.LabelHostname+"="+n.Name))
 		}
-		for i := 0; w == Local && i < disksOnNode; i++ {
-			s.add(Volume(LocalDisk(n.Name, i), storageClass, volumeSize, n.Name))
+		if w == Local {
+			for i := range disksOnNode {
+				s.add(Volume(LocalDisk(n.Name, i), storageClass, volumeSize, n.Name))
+			}
 		}
 	}
 	for i, p := range s.Pending {
@@ -68,7 +71,8 @@ func (s *Scene) addVolumes(w Workload) {
 		s.add(BoundClaim(p.Name, p.Name), Volume(p.Name, "", volumeSize, "any").With(func(pv *v1.PersistentVolume) {
 			zone := &pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0]
 			zone.Key, zone.Values = v1.LabelTopologyZone, []string{fmt.Sprint("zone-", i%3)}
-			pv.Spec.ClaimRef, pv.Status.Phase = &v1.ObjectReference{Namespace: p.Namespace, Name: p.Name}, v1.VolumeBound
+			pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: p.Namespace, Name: p.Name}
+			pv.Status.Phase = v1.VolumeBound
 		}))
 	}
 }
@@ -82,7 +86,9 @@ func (s *Scene) addGPUs(rng *rand.Rand) {
 			for i := range slice.Spec.Devices {
 				d := &slice.Spec.Devices[i]
 				d.AllowMultipleAllocations = new(true)
-				d.Attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"type": {StringValue: new("gpu")}, "serial": {StringValue: new(n.Name + d.Name)}}
+				d.Attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{
+					"type": {StringValue: new("gpu")}, "serial": {StringValue: new(n.Name + d.Name)},
+				}
 				d.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{Units: {Value: *resource.NewQuantity(gpuUnits, resource.DecimalSI)}}
 			}
 		}))
@@ -93,7 +99,9 @@ func (s *Scene) addGPUs(rng *rand.Rand) {
 		count := 1 + units/1200
 		s.add(DeviceClaim(p.Name, count).With(func(c *resourcev1.ResourceClaim) {
 			share := *resource.NewQuantity(min(units, gpuUnits), resource.DecimalSI)
-			c.Spec.Devices.Requests[0].Exactly.Capacity = &resourcev1.CapacityRequirements{Requests: map[resourcev1.QualifiedName]resource.Quantity{Units: share}}
+			c.Spec.Devices.Requests[0].Exactly.Capacity = &resourcev1.CapacityRequirements{
+				Requests: map[resourcev1.QualifiedName]resource.Quantity{Units: share},
+			}
 		}))
 	}
 }
@@ -130,26 +138,39 @@ func (s *Scene) addHardPods() {
 func IsHard(pod *v1.Pod) bool { return pod.Labels["app"] == "hard" }
 
 // ClaimViolations lists the volumes and devices that are out of their pods' reach, or have been given away twice.
-func ClaimViolations(nodes []*v1.Node, pods []*v1.Pod, volumes []v1.PersistentVolume, claims []resourcev1.ResourceClaim) (faults []string) {
-	byName, volumeOf, allocationOf := map[string]*v1.Node{}, map[string]*v1.PersistentVolume{}, map[string]*resourcev1.AllocationResult{}
+func ClaimViolations(nodes []*v1.Node, pods []*v1.Pod, volumes []v1.PersistentVolume, claims []resourcev1.ResourceClaim) []string {
+	return append(volumeViolations(nodes, pods, volumes), deviceViolations(pods, claims)...)
+}
+
+func volumeViolations(nodes []*v1.Node, pods []*v1.Pod, volumes []v1.PersistentVolume) (faults []string) {
+	byName := map[string]*v1.Node{}
 	for _, n := range nodes {
 		byName[n.Name] = n
 	}
+	volumeOf := map[string]*v1.PersistentVolume{}
 	for i, pv := range volumes {
 		if pv.Spec.ClaimRef != nil {
 			volumeOf[pv.Spec.ClaimRef.Name] = &volumes[i]
 		}
 	}
+	for _, p := range pods {
+		for _, vol := range p.Spec.Volumes {
+			pv := volumeOf[vol.PersistentVolumeClaim.ClaimName]
+			if pv == nil || volume.CheckNodeAffinity(pv, byName[p.Spec.NodeName].Labels) != nil {
+				faults = append(faults, p.Name+" cannot reach its volume")
+			}
+		}
+	}
+	return faults
+}
+
+func deviceViolations(pods []*v1.Pod, claims []resourcev1.ResourceClaim) (faults []string) {
+	allocationOf := map[string]*resourcev1.AllocationResult{}
 	for _, c := range claims {
 		allocationOf[c.Name] = c.Status.Allocation
 	}
 	given := map[string]int64{} // units, by device
 	for _, p := range pods {
-		for _, vol := range p.Spec.Volumes {
-			if pv := volumeOf[vol.PersistentVolumeClaim.ClaimName]; pv == nil || volume.CheckNodeAffinity(pv, byName[p.Spec.NodeName].Labels) != nil {
-				faults = append(faults, p.Name+" cannot reach its volume")
-			}
-		}
 		for _, c := range p.Spec.ResourceClaims {
 			allocation := allocationOf[*c.ResourceClaimName]
 			if allocation == nil {
@@ -160,7 +181,8 @@ func ClaimViolations(nodes []*v1.Node, pods []*v1.Pod, volumes []v1.PersistentVo
 				device, share := r.Pool+"/"+r.Device, r.ConsumedCapacity[Units]
 				given[device] += cmp.Or(share.Value(), gpuUnits)
 				if r.Pool != p.Spec.NodeName || given[device] > gpuUnits {
-					faults = append(faults, fmt.Sprintf("%s on %s has %s, of which %d units are given away", p.Name, p.Spec.NodeName, device, given[device]))
+					fault := fmt.Sprintf("%s on %s has %s, of which %d units are given away", p.Name, p.Spec.NodeName, device, given[device])
+					faults = append(faults, fault)
 				}
 			}
 		}

@@ -9,16 +9,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// read takes a scene from a List in JSON, with so many of its pending pods. Everything must be in the default namespace, or in none.
+// read takes a scene from a List in JSON, and keeps up to the given number of its pending pods.
+// Every object must be in the default namespace, or in none.
 func read(path string, pending int) (*Scene, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	decoder, list, s := scheme.Codecs.UniversalDeserializer(), &v1.List{}, &Scene{MayNotFit: true}
+	decoder := scheme.Codecs.UniversalDeserializer()
+	list := &v1.List{}
 	if _, _, err := decoder.Decode(text, nil, list); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	s := &Scene{MayNotFit: true}
 	for i, item := range list.Items {
 		obj, _, err := decoder.Decode(item.Raw, nil, nil)
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // Violations lists the hard constraints that a scene's pods break where they are.
-// It owes nothing to the engine, and knows only the constraints that scenes have.
+// It does not use the engine, and knows only the constraints that scenes have.
 func Violations(nodes []*v1.Node, pods []*v1.Pod) (faults []string) {
 	byName, loads := map[string]*v1.Node{}, map[string]load{}
 	for _, n := range nodes {
@@ -56,7 +56,8 @@ func (l load) with(p *v1.Pod) load {
 // fault says what keeps a pod from a node with this load, if anything does.
 func (l load) fault(p *v1.Pod, n *v1.Node) string {
 	after, room := l.with(p), n.Status.Allocatable
-	switch a := p.Spec.Affinity; {
+	a := p.Spec.Affinity
+	switch {
 	case after.milliCPU > room.Cpu().MilliValue() || after.memory > room.Memory().Value() || int64(len(after.apps)) > room.Pods().Value():
 		return "overfills it"
 	case !labels.SelectorFromValidatedSet(p.Spec.NodeSelector).Matches(labels.Set(n.Labels)):

@@ -38,6 +38,11 @@ func (s *Scene) production(size Size, rng *rand.Rand) error {
 		s.Pending = append(s.Pending, replicas[rng.IntN(apps)].Named(fmt.Sprint("pending-", i)).Build())
 	}
 
+	return s.placeRunning(size, replicas[:], rng)
+}
+
+// placeRunning adds the running pods, each on a random node where it fits.
+func (s *Scene) placeRunning(size Size, replicas []PodBuilder, rng *rand.Rand) error {
 	loads := make([]load, size.Nodes)
 	for i := range size.Running {
 		p := replicas[i%apps].Named(fmt.Sprint("running-", i)).Build()
@@ -49,7 +54,8 @@ func (s *Scene) production(size Size, rng *rand.Rand) error {
 			}
 			at := (first + try) % size.Nodes
 			if n := s.Nodes[at]; (!spreads(p) || n.Labels[v1.LabelTopologyZone] == zone) && loads[at].fault(p, n) == "" {
-				p.Spec.NodeName, loads[at] = n.Name, loads[at].with(p)
+				p.Spec.NodeName = n.Name
+				loads[at] = loads[at].with(p)
 			}
 		}
 		s.Running = append(s.Running, p)
@@ -57,7 +63,7 @@ func (s *Scene) production(size Size, rng *rand.Rand) error {
 	return nil
 }
 
-// Disposable returns the running pods whose going can break no constraint.
+// Disposable returns the running pods whose deletion cannot break a constraint.
 func (s *Scene) Disposable() []*v1.Pod { return slices.DeleteFunc(slices.Clone(s.Running), spreads) }
 
 // Pulled returns a node's status once it has pulled an image in place of its oldest.
@@ -69,16 +75,18 @@ func Pulled(n *v1.Node, app int) *v1.Node {
 
 const revisionLabel = "pod-template-hash"
 
-// Passing returns the ith of a stream of short-lived pods. Each 50 are a revision, which
+// ShortLived returns the ith of a stream of short-lived pods. Each 50 are a revision, which
 // brings labels and a selector that the cluster has not seen.
-func Passing(i int, like *v1.Pod) *v1.Pod {
-	p, revision := like.DeepCopy(), fmt.Sprint("r", i/50)
-	p.Name, p.Labels[revisionLabel] = fmt.Sprint("passing-", i), revision
+func ShortLived(i int, like *v1.Pod) *v1.Pod {
+	p := like.DeepCopy()
+	revision := fmt.Sprint("r", i/50)
+	p.Name = fmt.Sprint("passing-", i)
+	p.Labels[revisionLabel] = revision
 	p.Spec.TopologySpreadConstraints = append(p.Spec.TopologySpreadConstraints, v1.TopologySpreadConstraint{
 		TopologyKey: "rack", MaxSkew: 1, WhenUnsatisfiable: v1.ScheduleAnyway, LabelSelector: Selector(revisionLabel + "=" + revision),
 	})
 	return p
 }
 
-// IsTransientTaint reports whether a pod is of that stream.
-func IsTransientTaint(p *v1.Pod) bool { return p.Labels[revisionLabel] != "" }
+// IsShortLived reports whether a pod comes from [ShortLived].
+func IsShortLived(p *v1.Pod) bool { return p.Labels[revisionLabel] != "" }

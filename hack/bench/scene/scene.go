@@ -62,7 +62,7 @@ func All() []Workload { return slices.Concat(Workloads(), WithOthers(), []Worklo
 // Evicts reports whether each pending pod needs a victim.
 func (w Workload) Evicts() bool { return w == Preemption || w == Budgets }
 
-// A Size is a number of each.
+// A Size is the numbers of nodes, running pods and pending pods.
 type Size struct{ Nodes, Running, Pending int }
 
 // A Scene is a cluster with pods that wait for a scheduler named berth.
@@ -112,10 +112,11 @@ func New(w Workload, size Size) (*Scene, error) {
 	for i := range size.Pending {
 		s.Pending = append(s.Pending, w.pending(i, rng).Named(fmt.Sprint("pending-", i)).Build())
 	}
-	for app := 0; w == Deployments && app < apps; app++ {
-		s.Owners = append(s.Owners, ownerOf(deployed(app)))
-	}
 	switch w {
+	case Deployments:
+		for app := range apps {
+			s.Owners = append(s.Owners, ownerOf(deployed(app)))
+		}
 	case Bound, Provisioned, Local:
 		s.addVolumes(w)
 	case GPUShares:
@@ -191,7 +192,8 @@ func node(i, cores int) NodeBuilder {
 		Labels(fmt.Sprintf("rack=rack-%d,pool=pool-%d,%s=linux,%s=amd64", i%50, i%5, v1.LabelOSStable, v1.LabelArchStable)).
 		Has(fmt.Sprintf("cpu=%d,memory=%dGi", cores, 4*cores)).Condition(v1.NodeReady, v1.ConditionTrue).
 		With(func(n *v1.Node) {
-			n.TypeMeta, n.Status.Capacity = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, n.Status.Allocatable
+			n.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+			n.Status.Capacity = n.Status.Allocatable
 		})
 }
 
@@ -200,16 +202,19 @@ func holding(n NodeBuilder, repository string) NodeBuilder {
 }
 
 func image(repository string) v1.ContainerImage {
-	return v1.ContainerImage{Names: []string{registry + repository + "@sha256:" + strings.Repeat("0", 64), registry + repository + ":v1"}, SizeBytes: 200 << 20}
+	name := registry + repository
+	return v1.ContainerImage{Names: []string{name + "@sha256:" + strings.Repeat("0", 64), name + ":v1"}, SizeBytes: 200 << 20}
 }
 
 // pod has no grace period, since there is no kubelet to end one.
 func pod(app string, milliCPU, mebibytes int) PodBuilder {
 	return Pod(app).Labels("app=" + app).Image(registry + app + ":v1").Requests(fmt.Sprintf("cpu=%dm,memory=%dMi", milliCPU, mebibytes)).
 		With(func(p *v1.Pod) {
-			p.TypeMeta, p.Spec.TerminationGracePeriodSeconds = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, new(int64(0))
+			p.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
+			p.Spec.TerminationGracePeriodSeconds = new(int64(0))
 			for i := range 8 {
-				p.Spec.Containers[0].Env = append(p.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: fmt.Sprintf("value-%d-of-%s", i, app)})
+				setting := v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: fmt.Sprintf("value-%d-of-%s", i, app)}
+				p.Spec.Containers[0].Env = append(p.Spec.Containers[0].Env, setting)
 			}
 		})
 }

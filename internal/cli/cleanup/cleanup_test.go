@@ -47,7 +47,9 @@ func newRig(t *testing.T, c *testcluster.Cluster, intercept func(request string)
 	r, config := &rig{T: t, clock: clocktesting.NewFakeClock(time.Now()), intercept: intercept}, rest.CopyConfig(c.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { r.next = next; return r })
 	client := kubernetes.NewForConfigOrDie(config)
-	r.Collector = &cleanup.Collector{Client: client, Nodes: listers.New(t.Context(), client, "").Nodes(), Clock: r.clock, Quarantine: time.Minute, Delete: true}
+	r.Collector = &cleanup.Collector{
+		Client: client, Nodes: listers.New(t.Context(), client, "").Nodes(), Clock: r.clock, Quarantine: time.Minute, Delete: true,
+	}
 	return r
 }
 

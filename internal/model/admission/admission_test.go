@@ -18,7 +18,9 @@ func load(t *testing.T, documents ...string) *inventory.Inventory {
 	t.Helper()
 	inv := inventory.New(clock.RealClock{}, nil)
 	intake := admission.NewLoader(inv)
-	summary, err := dump.Read([]string{"-"}, dump.Options{Sink: intake.Add, Namespace: "default", Stdin: strings.NewReader(strings.Join(documents, "\n---\n"))})
+	summary, err := dump.Read([]string{"-"}, dump.Options{
+		Sink: intake.Add, Namespace: "default", Stdin: strings.NewReader(strings.Join(documents, "\n---\n")),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,16 +62,24 @@ func TestHandWrittenObjectsAreJudgedAsAClusterWouldHaveThem(t *testing.T) {
 		"host network":            {[]string{pod("old", "nodeName: a, "+hostNetwork), pod("p", hostNetwork)}, "free ports"},
 		"namespace's name label": {[]string{pod("old", "nodeName: a"), pod("p", `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
 			{topologyKey: k, labelSelector: {}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}}]}}`)}, "anti-affinity"},
-		"LimitRange after the pod":      {[]string{pod("p", "containers: [{}]"), limits("defaultRequest: {cpu: 3}")}, noCPU},
-		"LimitRange for a bound pod":    {[]string{pod("old", "nodeName: a, containers: [{}]"), pod("p", twoCPUs), limits("default: {cpu: 1}")}, noCPU},
+		"LimitRange after the pod": {[]string{pod("p", "containers: [{}]"), limits("defaultRequest: {cpu: 3}")}, noCPU},
+		"LimitRange for a bound pod": {
+			[]string{pod("old", "nodeName: a, containers: [{}]"), pod("p", twoCPUs), limits("default: {cpu: 1}")}, noCPU,
+		},
 		"own limit before a LimitRange": {[]string{pod("p", twoCPUs), limits("defaultRequest: {cpu: 3}")}, fits},
 		"a pod from a server stays": {[]string{
 			"{apiVersion: v1, kind: Pod, metadata: {name: p, resourceVersion: '1'}, spec: {containers: [{}]}}", limits("defaultRequest: {cpu: 3}"),
 		}, fits},
-		"RuntimeClass overhead": {[]string{pod("p", "runtimeClassName: r, "+twoCPUs), object("node.k8s.io/v1", "RuntimeClass", "r", "overhead: {podFixed: {cpu: 1m}}")}, noCPU},
-		"RuntimeClass nodes":    {[]string{pod("p", "runtimeClassName: r"), object("node.k8s.io/v1", "RuntimeClass", "r", "scheduling: {nodeSelector: {k: w}}")}, "affinity/selector"},
-		"node not ready":        {[]string{node("conditions: [{type: Ready, status: 'False'}]"), pod("p", "")}, "untolerated taint"},
-		"node under pressure":   {[]string{node("conditions: [{type: DiskPressure, status: 'True'}]"), pod("p", "")}, "untolerated taint"},
+		"RuntimeClass overhead": {
+			[]string{pod("p", "runtimeClassName: r, "+twoCPUs), object("node.k8s.io/v1", "RuntimeClass", "r", "overhead: {podFixed: {cpu: 1m}}")},
+			noCPU,
+		},
+		"RuntimeClass nodes": {
+			[]string{pod("p", "runtimeClassName: r"), object("node.k8s.io/v1", "RuntimeClass", "r", "scheduling: {nodeSelector: {k: w}}")},
+			"affinity/selector",
+		},
+		"node not ready":      {[]string{node("conditions: [{type: Ready, status: 'False'}]"), pod("p", "")}, "untolerated taint"},
+		"node under pressure": {[]string{node("conditions: [{type: DiskPressure, status: 'True'}]"), pod("p", "")}, "untolerated taint"},
 		"claim template and default class": {[]string{
 			pod("p", "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {}}}}]"),
 			`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com, metadata: {name: s, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`,

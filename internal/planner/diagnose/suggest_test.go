@@ -34,22 +34,35 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 		pod     PodBuilder
 		cluster []Object
 	}{
-		"lower the cpu request from 9 to 6":                                {web.Requests("cpu=9"), []Object{a, Node("b").Has("cpu=6")}},
-		"lower the cpu request from 6 to 4":                                {web.Requests("cpu=3").Sidecar("cpu=2").Init("cpu=4"), []Object{a}},
-		"lower the example.com/gpu request from 2 to 1":                    {web.Requests("example.com/gpu=2").Limits("example.com/gpu=2"), []Object{a.Has("example.com/gpu=1")}},
-		"uncordon a; tolerate x:NoSchedule":                                {web.Spread(v1.LabelHostname, 1, v1.DoNotSchedule, "app=web"), []Object{a.Cordoned(), Node("b").Taint("x", v1.TaintEffectNoSchedule)}},
-		"uncordon a + tolerate x:NoExecute":                                {web.HostPort("", 80), []Object{a.Cordoned().Taint("x", v1.TaintEffectNoExecute)}},
+		"lower the cpu request from 9 to 6": {web.Requests("cpu=9"), []Object{a, Node("b").Has("cpu=6")}},
+		"lower the cpu request from 6 to 4": {web.Requests("cpu=3").Sidecar("cpu=2").Init("cpu=4"), []Object{a}},
+		"lower the example.com/gpu request from 2 to 1": {
+			web.Requests("example.com/gpu=2").Limits("example.com/gpu=2"), []Object{a.Has("example.com/gpu=1")},
+		},
+		"uncordon a; tolerate x:NoSchedule": {
+			web.Spread(v1.LabelHostname, 1, v1.DoNotSchedule, "app=web"), []Object{a.Cordoned(), Node("b").Taint("x", v1.TaintEffectNoSchedule)},
+		},
+		"uncordon a + tolerate x:NoExecute": {
+			web.HostPort("", 80), []Object{a.Cordoned().Taint("x", v1.TaintEffectNoExecute)},
+		},
 		"give a the label disk=ssd; remove disk=ssd from the nodeSelector": {web.NodeSelector("disk=ssd"), []Object{a}},
 		"remove disk=ssd from the nodeSelector":                            {web.NodeSelector("disk=ssd"), []Object{a.Labels("disk=hdd")}},
-		"do without the host port 80/TCP":                                  {web.HostPort("", 80).HostPort("", 443), []Object{a, Pod("old").HostPort("", 80).On("a")}},
-		"make the required pod anti-affinity preferred":                    {web.Avoids(Required, Term(v1.LabelHostname, "app=web")), []Object{a, peer("x")}},
+		"do without the host port 80/TCP": {
+			web.HostPort("", 80).HostPort("", 443), []Object{a, Pod("old").HostPort("", 80).On("a")},
+		},
+		"make the required pod anti-affinity preferred": {
+			web.Avoids(Required, Term(v1.LabelHostname, "app=web")), []Object{a, peer("x")},
+		},
 		"raise the maxSkew over topology.kubernetes.io/zone from 1 to 3": {
 			web.Spread(v1.LabelTopologyZone, 1, v1.DoNotSchedule, "app=web"), []Object{a, Node("b").Zone("b").Has("pods=0"), peer("x"), peer("y")},
 		},
 		"remove kubernetes.io/arch=arm64 from the nodeSelector": {web.NodeSelector("kubernetes.io/arch=arm64"), []Object{a}},
 		"": {web.Requests("cpu=2"), []Object{
 			a.Taint(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule), Node("b").Taint("node.cilium.io/agent-not-ready", v1.TaintEffectNoSchedule), Node("c").Has("cpu=1"),
-			Plain(&v1.LimitRange{ObjectMeta: web.Build().ObjectMeta, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Min: Resources("cpu=2")}}}}),
+			Plain(&v1.LimitRange{
+				ObjectMeta: web.Build().ObjectMeta,
+				Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Min: Resources("cpu=2")}}},
+			}),
 		}},
 	} {
 		var got []string

@@ -88,8 +88,11 @@ func TestDeploymentRollsOutWithinItsLimits(t *testing.T) {
 		"room for the surge":         {"5", deployment(updated, nil, surgeOnly), "4 placed, 0 pending, 4 deleted; 4 new and 0 old"},
 		"no room for the surge":      {"4", deployment(updated, nil, surgeOnly), "0 placed, 1 pending; 0 new and 4 old, stalls"},
 		"one may be unavailable":     {"4", deployment(updated, nil, usual), "4 placed, 0 pending, 4 deleted; 4 new and 0 old, waits"},
-		"recreated":                  {"4", deployment(updated, nil, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}), "4 placed, 0 pending, 4 deleted; 4 new and 0 old"},
-		"a request is dropped":       {"4", deployment(Pod(""), new(int32(2)), usual), "2 placed, 0 pending, 4 deleted; 2 new and 0 old"},
+		"recreated": {
+			"4", deployment(updated, nil, appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}),
+			"4 placed, 0 pending, 4 deleted; 4 new and 0 old",
+		},
+		"a request is dropped": {"4", deployment(Pod(""), new(int32(2)), usual), "2 placed, 0 pending, 4 deleted; 2 new and 0 old"},
 	} {
 		cluster := append(running(old.Revision("web", "1"), "a", "a", "a", "a"), Node("a").Has("cpu="+tc.cpu), Plain(stored))
 		if got := simulate(t, apply(tc.applied), cluster...); got != tc.want {
@@ -111,10 +114,15 @@ func TestStatefulSetIsReplacedFromTheTopAndKeepsItsVolumes(t *testing.T) {
 	set := func(cpu string, replicas int32) *appsv1.StatefulSet {
 		return &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: appsv1.StatefulSetSpec{
 			Replicas: &replicas, Selector: Selector("app=web"), Template: template(Pod("").Requests("cpu=" + cpu)),
-			VolumeClaimTemplates: []v1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: Claim("", "local", "1Gi").Build().Spec}},
+			VolumeClaimTemplates: []v1.PersistentVolumeClaim{{
+				ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: Claim("", "local", "1Gi").Build().Spec,
+			}},
 		}}
 	}
-	cluster := []Object{Plain(set("1", 2)), Class("local", ""), Node("a").Has("cpu=1"), Node("b").Has("cpu=2"), Node("c").Has("cpu=9"), Volume("spare", "local", "1Gi", "c")}
+	cluster := []Object{
+		Plain(set("1", 2)), Class("local", ""), Node("a").Has("cpu=1"), Node("b").Has("cpu=2"), Node("c").Has("cpu=9"),
+		Volume("spare", "local", "1Gi", "c"),
+	}
 	for i, node := range []string{"a", "b"} {
 		claim := fmt.Sprint("data-web-", i)
 		cluster = append(cluster, Volume(node, "", "1Gi", node), BoundClaim(claim, node),
@@ -194,7 +202,10 @@ func TestRollbackKeepsThePodsOfTheRestoredRevision(t *testing.T) {
 	good, bad := Pod("").Requests("cpu=3"), Pod("").Requests("cpu=9")
 	var usual appsv1.DeploymentStrategy
 	revision := func(hash string, pod PodBuilder) Object {
-		return Plain(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web-" + hash, ResourceVersion: "1", CreationTimestamp: metav1.Unix(1, 0)}, Spec: appsv1.ReplicaSetSpec{Template: template(pod)}})
+		return Plain(&appsv1.ReplicaSet{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web-" + hash, ResourceVersion: "1", CreationTimestamp: metav1.Unix(1, 0)},
+			Spec:       appsv1.ReplicaSetSpec{Template: template(pod)},
+		})
 	}
 	cluster := []Object{
 		Node("a"), Plain(deployment(bad, nil, usual)), revision("1", good), revision("2", bad),
@@ -215,7 +226,9 @@ func TestWhatElseControllersAndHelmWouldDo(t *testing.T) {
 			Spec:       batchv1.JobSpec{Template: template(pod)}, Status: status,
 		}
 	}
-	huge, done := Pod("").Requests("cpu=9"), batchv1.JobStatus{Conditions: []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: v1.ConditionTrue}}}
+	huge, done := Pod("").Requests("cpu=9"), batchv1.JobStatus{
+		Conditions: []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: v1.ConditionTrue}},
+	}
 	onDelete := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: appsv1.StatefulSetSpec{
 		Template: template(huge), UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
 	}}
@@ -225,12 +238,22 @@ func TestWhatElseControllersAndHelmWouldDo(t *testing.T) {
 		cluster []Object
 		want    string
 	}{
-		"a hook runs again":            {apply(hook(huge, done)), []Object{Plain(hook(huge, done))}, "0 placed, 1 pending"},
-		"an early hook ends first":     {apply(deployment(big, nil, appsv1.DeploymentStrategy{}), hook(big, done)), nil, "2 placed, 0 pending"},
-		"a pod being deleted goes":     {apply(big.Named("new").Build()), []Object{big.Named("old").On("a").Terminating()}, "1 placed, 0 pending"},
-		"a NoExecute taint evicts":     {apply(Node("a").Taint("x", v1.TaintEffectNoExecute).Build()), []Object{big.Named("p").On("a")}, "0 placed, 0 pending, 1 evicted, 1 lost"},
-		"a label brings a daemon":      {apply(Node("a").Labels("k=v").Build()), []Object{Plain(DaemonSet("d", big.NodeSelector("k=v")))}, "1 placed, 0 pending"},
-		"a daemon was pending already": {apply(DaemonSet("d", huge.Image("app:v2"))), []Object{Plain(DaemonSet("d", huge)), Plain(waitingDaemon)}, "0 placed, 1 pending (0 newly), 1 deleted; 0 new and 0 old, stalls"},
+		"a hook runs again":        {apply(hook(huge, done)), []Object{Plain(hook(huge, done))}, "0 placed, 1 pending"},
+		"an early hook ends first": {apply(deployment(big, nil, appsv1.DeploymentStrategy{}), hook(big, done)), nil, "2 placed, 0 pending"},
+		"a pod being deleted goes": {
+			apply(big.Named("new").Build()), []Object{big.Named("old").On("a").Terminating()}, "1 placed, 0 pending",
+		},
+		"a NoExecute taint evicts": {
+			apply(Node("a").Taint("x", v1.TaintEffectNoExecute).Build()), []Object{big.Named("p").On("a")},
+			"0 placed, 0 pending, 1 evicted, 1 lost",
+		},
+		"a label brings a daemon": {
+			apply(Node("a").Labels("k=v").Build()), []Object{Plain(DaemonSet("d", big.NodeSelector("k=v")))}, "1 placed, 0 pending",
+		},
+		"a daemon was pending already": {
+			apply(DaemonSet("d", huge.Image("app:v2"))), []Object{Plain(DaemonSet("d", huge)), Plain(waitingDaemon)},
+			"0 placed, 1 pending (0 newly), 1 deleted; 0 new and 0 old, stalls",
+		},
 		"a successor has the new template": {
 			plan.Changes{Drain: []string{"a"}}, []Object{Node("b"), Plain(onDelete), Pod("web-0").OwnedBy("apps/v1", "StatefulSet", "web").On("a")}, "0 placed, 1 pending, 1 evicted",
 		},

@@ -49,14 +49,16 @@ const (
 // the arguments say otherwise, no leader election.
 func RunKubeScheduler(t testing.TB, release string, args ...string) Process {
 	t.Helper()
-	return Run(t, filepath.Join(folderOf(t, release), "kube-scheduler"), append([]string{"--secure-port=0", "--leader-elect=false"}, args...)...)
+	args = append([]string{"--secure-port=0", "--leader-elect=false"}, args...)
+	return Run(t, filepath.Join(folderOf(t, release), "kube-scheduler"), args...)
 }
 
 // RunControllers starts kube-controller-manager with only the controllers named.
 func (c *Cluster) RunControllers(t testing.TB, names string, args ...string) {
 	t.Helper()
-	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"), append(args,
-		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers", names, "--pvclaimbinder-sync-period=1s", "--kube-api-qps=1000")...)
+	args = append(args, "--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false")
+	args = append(args, "--controllers", names, "--pvclaimbinder-sync-period=1s", "--kube-api-qps=1000")
+	Run(t, filepath.Join(folderOf(t, Current), "kube-controller-manager"), args...)
 }
 
 // Kubectl returns a command that has all rights on the cluster.
@@ -85,7 +87,8 @@ func folderOf(t testing.TB, release string) string {
 	t.Helper()
 	SkipIfShort(t, "Kubernetes' own programs or Helm")
 	if os.Getenv(release) == "" {
-		Lacking(t, "this test needs Kubernetes' own programs or Helm: run make test with micromamba on the PATH, or set "+release+" to their folder")
+		Lacking(t, "this test needs Kubernetes' own programs or Helm: run make test with micromamba on the PATH, "+
+			"or set "+release+" to their folder")
 	}
 	return os.Getenv(release)
 }
@@ -98,7 +101,7 @@ func SkipIfShort(t testing.TB, needs string) {
 	}
 }
 
-// Lacking skips a test for want of a program or, if $BERTH_REQUIRE_CLUSTER is set, fails it.
+// Lacking skips a test because a program is missing or, if $BERTH_REQUIRE_CLUSTER is set, fails it.
 func Lacking(t testing.TB, how string) {
 	t.Helper()
 	if os.Getenv("BERTH_REQUIRE_CLUSTER") == "" {
@@ -136,7 +139,8 @@ func (p Process) Status(t testing.TB) int {
 // Stop sends SIGTERM, and expects exit status 0.
 func (p Process) Stop(t testing.TB) {
 	t.Helper()
-	if p.Signal(syscall.SIGTERM); p.Status(t) != 0 {
+	p.Signal(syscall.SIGTERM)
+	if p.Status(t) != 0 {
 		t.Errorf("after SIGTERM: %v", p.command.ProcessState)
 	}
 }

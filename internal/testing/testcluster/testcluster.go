@@ -85,13 +85,16 @@ func connect(t testing.TB, env *envtest.Environment) *Cluster {
 	return c
 }
 
-// ControlPlane sets up the programs in a folder, for what is no test and starts them itself.
+// ControlPlane configures the programs in a folder, but does not start them. It is for callers that are not tests.
 func ControlPlane(programs, certDir string) *envtest.Environment {
 	silenceEnvtest()
-	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute}
+	env := &envtest.Environment{
+		UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
+	}
 	env.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(programs, "etcd")}
 	server := env.ControlPlane.GetAPIServer()
-	server.Path, server.CertDir = filepath.Join(programs, "kube-apiserver"), certDir // a folder of its own would not outlast a restart
+	server.Path = filepath.Join(programs, "kube-apiserver")
+	server.CertDir = certDir // envtest would delete a folder of its own at a restart
 	// Two of these wait for controllers that do not run here. The third would not let a pod state its own priority.
 	server.Configure().Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition,Priority")
 	server.Configure().Set("shutdown-watch-termination-grace-period", "1s")
@@ -121,7 +124,8 @@ func (c *Cluster) KubeconfigFor(t testing.TB, user string) string {
 // KubeconfigAs returns the path of a kubeconfig with a ServiceAccount's token.
 func (c *Cluster) KubeconfigAs(t testing.TB, namespace, account string) string {
 	t.Helper()
-	granted, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	accounts := c.Client.CoreV1().ServiceAccounts(namespace)
+	granted, err := accounts.CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	check(t, err)
 	config, err := clientcmd.Load(c.env.KubeConfig)
 	check(t, err)
@@ -145,8 +149,10 @@ func (c *Cluster) Create(t testing.TB, objects ...fixture.Object) {
 // Delete removes an object, if it is there, with no grace period.
 func (c *Cluster) Delete(t testing.TB, obj fixture.Object) {
 	t.Helper()
-	ctx := context.WithoutCancel(t.Context()) // which has ended by the time of a clean-up
-	check(t, client.IgnoreNotFound(c.generic.Delete(ctx, obj.Object().(client.Object), client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))))
+	ctx := context.WithoutCancel(t.Context()) // the test's context has ended by the time of a clean-up
+	inBackground := client.PropagationPolicy(metav1.DeletePropagationBackground)
+	err := c.generic.Delete(ctx, obj.Object().(client.Object), client.GracePeriodSeconds(0), inBackground)
+	check(t, client.IgnoreNotFound(err))
 }
 
 // Pod reads a pod of the default namespace.
@@ -168,11 +174,15 @@ func Fate(pod *v1.Pod) string {
 }
 
 // Await waits for a pod of the default namespace to have the given [Fate].
-func (c *Cluster) Await(t testing.TB, name, fate string) {
+func (c *Cluster) Await(t testing.TB, name, want string) {
 	t.Helper()
 	var got string
-	if !becomesTrue(t, patience, func() bool { got = Fate(c.Pod(t, name)); return got == fate }) {
-		t.Fatalf("%s is %q, want %q", name, got, fate)
+	isAsWanted := func() bool {
+		got = Fate(c.Pod(t, name))
+		return got == want
+	}
+	if !becomesTrue(t, patience, isAsWanted) {
+		t.Fatalf("%s is %q, want %q", name, got, want)
 	}
 }
 
@@ -182,7 +192,7 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 	EventuallyWithin(t, patience, what, condition)
 }
 
-// EventuallyWithin is for what is known to take long.
+// EventuallyWithin is [Eventually] with a time limit of its own, for what is known to take long.
 func EventuallyWithin(t testing.TB, limit time.Duration, what string, condition func() bool) {
 	t.Helper()
 	if !becomesTrue(t, limit, condition) {
