@@ -39,7 +39,8 @@ func TestAdviceHoldsOnARealServer(t *testing.T) {
 			if suggestions == 0 && seed < usualAdviceSeeds {
 				t.Error("there was no suggestion to follow")
 			}
-			tried, followed = tried+1, followed+suggestions
+			tried++
+			followed += suggestions
 			for i := range 3 {
 				t.Run(fmt.Sprint("capacity ", i), func(t *testing.T) { filled += capacityIsWhatGetsBound(t, c, r) })
 			}
@@ -79,7 +80,8 @@ func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s diagnose.Suggest
 	for _, p := range s.Patches {
 		if p.Kind == "Pod" {
 			text := Must(strategicpatch.StrategicMergePatch(Must(json.Marshal(pod)), p.Patch, pod))
-			if pod = (v1.Pod{}); json.Unmarshal(text, &pod) != nil {
+			pod = v1.Pod{}
+			if json.Unmarshal(text, &pod) != nil {
 				t.Fatalf("the patch gives %s", text)
 			}
 			continue
@@ -96,13 +98,13 @@ func follow(t *testing.T, c *testcluster.Cluster, pod v1.Pod, s diagnose.Suggest
 		t.Errorf("the suggestion names the node %q, but the best are %v", s.Node, best)
 	}
 	startSchedule(t, c, "--leader-elect=false")
-	var fate string
+	var decision string
 	testcluster.Eventually(t, "a decision", func() bool {
-		fate = testcluster.Fate(Must(c.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})))
-		return fate != ""
+		decision = testcluster.Fate(Must(c.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})))
+		return decision != ""
 	})
-	if !slices.Contains(best, fate) {
-		t.Errorf("the pod's fate is %q, want it bound to one of %v", fate, best)
+	if !slices.Contains(best, decision) {
+		t.Errorf("the pod's decision is %q, want it bound to one of %v", decision, best)
 	}
 }
 

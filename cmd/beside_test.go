@@ -27,7 +27,8 @@ import (
 )
 
 var (
-	besideSeeds = flag.Uint64("beside.seeds", 1, "how often berth and kube-scheduler race for the same nodes, with a backlog and with a stream")
+	besideSeeds = flag.Uint64("beside.seeds", 1,
+		"how often berth and kube-scheduler race for the same nodes, with a backlog and with a stream")
 	besideNodes = flag.Int("beside.nodes", 10, "the nodes that they race for, each with room for 10 of 12 pods")
 )
 
@@ -58,14 +59,16 @@ func (c installation) createPods(t testing.TB, schedulers []string, perSecond ra
 }
 
 func (c installation) removePods(t testing.TB) {
-	err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(context.WithoutCancel(t.Context()), metav1.DeleteOptions{GracePeriodSeconds: new(int64)}, metav1.ListOptions{})
+	ctx := context.WithoutCancel(t.Context())
+	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64)}
+	err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(ctx, atOnce, metav1.ListOptions{})
 	if err != nil {
 		t.Error(err)
 	}
 }
 
-// census counts the pods on each node, and those that have neither a node nor been found unschedulable.
-func (c installation) census(t testing.TB) (byNode map[string]int, bound, undecided int) {
+// countPods counts the pods on each node, and those that have neither a node nor been found unschedulable.
+func (c installation) countPods(t testing.TB) (byNode map[string]int, bound, undecided int) {
 	byNode = map[string]int{}
 	for _, pod := range Must(c.Client.CoreV1().Pods(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})).Items {
 		if pod.Spec.NodeName != "" {
@@ -78,8 +81,8 @@ func (c installation) census(t testing.TB) (byNode map[string]int, bound, undeci
 	return byNode, bound, undecided
 }
 
-// slowly is for a condition that lists every pod, which would otherwise take the server's time from the schedulers.
-func slowly(t testing.TB, what string, condition func() bool) {
+// eventuallySlowly is for a condition that lists every pod, which would otherwise take the server's time from the schedulers.
+func eventuallySlowly(t testing.TB, what string, condition func() bool) {
 	testcluster.EventuallyWithin(t, 20*time.Minute, what, condition)
 }
 
@@ -110,9 +113,9 @@ func (c installation) race(t *testing.T, seed uint64, backlog bool) {
 		c.createPods(t, schedulers, rate.Limit(100+random.IntN(200)))
 	}
 	var byNode map[string]int
-	slowly(t, "the nodes to be full, and every pod decided", func() bool {
+	eventuallySlowly(t, "the nodes to be full, and every pod decided", func() bool {
 		var bound, undecided int
-		byNode, bound, undecided = c.census(t)
+		byNode, bound, undecided = c.countPods(t)
 		return undecided == 0 && bound >= 10**besideNodes
 	})
 	for node, pods := range byNode {
@@ -131,14 +134,16 @@ func (c installation) bind(t testing.TB, pod PodBuilder, node string) error {
 	return c.Client.CoreV1().Pods(built.Namespace).Bind(t.Context(), binding, metav1.CreateOptions{})
 }
 
-// berth's own pod, those of kube-system and, once berth has stopped answering, all others get the node that it has filled.
+// The webhook refuses another scheduler's pod on a node that berth has filled. It must let through berth's
+// own pod, the pods of kube-system and, once berth has stopped answering, every pod.
 func (c installation) refusesOnlyWhatItMay(t *testing.T) {
 	whole := podFor(v1.DefaultSchedulerName, "other").Requests("cpu=4")
 	own := Plain(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "berth-7d4b9-x"}, Spec: c.template(t, "berth").Spec})
-	c.Create(t, Node("a"), GPUs(), Devices("a", 1), DeviceClaim("first", 1), DeviceClaim("second", 1), Pod("ours").Requests("cpu=4").Uses("first"),
-		whole, whole.In(metav1.NamespaceSystem), whole.Named("later"), own)
+	c.Create(t, Node("a"), GPUs(), Devices("a", 1), DeviceClaim("first", 1), DeviceClaim("second", 1))
+	c.Create(t, Pod("ours").Requests("cpu=4").Uses("first"), whole, whole.In(metav1.NamespaceSystem), whole.Named("later"), own)
 	lastLeader := Pod("on-a-dead-node").In(home).On("elsewhere").With(func(p *v1.Pod) {
-		p.Spec, p.Spec.NodeName = c.template(t, "berth").Spec, "elsewhere"
+		p.Spec = c.template(t, "berth").Spec
+		p.Spec.NodeName = "elsewhere"
 		p.Labels = Must(c.Client.CoreV1().Services(home).Get(t.Context(), "berth-webhook", metav1.GetOptions{})).Spec.Selector
 	})
 	c.Create(t, lastLeader)
@@ -147,18 +152,22 @@ func (c installation) refusesOnlyWhatItMay(t *testing.T) {
 	c.Await(t, "ours", "a")
 
 	configurations := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	Must(configurations.Patch(t.Context(), "berth."+home, types.JSONPatchType, []byte(`[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`), metav1.PatchOptions{}))
+	removeCA := []byte(`[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`)
+	Must(configurations.Patch(t.Context(), "berth."+home, types.JSONPatchType, removeCA, metav1.PatchOptions{}))
 	testcluster.EventuallyWithin(t, 20*time.Second, "the certificate to be put back before the next probe", func() bool {
 		return Must(configurations.Get(t.Context(), "berth."+home, metav1.GetOptions{})).Webhooks[1].ClientConfig.CABundle != nil
 	})
 
-	if err := c.bind(t, whole, "a"); !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "berth has promised the room on a to another pod: Insufficient cpu") {
+	err := c.bind(t, whole, "a")
+	if !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "berth has promised the room on a to another pod: Insufficient cpu") {
 		t.Errorf("binding another scheduler's pod gives %v", err)
 	}
 	claims := c.Client.ResourceV1().ResourceClaims(metav1.NamespaceDefault)
 	second := Must(claims.Get(t.Context(), "second", metav1.GetOptions{}))
-	second.Status = resourcev1.ResourceClaimStatus{Allocation: Must(claims.Get(t.Context(), "first", metav1.GetOptions{})).Status.Allocation}
-	if _, err := claims.UpdateStatus(t.Context(), second, metav1.UpdateOptions{}); !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "gpu-0 has been given to another claim") {
+	first := Must(claims.Get(t.Context(), "first", metav1.GetOptions{}))
+	second.Status = resourcev1.ResourceClaimStatus{Allocation: first.Status.Allocation}
+	_, err = claims.UpdateStatus(t.Context(), second, metav1.UpdateOptions{})
+	if !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "gpu-0 has been given to another claim") {
 		t.Errorf("allocating the device again gives %v", err)
 	}
 	reviews := p.metric(t, `berth_webhook_reviews_total{result="allowed"}`)
@@ -240,8 +249,11 @@ func (c installation) route(t testing.TB, p replica) {
 		selected := Must(c.Client.CoreV1().Pods(home).List(t.Context(), metav1.ListOptions{LabelSelector: selector})).Items
 		return len(selected) == 1 && selected[0].Name == p.pod
 	})
-	Must(services.Patch(t.Context(), "berth-webhook", types.MergePatchType, []byte(`{"spec": {"type": "ExternalName", "externalName": "localhost"}}`), metav1.PatchOptions{}))
+	toLocalhost := []byte(`{"spec": {"type": "ExternalName", "externalName": "localhost"}}`)
+	Must(services.Patch(t.Context(), "berth-webhook", types.MergePatchType, toLocalhost, metav1.PatchOptions{}))
 	_, port, _ := net.SplitHostPort(p.addressAfter(t, "https=true"))
-	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": %[1]s}, {"op": "add", "path": "/webhooks/1/clientConfig/service/port", "value": %[1]s}]`, port)
-	Must(c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(t.Context(), "berth."+home, types.JSONPatchType, patch, metav1.PatchOptions{}))
+	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": %[1]s},
+		{"op": "add", "path": "/webhooks/1/clientConfig/service/port", "value": %[1]s}]`, port)
+	configurations := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	Must(configurations.Patch(t.Context(), "berth."+home, types.JSONPatchType, patch, metav1.PatchOptions{}))
 }

@@ -20,7 +20,8 @@ var writeManifests = flag.Bool("manifests.write", false, "write deploy/manifests
 // render returns what helm prints, errors included.
 func render(t *testing.T, flags string) (string, error) {
 	t.Helper()
-	command := testcluster.Shell(t, "", "helm template berth deploy/berth -n berth-system --set image.repository=registry.example/berth --kube-version 1.34.3 "+flags)
+	const helm = "helm template berth deploy/berth -n berth-system --set image.repository=registry.example/berth --kube-version 1.34.3 "
+	command := testcluster.Shell(t, "", helm+flags)
 	command.Dir = ".."
 	out, err := command.CombinedOutput()
 	return string(out), err
@@ -47,8 +48,9 @@ func TestPlainManifestsAreTheCharts(t *testing.T) {
 			t.Errorf("%s is out of date; run make generate (-chart +file):\n%s", path, diff)
 		}
 		// No server here has the policy of 1.36, so its types are all that can check it.
+		strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 		for _, document := range strings.Split(text, "---\n")[1:] {
-			if _, _, err := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer().Decode([]byte(document), nil, nil); err != nil {
+			if _, _, err := strict.Decode([]byte(document), nil, nil); err != nil {
 				t.Errorf("%s: %v", path, err)
 			}
 		}
@@ -106,7 +108,8 @@ func TestChartFollowsItsValues(t *testing.T) {
 	} {
 		text, err := render(t, flags)
 		has := func(part string) bool { return strings.Contains(text, part) }
-		if tc.refused != (err != nil) || slices.ContainsFunc(tc.lacks, has) || slices.ContainsFunc(tc.has, func(part string) bool { return !has(part) }) {
+		lacks := func(part string) bool { return !has(part) }
+		if tc.refused != (err != nil) || slices.ContainsFunc(tc.lacks, has) || slices.ContainsFunc(tc.has, lacks) {
 			t.Errorf("with %q, want %+v, and got %v:\n%s", flags, tc, err, text)
 		}
 	}

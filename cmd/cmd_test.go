@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 				}
 				return true, "", nil
 			})
-			if err = errors.Join(err, factory.AddPredicate(rules, "Weekdays", weekdays{})); err != nil {
+			if err := errors.Join(err, factory.AddPredicate(rules, "Weekdays", weekdays{})); err != nil {
 				panic(err)
 			}
 			cmd.Main(rules)

@@ -47,7 +47,8 @@ func connect(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) 
 	return newClient(server)
 }
 
-// connectQuietly turns off client-go's rate limit and logging. It is for commands that limit their own requests and report their own errors.
+// connectQuietly turns off client-go's rate limit and logging.
+// It is for commands that limit their own requests and report their own errors.
 func connectQuietly(kube *genericclioptions.ConfigFlags) (kubernetes.Interface, error) {
 	server, err := findServer(kube)
 	if err != nil {

@@ -43,7 +43,8 @@ func startExtender(t *testing.T, c *testcluster.Cluster, args ...string) process
 // startKubeScheduler runs it on what berth extender config prints.
 func startKubeScheduler(t *testing.T, c *testcluster.Cluster, args ...string) {
 	t.Helper()
-	args = append([]string{"extender", "config", "--policy-config-file", zoneAndRacks, "--kubeconfig", c.Kubeconfig, "--scheduler-name", "berth"}, args...)
+	common := []string{"extender", "config", "--policy-config-file", zoneAndRacks, "--kubeconfig", c.Kubeconfig, "--scheduler-name", "berth"}
+	args = append(common, args...)
 	config, err := exec.CommandContext(t.Context(), "berth", args...).Output()
 	if err != nil {
 		t.Fatal(err)
@@ -59,8 +60,10 @@ func bindingOverTLS(t *testing.T, c *testcluster.Cluster) {
 	serverCert, serverKey := files("berth")
 	clientCert, clientKey := files("kube-scheduler")
 	queueServices(t, c, 3, "berth")
-	e := startExtender(t, c, "--enable-bind", "--health-listen", "127.0.0.1:0", "--tls-cert-file", serverCert, "--tls-private-key-file", serverKey, "--client-ca-file", clientCert)
-	startKubeScheduler(t, c, "--listen", e.address(t), "--enable-bind", "--scheduler-ca-file", serverCert, "--scheduler-cert-file", clientCert, "--scheduler-key-file", clientKey)
+	e := startExtender(t, c, "--enable-bind", "--health-listen", "127.0.0.1:0",
+		"--tls-cert-file", serverCert, "--tls-private-key-file", serverKey, "--client-ca-file", clientCert)
+	startKubeScheduler(t, c, "--listen", e.address(t), "--enable-bind",
+		"--scheduler-ca-file", serverCert, "--scheduler-cert-file", clientCert, "--scheduler-key-file", clientKey)
 	wantServicesInOneZone(t, c, 3)
 	testcluster.Eventually(t, "30 binds to be counted", func() bool { return e.answered(t, "bind") == "30" })
 	wantQuiet(t, e)
@@ -72,9 +75,10 @@ func behindAPolicyFile(t *testing.T, c *testcluster.Cluster) {
 	// The feature gate keeps 1.22 from watching a kind that later servers have dropped.
 	policy := fmt.Sprintf(`{"kind": "Policy", "apiVersion": "v1",
 		"predicates": [{"name": "GeneralPredicates"}], "priorities": [{"name": "LeastRequestedPriority", "weight": 1}],
-		"extenders": [{"urlPrefix": "http://%s", "filterVerb": "filter", "prioritizeVerb": "prioritize", "preemptVerb": "preempt", "weight": 20}]}`, e.address(t))
-	testcluster.RunKubeScheduler(t, testcluster.LastWithPolicy, "--kubeconfig", c.Kubeconfig, "--port=0", "--policy-config-file", testcluster.File(t, policy),
-		"--feature-gates=CSIStorageCapacity=false")
+		"extenders": [{"urlPrefix": "http://%s", "filterVerb": "filter", "prioritizeVerb": "prioritize",
+			"preemptVerb": "preempt", "weight": 20}]}`, e.address(t))
+	testcluster.RunKubeScheduler(t, testcluster.LastWithPolicy, "--kubeconfig", c.Kubeconfig, "--port=0",
+		"--policy-config-file", testcluster.File(t, policy), "--feature-gates=CSIStorageCapacity=false")
 	wantServicesInOneZone(t, c, 3)
 }
 
@@ -82,7 +86,8 @@ func noNeedlessEviction(t *testing.T, c *testcluster.Cluster) {
 	whole := func(name string, priority int32) PodBuilder {
 		return Pod(name).Requests("cpu=4").Priority(priority).With(func(p *v1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64) })
 	}
-	c.Create(t, Node("rackless"), Node("racked").Labels("rack=1"), whole("cheap", 0).On("rackless"), whole("dear", 1).On("racked"), whole("urgent", 2))
+	c.Create(t, Node("rackless"), Node("racked").Labels("rack=1"))
+	c.Create(t, whole("cheap", 0).On("rackless"), whole("dear", 1).On("racked"), whole("urgent", 2))
 	startKubeScheduler(t, c, "--listen", startExtender(t, c).address(t))
 	c.Await(t, "urgent", "racked")
 	c.Await(t, "cheap", "rackless")
@@ -135,13 +140,16 @@ func TestExtenderServesADump(t *testing.T) {
 		t.Errorf("before any call, /readyz says %q", got)
 	}
 	for _, name := range []string{"web-1", "web-2"} { // the second must not wait for the first
-		got := e.fetch(t, "/filter", `{"Pod": {"metadata": {"namespace": "shop", "name": "`+name+`", "labels": {"app": "web"}}}, "NodeNames": ["east-1", "west-new"]}`)
-		if want := `{"NodeNames":["east-1"],"FailedAndUnresolvableNodes":{"west-new":"HasRack: node(s) didn't have the requested labels"}}` + "\n"; got != want {
+		pod := `{"metadata": {"namespace": "shop", "name": "` + name + `", "labels": {"app": "web"}}}`
+		got := e.fetch(t, "/filter", `{"Pod": `+pod+`, "NodeNames": ["east-1", "west-new"]}`)
+		want := `{"NodeNames":["east-1"],"FailedAndUnresolvableNodes":{"west-new":"HasRack: node(s) didn't have the requested labels"}}` + "\n"
+		if got != want {
 			t.Errorf("the reply is %s, want %s", got, want)
 		}
 	}
 
-	calling := testcluster.File(t, fmt.Sprintf(`{"extenders": [{"urlPrefix": "http://%s", "filterVerb": "filter", "prioritizeVerb": "prioritize", "weight": 1}]}`, e.address(t)))
+	const extenders = `{"extenders": [{"urlPrefix": "http://%s", "filterVerb": "filter", "prioritizeVerb": "prioritize", "weight": 1}]}`
+	calling := testcluster.File(t, fmt.Sprintf(extenders, e.address(t)))
 	for command, want := range map[string]string{
 		"simulate":                  "shop/report   west-new",
 		"simulate --call-extenders": "1 HasRack: node(s) didn't have the requested labels",

@@ -71,7 +71,8 @@ func pausedLeaderStops(t *testing.T, c *testcluster.Cluster) {
 
 func takesTurnsWithKubeScheduler(t *testing.T, c *testcluster.Cluster, release string) {
 	startKube := func() testcluster.Process {
-		return testcluster.RunKubeScheduler(t, release, append([]string{"--kubeconfig", c.Kubeconfig, "--leader-elect=true"}, kubeLease(release)...)...)
+		args := append([]string{"--kubeconfig", c.Kubeconfig, "--leader-elect=true"}, kubeLease(release)...)
+		return testcluster.RunKubeScheduler(t, release, args...)
 	}
 	wantPlaced := func(name string, byBerth bool) {
 		t.Helper()
@@ -85,7 +86,11 @@ func takesTurnsWithKubeScheduler(t *testing.T, c *testcluster.Cluster, release s
 	c.Create(t, Node("a"))
 	kube := startKube()
 	wantPlaced("by-kube", false)
-	berth := startBerth(t, "schedule", append([]string{"--kubeconfig", c.KubeconfigFor(t, "system:kube-scheduler"), "--scheduler-name", v1.DefaultSchedulerName, "--leader-elect-resource-name=kube-scheduler"}, longLease...)...)
+	asKubeScheduler := []string{
+		"--kubeconfig", c.KubeconfigFor(t, "system:kube-scheduler"),
+		"--scheduler-name", v1.DefaultSchedulerName, "--leader-elect-resource-name=kube-scheduler",
+	}
+	berth := startBerth(t, "schedule", append(asKubeScheduler, longLease...)...)
 	berth.awaitText(t, "/readyz", "standing by")
 
 	kube.Signal(syscall.SIGTERM)

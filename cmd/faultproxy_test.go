@@ -25,7 +25,7 @@ import (
 type faultProxy struct {
 	kubeconfig string
 	server     http.Handler
-	calm       atomic.Bool
+	disabled   atomic.Bool
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -40,7 +40,10 @@ func newFaultProxy(t *testing.T, c *testcluster.Cluster, seed uint64) *faultProx
 		t.Fatal(err, parseErr)
 	}
 	p := &faultProxy{random: rand.New(rand.NewPCG(seed, 1)), faults: map[string]int{}, server: &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(address) }, Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0),
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(address) },
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      slog.NewLogLogger(slog.DiscardHandler, 0),
 	}}
 	server := httptest.NewServer(p)
 	t.Cleanup(server.Close)
@@ -53,14 +56,14 @@ func newFaultProxy(t *testing.T, c *testcluster.Cluster, seed uint64) *faultProx
 func (p *faultProxy) draw(faults ...string) (fault string, d time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := p.random.IntN(30); i < len(faults) && !p.calm.Load() {
+	if i := p.random.IntN(30); i < len(faults) && !p.disabled.Load() {
 		fault = faults[i]
 		p.faults[fault]++
 	}
 	return fault, time.Duration(p.random.Int64N(int64(time.Second)))
 }
 
-func (p *faultProxy) tally() string {
+func (p *faultProxy) faultCounts() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return fmt.Sprint(p.faults)
@@ -75,7 +78,8 @@ func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	refuse := func(code int, reason string) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_, _ = fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "reason": %q, "message": "the proxy says %[1]d"}`, code, reason)
+		const status = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "reason": %q, "message": "the proxy says %[1]d"}`
+		_, _ = fmt.Fprintf(w, status, code, reason)
 	}
 	switch fault {
 	case "429":
@@ -101,7 +105,7 @@ func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		ctx, cut := context.WithCancel(r.Context())
 		defer cut()
-		if r.URL.Query().Has("watch") && !p.calm.Load() {
+		if r.URL.Query().Has("watch") && !p.disabled.Load() {
 			defer time.AfterFunc(time.Second+4*d, cut).Stop()
 		}
 		p.server.ServeHTTP(w, r.WithContext(ctx))

@@ -36,23 +36,24 @@ func TestNothingIsBrokenByFaults(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t)
 	rounds := *faultPods / podsPerRound
-	w := &storm{t: t, c: c, proxy: newFaultProxy(t, c, *faultSeed), random: rand.New(rand.NewPCG(*faultSeed, 2)), victims: map[string]bool{}}
+	random := rand.New(rand.NewPCG(*faultSeed, 2))
+	w := &faultTest{t: t, c: c, proxy: newFaultProxy(t, c, *faultSeed), random: random, victims: map[string]bool{}}
 	w.build(rounds)
 
 	for round := range rounds {
 		w.churn(round)
-		w.await("the round's pods", func(s *scene) bool { return s.placeable("churn") <= podsPerRound/3 })
+		w.await("the round's pods", func(s *state) bool { return s.placeable("churn") <= podsPerRound/3 })
 		if round == rounds/2 {
 			c.Restart(t)
 		} else if round%(rounds/3) == rounds/4 {
 			w.killLeader()
 		}
 	}
-	w.proxy.calm.Store(true)
-	w.await("every pod that fits to be bound", func(s *scene) bool {
+	w.proxy.disabled.Store(true)
+	w.await("every pod that fits to be bound", func(s *state) bool {
 		return s.placeable("churn") == 0 && s.bound("urgent") == w.urgent && s.bound("gpu") == gpuDevices
 	})
-	t.Logf("faults: %v; replicas started: %d; victims: %d", w.proxy.tally(), w.started, len(w.victims))
+	t.Logf("faults: %v; replicas started: %d; victims: %d", w.proxy.faultCounts(), w.started, len(w.victims))
 
 	// Each urgent pod needs exactly two victims, so a needless one would be one too many.
 	if len(w.victims) != 2*w.urgent {
@@ -60,13 +61,13 @@ func TestNothingIsBrokenByFaults(t *testing.T) {
 	}
 	w.wantEachDeviceOnce()
 
-	for _, pod := range w.look().pods {
+	for _, pod := range w.readState().pods {
 		c.Delete(t, Plain(&pod))
 	}
-	w.await("berth's own counts to return to zero", func(*scene) bool { return w.replicas[0].isEmpty(t) && w.replicas[1].isEmpty(t) })
+	w.await("berth's own counts to return to zero", func(*state) bool { return w.replicas[0].isEmpty(t) && w.replicas[1].isEmpty(t) })
 }
 
-type storm struct {
+type faultTest struct {
 	t      *testing.T
 	c      *testcluster.Cluster
 	proxy  *faultProxy
@@ -80,7 +81,7 @@ type storm struct {
 func inPool(pool, name string) PodBuilder { return Pod(name).NodeSelector("pool=" + pool) }
 
 // create leaves the objects to go with the server.
-func (w *storm) create(pods ...PodBuilder) {
+func (w *faultTest) create(pods ...PodBuilder) {
 	for _, pod := range pods {
 		if _, err := w.c.Client.CoreV1().Pods("default").Create(w.t.Context(), pod.Build(), metav1.CreateOptions{}); err != nil {
 			w.t.Fatal(err)
@@ -88,7 +89,7 @@ func (w *storm) create(pods ...PodBuilder) {
 	}
 }
 
-func (w *storm) build(rounds int) {
+func (w *faultTest) build(rounds int) {
 	for i := range churnNodes {
 		w.c.Create(w.t, Node(fmt.Sprint("churn-", i)).Labels("pool=churn"))
 	}
@@ -102,7 +103,7 @@ func (w *storm) build(rounds int) {
 	w.c.Create(w.t, GPUs(), Node("gpu").Labels("pool=gpu"), Devices("gpu", gpuDevices))
 }
 
-func (w *storm) churn(round int) {
+func (w *faultTest) churn(round int) {
 	for i := range podsPerRound {
 		group := fmt.Sprint("group=", w.random.IntN(4))
 		pod := inPool("churn", fmt.Sprint("churn-", round, "-", i)).Priority(-1).Requests(fmt.Sprint("cpu=", 1+w.random.IntN(2)))
@@ -117,7 +118,7 @@ func (w *storm) churn(round int) {
 		w.urgent++
 	}
 
-	s := w.look()
+	s := w.readState()
 	for _, pod := range s.pods {
 		if odds := w.random.IntN(10); strings.HasPrefix(pod.Name, "churn") && (odds == 0 || odds < 6 && pod.Spec.NodeName != "") {
 			w.c.Delete(w.t, Plain(&pod))
@@ -130,7 +131,7 @@ func (w *storm) churn(round int) {
 }
 
 // await does the kubelets' and the Deployment's work until the condition holds.
-func (w *storm) await(what string, condition func(*scene) bool) {
+func (w *faultTest) await(what string, condition func(*state) bool) {
 	w.t.Helper()
 	testcluster.Eventually(w.t, what, func() bool {
 		for i, replica := range w.replicas {
@@ -140,7 +141,7 @@ func (w *storm) await(what string, condition func(*scene) bool) {
 					"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=200ms")
 			}
 		}
-		s := w.look()
+		s := w.readState()
 		for _, pod := range s.pods {
 			if pod.DeletionTimestamp != nil {
 				w.victims[pod.Name] = true
@@ -151,7 +152,7 @@ func (w *storm) await(what string, condition func(*scene) bool) {
 	})
 }
 
-func (w *storm) killLeader() {
+func (w *faultTest) killLeader() {
 	for _, replica := range w.replicas {
 		if strings.Contains(replica.Log(), "Scheduling pods") {
 			replica.Signal(syscall.SIGKILL)
@@ -163,7 +164,8 @@ func (w *storm) killLeader() {
 func (p process) isEmpty(t *testing.T) bool {
 	for _, series := range []string{
 		`scheduler_cache_size{type="pods"}`, `scheduler_cache_size{type="nominated_pods"}`,
-		`scheduler_pending_pods{queue="active"}`, `scheduler_pending_pods{queue="backoff"}`, `scheduler_pending_pods{queue="unschedulable"}`, `scheduler_pending_pods{queue="gated"}`,
+		`scheduler_pending_pods{queue="active"}`, `scheduler_pending_pods{queue="backoff"}`,
+		`scheduler_pending_pods{queue="unschedulable"}`, `scheduler_pending_pods{queue="gated"}`,
 	} {
 		if !p.Running() || p.metric(t, series) != "0" {
 			return false
@@ -172,7 +174,7 @@ func (p process) isEmpty(t *testing.T) bool {
 	return true
 }
 
-func (w *storm) wantEachDeviceOnce() {
+func (w *faultTest) wantEachDeviceOnce() {
 	claims, err := w.c.Client.ResourceV1().ResourceClaims("").List(w.t.Context(), metav1.ListOptions{})
 	if err != nil {
 		w.t.Fatal(err)
@@ -183,28 +185,29 @@ func (w *storm) wantEachDeviceOnce() {
 			devices = append(devices, a.Devices.Results[0].Device)
 		}
 	}
-	if slices.Sort(devices); len(devices) != gpuDevices || len(slices.Compact(slices.Clone(devices))) != gpuDevices {
+	slices.Sort(devices)
+	if len(devices) != gpuDevices || len(slices.Compact(slices.Clone(devices))) != gpuDevices {
 		w.t.Errorf("the devices allocated are %v", devices)
 	}
 }
 
-// A scene is the cluster at one moment.
-type scene struct {
+// A state is the cluster at one moment.
+type state struct {
 	pods  []v1.Pod
 	nodes []v1.Node
 	on    map[string][]*v1.Pod
 }
 
-// look fails the test if any node has pods that do not belong together. The test
+// readState fails the test if any node has pods that do not belong together. The test
 // looks before it removes any pod, and nothing else removes one.
-func (w *storm) look() *scene {
+func (w *faultTest) readState() *state {
 	w.t.Helper()
 	pods, err := w.c.Client.CoreV1().Pods("default").List(w.t.Context(), metav1.ListOptions{})
 	nodes, nodesErr := w.c.Client.CoreV1().Nodes().List(w.t.Context(), metav1.ListOptions{})
 	if err != nil || nodesErr != nil {
 		w.t.Fatal(err, nodesErr)
 	}
-	s := &scene{pods.Items, nodes.Items, map[string][]*v1.Pod{}}
+	s := &state{pods.Items, nodes.Items, map[string][]*v1.Pod{}}
 	for i := range s.pods {
 		if pod := &s.pods[i]; pod.Spec.NodeName != "" {
 			if !s.fits(pod, pod.Spec.NodeName) {
@@ -216,18 +219,20 @@ func (w *storm) look() *scene {
 	return s
 }
 
-func (s *scene) fits(pod *v1.Pod, node string) bool {
+func (s *state) fits(pod *v1.Pod, node string) bool {
 	cpu := pod.Spec.Containers[0].Resources.Requests.Cpu().Value()
 	for _, other := range s.on[node] {
 		cpu += other.Spec.Containers[0].Resources.Requests.Cpu().Value()
-		if pod.Labels["group"] != "" && pod.Labels["group"] == other.Labels["group"] || pod.Spec.Containers[0].Ports != nil && other.Spec.Containers[0].Ports != nil {
+		sameGroup := pod.Labels["group"] != "" && pod.Labels["group"] == other.Labels["group"]
+		samePort := pod.Spec.Containers[0].Ports != nil && other.Spec.Containers[0].Ports != nil
+		if sameGroup || samePort {
 			return false
 		}
 	}
 	return cpu <= 4 && strings.HasPrefix(node, pod.Spec.NodeSelector["pool"])
 }
 
-func (s *scene) count(prefix string, counts func(*v1.Pod) bool) (n int) {
+func (s *state) count(prefix string, counts func(*v1.Pod) bool) (n int) {
 	for i := range s.pods {
 		if strings.HasPrefix(s.pods[i].Name, prefix) && counts(&s.pods[i]) {
 			n++
@@ -236,12 +241,12 @@ func (s *scene) count(prefix string, counts func(*v1.Pod) bool) (n int) {
 	return n
 }
 
-func (s *scene) bound(prefix string) int {
+func (s *state) bound(prefix string) int {
 	return s.count(prefix, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
 }
 
 // placeable counts the pending pods that would fit somewhere.
-func (s *scene) placeable(prefix string) int {
+func (s *state) placeable(prefix string) int {
 	return s.count(prefix, func(pod *v1.Pod) bool {
 		return pod.Spec.NodeName == "" && slices.ContainsFunc(s.nodes, func(n v1.Node) bool { return s.fits(pod, n.Name) })
 	})

@@ -108,13 +108,15 @@ func TestInspectingARealServer(t *testing.T) {
 	for _, pod := range populate(t, c, r, 30) {
 		c.Create(t, pod)
 	}
-	secretive := Pod("").Labels("app=web").Requests("cpu=1").With(func(p *v1.Pod) { p.Spec.Containers[0].Env = []v1.EnvVar{{Name: "KEY", Value: "hunter2"}} }).Build()
-	c.Create(t, Service("web", "app=web"), Plain(r.DaemonSet("agent")), Class("local", ""), Volume("disk", "local", "1Gi", "n1"),
-		Claim("data", "local", "1Gi"), Pod("stateful").Mounts("data"), Claim("orphan", "gone", "1Gi"), Pod("stuck").Mounts("orphan").Gated("example.com/quota"),
-		Plain(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "front"}, Spec: appsv1.DeploymentSpec{
-			Selector: Selector("app=web,role=front"),
-			Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: Labels("app=web,role=front")}, Spec: secretive.Spec},
-		}}))
+	secretive := Pod("").Labels("app=web").Requests("cpu=1").Build()
+	secretive.Spec.Containers[0].Env = []v1.EnvVar{{Name: "KEY", Value: "hunter2"}}
+	c.Create(t, Service("web", "app=web"), Plain(r.DaemonSet("agent")))
+	c.Create(t, Class("local", ""), Volume("disk", "local", "1Gi", "n1"), Claim("data", "local", "1Gi"), Pod("stateful").Mounts("data"))
+	c.Create(t, Claim("orphan", "gone", "1Gi"), Pod("stuck").Mounts("orphan").Gated("example.com/quota"))
+	c.Create(t, Plain(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "front"}, Spec: appsv1.DeploymentSpec{
+		Selector: Selector("app=web,role=front"),
+		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: Labels("app=web,role=front")}, Spec: secretive.Spec},
+	}}))
 
 	t.Run("the server, a snapshot and kubectl's output give one answer", func(t *testing.T) { sourcesAgree(t, c) })
 	t.Run("every request is a GET", func(t *testing.T) { commandsOnlyRead(t, c) })
@@ -124,7 +126,8 @@ func TestInspectingARealServer(t *testing.T) {
 
 func sourcesAgree(t *testing.T, c *testcluster.Cluster) {
 	zipped := filepath.Join(t.TempDir(), "cluster.json.gz")
-	policy := testcluster.File(t, `{"predicates": [{"argument": {"cel": {"expression": "!('closed' in node.metadata.annotations) && pod.spec.dnsPolicy != ''"}}}]}`)
+	const expression = "!('closed' in node.metadata.annotations) && pod.spec.dnsPolicy != ''"
+	policy := testcluster.File(t, `{"predicates": [{"argument": {"cel": {"expression": "`+expression+`"}}}]}`)
 	c.Create(t, Node("closed").Has("cpu=99").With(func(n *v1.Node) {
 		n.Annotations = map[string]string{"closed": "yes", "password": "hunter2"}
 	}))
@@ -134,9 +137,15 @@ func sourcesAgree(t *testing.T, c *testcluster.Cluster) {
 	}
 	listing := finish(t, c.Kubectl(t, "get", "nodes,ns,pods,svc,deploy,ds,pvc,pv,sc", "-A", "-o", "yaml")).ok(t)
 
-	for _, question := range []string{"explain", "explain --policy-config-file " + policy, "explain deploy/front ds/agent old-1", "simulate --drain n1 --scale deploy/front=5"} {
+	commands := []string{
+		"explain",
+		"explain --policy-config-file " + policy,
+		"explain deploy/front ds/agent old-1",
+		"simulate --drain n1 --scale deploy/front=5",
+	}
+	for _, command := range commands {
 		ask := func(source ...string) string {
-			out := berth(t, slices.Concat(strings.Fields(question), source, []string{"-o", "json", "--now", "2100-01-01T00:00:00Z"})...).ok(t)
+			out := berth(t, slices.Concat(strings.Fields(command), source, []string{"-o", "json", "--now", "2100-01-01T00:00:00Z"})...).ok(t)
 			out, _, _ = strings.Cut(out, `"policy"`) // kubectl's output may be incomplete, and timings differ
 			return out
 		}
@@ -144,7 +153,7 @@ func sourcesAgree(t *testing.T, c *testcluster.Cluster) {
 		wantAll(t, live, `"node": "n`)
 		for _, file := range []string{zipped, testcluster.File(t, listing)} {
 			if diff := cmp.Diff(live, ask("-f", file)); diff != "" {
-				t.Errorf("%s: -live +%s:\n%s", question, filepath.Base(file), diff)
+				t.Errorf("%s: -live +%s:\n%s", command, filepath.Base(file), diff)
 			}
 		}
 	}
@@ -162,8 +171,13 @@ func commandsOnlyRead(t *testing.T, c *testcluster.Cluster) {
 		proxy.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	manifest := testcluster.File(t, "{apiVersion: v1, kind: Pod, metadata: {name: extra}, spec: {priority: 9, containers: [{name: c, resources: {limits: {cpu: 2}}}]}}")
-	for _, command := range []string{"snapshot", "explain", "status", "gc --quarantine=0 -o json", "capacity deploy/front", "simulate --drain n0 --add-nodes n1=2 --repack --apply " + manifest} {
+	manifest := testcluster.File(t, "{apiVersion: v1, kind: Pod, metadata: {name: extra}, "+
+		"spec: {priority: 9, containers: [{name: c, resources: {limits: {cpu: 2}}}]}}")
+	commands := []string{
+		"snapshot", "explain", "status", "gc --quarantine=0 -o json", "capacity deploy/front",
+		"simulate --drain n0 --add-nodes n1=2 --repack --apply " + manifest,
+	}
+	for _, command := range commands {
 		if berth(t, append(strings.Fields(command), "--server", server.URL, "--kubeconfig", os.DevNull)...).ok(t) == "" {
 			t.Errorf("%s printed nothing", command)
 		}
@@ -173,13 +187,14 @@ func commandsOnlyRead(t *testing.T, c *testcluster.Cluster) {
 func viewerGetsEvidence(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Pod("tiny"), Plain(&rbacv1.RoleBinding{ // the role view is gathered from this one by a controller
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "viewer"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "viewer"}}, RoleRef: rbacv1.RoleRef{
-			Kind: "ClusterRole", Name: "system:aggregate-to-view",
-		},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "viewer"}},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:aggregate-to-view"},
 	}))
 	c.Create(t, Plain(&v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: "default", Name: "e"},
-		InvolvedObject: v1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "stuck", UID: c.Pod(t, "stuck").UID}, Reason: "Waiting", Message: "for quota",
+		InvolvedObject: v1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "stuck", UID: c.Pod(t, "stuck").UID},
+		Reason:         "Waiting",
+		Message:        "for quota",
 	}))
 	viewer := c.KubeconfigFor(t, "viewer")
 	var got outcome
@@ -203,10 +218,11 @@ func viewerGetsEvidence(t *testing.T, c *testcluster.Cluster) {
 		return strings.Contains(partial, `"kind":"Node"`)
 	})
 	for _, source := range [][]string{{"--kubeconfig", viewer}, {"-f", testcluster.File(t, partial)}} {
-		if pod := decode[answer](t, berth(t, append(source, "explain", "tiny", "-o", "json")...)).Pods[0]; !pod.Unjudged || pod.Node != "" || len(pod.Nodes) > 0 {
+		pod := decode[answer](t, berth(t, append(source, "explain", "tiny", "-o", "json")...)).Pods[0]
+		if !pod.Unjudged || pod.Node != "" || len(pod.Nodes) > 0 {
 			t.Errorf("with %v the viewer is told %+v", source[0], pod)
 		}
-		if got = berth(t, append(source, "simulate", "--fail-on-pending")...); got.status != 1 || got.stdout != "" {
+		if got := berth(t, append(source, "simulate", "--fail-on-pending")...); got.status != 1 || got.stdout != "" {
 			t.Errorf("with %v simulate gives %+v", source[0], got)
 		}
 	}

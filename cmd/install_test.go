@@ -41,7 +41,9 @@ plugins:
 
 func TestInstalling(t *testing.T) {
 	t.Parallel()
-	c := installation{testcluster.Start(t, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+	c := installation{testcluster.Start(t,
+		"--feature-gates=MutatingAdmissionPolicy=true",
+		"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 		"--admission-control-config-file="+testcluster.File(t, criticalPodsNeedAQuota))}
 	c.Create(t, Namespace(home, "pod-security.kubernetes.io/enforce=restricted"), Namespace("shop", ""))
 	c.RunControllers(t, "replicaset,persistentvolume-binder,resourcequota")
@@ -88,7 +90,10 @@ func (c installation) template(t testing.TB, name string) v1.PodTemplateSpec {
 // awaitQuota waits as a ReplicaSet would, until a release's pods are admitted.
 func (c installation) awaitQuota(t testing.TB, name string) {
 	t.Helper()
-	testcluster.Eventually(t, "the pod to be admitted", func() bool { _, err := c.admit(t, home, c.template(t, name)); return err == nil })
+	testcluster.Eventually(t, "the pod to be admitted", func() bool {
+		_, err := c.admit(t, home, c.template(t, name))
+		return err == nil
+	})
 }
 
 // A replica is a process, and the pod that it takes itself to run in.
@@ -128,9 +133,11 @@ func (c installation) roleIsExact(t *testing.T) {
 		}
 	}
 	// Without the first it cannot start, and this server has no use for the others.
-	granted.Delete("get configmaps", "list devicetaintrules", "watch devicetaintrules", "update resourceclaims/binding", "create resourceclaims", "delete resourceclaims")
+	granted.Delete("get configmaps", "list devicetaintrules", "watch devicetaintrules")
+	granted.Delete("update resourceclaims/binding", "create resourceclaims", "delete resourceclaims")
 
-	c.sh(t, "kubectl -n "+home+" create role bare --verb=get --resource=configmaps; kubectl -n "+home+" create rolebinding bare --role=bare --user=bare")
+	c.sh(t, "kubectl -n "+home+" create role bare --verb=get --resource=configmaps")
+	c.sh(t, "kubectl -n "+home+" create rolebinding bare --role=bare --user=bare")
 	p := c.startWith(t, "berth", c.KubeconfigFor(t, "bare"))
 	var named sets.Set[string]
 	defer func() {
@@ -140,8 +147,10 @@ func (c installation) roleIsExact(t *testing.T) {
 	}()
 	testcluster.Eventually(t, "/readyz to name every right", func() bool {
 		named = sets.New[string]()
-		for _, match := range regexp.MustCompile(`(?:to|,) (\w+)(?: and (\w+))? (?:\w*assigned )?([\w/]+)`).FindAllStringSubmatch(p.fetch(t, "/readyz", ""), -1) {
-			if named.Insert(match[1] + " " + match[3]); match[2] != "" {
+		right := regexp.MustCompile(`(?:to|,) (\w+)(?: and (\w+))? (?:\w*assigned )?([\w/]+)`)
+		for _, match := range right.FindAllStringSubmatch(p.fetch(t, "/readyz", ""), -1) {
+			named.Insert(match[1] + " " + match[3])
+			if match[2] != "" {
 				named.Insert(match[2] + " " + match[3])
 			}
 		}
@@ -156,9 +165,17 @@ func (c installation) roleIsExact(t *testing.T) {
 
 func (c installation) isNotThrottled(t *testing.T) {
 	config := Must(clientcmd.BuildConfigFromFlags("", c.KubeconfigAs(t, home, "berth")))
-	for path, level := range map[string]string{"/apis/coordination.k8s.io/v1/namespaces/" + home + "/leases/berth": "leader-election", "/api/v1/nodes": "workload-high"} {
+	levels := map[string]string{
+		"/apis/coordination.k8s.io/v1/namespaces/" + home + "/leases/berth": "leader-election",
+		"/api/v1/nodes": "workload-high",
+	}
+	for path, level := range levels {
 		want := Must(c.Client.FlowcontrolV1().PriorityLevelConfigurations().Get(t.Context(), level, metav1.GetOptions{})).UID
-		response := Must(Must(rest.HTTPClientFor(config)).Do(Must(http.NewRequestWithContext(t.Context(), http.MethodGet, strings.TrimSuffix(config.Host, "/")+path, nil)))) //nolint:bodyclose // it is closed below, which the linter cannot see through Must
+		request := Must(http.NewRequestWithContext(t.Context(), http.MethodGet, strings.TrimSuffix(config.Host, "/")+path, nil))
+		response, err := Must(rest.HTTPClientFor(config)).Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		_ = response.Body.Close()
 		if got := response.Header.Get(flowcontrolv1.ResponseHeaderMatchedPriorityLevelConfigurationUID); got != string(want) {
 			t.Errorf("%s is not served at the level %s", path, level)
@@ -173,7 +190,8 @@ func (c installation) schedules(t *testing.T) {
 	standby := c.start(t, "berth")
 	standby.awaitText(t, "/readyz", "ok\n")
 
-	c.Create(t, Node("a"), Node("b").Labels("rack=1"), Class("local", ""), Volume("disk", "local", "1Gi", "b"), Claim("data", "local", "1Gi"), Pod("db").Mounts("data"))
+	c.Create(t, Node("a"), Node("b").Labels("rack=1"))
+	c.Create(t, Class("local", ""), Volume("disk", "local", "1Gi", "b"), Claim("data", "local", "1Gi"), Pod("db").Mounts("data"))
 	c.Await(t, "db", "b")
 	c.Create(t, GPUs(), Devices("a", 1), DeviceClaim("gpu", 1), Pod("trainer").Uses("gpu"))
 	c.Await(t, "trainer", "a")
@@ -182,7 +200,8 @@ func (c installation) schedules(t *testing.T) {
 	c.Create(t, whole.Named("cheap").On("b"), whole.Named("urgent").Priority(1))
 	c.Await(t, "urgent", "b")
 
-	c.sh(t, `echo '{"extends": "DefaultProvider", "predicates": [{"name": "HasRack", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}]}' |
+	const hasRack = `{"name": "HasRack", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}`
+	c.sh(t, `echo '{"extends": "DefaultProvider", "predicates": [`+hasRack+`]}' |
 		helm upgrade berth deploy/berth --reuse-values --set-file policy=- -n `+home)
 	for _, p := range []replica{leader, standby} {
 		p.awaitText(t, "/metrics", `berth_policy_reloads_total{result="applied"} 1`)
@@ -221,7 +240,8 @@ func (c installation) neverRoutesItself(t *testing.T) {
 	c.asInTheManual(t, "route.namespaces={shop}")
 	c.awaitRouting(t, "shop", "berth")
 	c.awaitRouting(t, "default", v1.DefaultSchedulerName)
-	c.sh(t, "helm upgrade berth deploy/berth -n "+home+` --reuse-values --set-json 'route.namespaceSelector={"matchExpressions": [{"key": "any", "operator": "DoesNotExist"}]}'`)
+	const everyNamespace = `{"matchExpressions": [{"key": "any", "operator": "DoesNotExist"}]}`
+	c.sh(t, "helm upgrade berth deploy/berth -n "+home+" --reuse-values --set-json 'route.namespaceSelector="+everyNamespace+"'")
 	c.awaitRouting(t, "default", "berth")
 	got := []string{
 		c.schedulerFor(t, home, c.template(t, "berth")), c.schedulerFor(t, metav1.NamespaceSystem, webFor("")),
@@ -234,7 +254,8 @@ func (c installation) neverRoutesItself(t *testing.T) {
 
 func (c installation) extends(t *testing.T) {
 	const name = "stock-berth"
-	c.sh(t, "helm install stock deploy/berth -n "+home+" --set mode=extender,schedulerName=stock,image.repository=r --set-file policy=examples/policies/zone-and-racks.json")
+	const values = "--set mode=extender,schedulerName=stock,image.repository=r --set-file policy=examples/policies/zone-and-racks.json"
+	c.sh(t, "helm install stock deploy/berth -n "+home+" "+values)
 	c.awaitQuota(t, name)
 	if got := c.schedulerFor(t, home, c.template(t, name)); got != v1.DefaultSchedulerName {
 		t.Errorf("the extender's pod goes to %s", got)
@@ -243,8 +264,10 @@ func (c installation) extends(t *testing.T) {
 	e.awaitOK(t, "/readyz")
 	// In a pod, it would find both the extender and its token by itself.
 	config := Must(c.Client.CoreV1().ConfigMaps(home).Get(t.Context(), name, metav1.GetOptions{})).Data["kube-scheduler.yaml"]
-	config = strings.Replace(config, "127.0.0.1:8888", e.addressAfter(t, `the extender" https=false`), 1) + "clientConnection: {kubeconfig: " + c.KubeconfigAs(t, home, name) + "}\n"
-	testcluster.RunKubeScheduler(t, testcluster.Current, append(c.template(t, name).Spec.Containers[1].Args, "--config="+testcluster.File(t, config), "--leader-elect")...)
+	config = strings.Replace(config, "127.0.0.1:8888", e.addressAfter(t, `the extender" https=false`), 1)
+	config += "clientConnection: {kubeconfig: " + c.KubeconfigAs(t, home, name) + "}\n"
+	args := append(c.template(t, name).Spec.Containers[1].Args, "--config="+testcluster.File(t, config), "--leader-elect")
+	testcluster.RunKubeScheduler(t, testcluster.Current, args...)
 
 	c.Create(t, Node("roomy").Has("cpu=64"), Node("racked").Labels("rack=1"), podFor("stock", "web").Requests("cpu=1"))
 	c.Await(t, "web", "racked")
@@ -275,5 +298,6 @@ func (c installation) wayBack(t *testing.T) {
 	if c.Pod(t, "running").DeletionTimestamp != nil {
 		t.Error("a running pod was deleted")
 	}
-	c.sh(t, `test -z "$(kubectl get clusterroles,clusterrolebindings,flowschemas,validatingwebhookconfigurations,mutatingadmissionpolicies,deployments -A -l app.kubernetes.io/name=berth -o name)"`)
+	const kinds = "clusterroles,clusterrolebindings,flowschemas,validatingwebhookconfigurations,mutatingadmissionpolicies,deployments"
+	c.sh(t, `test -z "$(kubectl get `+kinds+` -A -l app.kubernetes.io/name=berth -o name)"`)
 }

@@ -30,7 +30,8 @@ func startBrowser(t *testing.T) tab {
 	if err != nil {
 		testcluster.Lacking(t, "this test needs chromium on the PATH")
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.WSURLReadTimeout(2*time.Minute), chromedp.WindowSize(1280, 800),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(program), chromedp.WSURLReadTimeout(2*time.Minute), chromedp.WindowSize(1280, 800),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, stop := chromedp.NewExecAllocator(t.Context(), options...)
@@ -84,19 +85,22 @@ func TestPagesInABrowser(t *testing.T) {
 	b.want(visible, "store/report cannot be placed", "uncordon west-2", "is due a pod", "Policy: DefaultProvider")
 	b.want(`[...document.querySelector(".matrix").rows].map(r => r.innerText.replaceAll("\t", "|")).slice(0, 2).join("\n")`,
 		"Nodes|Which|PodFitsResources|CheckNodeUnschedulable|PodToleratesNodeTaints\n3|east-1, east-2, west-1|✗ Insufficient cpu|✓|✓")
-	b.want(`[...document.querySelectorAll(".scores .bar")].map(bar => Math.floor(100 * bar.firstChild.offsetWidth / bar.offsetWidth))`, "40,27,17") // 58, 39 and 25 of 143
+	const barShare = "100 * bar.firstChild.offsetWidth / bar.offsetWidth"
+	b.want(`[...document.querySelectorAll(".scores .bar")].map(bar => Math.floor(`+barShare+`))`, "40,27,17") // 58, 39 and 25 of 143
 
 	b.open("simulate", "simulate", "--drain", "east-1", "--scale", "deploy/web=5", "-f", store)
 	b.want(visible, "it has no controller", "it allows no disruption", "store/db-0 cannot be placed")
-	b.want(`[...document.querySelector("#usage").rows[1].querySelectorAll(".bar")].map(bar => Math.round(100 * bar.firstChild.offsetWidth / bar.offsetWidth))`, "34,34")
+	b.want(`[...document.querySelector("#usage").rows[1].querySelectorAll(".bar")].map(bar => Math.round(`+barShare+`))`, "34,34")
 
 	var cluster strings.Builder
 	const hostile = `<img src=x onerror=alert(1)></td><script>`
 	for i := range 5000 {
-		fmt.Fprintf(&cluster, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-%d"}, "spec": {"taints": [{"key": %q, "effect": "%s"}]},
+		fmt.Fprintf(&cluster, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-%d"},
+			"spec": {"taints": [{"key": %q, "effect": "%s"}]},
 			"status": {"capacity": {"cpu": "%dm", "pods": "9"}}}`, i, hostile, []string{"NoSchedule", "PreferNoSchedule"}[i%2], 1+i)
 	}
-	fmt.Fprintf(&cluster, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"containers": [{"resources": {"limits": {"cpu": "2"}}}]}}`, hostile)
+	fmt.Fprintf(&cluster, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q},
+		"spec": {"containers": [{"resources": {"limits": {"cpu": "2"}}}]}}`, hostile)
 	b.open("large", "explain", "-f", testcluster.File(t, cluster.String()))
 	b.want(visible, "default/"+hostile+" fits 1501 of 5000 nodes", "needs a toleration for "+hostile)
 	b.want(`document.body.scrollHeight < 2 * window.innerHeight`, "true")

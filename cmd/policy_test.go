@@ -53,7 +53,8 @@ func spotShareHolds(t *testing.T, c *testcluster.Cluster, start func(*testing.T,
 		pods, err = c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!="})
 		return err == nil && len(pods.Items) == 100
 	})
-	if onSpot := slices.DeleteFunc(pods.Items, func(p v1.Pod) bool { return !strings.HasPrefix(p.Spec.NodeName, "spot") }); len(onSpot) != 70 {
+	onSpot := slices.DeleteFunc(pods.Items, func(p v1.Pod) bool { return !strings.HasPrefix(p.Spec.NodeName, "spot") })
+	if len(onSpot) != 70 {
 		t.Errorf("%d pods are on spot nodes, want 70", len(onSpot))
 	}
 	wantQuiet(t, p)
@@ -73,9 +74,11 @@ func ruleGivesWay(t *testing.T, c *testcluster.Cluster, start func(*testing.T, s
 	rule := fmt.Sprint("OnDemand", needsAPrompt)
 	c.Create(t, Node("spot"), Node("demand"), Pod("cheap").Requests("cpu=4").On("demand"), Pod("urgent").Requests("cpu=4").Priority(9))
 	p := start(t, testcluster.File(t, `{"extends": "DefaultProvider",
-		"predicates": [{"name": "`+rule+`", "relaxAfter": "3s", "argument": {"cel": {"expression": "node.metadata.name != 'spot'", "message": "node(s) were spot"}}}]}`))
+		"predicates": [{"name": "`+rule+`", "relaxAfter": "3s",
+			"argument": {"cel": {"expression": "node.metadata.name != 'spot'", "message": "node(s) were spot"}}}]}`))
 	awaitEvent(t, c, "Pod", "FailedScheduling", "node(s) were spot")
-	if prompts := 0; needsAPrompt { // kube-scheduler retries when a node is added
+	if needsAPrompt { // kube-scheduler retries when a node is added
+		prompts := 0
 		testcluster.Eventually(t, "the rule to give way", func() bool {
 			prompts++
 			c.Create(t, Node(fmt.Sprint("tiny-", prompts)).Has("cpu=0"))
@@ -137,7 +140,8 @@ func configMapIsEdited(t *testing.T, c *testcluster.Cluster) {
 	e.awaitOK(t, "/readyz")
 	wantPassed := func(node string) {
 		t.Helper()
-		got := e.fetch(t, "/filter", `{"Pod": {"metadata": {"namespace": "default", "name": "p", "labels": {"app": "web"}}}, "NodeNames": ["a", "b"]}`)
+		const pod = `{"metadata": {"namespace": "default", "name": "p", "labels": {"app": "web"}}}`
+		got := e.fetch(t, "/filter", `{"Pod": `+pod+`, "NodeNames": ["a", "b"]}`)
 		if !strings.HasPrefix(got, `{"NodeNames":["`+node+`"]`) {
 			t.Errorf("the reply is %s, want only %s to pass", got, node)
 		}
@@ -178,19 +182,24 @@ profiles:
 
 func convertedPolicyRuns(t *testing.T, c *testcluster.Cluster) {
 	// The extenders are never called, since no pod uses their resource.
-	const extenders = `"extenders": [{"urlPrefix": "https://127.0.0.1:1", "filterVerb": "filter", "enableHttps": true, "httpTimeout": 30000000000,
+	const extenders = `"extenders": [{"urlPrefix": "https://127.0.0.1:1", "filterVerb": "filter",
+		"enableHttps": true, "httpTimeout": 30000000000,
 		"managedResources": [{"name": "example.com/gpu", "ignoredByScheduler": true}]}]`
 	const racked = `{"name": "Racked", "argument": {"labelsPresence": {"labels": ["rack"], "presence": true}}}`
 	c.Create(t, Node("rackless").Has("cpu=2"), Node("racked").Labels("rack=1"))
 	for name, policy := range map[string]string{
 		"bare": `{"predicates": [` + racked + `], "priorities": [], ` + extenders + `}`,
 		"full": `{"hardPodAffinitySymmetricWeight": 5, ` + extenders + `,
-			"predicates": [{"name": "GeneralPredicates"}, {"name": "MaxEBSVolumeCount"}, {"name": "CheckNodeCondition"}, {"argument": {"cel": {"expression": "true"}}}, ` + racked + `],
+			"predicates": [{"name": "GeneralPredicates"}, {"name": "MaxEBSVolumeCount"}, {"name": "CheckNodeCondition"},
+				{"argument": {"cel": {"expression": "true"}}}, ` + racked + `],
 			"priorities": [{"name": "SelectorSpreadPriority", "weight": 1}, {"name": "InterPodAffinityPriority", "weight": 1},
 				{"weight": 1, "argument": {"labelPreference": {"label": "ssd"}}},
-				{"weight": 9, "argument": {"requestedToCapacityRatioArguments": {"shape": [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}], "resources": [{"name": "cpu", "weight": 500}]}}}]}`,
+				{"weight": 9, "argument": {"requestedToCapacityRatioArguments": {
+					"shape": [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}],
+					"resources": [{"name": "cpu", "weight": 500}]}}}]}`,
 	} {
-		config, err := exec.CommandContext(t.Context(), "berth", "policy", "convert", testcluster.File(t, policy), "--kubeconfig", c.Kubeconfig, "--scheduler-name", name).Output()
+		args := []string{"policy", "convert", testcluster.File(t, policy), "--kubeconfig", c.Kubeconfig, "--scheduler-name", name}
+		config, err := exec.CommandContext(t.Context(), "berth", args...).Output()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -71,7 +71,8 @@ func wantServicesInOneZone(t *testing.T, c *testcluster.Cluster, replicas int) {
 		zone := got[0][:1]
 		want := slices.Repeat([]string{zone + "-0", zone + "-1", zone + "-2"}, replicas/3)
 		slices.Sort(got)
-		if slices.Sort(want); !slices.Equal(got, want) {
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
 			t.Errorf("%s is on the racks %v, want %v", service, got, want)
 		}
 	}
@@ -133,7 +134,8 @@ func podsFollowTheirVolumes(t *testing.T, c *testcluster.Cluster) {
 		for i := range 3 {
 			node := c.Pod(t, fmt.Sprint("db-", i)).Spec.NodeName
 			claim, err := c.Client.CoreV1().PersistentVolumeClaims("default").Get(t.Context(), fmt.Sprint("data-db-", i), metav1.GetOptions{})
-			if nodes = append(nodes, node); err != nil || claim.Spec.VolumeName != "on-"+node {
+			nodes = append(nodes, node)
+			if err != nil || claim.Spec.VolumeName != "on-"+node {
 				t.Errorf("db-%d is on %s, and its claim has the volume %q (%v)", i, node, claim.Spec.VolumeName, err)
 			}
 		}
@@ -179,7 +181,9 @@ func shadowOnlyCounts(t *testing.T, c *testcluster.Cluster) {
 	p.awaitText(t, "/metrics", `berth_shadow_bindings_total{result="allowed"} 1`)
 	p.awaitText(t, "/metrics", `berth_shadow_refusals_total{rule="HasRack"} 1`)
 	p.Stop(t)
-	if log := p.Log(); !strings.Contains(log, "pod=default/bad node=rackless") || strings.Count(log, "level=WARN")+strings.Count(log, "level=ERROR") != 1 {
+	log := p.Log()
+	problems := strings.Count(log, "level=WARN") + strings.Count(log, "level=ERROR")
+	if !strings.Contains(log, "pod=default/bad node=rackless") || problems != 1 {
 		t.Error("the log must have the one refusal, and no attempt to write")
 	}
 }
@@ -189,7 +193,8 @@ func missingRightIsNamed(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"), Pod("p"))
 	p := startBerth(t, "schedule", "--leader-elect=false", "--kubeconfig", bindRole(t, c, "second", "system:kube-scheduler"))
 	testcluster.Eventually(t, "/readyz to name the right", func() bool {
-		return p.fetch(t, "/readyz", "") == "forbidden to list and watch storageclasses\nforbidden to patch persistentvolumeclaims, patch persistentvolumes\n"
+		const want = "forbidden to list and watch storageclasses\nforbidden to patch persistentvolumeclaims, patch persistentvolumes\n"
+		return p.fetch(t, "/readyz", "") == want
 	})
 	c.Await(t, "p", "")
 	bindRole(t, c, "second", "system:volume-scheduler")

@@ -58,9 +58,8 @@ leaderElection: {leaderElect: false}
 profiles: [{schedulerName: berth}]
 `
 
-const extenderConfig = "extenders: [{urlPrefix: 'http://%s', filterVerb: filter, prioritizeVerb: prioritize, " +
-	`weight: 1, nodeCacheCapable: %t}]
-`
+const extenderConfig = "extenders: [{urlPrefix: 'http://%s', " +
+	"filterVerb: filter, prioritizeVerb: prioritize, weight: 1, nodeCacheCapable: %t}]\n"
 
 type processes struct {
 	scheduler, extender *process

@@ -32,7 +32,10 @@ func enterClone(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	clone := files{}
-	for _, name := range []string{"LICENSE", "README.md", "docs/a", "deploy/berth/a", "deploy/manifests/a", "examples/clusters/a", "policy/policy.schema.json"} {
+	shipped := []string{
+		"LICENSE", "README.md", "docs/a", "deploy/berth/a", "deploy/manifests/a", "examples/clusters/a", "policy/policy.schema.json",
+	}
+	for _, name := range shipped {
 		clone.add(name, 0o644, []byte(name))
 	}
 	clone.add("go.mod", 0o644, []byte("module stand.in\n"))
@@ -45,7 +48,8 @@ func TestArchivesUnpackAndRunAndMatchTheirSums(t *testing.T) {
 	args := []string{"-version=1.2.3", "-platforms=" + here + " windows/amd64", "archives"}
 	check(t, run(t.Context(), args))
 	folder := "berth-1.2.3-" + runtime.GOOS + "-" + runtime.GOARCH
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", "tar xzf dist/$0.tar.gz && cd $0 && ./berth && cat examples/clusters/a", folder).CombinedOutput()
+	const script = "tar xzf dist/$0.tar.gz && cd $0 && ./berth && cat examples/clusters/a"
+	out, err := exec.CommandContext(t.Context(), "sh", "-c", script, folder).CombinedOutput()
 	if want := "it runsexamples/clusters/a"; err != nil || string(out) != want {
 		t.Errorf("got %q and %v, want %q", out, err, want)
 	}

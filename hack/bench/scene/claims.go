@@ -119,8 +119,9 @@ func (s *Scene) addBudgets() {
 // SlowPolicy has a rule that costs nearly as much as is allowed, on each node, for the pods of [Slow] that ask for it.
 func SlowPolicy() string {
 	list := "[" + strings.Repeat("1, ", 12) + "1]"
-	return fmt.Sprintf(`{"extends": "DefaultProvider", "predicates": [{"name": "Slow", "argument": {"cel": {"when": "'slow' in pod.metadata.labels",
-		"expression": "%[1]s.all(a, %[1]s.all(b, %[1]s.all(c, a + b + c > 0 && pod.metadata.name != node.metadata.name)))"}}}]}`, list)
+	expression := fmt.Sprintf("%[1]s.all(a, %[1]s.all(b, %[1]s.all(c, a + b + c > 0 && pod.metadata.name != node.metadata.name)))", list)
+	return `{"extends": "DefaultProvider", "predicates": [{"name": "Slow", "argument": {"cel": {"when": "'slow' in pod.metadata.labels",
+		"expression": "` + expression + `"}}}]}`
 }
 
 // addHardPods adds pods that are first in the queue and can never be decided. No two share any work.

@@ -37,15 +37,20 @@ type rig struct {
 func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 	r.mu.Lock()
 	status := r.intercept(request.Method + " " + strings.TrimPrefix(strings.TrimPrefix(request.URL.Path, "/api/v1/"), "namespaces/default/"))
-	if r.mu.Unlock(); status != 0 {
+	r.mu.Unlock()
+	if status != 0 {
 		return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader("a proxy says no"))}, nil
 	}
 	return r.next.RoundTrip(request)
 }
 
 func newRig(t *testing.T, c *testcluster.Cluster, intercept func(request string) int) *rig {
-	r, config := &rig{T: t, clock: clocktesting.NewFakeClock(time.Now()), intercept: intercept}, rest.CopyConfig(c.Config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { r.next = next; return r })
+	r := &rig{T: t, clock: clocktesting.NewFakeClock(time.Now()), intercept: intercept}
+	config := rest.CopyConfig(c.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		r.next = next
+		return r
+	})
 	client := kubernetes.NewForConfigOrDie(config)
 	r.Collector = &cleanup.Collector{
 		Client: client, Nodes: listers.New(t.Context(), client, "").Nodes(), Clock: r.clock, Quarantine: time.Minute, Delete: true,
@@ -70,7 +75,8 @@ func (r *rig) sweepAfter(d time.Duration, want string, fails bool) {
 
 func patchPod(t *testing.T, c *testcluster.Cluster, name, patch string, subresource ...string) {
 	ctx := context.WithoutCancel(t.Context())
-	if _, err := c.Client.CoreV1().Pods("default").Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...); err != nil {
+	pods := c.Client.CoreV1().Pods("default")
+	if _, err := pods.Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...); err != nil {
 		t.Error(err)
 	}
 }
@@ -86,7 +92,7 @@ func TestOnARealServer(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *testcluster.Cluster){
 		"an orphan is marked and deleted after the quarantine, once": orphanGoesAfterTheQuarantine,
 		"a node that comes back keeps its pods, and starts afresh":   nodeComesBack,
-		"a lister that is behind condemns no pod":                    staleListerIsOverruled,
+		"a lister that is behind causes no deletion":                 staleListerIsOverruled,
 		"what cannot be read is not absent":                          failureIsNotAbsence,
 		"no pod goes while pods cannot be listed any more":           earlierListIsNotTrusted,
 		"a namesake is neither marked nor deleted":                   namesakeSurvives,
@@ -103,7 +109,8 @@ func orphanGoesAfterTheQuarantine(t *testing.T, c *testcluster.Cluster) {
 	r.sweepAfter(0, "", false)
 	r.sweepAfter(time.Minute-1, "", false)
 	r.sweepAfter(1, "p deleted", false)
-	if pod := c.Pod(t, "p"); pod.Status.Phase != v1.PodFailed || pod.Status.Conditions[0].Type != v1.DisruptionTarget || *pod.DeletionGracePeriodSeconds != 0 {
+	pod := c.Pod(t, "p")
+	if pod.Status.Phase != v1.PodFailed || pod.Status.Conditions[0].Type != v1.DisruptionTarget || *pod.DeletionGracePeriodSeconds != 0 {
 		t.Errorf("the pod has the status %v", pod.Status)
 	}
 	r = newRig(t, c, passAll)
@@ -120,10 +127,16 @@ func nodeComesBack(t *testing.T, c *testcluster.Cluster) {
 	c.Create(t, Node("a"))
 	waited := make(chan error, 1)
 	go func() { waited <- r.Wait(t.Context(), 24*time.Hour, true) }()
-	testcluster.Eventually(t, "the wait to end early", func() bool { r.clock.Step(time.Second); return len(waited) > 0 })
+	testcluster.Eventually(t, "the wait to end early", func() bool {
+		r.clock.Step(time.Second)
+		return len(waited) > 0
+	})
 
 	c.Delete(t, Node("a"))
-	testcluster.Eventually(t, "the lister to lose the node", func() bool { _, err := r.Nodes.Get(t.Context(), "", "a"); return err != nil })
+	testcluster.Eventually(t, "the lister to lose the node", func() bool {
+		_, err := r.Nodes.Get(t.Context(), "", "a")
+		return err != nil
+	})
 	r.sweepAfter(time.Hour, "", false)
 	r.sweepAfter(time.Minute, "p deleted", false)
 }
@@ -191,7 +204,8 @@ func successIsKept(t *testing.T, c *testcluster.Cluster) {
 		return 0
 	})
 	r.sweepAfter(0, "", false)
-	if r.sweepAfter(time.Minute, "p deleted", false); c.Pod(t, "p").Status.Phase != v1.PodSucceeded {
+	r.sweepAfter(time.Minute, "p deleted", false)
+	if c.Pod(t, "p").Status.Phase != v1.PodSucceeded {
 		t.Error("the success was overwritten")
 	}
 }

@@ -33,7 +33,8 @@ func read(t *testing.T, reply func(*http.Request) (status int, body string)) (na
 		_, _ = w.Write([]byte(body))
 	}))
 	defer server.Close()
-	coverage, err := fixture.Must(live.New(&rest.Config{Host: server.URL}, "home")).Read(t.Context(), func(obj kinds.Object) { names = append(names, obj.GetName()) })
+	source := fixture.Must(live.New(&rest.Config{Host: server.URL}, "home"))
+	coverage, err := source.Read(t.Context(), func(obj kinds.Object) { names = append(names, obj.GetName()) })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -17,14 +17,14 @@ import (
 func load(t *testing.T, documents ...string) *inventory.Inventory {
 	t.Helper()
 	inv := inventory.New(clock.RealClock{}, nil)
-	intake := admission.NewLoader(inv)
+	loader := admission.NewLoader(inv)
 	summary, err := dump.Read([]string{"-"}, dump.Options{
-		Sink: intake.Add, Namespace: "default", Stdin: strings.NewReader(strings.Join(documents, "\n---\n")),
+		Sink: loader.Add, Namespace: "default", Stdin: strings.NewReader(strings.Join(documents, "\n---\n")),
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	intake.Close(summary.Coverage)
+	loader.Close(summary.Coverage)
 	return inv
 }
 
@@ -60,7 +60,8 @@ func TestHandWrittenObjectsAreJudgedAsAClusterWouldHaveThem(t *testing.T) {
 		"pod limit":               {[]string{pod("p", "resources: {limits: {cpu: 3}}")}, noCPU},
 		"pod limit over requests": {[]string{pod("p", "resources: {limits: {cpu: 3}}, containers: [{resources: {requests: {cpu: 1}}}]")}, fits},
 		"host network":            {[]string{pod("old", "nodeName: a, "+hostNetwork), pod("p", hostNetwork)}, "free ports"},
-		"namespace's name label": {[]string{pod("old", "nodeName: a"), pod("p", `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+		"namespace's name label": {[]string{pod("old", "nodeName: a"), pod("p", `affinity: {podAntiAffinity: {
+			requiredDuringSchedulingIgnoredDuringExecution: [
 			{topologyKey: k, labelSelector: {}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}}]}}`)}, "anti-affinity"},
 		"LimitRange after the pod": {[]string{pod("p", "containers: [{}]"), limits("defaultRequest: {cpu: 3}")}, noCPU},
 		"LimitRange for a bound pod": {
@@ -82,7 +83,8 @@ func TestHandWrittenObjectsAreJudgedAsAClusterWouldHaveThem(t *testing.T) {
 		"node under pressure": {[]string{node("conditions: [{type: DiskPressure, status: 'True'}]"), pod("p", "")}, "untolerated taint"},
 		"claim template and default class": {[]string{
 			pod("p", "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {}}}}]"),
-			`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com, metadata: {name: s, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`,
+			`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com, ` +
+				`metadata: {name: s, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`,
 		}, fits},
 		"the later of two bound and pending": {[]string{pod("p", "nodeName: a, "+twoCPUs), pod("p", twoCPUs)}, fits},
 		"the later of two pending and bound": {[]string{pod("old", twoCPUs), pod("old", "nodeName: a, "+twoCPUs), pod("p", twoCPUs)}, noCPU},
@@ -101,7 +103,8 @@ func TestHandWrittenObjectsAreJudgedAsAClusterWouldHaveThem(t *testing.T) {
 
 func TestPriorityComesFromTheClass(t *testing.T) {
 	class := func(name, rest string) string { return object("scheduling.k8s.io/v1", "PriorityClass", name, rest) }
-	inv := load(t, pod("named", "priorityClassName: high"), pod("unnamed", ""), pod("system", "priorityClassName: system-node-critical"), pod("lost", "priorityClassName: gone"),
+	inv := load(t, pod("named", "priorityClassName: high"), pod("unnamed", ""),
+		pod("system", "priorityClassName: system-node-critical"), pod("lost", "priorityClassName: gone"),
 		class("high", "value: 9"), class("usual", "value: 3, globalDefault: true"))
 	for i, want := range []int32{9, 3, 2_000_001_000, 0} {
 		if p := inv.Pending()[i]; *p.Spec.Priority != want || len(p.Spec.Tolerations) != 2 || p.Spec.Tolerations[0].Key != v1.TaintNodeNotReady {

@@ -59,14 +59,17 @@ type world struct {
 func (w world) node(name string) NodeBuilder {
 	r, n := w.random, w.random.Node(name)
 	if r.OneIn(3) {
-		key := Pick(r, v1.TaintNodeNotReady, v1.TaintNodeUnreachable, v1.TaintNodeNetworkUnavailable, v1.TaintNodePIDPressure, v1.TaintNodeUnschedulable, "other")
+		key := Pick(r, v1.TaintNodeNotReady, v1.TaintNodeUnreachable, v1.TaintNodeNetworkUnavailable,
+			v1.TaintNodePIDPressure, v1.TaintNodeUnschedulable, "other")
 		n = n.Taint(key, Pick(r, v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute))
 	}
 	return n
 }
 
 func (w world) daemonSet(name string) *appsv1.DaemonSet {
-	ds, limit, none := w.random.DaemonSet(name), Pick(w.random, intstr.FromString("100%"), intstr.FromString("100%"), intstr.FromInt32(2)), intstr.FromInt32(0)
+	ds := w.random.DaemonSet(name)
+	limit := Pick(w.random, intstr.FromString("100%"), intstr.FromString("100%"), intstr.FromInt32(2))
+	none := intstr.FromInt32(0)
 	ds.Spec.UpdateStrategy = Pick(w.random,
 		appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
 		appsv1.DaemonSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &limit}},
@@ -78,7 +81,7 @@ func (w world) sets() []appsv1.DaemonSet {
 	return Must(w.Client.AppsV1().DaemonSets("default").List(w.Context(), metav1.ListOptions{})).Items
 }
 
-// pods are in an order that owes nothing to their random names, so that a seed can be replayed.
+// pods are in an order that does not depend on their random names, so that a seed can be replayed.
 func (w world) pods() (pods []*v1.Pod) {
 	for _, pod := range Must(w.Client.CoreV1().Pods("default").List(w.Context(), metav1.ListOptions{})).Items {
 		pods = append(pods, &pod)
@@ -102,16 +105,19 @@ func (w world) startPods() {
 	for _, pod := range w.pods() {
 		if pod.Spec.NodeName != "" || w.random.OneIn(8) {
 			continue
-		} else if err := binding.Send(w.Context(), w.Client.CoreV1(), algorithm.IDOf(pod), daemon.NodeOf(pod)); err != nil {
+		}
+		if err := binding.Send(w.Context(), w.Client.CoreV1(), algorithm.IDOf(pod), daemon.NodeOf(pod)); err != nil {
 			w.Fatal(err)
-		} else if !w.random.OneIn(8) {
+		}
+		if !w.random.OneIn(8) {
 			w.setStatus(pod, `{"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}`)
 		}
 	}
 }
 
 func (w world) setStatus(pod *v1.Pod, status string) {
-	Must(w.Client.CoreV1().Pods("default").Patch(w.Context(), pod.Name, types.MergePatchType, []byte(`{"status": `+status+`}`), metav1.PatchOptions{}, "status"))
+	patch := []byte(`{"status": ` + status + `}`)
+	Must(w.Client.CoreV1().Pods("default").Patch(w.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"))
 }
 
 // disturb changes and removes nodes, fails and doubles pods, and starts updates.
@@ -133,7 +139,8 @@ func (w world) disturb() {
 		}
 	}
 	for _, ds := range w.sets() {
-		if ds.Spec.Template.Spec.Containers[0].Image = "app:v2"; !r.OneIn(3) {
+		ds.Spec.Template.Spec.Containers[0].Image = "app:v2"
+		if !r.OneIn(3) {
 			Must(w.Client.AppsV1().DaemonSets("default").Update(w.Context(), &ds, metav1.UpdateOptions{}))
 		}
 	}
@@ -158,10 +165,12 @@ func predict(ds *appsv1.DaemonSet, nodes []*v1.Node, pods []*v1.Pod) (_ []*v1.Po
 		moved = false
 		for _, step := range daemonset.Decide(set, nodes, pods, time.Now()) {
 			for _, d := range step.Delete {
-				pods, moved = slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return pod == d.Pod }), true
+				pods = slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return pod == d.Pod })
+				moved = true
 			}
 			if step.Create {
-				pods, moved = append(pods, set.NewPod(step.Node)), true
+				pods = append(pods, set.NewPod(step.Node))
+				moved = true
 			}
 		}
 	}
@@ -175,7 +184,8 @@ func describe(ds *appsv1.DaemonSet, nodes []*v1.Node, pods []*v1.Pod, old sets.S
 	isUpdating := ds.Generation > 1 && ds.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType
 	// Twins on a node that is gone count against the limit for good, so that even 100% leaves a node out.
 	twins := slices.ContainsFunc(pods, func(pod *v1.Pod) bool {
-		return pod.GenerateName == "" && old.Has(pod.UID) && !slices.ContainsFunc(nodes, func(n *v1.Node) bool { return n.Name == daemon.NodeOf(pod) })
+		hasNode := slices.ContainsFunc(nodes, func(n *v1.Node) bool { return n.Name == daemon.NodeOf(pod) })
+		return pod.GenerateName == "" && old.Has(pod.UID) && !hasNode
 	})
 	lines := []string{fmt.Sprint("desired: ", desired)}
 	for _, pod := range pods {
@@ -187,7 +197,8 @@ func describe(ds *appsv1.DaemonSet, nodes []*v1.Node, pods []*v1.Pod, old sets.S
 		if i := slices.IndexFunc(nodes, func(n *v1.Node) bool { return n.Name == daemon.NodeOf(pod) }); i >= 0 {
 			fit = daemon.NewSet(ds).On(nodes[i])
 		}
-		switch isSpare := isUpdating && fit.Stay && !fit.Start && pod.Status.Phase == v1.PodRunning; {
+		isSpare := isUpdating && fit.Stay && !fit.Start && pod.Status.Phase == v1.PodRunning
+		switch {
 		case isSpare && limits.MaxSurge.String() == "0":
 		case isSpare || isUpdating && (twins || limits.MaxSurge.IntVal+limits.MaxUnavailable.IntVal > 0):
 			lines = append(lines, fmt.Sprint("old: ", old.Has(pod.UID)))
@@ -207,7 +218,9 @@ func podsOf(ds *appsv1.DaemonSet, pods []*v1.Pod) []*v1.Pod {
 
 // compare runs the controller until its work is what berth predicted.
 func (w world) compare(when string) {
-	nodes, before, old, want := w.nodes(), w.pods(), sets.New[types.UID](), map[string][]string{}
+	nodes, before := w.nodes(), w.pods()
+	old := sets.New[types.UID]()
+	want := map[string][]string{}
 	for _, pod := range before {
 		old.Insert(pod.UID)
 	}

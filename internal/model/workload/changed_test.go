@@ -44,7 +44,8 @@ func TestOnlyAServersDefaultsAreNoChange(t *testing.T) {
 		"a default changed": func(c *v1.Container) { c.ImagePullPolicy = v1.PullNever },
 	} {
 		edited := &appsv1.DaemonSet{Spec: *stated.Spec.DeepCopy()}
-		if edit(&edited.Spec.Template.Spec.Containers[0]); !workload.Changed(stored, edited) {
+		edit(&edited.Spec.Template.Spec.Containers[0])
+		if !workload.Changed(stored, edited) {
 			t.Errorf("%s is not seen as a change", name)
 		}
 	}

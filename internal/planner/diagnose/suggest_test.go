@@ -58,7 +58,9 @@ func TestSuggestionsAreTheSmallestChanges(t *testing.T) {
 		},
 		"remove kubernetes.io/arch=arm64 from the nodeSelector": {web.NodeSelector("kubernetes.io/arch=arm64"), []Object{a}},
 		"": {web.Requests("cpu=2"), []Object{
-			a.Taint(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule), Node("b").Taint("node.cilium.io/agent-not-ready", v1.TaintEffectNoSchedule), Node("c").Has("cpu=1"),
+			a.Taint(v1.TaintNodeNotReady, v1.TaintEffectNoSchedule),
+			Node("b").Taint("node.cilium.io/agent-not-ready", v1.TaintEffectNoSchedule),
+			Node("c").Has("cpu=1"),
 			Plain(&v1.LimitRange{
 				ObjectMeta: web.Build().ObjectMeta,
 				Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Min: Resources("cpu=2")}}},
@@ -90,6 +92,20 @@ func patched[T any](obj *T, patch diagnose.Patch) *T {
 	return &out
 }
 
+// applyPatches returns the pod and the cluster's objects as a suggestion would leave them.
+func applyPatches(patches []diagnose.Patch, pod *v1.Pod, objects []Object, inv *inventory.Inventory) (*v1.Pod, []Object) {
+	objects = slices.Clone(objects)
+	for _, p := range patches {
+		if p.Kind == kinds.Pod {
+			pod = patched(pod, p)
+		} else {
+			node := inventory.Get[*v1.Node](inv, "", p.Name)
+			objects = append(objects, Plain(patched(node, p)))
+		}
+	}
+	return pod, objects
+}
+
 // One explainer is asked about many pods, so a change that it failed to undo would show.
 func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 	followed := 0
@@ -106,21 +122,16 @@ func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 		for i := range 15 {
 			pod := r.Pod(fmt.Sprint("new-", i)).Build()
 			for _, s := range Must(explainer.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
-				changed, cluster := pod, slices.Clone(objects)
-				for _, p := range s.Patches {
-					if p.Kind == kinds.Pod {
-						changed = patched(pod, p)
-					} else {
-						cluster = append(cluster, Plain(patched(inventory.Get[*v1.Node](explainer.Inventory, "", p.Name), p)))
-					}
-				}
-				if followed++; Must(Cluster(cluster...).Place(t.Context(), explainer.ProfileOf(pod), changed, 0)).Node != s.Node {
+				followed++
+				changed, cluster := applyPatches(s.Patches, pod, objects, explainer.Inventory)
+				if Must(Cluster(cluster...).Place(t.Context(), explainer.ProfileOf(pod), changed, 0)).Node != s.Node {
 					t.Errorf("seed %d: %s does not go to %s after %q", seed, pod.Name, s.Node, s.Changes)
 				}
 			}
 		}
 	}
-	if t.Log(followed, "suggestions"); followed < 200 {
+	t.Log(followed, "suggestions")
+	if followed < 200 {
 		t.Error("that is too few to show much")
 	}
 }

@@ -30,11 +30,11 @@ import (
 func simulate(t *testing.T, changes plan.Changes, objects ...Object) string {
 	t.Helper()
 	inv := inventory.New(clock.RealClock{}, func(*v1.Pod) bool { return true })
-	intake := admission.NewLoader(inv)
+	loader := admission.NewLoader(inv)
 	for _, obj := range objects {
-		intake.Add(obj.Object().(kinds.Object).DeepCopyObject().(kinds.Object))
+		loader.Add(obj.Object().(kinds.Object).DeepCopyObject().(kinds.Object))
 	}
-	intake.Close(inventory.Coverage{Listed: true})
+	loader.Close(inventory.Coverage{Listed: true})
 	profile, err := factory.NewRegistry().Build(nil)
 	if err != nil {
 		t.Fatal(err)
@@ -45,7 +45,14 @@ func simulate(t *testing.T, changes plan.Changes, objects ...Object) string {
 	}
 	parts := []string{(&report.Simulation{Result: s}).Headline()}
 	for _, r := range s.Rollouts {
-		parts = append(parts, fmt.Sprintf("%d new and %d old%s", r.Updated, r.Outdated, map[plan.Rollout]string{{Stalls: true}: ", stalls", {Waits: true}: ", waits"}[plan.Rollout{Stalls: r.Stalls, Waits: r.Waits}]))
+		part := fmt.Sprintf("%d new and %d old", r.Updated, r.Outdated)
+		if r.Stalls {
+			part += ", stalls"
+		}
+		if r.Waits {
+			part += ", waits"
+		}
+		parts = append(parts, part)
 	}
 	for _, b := range s.BlockingBudgets {
 		parts = append(parts, b.Why)
@@ -105,7 +112,8 @@ func TestNewReplicasGetTheSidecarsThatWereInjectedIntoOldOnes(t *testing.T) {
 	pod := Pod("").Requests("cpu=1")
 	injected := pod.Sidecar("cpu=1").Revision("web", "1").With(func(p *v1.Pod) { p.CreationTimestamp = metav1.Unix(1, 0) })
 	cluster := append(running(injected, "a"), Node("a"), Plain(deployment(pod, nil, appsv1.DeploymentStrategy{})))
-	if got, want := simulate(t, apply(deployment(pod, new(int32(3)), appsv1.DeploymentStrategy{})), cluster...), "1 placed, 1 pending"; got != want {
+	got := simulate(t, apply(deployment(pod, new(int32(3)), appsv1.DeploymentStrategy{})), cluster...)
+	if want := "1 placed, 1 pending"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -142,7 +150,8 @@ func TestStatefulSetIsReplacedFromTheTopAndKeepsItsVolumes(t *testing.T) {
 
 func TestDaemonSetUpdateNeedsRoomOnEachNode(t *testing.T) {
 	old := Pod("").Requests("cpu=2")
-	cluster := append(running(old.Labels("daemon=d").OwnedBy("apps/v1", "DaemonSet", "d"), "a", "b"), Node("a").Has("cpu=3"), Node("b"), Plain(DaemonSet("d", old)))
+	pods := running(old.Labels("daemon=d").OwnedBy("apps/v1", "DaemonSet", "d"), "a", "b")
+	cluster := append(pods, Node("a").Has("cpu=3"), Node("b"), Plain(DaemonSet("d", old)))
 	surging := DaemonSet("d", old.Image("app:v2"))
 	surging.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(1))}
 	for want, applied := range map[string]*appsv1.DaemonSet{
@@ -158,13 +167,14 @@ func TestDaemonSetUpdateNeedsRoomOnEachNode(t *testing.T) {
 
 func TestVictimsComeBackIfTheyHaveAController(t *testing.T) {
 	small := Pod("").Requests("cpu=2")
-	got := simulate(t, apply(Pod("urgent").Requests("cpu=4").Priority(9).Build()), Node("a"), small.Named("bare").On("a"), small.Named("owned").Revision("web", "1").On("a"))
+	urgent := Pod("urgent").Requests("cpu=4").Priority(9).Build()
+	got := simulate(t, apply(urgent), Node("a"), small.Named("bare").On("a"), small.Named("owned").Revision("web", "1").On("a"))
 	if want := "1 placed, 1 pending, 2 evicted, 1 lost"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func TestDisplacedPodLetsGoOfItsDevicesAndFindsThemOnACopiedNode(t *testing.T) {
+func TestEvictedPodReleasesItsDevicesAndFindsThemOnACopiedNode(t *testing.T) {
 	claim := DeviceClaim("gpu", 1).Object().(*resourcev1.ResourceClaim)
 	claim.Status = resourcev1.ResourceClaimStatus{
 		ReservedFor: []resourcev1.ResourceClaimConsumerReference{{Resource: "pods", Name: "p"}},
@@ -211,7 +221,10 @@ func TestRollbackKeepsThePodsOfTheRestoredRevision(t *testing.T) {
 		Node("a"), Plain(deployment(bad, nil, usual)), revision("1", good), revision("2", bad),
 		good.Named("old").Revision("web", "1").On("a"), bad.Named("surge").Revision("web", "2"),
 	}
-	for want, pod := range map[string]PodBuilder{"0 placed, 0 pending, 1 deleted; 1 new and 0 old": good, "0 placed, 1 pending (0 newly); 0 new and 1 old, stalls": bad} {
+	for want, pod := range map[string]PodBuilder{
+		"0 placed, 0 pending, 1 deleted; 1 new and 0 old":        good,
+		"0 placed, 1 pending (0 newly); 0 new and 1 old, stalls": bad,
+	} {
 		if got := simulate(t, apply(deployment(pod, nil, usual)), cluster...); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -226,7 +239,8 @@ func TestWhatElseControllersAndHelmWouldDo(t *testing.T) {
 			Spec:       batchv1.JobSpec{Template: template(pod)}, Status: status,
 		}
 	}
-	huge, done := Pod("").Requests("cpu=9"), batchv1.JobStatus{
+	huge := Pod("").Requests("cpu=9")
+	done := batchv1.JobStatus{
 		Conditions: []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: v1.ConditionTrue}},
 	}
 	onDelete := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: appsv1.StatefulSetSpec{
@@ -254,8 +268,10 @@ func TestWhatElseControllersAndHelmWouldDo(t *testing.T) {
 			apply(DaemonSet("d", huge.Image("app:v2"))), []Object{Plain(DaemonSet("d", huge)), Plain(waitingDaemon)},
 			"0 placed, 1 pending (0 newly), 1 deleted; 0 new and 0 old, stalls",
 		},
-		"a successor has the new template": {
-			plan.Changes{Drain: []string{"a"}}, []Object{Node("b"), Plain(onDelete), Pod("web-0").OwnedBy("apps/v1", "StatefulSet", "web").On("a")}, "0 placed, 1 pending, 1 evicted",
+		"a replacement has the new template": {
+			plan.Changes{Drain: []string{"a"}},
+			[]Object{Node("b"), Plain(onDelete), Pod("web-0").OwnedBy("apps/v1", "StatefulSet", "web").On("a")},
+			"0 placed, 1 pending, 1 evicted",
 		},
 	} {
 		if got := simulate(t, tc.changes, append(tc.cluster, Node("a"))...); got != tc.want {
@@ -272,13 +288,15 @@ func TestAClaimThatIsBoundInAPlanLetsItsPodsUseTheWholeZone(t *testing.T) {
 		cluster = append(cluster, Node(node).Zone("x"))
 	}
 	cluster = append(cluster, Node("c").Zone("y").Has("cpu=5").Taint("last", v1.TaintEffectPreferNoSchedule))
-	if got, want := simulate(t, plan.Changes{}, cluster...), "1 placed, 2 pending"; got != want {
+	got := simulate(t, plan.Changes{}, cluster...)
+	if want := "1 placed, 2 pending"; got != want {
 		t.Errorf("with the driver's topology unknown: got %q, want %q", got, want)
 	}
 	for _, node := range []string{"a", "b", "c"} {
 		cluster = append(cluster, CSINode(node, "csi.example.com", 9).With(zonal))
 	}
-	if got, want := simulate(t, plan.Changes{}, cluster...), "2 placed, 1 pending"; got != want {
+	got = simulate(t, plan.Changes{}, cluster...)
+	if want := "2 placed, 1 pending"; got != want {
 		t.Errorf("with a zonal driver: got %q, want %q", got, want)
 	}
 }

@@ -48,7 +48,7 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 			t.Parallel()
 			r := read(t, file)
 			d, profile := r.load(t)
-			judge := diagnose.Explainer{Inventory: d, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
+			explainer := diagnose.Explainer{Inventory: d, ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
 			for _, want := range r.Decisions {
 				pending := d.Pending()
 				pod := pending[slices.IndexFunc(pending, func(p *v1.Pod) bool { return algorithm.IDOf(p).String() == want.Pod })]
@@ -58,7 +58,7 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 				}
 				compare(t, want, got, slices.Contains(r.Tags, "current"))
 				if got.Rejection != nil {
-					checkAdvice(t, judge, pod, got.Rejection.Message)
+					checkAdvice(t, explainer, pod, got.Rejection.Message)
 				}
 			}
 		})
@@ -66,10 +66,10 @@ func TestDecisionsAreKubeSchedulers(t *testing.T) {
 }
 
 // checkAdvice has changes tried out for a pod, as berth explain does. One that was not undone would show in later decisions.
-func checkAdvice(t *testing.T, judge diagnose.Explainer, pod *v1.Pod, message string) {
+func checkAdvice(t *testing.T, explainer diagnose.Explainer, pod *v1.Pod, message string) {
 	t.Helper()
-	if told, err := judge.Explain(t.Context(), diagnose.Case{Pod: pod}); err != nil || told.Message != message {
-		t.Errorf("%s: explain says %q (%v), want %q", pod.Name, told.Message, err, message)
+	if got, err := explainer.Explain(t.Context(), diagnose.Case{Pod: pod}); err != nil || got.Message != message {
+		t.Errorf("%s: explain says %q (%v), want %q", pod.Name, got.Message, err, message)
 	}
 }
 
@@ -78,13 +78,17 @@ func compare(t *testing.T, want decision, e algorithm.Explanation, sameWords boo
 	got := decision{Pod: want.Pod, Scores: map[string]int64{}}
 	for _, node := range e.Nodes {
 		if len(node.Refusals) == 0 {
-			got.Feasible, got.Scores[node.Name] = append(got.Feasible, node.Name), node.Total
+			got.Feasible = append(got.Feasible, node.Name)
+			got.Scores[node.Name] = node.Total
 		}
 	}
 	if want.Scores == nil {
 		got.Scores = nil
-	} else if got.Scores, want.Scores = behindBest(got.Scores), behindBest(want.Scores); want.Scores[e.Node] != 0 {
-		t.Errorf("%s went to %s, which is not among kube-scheduler's best", want.Pod, e.Node)
+	} else {
+		got.Scores, want.Scores = behindBest(got.Scores), behindBest(want.Scores)
+		if want.Scores[e.Node] != 0 {
+			t.Errorf("%s went to %s, which is not among kube-scheduler's best", want.Pod, e.Node)
+		}
 	}
 
 	// What follows is about preemption and devices.
@@ -132,12 +136,12 @@ func read(t *testing.T, path string) (r recording) {
 func (r recording) load(t *testing.T) (*inventory.Inventory, *algorithm.Profile) {
 	t.Helper()
 	d := inventory.New(clock.RealClock{}, nil)
-	intake := admission.NewLoader(d)
-	summary, err := dump.Read([]string{"-"}, dump.Options{Sink: intake.Add, Stdin: bytes.NewReader(r.Cluster), Namespace: "default"})
+	loader := admission.NewLoader(d)
+	summary, err := dump.Read([]string{"-"}, dump.Options{Sink: loader.Add, Stdin: bytes.NewReader(r.Cluster), Namespace: "default"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	intake.Close(summary.Coverage)
+	loader.Close(summary.Coverage)
 	p, err := policy.Read("policy", bytes.NewReader(r.Policy))
 	if err != nil {
 		t.Fatal(err)

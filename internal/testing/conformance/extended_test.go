@@ -19,7 +19,7 @@ import (
 const extendedResourceGate = "--feature-gates=DRAExtendedResource=true"
 
 // Both schedulers get the same pods on the same cluster, one at a time. Each pod must
-// meet the same fate, and be given the same claim, devices and status.
+// meet the same outcome, and be given the same claim, devices and status.
 func TestExtendedResourcesAreAllocatedAsByKubeScheduler(t *testing.T) {
 	server := testcluster.Start(t, extendedResourceGate)
 	wanting := func(count int, where string) PodBuilder {
@@ -58,8 +58,9 @@ func TestExtendedResourcesAreAllocatedAsByKubeScheduler(t *testing.T) {
 		return fates
 	}
 	want := run("kube", func(t *testing.T) {
-		testcluster.RunKubeScheduler(t, testcluster.Current, extendedResourceGate, "--config", testcluster.File(t, fmt.Sprintf(
-			"apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: berth}]\nclientConnection: {kubeconfig: %q}", server.Kubeconfig)))
+		config := "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: berth}]\n"
+		config += fmt.Sprintf("clientConnection: {kubeconfig: %q}", server.Kubeconfig)
+		testcluster.RunKubeScheduler(t, testcluster.Current, extendedResourceGate, "--config", testcluster.File(t, config))
 	})
 	got := run("berth", func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
@@ -85,15 +86,16 @@ func fateOf(t *testing.T, server *testcluster.Cluster, builder PodBuilder) strin
 		pod = Must(server.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{}))
 		return testcluster.Fate(pod) != ""
 	})
-	fate, _, _ := strings.Cut(testcluster.Fate(pod)+" ", ". ") // after which kube-scheduler reports on preemption
+	outcome, _, _ := strings.Cut(testcluster.Fate(pod)+" ", ". ") // after which kube-scheduler reports on preemption
 	status := pod.Status.ExtendedResourceClaimStatus
 	if pod.Spec.NodeName == "" {
 		server.Delete(t, builder)
 	}
 	if status == nil {
-		return fate
+		return outcome
 	}
 	claim := Must(server.Client.ResourceV1().ResourceClaims(pod.Namespace).Get(t.Context(), status.ResourceClaimName, metav1.GetOptions{}))
-	return fmt.Sprintln(fate, status.RequestMappings, claim.Annotations, claim.Finalizers, metav1.IsControlledBy(claim, pod), claim.Status.ReservedFor[0].UID == pod.UID,
+	return fmt.Sprintln(outcome, status.RequestMappings, claim.Annotations, claim.Finalizers,
+		metav1.IsControlledBy(claim, pod), claim.Status.ReservedFor[0].UID == pod.UID,
 		claim.Spec.String(), claim.Status.Allocation.NodeSelector, claim.Status.Allocation.Devices.String())
 }

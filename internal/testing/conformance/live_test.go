@@ -168,7 +168,8 @@ func (w *twin) probe(t *testing.T, profile *algorithm.Profile, builder fixture.P
 
 func (w *twin) loggedScores(pod string) map[string]int64 {
 	scores := map[string]int64{}
-	for _, match := range regexp.MustCompile(`final score for pod" pod="\w+/`+pod+`" node="(\w+)" score=(\d+)`).FindAllStringSubmatch(w.scheduler.Log(), -1) {
+	line := regexp.MustCompile(`final score for pod" pod="\w+/` + pod + `" node="(\w+)" score=(\d+)`)
+	for _, match := range line.FindAllStringSubmatch(w.scheduler.Log(), -1) {
 		scores[match[1]], _ = strconv.ParseInt(match[2], 10, 64)
 	}
 	return scores
@@ -182,5 +183,6 @@ func (w *twin) startKubeScheduler(t *testing.T) {
 func (w *twin) runKubeScheduler(t *testing.T, config string, flags ...string) {
 	t.Helper()
 	config += fmt.Sprintf("clientConnection: {kubeconfig: %q}", w.server.Kubeconfig)
-	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, append(flags, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")...)
+	flags = append(flags, "--config", testcluster.File(t, config), "--vmodule=schedule_one=10,eventhandlers=3")
+	w.scheduler = testcluster.RunKubeScheduler(t, testcluster.Current, flags...)
 }

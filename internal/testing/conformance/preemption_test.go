@@ -24,21 +24,24 @@ func (w *twin) nextStart() *metav1.Time {
 func (w *twin) fill(t *testing.T, r fixture.Random) {
 	t.Helper()
 	for i := range 5 * r.Nodes {
-		pod := r.Pod(fmt.Sprint("filler-", i)).Priority(r.Int32N(5) - 1).Requests(fixture.Pick(r, "cpu=500m", "cpu=1", "cpu=2,memory=1Gi")).On(r.NodeName()).Build()
+		filler := r.Pod(fmt.Sprint("filler-", i)).Priority(r.Int32N(5) - 1)
+		pod := filler.Requests(fixture.Pick(r, "cpu=500m", "cpu=1", "cpu=2,memory=1Gi")).On(r.NodeName()).Build()
 		pod.Spec.Resources, pod.Spec.Containers[0].Resources.Limits = nil, nil
 		w.create(t, pod)
 		pod.Status.StartTime = w.nextStart()
 		if _, err := w.server.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}); err != nil {
 			t.Fatal(err)
 		}
-		if w.copy.Set(pod); i%8 != 0 || len(pod.Labels) == 0 {
+		w.copy.Set(pod)
+		if i%8 != 0 || len(pod.Labels) == 0 {
 			continue
 		}
 		budget := fixture.Budget(pod.Name, "", 0).Build()
 		budget.Namespace, budget.Spec.Selector.MatchLabels = pod.Namespace, pod.Labels
 		w.create(t, budget)
 		budget.Status.DisruptionsAllowed = r.Int32N(2)
-		if _, err := w.server.Client.PolicyV1().PodDisruptionBudgets(pod.Namespace).UpdateStatus(t.Context(), budget, metav1.UpdateOptions{}); err != nil {
+		budgets := w.server.Client.PolicyV1().PodDisruptionBudgets(pod.Namespace)
+		if _, err := budgets.UpdateStatus(t.Context(), budget, metav1.UpdateOptions{}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -73,7 +76,8 @@ func (w *twin) probeVictims(t *testing.T, profile *algorithm.Profile, builder fi
 	for _, victim := range victims { // a victim too many shows here, or with the next pod
 		got = append(got, victim.Name)
 	}
-	if slices.Sort(got); pod.Status.NominatedNodeName != preemption.Node || !slices.Equal(got, want) {
+	slices.Sort(got)
+	if pod.Status.NominatedNodeName != preemption.Node || !slices.Equal(got, want) {
 		t.Fatalf("%s: kube-scheduler evicts %v from %q, and berth %v from %q", pod.Name, got, pod.Status.NominatedNodeName, want, preemption.Node)
 	}
 	t.Logf("%s evicts %v", pod.Name, got)
@@ -83,7 +87,8 @@ func (w *twin) probeVictims(t *testing.T, profile *algorithm.Profile, builder fi
 		w.copy.Delete(&gone)
 		// kube-scheduler handles bound and pending pods apart, and could meet the next one first.
 		testcluster.Eventually(t, "kube-scheduler to see "+gone.Name+" go", func() bool {
-			return gone.Spec.NodeName == "" || strings.Contains(w.scheduler.Log(), fmt.Sprintf(`"Delete event for scheduled pod" pod="%s/%s"`, gone.Namespace, gone.Name))
+			line := fmt.Sprintf(`"Delete event for scheduled pod" pod="%s/%s"`, gone.Namespace, gone.Name)
+			return gone.Spec.NodeName == "" || strings.Contains(w.scheduler.Log(), line)
 		})
 	}
 }

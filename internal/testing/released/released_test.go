@@ -57,7 +57,7 @@ func TestReleasedRulesInGoGiveTheSameAnswers(t *testing.T) {
 type answer struct {
 	Pods []explanation
 
-	Placed, Pending, Preempted, Evicted, Deleted, Lost []fate
+	Placed, Pending, Preempted, Evicted, Deleted, Lost []podOutcome
 }
 
 type explanation struct {
@@ -76,7 +76,7 @@ type explanation struct {
 	}
 }
 
-type fate struct{ Pod, Node, From, By, Message string }
+type podOutcome struct{ Pod, Node, From, By, Message string }
 
 // isNewAndZero allows for the two priorities that both providers have gained, which score nothing on Kubernetes 1.34.
 func isNewAndZero(priority string, score int64) bool {
@@ -101,7 +101,7 @@ func wantRecordedAnswers(t *testing.T, program, name string) {
 		if err := json.Unmarshal(run(t, program, strings.Fields(recorded.Args)...), &got); err != nil {
 			t.Fatal(err)
 		}
-		byPod := cmpopts.SortSlices(func(a, b fate) bool { return a.Pod < b.Pod })
+		byPod := cmpopts.SortSlices(func(a, b podOutcome) bool { return a.Pod < b.Pod })
 		if diff := cmp.Diff(recorded.Output, got, byPod, cmpopts.IgnoreMapEntries(isNewAndZero)); diff != "" {
 			t.Errorf("berth %s (-released +now):\n%s", recorded.Args, diff)
 		}
