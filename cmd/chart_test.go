@@ -20,7 +20,8 @@ var writeManifests = flag.Bool("manifests.write", false, "write deploy/manifests
 // render returns what helm prints, errors included.
 func render(t *testing.T, flags string) (string, error) {
 	t.Helper()
-	command := testcluster.Shell(t, "", "helm template berth deploy/berth -n berth-system --set image.repository=registry.example/berth --kube-version 1.34.3 "+flags)
+	const helm = "helm template berth deploy/berth -n berth-system --set image.repository=registry.example/berth --kube-version 1.34.3 "
+	command := testcluster.Shell(t, "", helm+flags)
 	command.Dir = ".."
 	out, err := command.CombinedOutput()
 	return string(out), err
@@ -47,8 +48,9 @@ func TestPlainManifestsAreTheCharts(t *testing.T) {
 			t.Errorf("%s is out of date; run make generate (-chart +file):\n%s", path, diff)
 		}
 		// No server here has the policy of 1.36, so its types are all that can check it.
+		strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 		for _, document := range strings.Split(text, "---\n")[1:] {
-			if _, _, err := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer().Decode([]byte(document), nil, nil); err != nil {
+			if _, _, err := strict.Decode([]byte(document), nil, nil); err != nil {
 				t.Errorf("%s: %v", path, err)
 			}
 		}
@@ -70,28 +72,44 @@ func TestChartFollowsItsValues(t *testing.T) {
 		refused    bool
 		has, lacks []string
 	}{
-		"":                       {has: []string{"verbs: [delete]", "ResourceQuota"}, lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"}},
-		"--set preemption=false": {has: []string{"--disable-preemption"}, lacks: []string{"[pods], verbs: [delete]", "poddisruptionbudgets"}},
-		"--set 'policy.predicates[0].name=DaemonSetHeadroom'":                  {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
-		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"}},
-		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce":      {has: []string{`kube-scheduler:v1.33.5"`}},
-		"--set image.repository=":                                              {refused: true, has: []string{"make push"}},
-		"--set schedulerName=default-scheduler":                                {refused: true, has: []string{"would wait for themselves"}},
-		"--set mode=extender":                                                  {refused: true, has: []string{"--set-file policy=FILE"}},
-		"--set route.namespaceSelector.scheduler=berth":                        {refused: true, has: []string{"/route/namespaceSelector"}},
-		`--set-json 'route.namespaceSelector={"matchLabels": {}}'`:             {refused: true, has: []string{"/route/namespaceSelector/matchLabels"}},
-		"--set route=null":                                                     {refused: true, has: []string{"missing property 'route'"}},
-		"--set nodeSelector=null,priorityClassName=high":                       {has: []string{"kubernetes.io/os: linux"}, lacks: []string{"ResourceQuota"}},
-		"--set bindingWebhook=false,flowSchemas=false":                         {lacks: []string{"webhook", "FlowSchema", "[pods], verbs: [patch]"}},
-		"--set bindingWebhook=null,flowSchemas=null":                           {has: []string{"--webhook-listen", "FlowSchema"}}, // as after --reuse-values
-		"--kube-version 1.25.0":                                                {has: []string{"k8s.io/v1beta2\n", `values: [kube-system, "berth-system"]`}, lacks: []string{"matchConditions"}},
-		"-n kube-system":                                                       {lacks: []string{"ResourceQuota"}},
-		"--set replica=3":                                                      {refused: true, has: []string{"replica"}},
-		"--set 'route.namespaces={shop}' --kube-version 1.33.0":                {refused: true, has: []string{"needs Kubernetes 1.34"}},
+		"": {
+			has:   []string{"verbs: [delete]", "ResourceQuota"},
+			lacks: []string{"daemonsets", "ServiceMonitor", "MutatingAdmissionPolicy"},
+		},
+		"--set preemption=false": {
+			has: []string{"--disable-preemption"}, lacks: []string{"[pods], verbs: [delete]", "poddisruptionbudgets"},
+		},
+		"--set 'policy.predicates[0].name=DaemonSetHeadroom'": {has: []string{"[daemonsets]", "- name: DaemonSetHeadroom"}},
+		"--set serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {
+			has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"},
+		},
+		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce": {has: []string{`kube-scheduler:v1.33.5"`}},
+		"--set image.repository=":                       {refused: true, has: []string{"make push"}},
+		"--set schedulerName=default-scheduler":         {refused: true, has: []string{"would wait for themselves"}},
+		"--set mode=extender":                           {refused: true, has: []string{"--set-file policy=FILE"}},
+		"--set route.namespaceSelector.scheduler=berth": {refused: true, has: []string{"/route/namespaceSelector"}},
+		`--set-json 'route.namespaceSelector={"matchLabels": {}}'`: {
+			refused: true, has: []string{"/route/namespaceSelector/matchLabels"},
+		},
+		"--set route=null": {refused: true, has: []string{"missing property 'route'"}},
+		"--set nodeSelector=null,priorityClassName=high": {
+			has: []string{"kubernetes.io/os: linux"}, lacks: []string{"ResourceQuota"},
+		},
+		"--set bindingWebhook=false,flowSchemas=false": {
+			lacks: []string{"webhook", "FlowSchema", "[pods], verbs: [patch]"},
+		},
+		"--set bindingWebhook=null,flowSchemas=null": {has: []string{"--webhook-listen", "FlowSchema"}}, // as after --reuse-values
+		"--kube-version 1.25.0": {
+			has: []string{"k8s.io/v1beta2\n", `values: [kube-system, "berth-system"]`}, lacks: []string{"matchConditions"},
+		},
+		"-n kube-system":  {lacks: []string{"ResourceQuota"}},
+		"--set replica=3": {refused: true, has: []string{"replica"}},
+		"--set 'route.namespaces={shop}' --kube-version 1.33.0": {refused: true, has: []string{"needs Kubernetes 1.34"}},
 	} {
 		text, err := render(t, flags)
 		has := func(part string) bool { return strings.Contains(text, part) }
-		if tc.refused != (err != nil) || slices.ContainsFunc(tc.lacks, has) || slices.ContainsFunc(tc.has, func(part string) bool { return !has(part) }) {
+		lacks := func(part string) bool { return !has(part) }
+		if tc.refused != (err != nil) || slices.ContainsFunc(tc.lacks, has) || slices.ContainsFunc(tc.has, lacks) {
 			t.Errorf("with %q, want %+v, and got %v:\n%s", flags, tc, err, text)
 		}
 	}

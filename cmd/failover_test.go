@@ -50,7 +50,9 @@ func standbyTakesOver(t *testing.T, c *testcluster.Cluster) {
 }
 
 func pausedLeaderStops(t *testing.T, c *testcluster.Cluster) {
-	args := []string{"--scheduler-name=paused", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=200ms"}
+	args := []string{
+		"--scheduler-name=paused", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=200ms",
+	}
 	c.Create(t, Node("a"), podFor("paused", "first"))
 	leader := startSchedule(t, c, args...)
 	c.Await(t, "first", "a")
@@ -69,7 +71,8 @@ func pausedLeaderStops(t *testing.T, c *testcluster.Cluster) {
 
 func takesTurnsWithKubeScheduler(t *testing.T, c *testcluster.Cluster, release string) {
 	startKube := func() testcluster.Process {
-		return testcluster.RunKubeScheduler(t, release, append([]string{"--kubeconfig", c.Kubeconfig, "--leader-elect=true"}, kubeLease(release)...)...)
+		args := append([]string{"--kubeconfig", c.Kubeconfig, "--leader-elect=true"}, kubeLease(release)...)
+		return testcluster.RunKubeScheduler(t, release, args...)
 	}
 	wantPlaced := func(name string, byBerth bool) {
 		t.Helper()
@@ -83,7 +86,11 @@ func takesTurnsWithKubeScheduler(t *testing.T, c *testcluster.Cluster, release s
 	c.Create(t, Node("a"))
 	kube := startKube()
 	wantPlaced("by-kube", false)
-	berth := startBerth(t, "schedule", append([]string{"--kubeconfig", c.KubeconfigFor(t, "system:kube-scheduler"), "--scheduler-name", v1.DefaultSchedulerName, "--leader-elect-resource-name=kube-scheduler"}, longLease...)...)
+	asKubeScheduler := []string{
+		"--kubeconfig", c.KubeconfigFor(t, "system:kube-scheduler"),
+		"--scheduler-name", v1.DefaultSchedulerName, "--leader-elect-resource-name=kube-scheduler",
+	}
+	berth := startBerth(t, "schedule", append(asKubeScheduler, longLease...)...)
 	berth.awaitText(t, "/readyz", "standing by")
 
 	kube.Signal(syscall.SIGTERM)
