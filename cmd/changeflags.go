@@ -26,7 +26,7 @@ func (f *changeFlags) addTo(c *cobra.Command) {
 	flags.StringArrayVar(&f.drain, "drain", nil,
 		"cordon and empty these `nodes`: names with commas between, or a label selector; can be repeated")
 	flags.StringArrayVar(&f.remove, "remove-nodes", nil, "take away these `nodes`, given as for --drain")
-	flags.BoolVar(&f.repack, "repack", false, "place afresh every pod that has a controller, but for daemon pods")
+	flags.BoolVar(&f.repack, "repack", false, "schedule again every pod that has a controller, except daemon pods")
 }
 
 func (f *changeFlags) parse() (plan.Changes, error) {

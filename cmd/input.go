@@ -52,7 +52,7 @@ func (f *inputFlags) addTo(c *cobra.Command) {
 	addPreemptionFlag(c, &f.disablePreemption)
 	flags := c.Flags()
 	flags.StringArrayVar(&f.apply, "apply", nil,
-		"`file` or folder of manifests to lay over the cluster, or -; nothing is sent to it; can be repeated")
+		"`file` or folder of manifests to apply in memory, or - for standard input; can be repeated")
 	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	flags.TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339},

@@ -266,7 +266,8 @@ func (c installation) extends(t *testing.T) {
 	config := Must(c.Client.CoreV1().ConfigMaps(home).Get(t.Context(), name, metav1.GetOptions{})).Data["kube-scheduler.yaml"]
 	config = strings.Replace(config, "127.0.0.1:8888", e.addressAfter(t, `the extender" https=false`), 1)
 	config += "clientConnection: {kubeconfig: " + c.KubeconfigAs(t, home, name) + "}\n"
-	args := append(c.template(t, name).Spec.Containers[1].Args, "--config="+testcluster.File(t, config), "--leader-elect")
+	args := c.template(t, name).Spec.Containers[1].Args
+	args = append(args, "--config="+testcluster.File(t, config), "--leader-elect")
 	testcluster.RunKubeScheduler(t, testcluster.Current, args...)
 
 	c.Create(t, Node("roomy").Has("cpu=64"), Node("racked").Labels("rack=1"), podFor("stock", "web").Requests("cpu=1"))

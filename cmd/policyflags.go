@@ -157,9 +157,9 @@ func (l *loadedProfiles) doubt(pod *v1.Pod) string {
 		return fmt.Sprintf("The configuration has no profile for its scheduler, %s, so the first was used.", name)
 	case l.config != nil:
 	case isDefault && name != v1.DefaultSchedulerName:
-		return fmt.Sprintf("Its scheduler, %s, may not go by the default rules; give its own with --policy-config-file or --config.", name)
+		return fmt.Sprintf("Its scheduler, %s, may not use the default rules; give its own with --policy-config-file or --config.", name)
 	case !isDefault && name != factory.DefaultSchedulerName:
-		return fmt.Sprintf("Its scheduler, %s, may not go by this Policy.", name)
+		return fmt.Sprintf("Its scheduler, %s, may not use this Policy.", name)
 	}
 	return ""
 }

@@ -85,7 +85,8 @@ func (s *watchSet) watchAlso(ctx context.Context, kinds []algorithm.Kind) error 
 	isDecided := func(context.Context) (bool, error) {
 		forbidden := slices.ContainsFunc(added, func(w *resourceWatch) bool { return w.forbiddenVerbs() != "" })
 		staysForbidden := forbidden && time.Since(began) > forbiddenGrace
-		return unready(added) == nil || watching.Err() != nil || staysForbidden, nil
+		isReady, isStopped := unready(added) == nil, watching.Err() != nil
+		return isReady || isStopped || staysForbidden, nil
 	}
 	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, isDecided) // unready gives a better error
 	err := unready(added)

@@ -23,16 +23,17 @@ func chartWatches(all []rule) string {
 	text := `{{/* Written by "make generate", from the kinds that the built-in rules watch. */}}` + "\n"
 	text += `{{- define "berth.defaultWatches" }}` + watchRules(usual) + "\n{{- end }}\n\n"
 	text += `{{- define "berth.policyWatches" }}`
+	var conditional []string
 	for _, r := range all {
 		more := sets.New(r.watches...).Difference(usual)
 		if len(more) == 0 {
 			continue
 		}
 		words := slices.DeleteFunc(append(slices.Clone(r.Names), r.Argument), func(word string) bool { return word == "" })
-		text += fmt.Sprintf("\n{{- if regexMatch %q (include \"berth.policy\" .) }}", strings.Join(words, "|"))
-		text += watchRules(more) + "\n{{- end }}"
+		condition := fmt.Sprintf("\n{{- if regexMatch %q (include \"berth.policy\" .) }}", strings.Join(words, "|"))
+		conditional = append(conditional, condition+watchRules(more)+"\n{{- end }}")
 	}
-	return text + "\n{{- end }}\n"
+	return text + strings.Join(conditional, "") + "\n{{- end }}\n"
 }
 
 func watchRules(wanted sets.Set[algorithm.Kind]) (text string) {

@@ -14,23 +14,23 @@ import (
 
 func predicateTable(predicates []rule) string {
 	runs := map[algorithm.Runs]string{algorithm.InProviders: "in providers", algorithm.ForSafety: "for safety", algorithm.Always: "always"}
-	table := row("Name", "Runs unlisted", "Refuses", "kube-scheduler's plugin") + "|---|---|---|---|\n"
+	rows := []string{row("Name", "Runs unlisted", "Refuses", "kube-scheduler's plugin"), "|---|---|---|---|\n"}
 	for _, r := range predicates {
-		table += row(r.askedFor(), runs[r.Runs], sentence(r.Summary), code(r.Plugin))
+		rows = append(rows, row(r.askedFor(), runs[r.Runs], sentence(r.Summary), code(r.Plugin)))
 	}
-	return table
+	return strings.Join(rows, "")
 }
 
 func priorityTable(priorities []rule) string {
-	table := row("Name", "Default weight", "Favours", "kube-scheduler's plugin") + "|---|---|---|---|\n"
+	rows := []string{row("Name", "Default weight", "Favours", "kube-scheduler's plugin"), "|---|---|---|---|\n"}
 	for _, r := range priorities {
 		weight := ""
 		if r.Weight > 0 {
 			weight = fmt.Sprint(r.Weight)
 		}
-		table += row(r.askedFor(), weight, sentence(r.Summary), code(r.Plugin))
+		rows = append(rows, row(r.askedFor(), weight, sentence(r.Summary), code(r.Plugin)))
 	}
-	return table
+	return strings.Join(rows, "")
 }
 
 func (r rule) askedFor() string {

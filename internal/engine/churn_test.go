@@ -84,14 +84,15 @@ func (w *world) churn(t *testing.T, profiles []*algorithm.Profile) {
 // compareWith fails the test if the two clusters judge the pod differently. It returns the pod's placement.
 func (w *world) compareWith(t *testing.T, fresh *engine.Cluster, profile *algorithm.Profile, pod *v1.Pod, when string) algorithm.Placement {
 	t.Helper()
+	const hint = "If a rule is new or has changed, check that its Reads cover all that it reads of the pod, the node and its pods."
 	offer := w.offer("")
 	offer.Pod = pod
 	if diff := cmp.Diff(repliesTo(t, fresh, profile, offer), repliesTo(t, w.cluster, profile, offer)); diff != "" {
-		t.Fatalf("%s, as an extender, -fresh +kept:\n%s", when, diff)
+		t.Fatalf("%s, as an extender, -fresh +kept:\n%s\n%s", when, diff, hint)
 	}
 	got, want := explain(t, w.cluster, profile, pod), explain(t, fresh, profile, pod)
 	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s, -fresh +kept:\n%s", when, cmp.Diff(want, got))
+		t.Fatalf("%s, -fresh +kept:\n%s\n%s", when, cmp.Diff(want, got), hint)
 	}
 	if got.Rejection == nil {
 		return got.Placement

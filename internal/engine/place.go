@@ -44,14 +44,14 @@ type attemptInput struct {
 	replies extenderResults
 }
 
-// attempt calls the extenders about a pod, and then runs judge under the cluster's lock.
-func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, judge func(*View, attemptInput)) error {
+// attempt calls the extenders about a pod, and then runs decide under the cluster's lock.
+func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, decide func(*View, attemptInput)) error {
 	p := NewPod(pod)
 	replies, err := c.callExtenders(ctx, profile, p)
 	if err != nil {
 		return err
 	}
-	return c.judge(ctx, func(v *View) { judge(v, attemptInput{profile, p, replies}) })
+	return c.judge(ctx, func(v *View) { decide(v, attemptInput{profile, p, replies}) })
 }
 
 // place tries the pod's nominated node by itself first. If that passes, no other node needs to be checked.

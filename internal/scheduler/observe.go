@@ -59,7 +59,7 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		s.move(e, queued)
 	case e.state == unseen && len(pod.Spec.SchedulingGates) > 0:
 		s.move(e, gated)
-	case e.state <= gated && len(pod.Spec.SchedulingGates) == 0:
+	case (e.state == unseen || e.state == gated) && len(pod.Spec.SchedulingGates) == 0:
 		// What an earlier process could not place must not hold up new pods after a restart.
 		e.entered = s.clock.Now()
 		s.queue.sendToBack(e)

@@ -37,8 +37,9 @@ type Store interface {
 	Write(obj metav1.Object)
 	// Bind starts a pod that the cluster has assumed on the node already.
 	Bind(pod *v1.Pod, node string, waived []string)
-	// Evict deletes a victim of preemption.
-	Evict(victim algorithm.AssignedPod, by algorithm.PodID)
+	// Evict deletes a victim of preemption. It returns the pods that controllers create in its place, which
+	// join the queue before any other pod can take the room.
+	Evict(victim algorithm.AssignedPod, by algorithm.PodID) (created []*v1.Pod)
 	// Idle is called whenever the queue is empty, so that controllers can act on what has been
 	// written. It reports whether they have changed anything.
 	Idle() bool
@@ -60,14 +61,12 @@ type Pending struct {
 func (o Offline) Run(ctx context.Context, pods []*v1.Pod) []Pending {
 	r := &offlineRun{profileOf: o.ProfileOf, seed: o.Seed, store: o.Store, pending: map[*entry]Pending{}}
 	r.core = newCore(o.Cluster, o.Clock, r)
-	entries := make([]*entry, len(pods))
-	for i, pod := range pods {
-		entries[i] = r.add(pod)
-	}
-	for r.advance(ctx) { //nolint:revive // the condition does the work
+	r.add(pods)
+	for busy := true; busy; {
+		busy = r.advance(ctx)
 	}
 
-	entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.state == bound })
+	entries := slices.DeleteFunc(r.added, func(e *entry) bool { return e.state == bound })
 	slices.SortStableFunc(entries, func(a, b *entry) int {
 		return cmp.Compare(corev1helpers.PodPriority(b.pod), corev1helpers.PodPriority(a.pod))
 	})
@@ -86,6 +85,7 @@ type offlineRun struct {
 	profileOf   func(*v1.Pod) *algorithm.Profile
 	seed        uint64
 	store       Store
+	added       []*entry
 	pending     map[*entry]Pending
 	preemptions []*preemption // whose evictions have yet to start
 	leaving     []victim
@@ -97,16 +97,18 @@ type victim struct {
 	by *entry
 }
 
-func (r *offlineRun) add(pod *v1.Pod) *entry {
-	e := &entry{id: algorithm.IDOf(pod), pod: pod}
-	if pod.DeletionTimestamp != nil {
-		r.pending[e] = Pending{Message: beingDeleted(e.id)}
-		return e
+func (r *offlineRun) add(pods []*v1.Pod) {
+	for _, pod := range pods {
+		e := &entry{id: algorithm.IDOf(pod), pod: pod}
+		r.added = append(r.added, e)
+		if pod.DeletionTimestamp != nil {
+			r.pending[e] = Pending{Message: beingDeleted(e.id)}
+			continue
+		}
+		r.entries[e.id] = e
+		r.nominate(e, pod.Status.NominatedNodeName)
+		r.enqueue(e)
 	}
-	r.entries[e.id] = e
-	r.nominate(e, pod.Status.NominatedNodeName)
-	r.enqueue(e)
-	return e
 }
 
 // advance does the next thing, and returns false if there is none.
@@ -157,8 +159,9 @@ func (r *offlineRun) startEvictions(ctx context.Context) {
 func (r *offlineRun) endVictims() {
 	for _, v := range r.leaving {
 		if r.cluster.Has(v.PodID) { // one that was terminating already can be the victim of several pods
-			r.store.Evict(v.AssignedPod, v.by.id)
+			created := r.store.Evict(v.AssignedPod, v.by.id)
 			r.podLeft(v.PodID)
+			r.add(created)
 			r.noteChange()
 		}
 	}

@@ -131,8 +131,11 @@ func (c *core) conclude(a attempt, j judgement) {
 		c.fail(e, backingOff, undecidedError(j.Rejection.Message))
 	case j.Rejection != nil:
 		c.reject(a, j)
-	case c.assume(e, j.Node):
-		c.effects.bind(e, j.Reserved)
+	default:
+		isAssumed := c.assume(e, j.Node)
+		if isAssumed {
+			c.effects.bind(e, j.Reserved)
+		}
 	}
 }
 

@@ -21,6 +21,9 @@ func WriteCapacity(w io.Writer, format Format, c *plan.Capacity) error {
 		limits.add(l.Reason, l.Rule, l.Nodes)
 	}
 	verdict := fmt.Sprintf("%s has room for %s", c.Workload, count(c.Replicas, "more replica"))
+	if c.Relaxed.Pods > 0 {
+		verdict += fmt.Sprintf(" (%s)", describeRelaxed(c.Relaxed))
+	}
 	if c.Message == "" {
 		verdict += " at least, which is as far as berth counts"
 	} else if c.Pending > 0 {

@@ -52,7 +52,7 @@ func (e *explanation) Headline() string {
 	case e.Unjudged:
 		return fmt.Sprintf("%s was not judged: %s.", e.Pod, e.Message)
 	case e.RunsOn != "" && e.Node != "":
-		return fmt.Sprintf("%s is on %s. Judged afresh, it %s", e.Pod, e.RunsOn, fits)
+		return fmt.Sprintf("%s is on %s. As a new pod, it %s", e.Pod, e.RunsOn, fits)
 	case e.RunsOn != "":
 		return fmt.Sprintf("%s is on %s, but could not be placed again: %s", e.Pod, e.RunsOn, e.Message)
 	case e.Node != "":
@@ -182,7 +182,7 @@ func (e *explanation) causes(wide bool) *table {
 		return tab
 	}
 	const few = 4
-	tab := newTable("Causes", "NODES", "RULE", "REASON", "PARTICULARS")
+	tab := newTable("Causes", "NODES", "RULE", "REASON", "DETAILS")
 	causes := groupBy(e.refusals(), func(r refusal) diagnose.Reason { return diagnose.Reason{Rule: r.Rule, Reason: r.Reason.Reason} })
 	slices.SortStableFunc(causes, largestFirst)
 	for _, cause := range causes {

@@ -74,7 +74,7 @@ func WriteProfile(w io.Writer, profile *algorithm.Profile, extenders int) error 
 	var predicates, priorities []string
 	for _, p := range profile.Predicates {
 		if p.RelaxAfter > 0 {
-			p.Name += fmt.Sprintf(" (for %v)", p.RelaxAfter)
+			p.Name += fmt.Sprintf(" (relaxes after %v)", p.RelaxAfter)
 		}
 		if !slices.Contains(predicates, p.Name) {
 			predicates = append(predicates, p.Name)

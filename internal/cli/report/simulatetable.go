@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
@@ -20,6 +21,9 @@ func (s *Simulation) Headline() string {
 			parts = append(parts, fmt.Sprint(n, " ", text))
 		}
 	}
+	if s.Relaxed.Pods > 0 {
+		parts[0] += fmt.Sprintf(" (%s)", describeRelaxed(s.Relaxed))
+	}
 	add(len(s.Evicted)+len(s.Preempted), "evicted")
 	add(len(s.Lost), "lost")
 	add(len(s.Deleted), "deleted")
@@ -29,13 +33,21 @@ func (s *Simulation) Headline() string {
 	return strings.Join(parts, ", ")
 }
 
+func describeRelaxed(r plan.Relaxed) string {
+	text := fmt.Sprint(r.Pods, " only once a rule has relaxed")
+	if wait := time.Duration(r.Seconds) * time.Second; wait > 0 {
+		text += fmt.Sprint(", after waiting ", wait)
+	}
+	return text
+}
+
 // tables say what became of the pods. Unless wide is set, long tables group similar pods.
 func (s *Simulation) tables(wide bool) []*table {
 	preempted := newTable("Evicted to make room", "EVICTED", "FROM", "FOR")
 	for _, p := range s.Preempted {
 		preempted.add(p.Pod, p.Node, p.By)
 	}
-	lost := newTable("Lost, for want of a controller", "LOST", "FROM", "WHY")
+	lost := newTable("Lost, since no controller will recreate them", "LOST", "FROM", "WHY")
 	for _, p := range s.Lost {
 		lost.add(p.Pod, p.Node, "it has no controller")
 	}
@@ -49,7 +61,7 @@ func (s *Simulation) tables(wide bool) []*table {
 		if r.Stalls {
 			outcome = "stalls, since a new pod does not fit"
 		} else if r.Waits {
-			outcome = "completes, but has no room for its surge"
+			outcome = "completes, but new pods fit only after old ones have gone"
 		}
 		rollouts.add(r.Workload, r.Updated, r.Outdated, outcome)
 	}
@@ -129,6 +141,8 @@ func (s *Simulation) whatIfTables(wide bool) []*table {
 		example := ""
 		if len(loss.Pending) > 0 {
 			example = loss.Pending[0].Pod + ": " + loss.Pending[0].Message
+		} else if loss.Relaxed.Pods > 0 {
+			example = "all are placed, but " + describeRelaxed(loss.Relaxed)
 		}
 		losses.add(loss.Label+"="+loss.Value, loss.Nodes, loss.Evicted+len(loss.Preempted), len(loss.Lost), len(loss.Pending), example)
 	}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -52,7 +53,7 @@ func provisionForSelectedNode(inv *inventory.Inventory, claim *v1.PersistentVolu
 		return nil
 	}
 	var term v1.NodeSelectorTerm
-	for _, key := range topologyKeys(inv, class, node.Name) {
+	for _, key := range topologyKeys(inv, claim, class, node.Name) {
 		value, ok := node.Labels[key]
 		if !ok {
 			return nil
@@ -68,14 +69,18 @@ func provisionForSelectedNode(inv *inventory.Inventory, claim *v1.PersistentVolu
 }
 
 // topologyKeys returns the labels that a node must share with the selected one in order to reach a new volume.
-// If the node's CSINode does not have the driver, the volume is taken to be local, which is the worst case.
-func topologyKeys(inv *inventory.Inventory, class *storagev1.StorageClass, node string) []string {
+// If the node's CSINode does not have the driver, a volume that many nodes can mount is taken to be on
+// the network. Any other is taken to be local, which is the worst case.
+func topologyKeys(inv *inventory.Inventory, claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node string) []string {
 	if drivers := inventory.Get[*storagev1.CSINode](inv, "", node); drivers != nil {
 		for _, driver := range drivers.Spec.Drivers {
 			if driver.Name == class.Provisioner {
 				return driver.TopologyKeys
 			}
 		}
+	}
+	if slices.Contains(claim.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, v1.ReadOnlyMany) {
+		return nil
 	}
 	return []string{v1.LabelHostname}
 }

@@ -25,7 +25,7 @@ import (
 func (e Explainer) notes(pod *v1.Pod, fits bool) []string {
 	notes := e.circumstances(pod)
 	if c := kube.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
-		notes = append(notes, "The cluster has changed, or its scheduler has other rules, for that last said: "+cmp.Or(c.Message, c.Reason))
+		notes = append(notes, "Either the cluster has changed since its scheduler last tried, or that scheduler has other rules. It said: "+cmp.Or(c.Message, c.Reason))
 	}
 	if e.Doubt != nil {
 		notes = append(notes, e.Doubt(pod))
@@ -84,10 +84,10 @@ func notStarted(pod *v1.Pod) string {
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := c.State.Waiting; waiting != nil && waiting.Reason != "PodInitializing" {
-			return fmt.Sprintf("It is Pending, but not for want of a node: the container %s is in %s.", c.Name, waiting.Reason)
+			return fmt.Sprintf("It has a node, but is still Pending: the container %s is in %s.", c.Name, waiting.Reason)
 		}
 	}
-	return "It is Pending, but not for want of a node: the kubelet has yet to start it."
+	return "It has a node, but is still Pending: the kubelet has yet to start it."
 }
 
 // unboundClaim says why a PersistentVolumeClaim is not bound. It returns "" if it is bound.

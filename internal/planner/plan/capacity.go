@@ -29,6 +29,8 @@ type Capacity struct {
 	Message   string  `json:"message"`
 	// Varies says that the number can depend on how ties between nodes are broken.
 	Varies bool `json:"varies"`
+	// Relaxed counts those of the replicas that break a predicate that has relaxed.
+	Relaxed Relaxed `json:"relaxed,omitzero"`
 	// Pending counts the workload's existing replicas that do not fit.
 	Pending int `json:"podsPending"`
 	inventory.Basis
@@ -74,7 +76,7 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 	withoutPreemption := *p.ProfileOf(pod)
 	withoutPreemption.Preemption.Disabled = true
 	perNode := map[string]int{}
-	offline := r.scheduler(replicaCounter{store{r}, perNode})
+	offline := r.scheduler(replicaCounter{store{r}, perNode, &out.Relaxed})
 	offline.ProfileOf = func(*v1.Pod) *algorithm.Profile { return &withoutPreemption }
 
 	r.Meter.Begin("Adding replicas", 0)
@@ -87,6 +89,7 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 		}
 		pod = pending[0].Pod
 		if !pending[0].RelaxesAt.IsZero() {
+			out.Relaxed.Seconds = max(out.Relaxed.Seconds, InSeconds(-inv.Clock().Since(pending[0].RelaxesAt)))
 			inv.WaitUntil(pending[0].RelaxesAt)
 			continue
 		}
@@ -109,9 +112,11 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 type replicaCounter struct {
 	store
 	perNode map[string]int
+	relaxed *Relaxed
 }
 
-func (c replicaCounter) Bind(_ *v1.Pod, node string, _ []string) {
+func (c replicaCounter) Bind(_ *v1.Pod, node string, waived []string) {
+	c.relaxed.Pods += oneIf(waived != nil)
 	c.perNode[node]++
 	c.Meter.Step()
 }

@@ -145,7 +145,7 @@ func keysOf(pods []*v1.Pod) sets.Set[podKey] {
 // advances the clock until a predicate relaxes for some pending pod, and continues from there.
 func (r *run) finish(ctx context.Context, rollouts []*rollout) {
 	for {
-		r.schedulePending(ctx)
+		r.schedule(ctx, r.inv.Pending())
 		progressed := false
 		for _, ro := range rollouts {
 			if ro.advance() {

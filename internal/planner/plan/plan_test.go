@@ -150,8 +150,8 @@ func TestStatefulSetIsReplacedFromTheTopAndKeepsItsVolumes(t *testing.T) {
 
 func TestDaemonSetUpdateNeedsRoomOnEachNode(t *testing.T) {
 	old := Pod("").Requests("cpu=2")
-	pods := running(old.Labels("daemon=d").OwnedBy("apps/v1", "DaemonSet", "d"), "a", "b")
-	cluster := append(pods, Node("a").Has("cpu=3"), Node("b"), Plain(DaemonSet("d", old)))
+	cluster := running(old.Labels("daemon=d").OwnedBy("apps/v1", "DaemonSet", "d"), "a", "b")
+	cluster = append(cluster, Node("a").Has("cpu=3"), Node("b"), Plain(DaemonSet("d", old)))
 	surging := DaemonSet("d", old.Image("app:v2"))
 	surging.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(1))}
 	for want, applied := range map[string]*appsv1.DaemonSet{
@@ -298,5 +298,18 @@ func TestAClaimThatIsBoundInAPlanLetsItsPodsUseTheWholeZone(t *testing.T) {
 	got = simulate(t, plan.Changes{}, cluster...)
 	if want := "2 placed, 1 pending"; got != want {
 		t.Errorf("with a zonal driver: got %q, want %q", got, want)
+	}
+}
+
+func TestAVictimsReplacementGoesAheadOfPodsOfLowerPriority(t *testing.T) {
+	got := simulate(t, plan.Changes{},
+		Node("a").Has("cpu=4"), Node("b").Has("cpu=2"),
+		Pod("victim").Requests("cpu=2").Priority(50).OwnedBy("apps/v1", "ReplicaSet", "victim").On("a"),
+		Pod("small").Requests("cpu=1").On("b"),
+		Pod("large").Requests("cpu=4").Priority(100),
+		Pod("middling").Requests("cpu=2").Priority(10),
+	)
+	if want := "2 placed, 1 pending, 2 evicted, 1 lost"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -135,7 +135,7 @@ func (r *run) repack() {
 		}
 	}
 	slices.SortStableFunc(movable, func(a, b *inventory.Pod) int { return cmp.Compare(size[b], size[a]) })
-	r.Meter.Begin("Lifting pods", len(movable))
+	r.Meter.Begin("Taking pods off their nodes", len(movable))
 	for _, p := range movable {
 		r.evictAndReplace(p)
 		r.Meter.Step()

@@ -21,6 +21,7 @@ type Result struct {
 	Lost            []Departure `json:"lost"`
 	BlockingBudgets []Budget    `json:"blockingBudgets"`
 	Rollouts        []Rollout   `json:"rollouts"`
+	Relaxed         Relaxed     `json:"relaxed,omitzero"`
 	AddedNodes      []string    `json:"addedNodes"`
 	Usage           []Usage     `json:"usage"`
 	Survive         []Loss      `json:"survive,omitempty"`
@@ -48,6 +49,12 @@ type Placed struct {
 	// Waived are the predicates that would refuse the node, had they not been relaxed.
 	Waived []string `json:"waived,omitempty"`
 	About
+}
+
+// Relaxed counts the pods that get a node only because a predicate has relaxed, and says how long the plan waited for that.
+type Relaxed struct {
+	Pods    int     `json:"pods"`
+	Seconds float64 `json:"seconds"`
 }
 
 // Pending is a pod that got no node.
@@ -113,6 +120,7 @@ type Loss struct {
 	Pending   []Pending   `json:"pending"`
 	Preempted []Preempted `json:"preempted"`
 	Lost      []Departure `json:"lost"`
+	Relaxed   Relaxed     `json:"relaxed,omitzero"`
 }
 
 // A Comparison holds the outcomes of two Policies on the same input.

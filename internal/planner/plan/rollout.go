@@ -25,7 +25,7 @@ type rollout struct {
 	updated     []string                 // the pods of the new template
 	unavailable []string                 // the updated pods that are not available
 	replaces    bool                     // there were old pods at the start
-	waited      bool                     // an updated pod was still unavailable after a turn of the scheduler
+	waited      bool                     // an old pod was deleted while an updated one was still unavailable
 	unready     map[algorithm.PodID]bool // the pods that are bound but not ready in the input
 	// step does what the controller can do until more pods are placed. It reports whether it did anything.
 	step func() bool
@@ -113,8 +113,12 @@ func (ro *rollout) isAvailable(name string) bool {
 // advance takes the next step after a turn of the scheduler, and reports whether it did anything.
 func (ro *rollout) advance() bool {
 	ro.unavailable = slices.DeleteFunc(ro.unavailable, ro.isAvailable)
-	ro.waited = ro.waited || len(ro.unavailable) > 0
-	return ro.step()
+	isWaiting, old := len(ro.unavailable) > 0, len(ro.old)
+	progressed := ro.step()
+	if isWaiting && len(ro.old) < old {
+		ro.waited = true
+	}
+	return progressed
 }
 
 // inDeletionOrder returns the pods' names in the order in which a ReplicaSet scales down: unbound pods first, then

@@ -64,6 +64,7 @@ func (r *run) result(anyway sets.Set[podKey]) *Result {
 		if p != nil && !r.outOfScope.Has(p.PodID) {
 			judged = append(judged, p.Object())
 			out.Placed = append(out.Placed, Placed{Pod: p.String(), Node: placed.node, Waived: placed.waived, About: r.about(p)})
+			out.Relaxed.Pods += oneIf(placed.waived != nil)
 		}
 	}
 	for _, pending := range r.pending {

@@ -14,15 +14,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
-// schedulePending places the pending pods, and then the replacements of any pods that those preempt.
-func (r *run) schedulePending(ctx context.Context) {
-	for evicted := true; evicted; {
-		before := len(r.out.Preempted)
-		r.schedule(ctx, r.inv.Pending())
-		evicted = len(r.out.Preempted) > before
-	}
-}
-
 func (r *run) schedule(ctx context.Context, pods []*v1.Pod) {
 	r.Meter.Begin("Placing pods", len(pods))
 	began := time.Now()
@@ -46,6 +37,7 @@ func (r *run) waitForRelaxing() bool {
 	if next.IsZero() {
 		return false
 	}
+	r.out.Relaxed.Seconds += InSeconds(-r.inv.Clock().Since(next))
 	r.inv.WaitUntil(next)
 	return true
 }
@@ -64,9 +56,13 @@ func (s store) Bind(pod *v1.Pod, node string, waived []string) {
 	s.Meter.Step()
 }
 
-func (s store) Evict(victim algorithm.AssignedPod, by algorithm.PodID) {
+func (s store) Evict(victim algorithm.AssignedPod, by algorithm.PodID) []*v1.Pod {
 	s.out.Preempted = append(s.out.Preempted, Preempted{Pod: victim.String(), Node: victim.NodeName, By: by.String()})
 	s.evictAndReplace(s.inv.Pod(victim.Namespace, victim.Name))
+	if replacement := s.inv.Pod(victim.Namespace, victim.Name); replacement != nil {
+		return []*v1.Pod{replacement.Object()}
+	}
+	return nil
 }
 
 func (s store) Idle() (changed bool) {

@@ -42,6 +42,7 @@ func (r *run) survive(ctx context.Context, label string, result *Result) error {
 			Evicted:   len(after.Evicted),
 			Preempted: after.Preempted,
 			Lost:      after.Lost,
+			Relaxed:   after.Relaxed,
 			Pending:   slices.DeleteFunc(after.Pending, func(p Pending) bool { return !p.New }),
 		})
 		result.AddGaps(after.Gaps)
