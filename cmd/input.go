@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/progress"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/dump"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/live"
 	"github.com/berth-scheduler/berth/internal/input/subject"
@@ -154,7 +155,8 @@ func (in *input) noteOmissions(loaded *loadedProfiles) {
 }
 
 func (in *input) readManifests() error {
-	coverage, err := readFiles(in.c, in.apply, in.scope.Home, func(obj kinds.Object) { in.applied = append(in.applied, obj) })
+	collect := func(obj kinds.Object) { in.applied = append(in.applied, obj) }
+	coverage, err := readFiles(in.c, in.apply, dump.Options{Sink: collect, Namespace: in.scope.Home, Applying: true})
 	in.inv.AddGaps(coverage.Gaps...)
 	if err == nil && len(in.apply) > 0 && in.applied == nil && len(coverage.Gaps) > 0 {
 		return errors.New("there is nothing to apply: " + coverage.Gaps[0].Text)
@@ -178,7 +180,7 @@ func requireNodesAndPods(inv *inventory.Inventory) error {
 }
 
 func (in *input) planner(loaded *loadedProfiles) plan.Planner {
-	return plan.Planner{ProfileOf: loaded.profileOf, Seed: in.seed, Now: in.now, Scope: in.scope, Meter: in.meter}
+	return plan.Planner{ProfileOf: loaded.profileOf, Seed: in.seed, Scope: in.scope, Meter: in.meter}
 }
 
 func (in *input) explainer() diagnose.Explainer {

@@ -35,6 +35,7 @@ The same input and --seed give the same result. It only reads.`,
 		Example: `  berth simulate --scale deploy/web=50 -n shop
   helm template shop ./chart | berth simulate --apply - --fail-on-pending
   berth simulate --drain pool=old --add-nodes new-1=4
+  berth simulate --upgrade pool=old --max-surge 2 --fail-on-pending
   berth simulate -f cluster.json --survive topology.kubernetes.io/zone
   berth simulate -f cluster.json --repack --compare bin-packing.yaml`,
 		Args: cobra.NoArgs,
@@ -48,10 +49,10 @@ The same input and --seed give the same result. It only reads.`,
 	}
 	common.addTo(c)
 	f.addTo(c)
-	c.Flags().StringArrayVar(&f.survive, "survive", nil, "after any changes, lose the nodes with each value of this `label` in turn")
+	c.Flags().StringArrayVar(&f.survive, "survive", nil, "after any changes, make the nodes with each value of this `label` unreachable in turn")
 	c.Flags().StringVar(&f.compare, "compare", "", "do the same under a second Policy `file`, or provider, and show the difference")
 	c.Flags().BoolVar(&f.failOnPending, "fail-on-pending", false,
-		"exit with 3 if a pod is newly Pending, the input is incomplete, or a selector matches no node")
+		"exit with 3 if the change would not complete, would leave something worse, or could not be modelled")
 	return c
 }
 
@@ -69,40 +70,67 @@ func (f *simulateFlags) simulate(in *input, changes plan.Changes) error {
 	}
 	loading := time.Since(began)
 	changes.Apply, changes.Survive = in.applied, f.survive
-	var faults []error
-	simulateWith := func(loaded *loadedProfiles) *plan.Result {
-		result, err := in.planner(loaded).Simulate(in.c.Context(), in.inv, changes)
-		faults = append(faults, err)
-		if result != nil {
-			result.Policy = loaded.name
-			result.Seconds.Load = plan.InSeconds(loading)
-		}
-		return result
-	}
-	var secondEnding plan.Ending
+	var second plan.Ending
+	var secondErr error
 	if secondPolicy != nil {
 		transaction := in.inv.Begin()
-		other := simulateWith(secondPolicy)
+		var other *report.Simulation
+		other, secondErr = simulateOnce(in, secondPolicy, changes, 0)
 		if other == nil {
-			return errors.Join(faults...)
+			return secondErr
 		}
-		secondEnding = plan.EndingOf(other, in.inv)
+		second = plan.EndingOf(other.Result, in.inv)
 		transaction.Rollback()
 	}
-	result := &report.Simulation{Result: simulateWith(in.loaded)}
-	if result.Result == nil {
-		return errors.Join(faults...)
-	}
-	if secondPolicy != nil {
-		result.Compare = plan.Compare(plan.EndingOf(result.Result, in.inv), secondEnding)
-	}
-	if err := errors.Join(append(faults, writeSimulation(in, result))...); err != nil {
+	result, err := f.simulateWorst(in, changes)
+	if result == nil {
 		return err
 	}
-	if objections := result.Objections(); f.failOnPending && objections != nil {
-		return gateError(strings.Join(objections, "\n"))
+	result.Seconds.Load = plan.InSeconds(loading)
+	if secondPolicy != nil {
+		result.Compare = plan.Compare(plan.EndingOf(result.Result, in.inv), second)
+	}
+	if err := errors.Join(secondErr, err, writeSimulation(in, result)); err != nil {
+		return err
+	}
+	if f.failOnPending && !result.Verdict.OK {
+		return gateError(strings.Join(result.Verdict.Problems, "\n"))
 	}
 	return nil
+}
+
+// gateTrials is how many simulations a gate runs. A real scheduler breaks ties at random, and controllers race.
+const gateTrials = 8
+
+// simulateWorst returns the first simulation that fails or, if none does, the one with the user's seed. Only
+// a gate runs more than one. The inventory is left as that simulation left it.
+func (f *simulateFlags) simulateWorst(in *input, changes plan.Changes) (*report.Simulation, error) {
+	for trial := 0; f.failOnPending && trial < gateTrials; trial++ {
+		transaction := in.inv.Begin()
+		result, err := simulateOnce(in, in.loaded, changes, trial)
+		if err != nil || !result.Judge().OK {
+			transaction.Commit()
+			return result, err
+		}
+		transaction.Rollback()
+	}
+	return simulateOnce(in, in.loaded, changes, 0)
+}
+
+// simulateOnce can return both a result and an error, as [plan.Planner.Simulate] does.
+func simulateOnce(in *input, loaded *loadedProfiles, changes plan.Changes, trial int) (*report.Simulation, error) {
+	planner := in.planner(loaded)
+	planner.Seed += uint64(trial)
+	planner.Shuffle = trial > 0
+	result, err := planner.Simulate(in.c.Context(), in.inv, changes)
+	if result == nil {
+		return nil, err
+	}
+	result.Policy = loaded.name
+	if trial > 0 {
+		result.DependsOnTies = &plan.Ties{Trial: trial + 1, Trials: gateTrials}
+	}
+	return &report.Simulation{Result: result}, err
 }
 
 // loadSecondPolicy loads what --compare names. It returns nil without that flag.

@@ -27,6 +27,10 @@ func (s *Simulation) Headline() string {
 	add(len(s.Evicted)+len(s.Preempted), "evicted")
 	add(len(s.Lost), "lost")
 	add(len(s.Deleted), "deleted")
+	add(len(s.Stuck), "stuck")
+	if u := s.Upgrade; u != nil {
+		parts = append(parts, fmt.Sprintf("%d of %s replaced", u.Replaced, count(u.Nodes, "node")))
+	}
 	if len(s.AddedNodes) > 0 {
 		parts = append(parts, count(len(s.AddedNodes), "node")+" added")
 	}
@@ -59,13 +63,44 @@ func (s *Simulation) tables(wide bool) []*table {
 	for _, r := range s.Rollouts {
 		outcome := "completes"
 		if r.Stalls {
-			outcome = "stalls, since a new pod does not fit"
+			outcome = "stalls, since " + r.Why
 		} else if r.Waits {
 			outcome = "completes, but new pods fit only after old ones have gone"
 		}
 		rollouts.add(r.Workload, r.Updated, r.Outdated, outcome)
 	}
-	return []*table{s.placed(wide), pendingTable(s.Pending, wide), preempted, lost, budgets, rollouts}
+	return []*table{s.placed(wide), pendingTable(s.Pending, wide), s.notRunning(), preempted, lost, s.emptyDirs(), budgets, rollouts}
+}
+
+// notRunning lists what would not run, for other reasons than finding no node.
+func (s *Simulation) notRunning() *table {
+	tab := newTable("Refused, stuck or failed", "NOT RUNNING", "STATE", "WHY")
+	for _, r := range s.Refused {
+		tab.add(r.What(), "refused", r.Why)
+	}
+	for _, p := range s.Stuck {
+		tab.add(p.Pod, "stuck", p.Why)
+	}
+	for _, j := range s.FailedJobs {
+		tab.add("Job "+j.Job, "failed", j.Why)
+	}
+	return tab
+}
+
+func (s *Simulation) emptyDirs() *table {
+	tab := newTable("Pods that lose their emptyDir data", "LOSES EMPTYDIR DATA", "VOLUMES")
+	add := func(pod string, volumes []string) {
+		if len(volumes) > 0 {
+			tab.add(pod, listSome(volumes))
+		}
+	}
+	for _, p := range s.Evicted {
+		add(p.Pod, p.EmptyDirs)
+	}
+	for _, p := range s.Preempted {
+		add(p.Pod, p.EmptyDirs)
+	}
+	return tab
 }
 
 func (s *Simulation) placed(wide bool) *table {
@@ -135,16 +170,17 @@ func (s *Simulation) usage() *table {
 
 // whatIfTables returns the tables that --survive and --compare add.
 func (s *Simulation) whatIfTables(wide bool) []*table {
-	losses := newTable("Losing each in turn", "WITHOUT", "NODES", "EVICTED", "LOST", "PENDING", "SUCH AS")
-	worstFirst := func(a, b plan.Loss) int { return len(b.Pending) - len(a.Pending) }
+	losses := newTable("Losing each in turn", "WITHOUT", "NODES", "EVICTED", "LOST", "PENDING", "STUCK", "SUCH AS")
+	worstFirst := func(a, b plan.Loss) int { return len(b.Pending) + len(b.Stuck) - len(a.Pending) - len(a.Stuck) }
 	for _, loss := range slices.SortedStableFunc(slices.Values(s.Survive), worstFirst) {
 		example := ""
-		if len(loss.Pending) > 0 {
-			example = loss.Pending[0].Pod + ": " + loss.Pending[0].Message
+		if problems := harmOf(loss); len(problems) > 0 {
+			example = problems[0]
 		} else if loss.Relaxed.Pods > 0 {
 			example = "all are placed, but " + describeRelaxed(loss.Relaxed)
 		}
-		losses.add(loss.Label+"="+loss.Value, loss.Nodes, loss.Evicted+len(loss.Preempted), len(loss.Lost), len(loss.Pending), example)
+		evicted := loss.Evicted + len(loss.Preempted)
+		losses.add(loss.Label+"="+loss.Value, loss.Nodes, evicted, len(loss.Lost), len(loss.Pending), len(loss.Stuck), example)
 	}
 	c := s.Compare
 	if c == nil {

@@ -33,6 +33,9 @@ type Options struct {
 	Stdin io.Reader
 	// Namespace is given to namespaced objects that have none.
 	Namespace string
+	// Applying says that the files are manifests to apply, rather than a cluster. As kubectl apply does, the
+	// reader then records each object's own text in its last-applied-configuration annotation.
+	Applying bool
 }
 
 // A Summary is what the files say besides their objects.

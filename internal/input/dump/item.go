@@ -10,7 +10,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
@@ -109,7 +111,7 @@ func (f *file) readItem(it item, defaults metav1.TypeMeta) error {
 
 func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
 	kind, known := r.kinds[t.Kind]
-	return kind, known && (kind.GroupVersionKind == t.GroupVersionKind() || slices.Contains(kind.APIVersions, t.APIVersion))
+	return kind, known && (slices.Contains(kind.APIVersions, t.APIVersion) || slices.Contains(kind.FileVersions, t.APIVersion))
 }
 
 // readTyped is readItem for an item whose type is known.
@@ -132,7 +134,7 @@ func (f *file) readTyped(it item, t metav1.TypeMeta) error {
 	if err != nil {
 		return it.describe(kindAndName(t, obj), err)
 	}
-	if unknown != nil { // a typo, or a field from a later release of Kubernetes
+	if unknown != nil && !slices.Contains(kind.FileVersions, t.APIVersion) { // a typo, or a field from a later release of Kubernetes
 		field := unknown.JSONPointer
 		text := fmt.Sprintf("%s: %s: the field %.200s is unknown, and was left out", it.at(unknown.ByteOffset), kindAndName(t, obj), field)
 		f.addGap(t.Kind+field.LastToken(), kinds.HandWritten(obj), text)
@@ -164,6 +166,9 @@ func (f *file) emit(it item, t metav1.TypeMeta, obj kinds.Object) error {
 		obj.SetNamespace("")
 	} else if obj.GetNamespace() == "" {
 		obj.SetNamespace(f.Namespace)
+	}
+	if f.Applying {
+		obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{v1.LastAppliedConfigAnnotation: string(it.text)}))
 	}
 	if kinds.HandWritten(obj) && isOtherHelmHook(obj) {
 		f.Skipped["Helm hook"]++

@@ -151,7 +151,7 @@ func (inv *Inventory) Gaps(pods []*v1.Pod) []Gap {
 	lacking := map[string]Gap{}
 	for _, pod := range pods {
 		if kinds.HandWritten(pod) {
-			topics.Insert(kinds.Admission)
+			topics.Insert(kinds.Admission, kinds.Autoscaling)
 		}
 		inv.dependencies(pod, func(topic kinds.Topic, plural string, lacks bool) {
 			topics.Insert(topic)

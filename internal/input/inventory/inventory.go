@@ -5,11 +5,9 @@ package inventory
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
@@ -30,6 +28,7 @@ type Inventory struct {
 	keep      func(*v1.Pod) bool
 	pods      byName[*Pod]
 	pending   sets.Set[*Pod]
+	indexes   map[indexName]podIndex
 	unkept    byName[types.UID] // the UIDs of the pods that only the engine holds
 	hosts     sets.Set[string]  // the nodes that pods are bound to
 	populated sets.Set[string]  // the namespaces that have pods
@@ -45,6 +44,7 @@ func New(clock clock.PassiveClock, keep func(*v1.Pod) bool) *Inventory {
 		Cluster: engine.NewCluster(own), clock: own, keep: keep,
 		Schedulers: sets.New[string](), hosts: sets.New[string](), populated: sets.New[string](),
 		objects: map[string]byName[kinds.Object]{}, pods: byName[*Pod]{}, pending: sets.New[*Pod](), unkept: byName[types.UID]{},
+		indexes: map[indexName]podIndex{},
 	}
 }
 
@@ -79,11 +79,7 @@ func (inv *Inventory) Object(kind, namespace, name string) kinds.Object {
 
 // Objects returns the objects of a kind, sorted by namespace and name. The namespace "" means all. For pods, use [Inventory.Pods].
 func (inv *Inventory) Objects(kind, namespace string) (objects []kinds.Object) {
-	for in, named := range inv.objects[kind] {
-		if namespace == metav1.NamespaceAll || namespace == in {
-			objects = slices.AppendSeq(objects, maps.Values(named))
-		}
-	}
+	objects = slices.Collect(inv.objects[kind].in(namespace))
 	slices.SortFunc(objects, func(a, b kinds.Object) int {
 		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})

@@ -1,8 +1,8 @@
 package inventory
 
 import (
-	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,8 +18,11 @@ type Pod struct {
 	Node   string
 	Labels map[string]string
 	// Owner is its controller, if it has one.
-	Owner                 Owner
-	Finished, Terminating bool
+	Owner Owner
+	// Claims are the PersistentVolumeClaims that it names.
+	Claims []string
+	// Ready says that it is bound, started and ready. A pod without a Ready condition counts as ready.
+	Ready, Finished, Terminating bool
 
 	arrival int
 	whole   *v1.Pod
@@ -28,6 +31,9 @@ type Pod struct {
 
 // An Owner is an object's controller. It is in the same namespace, unless it is a node.
 type Owner struct{ Kind, Name string }
+
+// Stem is the name without its last part, which is the hash of a ReplicaSet or the time of a CronJob's Job.
+func (o Owner) Stem() string { return o.Name[:max(0, strings.LastIndexByte(o.Name, '-'))] }
 
 // OwnerOf returns the zero Owner for an object without a controller.
 func OwnerOf(obj metav1.Object) Owner {
@@ -82,15 +88,25 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 	}
 	p := &Pod{
 		PodID: algorithm.IDOf(pod), Node: pod.Spec.NodeName, Labels: pod.Labels, Owner: OwnerOf(pod),
-		Finished: finished, Terminating: pod.DeletionTimestamp != nil, arrival: arrival,
+		Ready: isReady(pod), Finished: finished, Terminating: pod.DeletionTimestamp != nil, arrival: arrival,
 	}
-	inv.pods.put(inv, pod.Namespace, pod.Name, p)
+	for i := range pod.Spec.Volumes {
+		if source := pod.Spec.Volumes[i].PersistentVolumeClaim; source != nil {
+			p.Claims = append(p.Claims, source.ClaimName)
+		}
+	}
 	if bound || finished {
 		p.packed, _ = pod.Marshal() // the generated code cannot fail
 	} else {
 		p.whole = pod
-		insert(inv, inv.pending, p)
 	}
+	inv.replacePod(nil, p)
+}
+
+func isReady(pod *v1.Pod) bool {
+	isUnready := func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue }
+	hasStarted := pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodPending
+	return hasStarted && !engine.Finished(pod) && !slices.ContainsFunc(pod.Status.Conditions, isUnready)
 }
 
 // implyNamespace tells the engine of a namespace that has a pod, and so must exist.
@@ -108,34 +124,34 @@ func (inv *Inventory) deletePod(namespace, name string) {
 	uid := inv.unkept[namespace][name]
 	if p := inv.Pod(namespace, name); p != nil {
 		uid = p.UID
-		remove(inv, inv.pending, p)
+		inv.replacePod(p, nil)
 	}
-	remove(inv, inv.pods[namespace], name)
 	remove(inv, inv.unkept[namespace], name)
 	inv.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}})
 }
 
-// Started records that a pending pod, which the engine has assumed on a node, runs there and has long been ready.
-func (inv *Inventory) Started(id algorithm.PodID, node string) {
-	pod := *inv.Pod(id.Namespace, id.Name).whole
+// SetStatus records the state of a pod that the engine has on the node already. A ready pod has long been ready.
+func (inv *Inventory) SetStatus(id algorithm.PodID, node string, phase v1.PodPhase, ready bool) {
+	condition := v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionFalse, LastTransitionTime: metav1.Unix(1, 0)}
+	if ready {
+		condition.Status = v1.ConditionTrue
+	}
+	pod := *inv.Pod(id.Namespace, id.Name).Object()
 	pod.Spec.NodeName = node
-	pod.Status.Phase = v1.PodRunning
+	pod.Status.Phase = phase
 	pod.Status.NominatedNodeName = ""
-	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue, LastTransitionTime: metav1.Unix(1, 0)}}
+	pod.Status.Conditions = []v1.PodCondition{condition}
 	inv.Update(&pod)
 }
 
-// Update replaces a pending pod by a version that a scheduler has written. The engine knows of that already.
+// Update replaces a pod by a version that a scheduler or a kubelet has written. The engine knows of that already.
 func (inv *Inventory) Update(pod *v1.Pod) {
 	old := inv.Pod(pod.Namespace, pod.Name)
 	updated := *old
 	updated.Node = pod.Spec.NodeName
+	updated.Ready = isReady(pod)
 	updated.whole = pod
-	remove(inv, inv.pending, old)
-	inv.pods.put(inv, pod.Namespace, pod.Name, &updated)
-	if updated.Node == "" {
-		insert(inv, inv.pending, &updated)
-	}
+	inv.replacePod(old, &updated)
 }
 
 // Pod returns nil if there is no such pod, or it was not kept.
@@ -143,14 +159,9 @@ func (inv *Inventory) Pod(namespace, name string) *Pod { return inv.pods[namespa
 
 // Pods returns the kept pods that match, in the order in which they came. The namespace "" means all.
 func (inv *Inventory) Pods(namespace string, match func(*Pod) bool) (pods []*Pod) {
-	for in, named := range inv.pods {
-		if namespace != metav1.NamespaceAll && namespace != in {
-			continue
-		}
-		for _, p := range named {
-			if match(p) {
-				pods = append(pods, p)
-			}
+	for p := range inv.pods.in(namespace) {
+		if match(p) {
+			pods = append(pods, p)
 		}
 	}
 	slices.SortFunc(pods, byArrival)
@@ -159,7 +170,7 @@ func (inv *Inventory) Pods(namespace string, match func(*Pod) bool) (pods []*Pod
 
 // Pending returns the unfinished pods without a node, in the order in which they came.
 func (inv *Inventory) Pending() []*v1.Pod {
-	return Objects(slices.SortedFunc(maps.Keys(inv.pending), byArrival))
+	return Objects(sorted(inv.pending))
 }
 
 func byArrival(a, b *Pod) int { return a.arrival - b.arrival }

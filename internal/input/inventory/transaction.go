@@ -1,8 +1,11 @@
 package inventory
 
 import (
+	"iter"
+	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/internal/engine"
@@ -20,7 +23,7 @@ func (inv *Inventory) Begin() *engine.Transaction {
 	return transaction
 }
 
-// All changes to the inventory's maps go through put and remove, so that they can be rolled back.
+// All changes to the inventory's maps go through put, remove or replacePod, so that they can be rolled back.
 
 func put[K comparable, V any](inv *Inventory, m map[K]V, key K, value V) {
 	save(inv, m, key)
@@ -57,4 +60,20 @@ func (b byName[T]) put(inv *Inventory, namespace, name string, thing T) {
 		put(inv, b, namespace, map[string]T{})
 	}
 	put(inv, b[namespace], name, thing)
+}
+
+// in yields the things in a namespace, in any order. The namespace "" means all.
+func (b byName[T]) in(namespace string) iter.Seq[T] {
+	if namespace != metav1.NamespaceAll {
+		return maps.Values(b[namespace])
+	}
+	return func(yield func(T) bool) {
+		for _, named := range b {
+			for _, thing := range named {
+				if !yield(thing) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -75,7 +76,7 @@ func podFields(l fieldList) {
 	keep[v1.PodTemplateSpec](l, "spec")
 	keep[v1.PodSpec](l, "nodeName schedulerName priority priorityClassName preemptionPolicy runtimeClassName nodeSelector affinity",
 		"tolerations topologySpreadConstraints schedulingGates schedulingGroup initContainers containers resources overhead",
-		"volumes resourceClaims hostNetwork hostUsers restartPolicy")
+		"volumes resourceClaims hostNetwork hostUsers restartPolicy activeDeadlineSeconds")
 	keep[v1.Container](l, "name image ports resources restartPolicy restartPolicyRules volumeMounts")
 	keep[v1.ContainerPort](l, "containerPort hostPort hostIP protocol")
 	keep[v1.ContainerRestartRule](l, "action")
@@ -130,8 +131,15 @@ func workloadFields(l fieldList) {
 	keep[batchv1.CronJobSpec](l, "jobTemplate suspend")
 	keep[batchv1.JobTemplateSpec](l, "spec")
 	keep[batchv1.Job](l, "spec status")
-	keep[batchv1.JobSpec](l, "parallelism completions completionMode suspend selector template")
-	keep[batchv1.JobStatus](l, "succeeded conditions")
+	keep[batchv1.JobSpec](l, "parallelism completions completionMode suspend selector template backoffLimit backoffLimitPerIndex",
+		"podFailurePolicy podReplacementPolicy")
+	keep[batchv1.PodFailurePolicy](l, "rules")
+	keep[batchv1.PodFailurePolicyRule](l, "action onPodConditions")
+	keep[batchv1.PodFailurePolicyOnPodConditionsPattern](l, "type status")
+	keep[autoscalingv2.HorizontalPodAutoscaler](l, "spec")
+	keep[autoscalingv2.HorizontalPodAutoscalerSpec](l, "scaleTargetRef minReplicas maxReplicas")
+	keep[autoscalingv2.CrossVersionObjectReference](l, "apiVersion kind name")
+	keep[batchv1.JobStatus](l, "succeeded failed conditions")
 	keep[batchv1.JobCondition](l, "type status")
 	keep[policyv1.PodDisruptionBudget](l, "spec status")
 	keep[policyv1.PodDisruptionBudgetSpec](l, "selector minAvailable maxUnavailable unhealthyPodEvictionPolicy")
@@ -140,6 +148,11 @@ func workloadFields(l fieldList) {
 }
 
 func admissionFields(l fieldList) {
+	keep[v1.ResourceQuota](l, "spec status")
+	keep[v1.ResourceQuotaSpec](l, "hard scopes scopeSelector")
+	keep[v1.ResourceQuotaStatus](l, "hard used")
+	keep[v1.ScopeSelector](l, "matchExpressions")
+	keep[v1.ScopedResourceSelectorRequirement](l, "scopeName operator values")
 	keep[v1.LimitRange](l, "spec")
 	keep[v1.LimitRangeSpec](l, "limits")
 	keep[v1.LimitRangeItem](l, "type min max default defaultRequest maxLimitRequestRatio")
@@ -151,7 +164,7 @@ func admissionFields(l fieldList) {
 
 func storageFields(l fieldList) {
 	const disks = "gcePersistentDisk awsElasticBlockStore azureDisk cinder portworxVolume"
-	keep[v1.Volume](l, "name persistentVolumeClaim ephemeral image iscsi rbd", disks)
+	keep[v1.Volume](l, "name persistentVolumeClaim ephemeral emptyDir image iscsi rbd", disks)
 	keep[v1.PersistentVolumeClaimVolumeSource](l, "claimName readOnly")
 	keep[v1.EphemeralVolumeSource](l, "volumeClaimTemplate")
 	keep[v1.PersistentVolumeClaimTemplate](l, "spec")
@@ -183,7 +196,7 @@ func storageFields(l fieldList) {
 	keep[storagev1.CSINodeDriver](l, "name topologyKeys allocatable")
 	keep[storagev1.VolumeNodeResources](l, "count")
 	keep[storagev1.CSIDriver](l, "spec")
-	keep[storagev1.CSIDriverSpec](l, "storageCapacity preventPodSchedulingIfMissing")
+	keep[storagev1.CSIDriverSpec](l, "attachRequired storageCapacity preventPodSchedulingIfMissing")
 	keep[storagev1.CSIStorageCapacity](l, "storageClassName nodeTopology capacity maximumVolumeSize")
 	keep[storagev1.VolumeAttachment](l, "spec")
 	keep[storagev1.VolumeAttachmentSpec](l, "attacher nodeName source")

@@ -32,6 +32,8 @@ type Kind struct {
 
 	// APIVersions are those that berth can read it in, its own first.
 	APIVersions []string
+	// FileVersions are read from files only, where any fields that its own version lacks are ignored.
+	FileVersions []string
 	// Optional says that some servers lack it.
 	Optional bool
 	// ReadBy, if set, reports whether a release's kube-scheduler reads this kind. In other releases its role does
@@ -49,14 +51,15 @@ type Topic string
 
 // The topics.
 const (
-	Room      Topic = "what room there is"
-	Tenancy   Topic = "affinity across namespaces"
-	Spreading Topic = "default spreading"
-	Workloads Topic = "workloads"
-	Budgets   Topic = "disruption budgets"
-	Admission Topic = "what admission adds to new pods"
-	Storage   Topic = "volumes"
-	Devices   Topic = "devices"
+	Room        Topic = "what room there is"
+	Tenancy     Topic = "affinity across namespaces"
+	Spreading   Topic = "default spreading"
+	Workloads   Topic = "workloads"
+	Autoscaling Topic = "autoscaling"
+	Budgets     Topic = "disruption budgets"
+	Admission   Topic = "what admission does to new pods"
+	Storage     Topic = "volumes"
+	Devices     Topic = "devices"
 )
 
 // The names of the kinds that have pods, and of pods and nodes.

@@ -33,6 +33,9 @@ func On(client kubernetes.Interface) []Kind {
 		namespaced(batch.Jobs, "jobs", "", Workloads),
 		namespaced(batch.CronJobs, "cronjobs", "cj", Workloads),
 		namespaced(client.PolicyV1().PodDisruptionBudgets, "poddisruptionbudgets", "pdb", Budgets),
+		namespaced(client.AutoscalingV2().HorizontalPodAutoscalers, "horizontalpodautoscalers", "hpa", Autoscaling).optional().
+			alsoIn("autoscaling/v1"),
+		namespaced(core.ResourceQuotas, "resourcequotas", "quota", Admission),
 		namespaced(core.LimitRanges, "limitranges", "limits", Admission),
 		clusterWide(client.SchedulingV1().PriorityClasses, "priorityclasses", "pc", Admission),
 		clusterWide(client.NodeV1().RuntimeClasses, "runtimeclasses", "", Admission),
@@ -87,6 +90,12 @@ func (k Kind) written() Kind {
 
 func (k Kind) readBy(release func(algorithm.Behaviour) bool) Kind {
 	k.ReadBy = release
+	return k
+}
+
+// alsoIn lets files have the kind in another version, which has the same keys for all that berth reads.
+func (k Kind) alsoIn(version string) Kind {
+	k.FileVersions = append(k.FileVersions, version)
 	return k
 }
 

@@ -112,28 +112,3 @@ func (l *Loader) Close(coverage inventory.Coverage) {
 	}
 	l.claims, l.pods, l.latest = nil, nil, nil
 }
-
-// Create admits a new object and adds it to the inventory, which takes ownership of it.
-func Create(inv *inventory.Inventory, obj kinds.Object) {
-	Admit(inv, obj)
-	inv.Set(obj)
-}
-
-// Admit is like [Create], but does not add the object itself. It does add any claims that a pod needs.
-func Admit(inv *inventory.Inventory, obj kinds.Object) {
-	defaults.Set(obj)
-	obj.SetUID(inv.NewUID())
-	switch obj := obj.(type) {
-	case *v1.Pod:
-		admitPod(inv, obj)
-		for _, refusal := range Refusals(inv, obj) {
-			inv.AddDecisiveGap("a server would refuse the pods in %s with %s", obj.Namespace, refusal)
-		}
-		ProvideClaims(inv, obj)
-	case *v1.Node:
-		taintByConditions(obj)
-	case *v1.PersistentVolumeClaim:
-		admitClaim(inv, obj)
-		bindImmediately(inv, obj)
-	}
-}

@@ -35,7 +35,16 @@ func taintByConditions(node *v1.Node) {
 
 // IsTransientTaint reports whether a taint marks a node as unhealthy, starting or shutting down, rather than reserving it for some use.
 func IsTransientTaint(taint v1.Taint) bool {
-	keywords := []string{"not-ready", "uninitialized", "termination", "shutdown", "startup", "karpenter.sh/", "ClusterAutoscaler"}
-	hasKeyword := slices.ContainsFunc(keywords, func(keyword string) bool { return strings.Contains(taint.Key, keyword) })
-	return hasKeyword || strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	prefix, name, _ := strings.Cut(taint.Key, "/")
+	switch prefix {
+	case "node.kubernetes.io":
+		return slices.Contains(strings.Fields(`not-ready unreachable unschedulable network-unavailable out-of-service
+			memory-pressure disk-pressure pid-pressure`), name)
+	case "karpenter.sh":
+		return name == "disrupted" || name == "disruption" || name == "unregistered"
+	case "node.cloudprovider.kubernetes.io", "aws-node-termination-handler":
+		return true
+	}
+	isAutoscalers := strings.HasSuffix(prefix, "ClusterAutoscaler") || strings.HasSuffix(prefix, "-taint.cluster-autoscaler.kubernetes.io")
+	return isAutoscalers || name == "agent-not-ready" || name == "impending-node-termination" || name == "uninitialized"
 }

@@ -91,24 +91,29 @@ func applyRuntimeClass(inv *inventory.Inventory, spec *v1.PodSpec) {
 
 // resolveLabelKeys writes the pod's own values for matchLabelKeys and mismatchLabelKeys into its affinity terms.
 func resolveLabelKeys(pod *v1.Pod) {
-	if pod.Spec.Affinity == nil {
-		return
-	}
-	resolve := func(term *v1.PodAffinityTerm) {
+	for _, term := range affinityTerms(pod) {
 		requireLabels(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
 		requireLabels(term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn, pod.Labels)
+	}
+}
+
+// affinityTerms returns a pod's own terms of affinity and anti-affinity, both required and preferred.
+func affinityTerms(pod *v1.Pod) (terms []*v1.PodAffinityTerm) {
+	if pod.Spec.Affinity == nil {
+		return nil
 	}
 	for _, a := range [...]*v1.PodAffinity{pod.Spec.Affinity.PodAffinity, (*v1.PodAffinity)(pod.Spec.Affinity.PodAntiAffinity)} {
 		if a == nil {
 			continue
 		}
 		for i := range a.RequiredDuringSchedulingIgnoredDuringExecution {
-			resolve(&a.RequiredDuringSchedulingIgnoredDuringExecution[i])
+			terms = append(terms, &a.RequiredDuringSchedulingIgnoredDuringExecution[i])
 		}
 		for i := range a.PreferredDuringSchedulingIgnoredDuringExecution {
-			resolve(&a.PreferredDuringSchedulingIgnoredDuringExecution[i].PodAffinityTerm)
+			terms = append(terms, &a.PreferredDuringSchedulingIgnoredDuringExecution[i].PodAffinityTerm)
 		}
 	}
+	return terms
 }
 
 // requireLabels adds a requirement to the selector for each of the keys that the pod has a label for.

@@ -17,7 +17,7 @@ import (
 type Step struct {
 	Node string
 	daemon.Fit
-	// Pods are the DaemonSet's pods that are pods that are on the node or meant for it. Those that it would rather keep come first.
+	// Pods are the DaemonSet's pods on the node or meant for it. Those that it would rather keep come first.
 	Pods   []*v1.Pod
 	Create bool
 	Delete []Deletion
@@ -39,6 +39,16 @@ func (s *Step) remove(why string, pods ...*v1.Pod) {
 			s.Delete = append(s.Delete, Deletion{pod, why})
 		}
 	}
+}
+
+// IsDone reports whether the node has all that it should have: one ready pod of the current revision, or none.
+func (s *Step) IsDone() bool { return s.isSteady() && s.outdated == nil }
+
+// IsWaiting reports whether the node has one ready pod, which waits for its turn to be updated.
+func (s *Step) IsWaiting() bool { return s.isSteady() && s.outdated != nil }
+
+func (s *Step) isSteady() bool {
+	return s.isIdle() && (s.Pods == nil || len(s.Pods) == 1 && s.Pods[0].DeletionTimestamp == nil && readySince(s.Pods[0]) != nil)
 }
 
 func (s *Step) isIdle() bool { return !s.Create && s.Delete == nil }

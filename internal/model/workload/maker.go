@@ -46,34 +46,11 @@ func NewMaker(inv *inventory.Inventory, obj, before kinds.Object) *Maker {
 		daemon.Pin(m.prototype, node) // so that the pod is reported as pending if the node has no room
 	}
 	pods := Active(inv, obj)
-	if pod := newest(pods); pod != nil && before != nil && !kinds.HandWritten(pod) {
-		m.addInjected(&pod.Spec, &kinds.TemplateOf(before).Spec)
-	}
+	InjectedInto(inv, pods, before).AddTo(&m.prototype.Spec)
 	isCurrent := CurrentTest(inv, obj, before)
 	current := slices.DeleteFunc(pods, func(p *inventory.Pod) bool { return !isCurrent(p) })
 	m.setOwner(newest(current))
 	return m
-}
-
-func newest(pods []*inventory.Pod) (newest *v1.Pod) {
-	for _, pod := range inventory.Objects(pods) {
-		if newest == nil || pod.CreationTimestamp.After(newest.CreationTimestamp.Time) {
-			newest = pod
-		}
-	}
-	return newest
-}
-
-// addInjected copies the containers that a webhook must have added to a pod.
-func (m *Maker) addInjected(pod, template *v1.PodSpec) {
-	known := slices.Concat(template.InitContainers, template.Containers, m.prototype.Spec.InitContainers, m.prototype.Spec.Containers)
-	injected := func(containers []v1.Container) []v1.Container {
-		return slices.DeleteFunc(slices.Clone(containers), func(c v1.Container) bool {
-			return slices.ContainsFunc(known, func(k v1.Container) bool { return k.Name == c.Name })
-		})
-	}
-	m.prototype.Spec.InitContainers = append(injected(pod.InitContainers), m.prototype.Spec.InitContainers...)
-	m.prototype.Spec.Containers = append(m.prototype.Spec.Containers, injected(pod.Containers)...)
 }
 
 // setOwner gives the prototype its controller and revision labels. The sibling is an existing pod of the same revision, or nil.
@@ -97,7 +74,9 @@ func (m *Maker) setOwner(sibling *v1.Pod) {
 		kind, name = kinds.Job, name+"-"+newRevision
 	}
 	if kind == kinds.Job {
-		m.prototype.Labels = labels.Merge(labels.Set{batchv1.JobNameLabel: name, "job-name": name}, m.prototype.Labels)
+		uid := string(m.obj.GetUID())
+		added := labels.Set{batchv1.JobNameLabel: name, "job-name": name, batchv1.ControllerUidLabel: uid, "controller-uid": uid}
+		m.prototype.Labels = labels.Merge(added, m.prototype.Labels)
 	}
 	m.prototype.OwnerReferences = m.reference(kind, name)
 }
@@ -185,14 +164,25 @@ func (m *Maker) Nth(n int) *v1.Pod {
 		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
 		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == template.Name })
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: template.Name, VolumeSource: source})
-		if inventory.Get[*v1.PersistentVolumeClaim](m.inv, pod.Namespace, name) == nil {
-			claim := template.DeepCopy()
-			claim.Namespace, claim.Name = pod.Namespace, name
-			admission.Create(m.inv, claim)
-		}
 	}
+	CreateClaims(m.inv, set, pod.Name) // whoever stores the pod asks again, and reports any refusal
 	admission.Admit(m.inv, pod)
 	return pod
+}
+
+// CreateClaims creates those claims of a StatefulSet's pod that do not exist yet. It stops at one that admission refuses.
+func CreateClaims(inv *inventory.Inventory, set *appsv1.StatefulSet, pod string) (refusal string) {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		claim := template.DeepCopy()
+		claim.Namespace, claim.Name = set.Namespace, template.Name+"-"+pod
+		if inventory.Get[*v1.PersistentVolumeClaim](inv, claim.Namespace, claim.Name) != nil {
+			continue
+		}
+		if refusal := admission.Create(inv, claim); refusal != "" {
+			return refusal
+		}
+	}
+	return ""
 }
 
 // Unbound returns a copy of a pod as it was before any scheduler saw it.

@@ -5,7 +5,6 @@ package workload
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -30,7 +29,7 @@ func Members(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
 	selector := selectorOf(obj)
 	// Deployments and CronJobs own their pods through another kind.
 	intermediate := map[string]string{kinds.Deployment: kinds.ReplicaSet, kinds.CronJob: kinds.Job}[self.Kind]
-	return inv.Pods(obj.GetNamespace(), func(p *inventory.Pod) bool {
+	isMember := func(p *inventory.Pod) bool {
 		switch p.Owner.Kind {
 		case "":
 			return selector.Matches(labels.Set(p.Labels))
@@ -38,10 +37,12 @@ func Members(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
 			if owner := inv.Object(intermediate, p.Namespace, p.Owner.Name); owner != nil && inventory.OwnerOf(owner).Kind != "" {
 				return inventory.OwnerOf(owner) == self
 			}
-			return trimSuffix(p.Owner.Name) == self.Name && (self.Kind == kinds.CronJob || selector.Matches(labels.Set(p.Labels)))
+			return p.Owner.Stem() == self.Name && (self.Kind == kinds.CronJob || selector.Matches(labels.Set(p.Labels)))
 		}
 		return p.Owner == self
-	})
+	}
+	candidates := inventory.InOrder(inv.PodsOwnedBy(obj.GetNamespace(), self.Name), inv.Select(obj.GetNamespace(), selector))
+	return slices.DeleteFunc(candidates, func(p *inventory.Pod) bool { return !isMember(p) })
 }
 
 // Active returns the members that count as replicas.
@@ -49,8 +50,19 @@ func Active(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
 	return slices.DeleteFunc(Members(inv, obj), func(p *inventory.Pod) bool { return !p.Active() })
 }
 
-// trimSuffix removes the hash from a ReplicaSet's name, or the time from a Job's.
-func trimSuffix(name string) string { return name[:max(0, strings.LastIndexByte(name, '-'))] }
+// Controlling returns the workload that a pod belongs to, or nil if the inventory lacks it. That of a Deployment's pod is the Deployment.
+func Controlling(inv *inventory.Inventory, p *inventory.Pod) kinds.Object {
+	owner := inv.Object(p.Owner.Kind, p.Namespace, p.Owner.Name)
+	switch {
+	case p.Owner.Kind != kinds.ReplicaSet:
+		return owner
+	case owner == nil:
+		return inv.Object(kinds.Deployment, p.Namespace, p.Owner.Stem())
+	case inventory.OwnerOf(owner).Kind == kinds.Deployment:
+		return inv.Object(kinds.Deployment, p.Namespace, inventory.OwnerOf(owner).Name)
+	}
+	return owner
+}
 
 // Of names a pod's workload as [Name] does, or returns "".
 func Of(p *inventory.Pod) string {
@@ -59,7 +71,7 @@ func Of(p *inventory.Pod) string {
 	case owner.Kind == "":
 		return ""
 	case owner.Kind == kinds.ReplicaSet && p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "":
-		return kinds.Deployment + " " + p.Namespace + "/" + cmp.Or(trimSuffix(owner.Name), owner.Name)
+		return kinds.Deployment + " " + p.Namespace + "/" + cmp.Or(owner.Stem(), owner.Name)
 	}
 	return p.Owner.Kind + " " + p.Namespace + "/" + p.Owner.Name
 }
@@ -109,12 +121,6 @@ func Replicas(obj kinds.Object) int {
 
 func endsJob(c batchv1.JobCondition) bool {
 	return c.Status == v1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
-}
-
-// Available reports whether a pod is bound, started and ready. A pod without a Ready condition counts as ready.
-func Available(pod *v1.Pod) bool {
-	isUnready := func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionTrue }
-	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodPending && !slices.ContainsFunc(pod.Status.Conditions, isUnready)
 }
 
 // WhyNoPods says why a workload is not creating the pods that it might be expected to, or returns "".

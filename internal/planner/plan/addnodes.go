@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -20,9 +20,9 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// addNodes adds the copies. Then it places the daemon pods of every new node, ahead of any other pod.
+// addNodes adds copies of the first node of each zone that an addition selects, zone by zone in turn.
 func (r *run) addNodes(ctx context.Context, additions ...Addition) error {
-	var daemons []*v1.Pod
+	var copies []*nodeTemplate
 	for _, a := range additions {
 		matching, err := r.selectNodes(a.Like)
 		if err != nil {
@@ -31,35 +31,38 @@ func (r *run) addNodes(ctx context.Context, additions ...Addition) error {
 		if len(matching) == 0 {
 			return fmt.Errorf("no node matches %s, so there is none to copy", a.Like)
 		}
-		template := r.newNodeTemplate(matching[0])
-		for range a.Count {
-			daemons = append(daemons, template.addNode()...)
+		var templates []*nodeTemplate
+		zones := sets.New[string]()
+		for _, node := range matching {
+			if zone := node.Labels[v1.LabelTopologyZone]; !zones.Has(zone) {
+				zones.Insert(zone)
+				templates = append(templates, r.newNodeTemplate(node))
+			}
+		}
+		for i := range a.Count {
+			copies = append(copies, templates[i%len(templates)])
 		}
 	}
-	daemons = append(daemons, r.createDaemonPods(r.out.AddedNodes)...)
-	r.schedule(ctx, daemons)
+	r.addCopies(ctx, copies)
 	return nil
 }
 
-// createDaemonPods creates and returns the pods that the DaemonSets would start on new nodes.
-func (r *run) createDaemonPods(nodes []string) (pods []*v1.Pod) {
-	if len(nodes) == 0 {
-		return nil
+// addCopies adds a node for each template. Then it places the daemon pods of every new node, ahead of any other pod.
+func (r *run) addCopies(ctx context.Context, templates []*nodeTemplate) {
+	for _, template := range templates {
+		template.addNode()
 	}
-	for _, ds := range inventory.List[*appsv1.DaemonSet](r.inv, "") {
-		if ds.DeletionTimestamp != nil {
-			continue
-		}
-		set := daemon.NewSet(ds)
-		for _, name := range nodes {
-			if set.On(inventory.Get[*v1.Node](r.inv, "", name)).Start {
-				pod := set.NewPod(name)
-				admission.Create(r.inv, pod)
-				pods = append(pods, pod)
-			}
-		}
+	added := r.out.AddedNodes[r.nodesWithDaemons:]
+	r.nodesWithDaemons = len(r.out.AddedNodes)
+	if len(added) == 0 {
+		return
 	}
-	return pods
+	r.controllers.CreateDaemonPods(added)
+	names := sets.New(added...)
+	isOther := func(pod *v1.Pod) bool {
+		return inventory.OwnerOf(pod).Kind != kinds.DaemonSet || !names.Has(daemon.NodeOf(pod))
+	}
+	r.schedule(ctx, slices.DeleteFunc(r.inv.Pending(), isOther))
 }
 
 // A nodeTemplate is a node to copy, with the objects that belong to that node alone.
@@ -88,16 +91,16 @@ func (r *run) newNodeTemplate(node *v1.Node) *nodeTemplate {
 			t.capacities = append(t.capacities, capacity)
 		}
 	}
-	t.pods = r.inv.Pods("", func(p *inventory.Pod) bool {
-		return p.Node == node.Name && p.Active() && p.IsDaemonOrStatic() && r.inv.Object(kinds.DaemonSet, p.Namespace, p.Owner.Name) == nil
+	t.pods = slices.DeleteFunc(r.inv.PodsOn(node.Name), func(p *inventory.Pod) bool {
+		return !p.Active() || !p.IsDaemonOrStatic() || r.inv.Object(kinds.DaemonSet, p.Namespace, p.Owner.Name) != nil
 	})
 	return t
 }
 
-// addNode adds a copy of the node, as it was when it joined the cluster. It returns the copied daemon pods, which are not yet bound.
-func (t *nodeTemplate) addNode() (daemons []*v1.Pod) {
+// addNode adds a copy of the node, as it was when it joined the cluster. The copies of its daemon pods are not yet bound.
+func (t *nodeTemplate) addNode() {
 	name := t.node.Name
-	for t.inv.Cluster.HasNode(name) {
+	for name == t.node.Name || t.inv.Cluster.HasNode(name) {
 		t.serial++
 		name = fmt.Sprint(t.node.Name, "-new-", t.serial)
 	}
@@ -118,6 +121,7 @@ func (t *nodeTemplate) addNode() (daemons []*v1.Pod) {
 		capacity.Name += "-" + name
 		t.relabel(capacity.NodeTopology.MatchLabels, name)
 		t.inv.Set(capacity)
+		t.controllers.NoteCapacity(capacity)
 	}
 	for _, p := range t.pods {
 		pod := workload.Unbound(p.Object())
@@ -126,12 +130,10 @@ func (t *nodeTemplate) addNode() (daemons []*v1.Pod) {
 			pod.Spec.NodeName = name
 		} else {
 			daemon.Pin(pod, name)
-			daemons = append(daemons, pod)
 		}
 		workload.Renew(t.inv, pod)
 		t.inv.Set(pod)
 	}
-	return daemons
 }
 
 // relabel puts the new node's name in the labels that identify the original node.
@@ -160,6 +162,6 @@ func (t *nodeTemplate) newNode(name string) *v1.Node {
 }
 
 func (r *run) createNode(node *v1.Node) {
-	admission.Create(r.inv, node)
+	r.controllers.Create(node)
 	r.out.AddedNodes = append(r.out.AddedNodes, node.Name)
 }

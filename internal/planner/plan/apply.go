@@ -2,92 +2,155 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/redact"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// An edit is a change to one workload, for its controller to act on.
-type edit struct {
-	after           kinds.Object
-	before          kinds.Object // nil if the workload is new
-	templateChanged bool
-}
-
-// applyOrder puts claims after their classes and volumes, and pods after everything else.
+// applyOrder puts workloads after the quotas and classes that they need, claims after their volumes, and pods last.
 func applyOrder(a, b kinds.Object) int {
 	rank := func(obj kinds.Object) int {
-		return slices.Index([]string{string(algorithm.PersistentVolumeClaims), kinds.Pod}, kinds.Of(obj))
+		if kinds.TemplateOf(obj) != nil {
+			return 0
+		}
+		return slices.Index([]string{"", string(algorithm.PersistentVolumeClaims), kinds.Pod}, kinds.Of(obj))
 	}
 	return rank(a) - rank(b)
 }
 
-// apply stores the objects and scalings as the API server would. It returns one edit for each workload among them.
-func (r *run) apply(objects []kinds.Object, scalings []Scaling) ([]*edit, error) {
-	var edits []*edit
-	byName := map[string]*edit{}
-	record := func(after, before kinds.Object) {
-		name := workload.Name(after)
-		if byName[name] == nil {
-			byName[name] = &edit{before: before}
-			edits = append(edits, byName[name])
-		}
-		byName[name].after = after
-	}
-	for _, manifest := range slices.SortedStableFunc(slices.Values(objects), applyOrder) {
-		before := r.inv.Object(kinds.Of(manifest), manifest.GetNamespace(), manifest.GetName())
-		obj := manifest.DeepCopyObject().(kinds.Object)
-		obj.SetResourceVersion("")
-		template := kinds.TemplateOf(obj)
-		if template == nil {
-			r.applyOther(obj, before)
-			continue
-		}
-		if len(template.Spec.Containers) == 0 {
-			const advice = "--apply takes whole manifests, so check its indentation, and build any patches first"
-			return nil, fmt.Errorf("%s has no containers; %s", workload.Name(obj), advice)
-		}
-		r.noteIfUndecidable(obj, before)
-		r.applyWorkload(obj, before)
-		record(obj, before)
-	}
-	for _, scaling := range scalings {
-		after, before, err := r.scale(scaling)
-		if err != nil {
-			return nil, err
-		}
-		record(after, before)
-	}
-	for _, e := range edits {
-		e.templateChanged = workload.Changed(e.before, e.after)
-	}
-	return edits, checkSize(edits)
+// edits are the changes to workloads, with one for each workload however often it is changed.
+type edits struct {
+	list   []*controller.Edit
+	byName map[string]*controller.Edit
 }
 
-func (r *run) scale(scaling Scaling) (after, before kinds.Object, err error) {
-	before, err = r.Scope.FindOne(r.inv, scaling.Ref)
+func (e *edits) record(before, after kinds.Object) {
+	name := workload.Name(after)
+	if e.byName[name] == nil {
+		e.byName[name] = &controller.Edit{Before: before}
+		e.list = append(e.list, e.byName[name])
+	}
+	e.byName[name].After = after
+}
+
+// apply stores the objects and scalings as the API server would, and lets the autoscalers respond.
+func (r *run) apply(changes Changes) ([]*controller.Edit, error) {
+	edited := &edits{byName: map[string]*controller.Edit{}}
+	for _, manifest := range slices.SortedStableFunc(slices.Values(changes.Apply), applyOrder) {
+		if err := r.applyOne(manifest.DeepCopyObject().(kinds.Object), edited); err != nil {
+			return nil, err
+		}
+	}
+	for _, scaling := range changes.Scale {
+		if err := r.scale(scaling, edited); err != nil {
+			return nil, err
+		}
+	}
+	r.autoscale(changes, edited)
+	return edited.list, checkSize(edited.list)
+}
+
+func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
+	obj.SetResourceVersion("")
+	before := r.inv.Object(kinds.Of(obj), obj.GetNamespace(), obj.GetName())
+	isMerged := before != nil && r.isMerged(before, obj)
+	if isMerged {
+		obj, err = admission.Merge(before, obj)
+		if err != nil {
+			return err
+		}
+	}
+	template := kinds.TemplateOf(obj)
+	if template == nil {
+		r.applyOther(obj, before)
+		return nil
+	}
+	if len(template.Spec.Containers) == 0 {
+		const advice = "--apply takes whole manifests, so check its indentation, and build any patches first"
+		return fmt.Errorf("%s has no containers; %s", workload.Name(obj), advice)
+	}
+	r.noteIfUndecidable(obj, before)
+	if !isMerged {
+		r.keepReplicas(obj, before)
+	}
+	if r.applyWorkload(obj, before) {
+		edited.record(before, obj)
+	}
+	return nil
+}
+
+// isMerged reports whether a manifest is merged into the stored object, rather than taking its place.
+func (r *run) isMerged(stored, manifest kinds.Object) bool {
+	switch stored.(type) {
+	case *v1.Node:
+		return true
+	case *batchv1.Job: // whose template cannot be changed, so that it has to be created again
+		return false
+	}
+	return manifest.GetAnnotations()[kinds.HelmHook] == "" && admission.CanMerge(r.inv, stored)
+}
+
+func (r *run) scale(scaling Scaling, edited *edits) error {
+	obj, err := r.Scope.FindOne(r.inv, scaling.Ref)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	if owner := inventory.OwnerOf(before); owner.Kind == kinds.Deployment {
-		return nil, nil, fmt.Errorf("%s would be scaled back by its controller; scale deploy/%s", workload.Name(before), owner.Name)
+	if owner := inventory.OwnerOf(obj); owner.Kind == kinds.Deployment {
+		return fmt.Errorf("%s would be scaled back by its controller; scale deploy/%s", workload.Name(obj), owner.Name)
 	}
-	after = before.DeepCopyObject().(kinds.Object)
-	*kinds.ReplicasOf(after) = &scaling.Replicas
+	r.setReplicas(obj, scaling.Replicas, edited)
+	return nil
+}
+
+func (r *run) setReplicas(before kinds.Object, replicas int32, edited *edits) {
+	after := before.DeepCopyObject().(kinds.Object)
+	*kinds.ReplicasOf(after) = &replicas
 	r.inv.Set(after)
-	return after, before, nil
+	edited.record(before, after)
+}
+
+// autoscale brings the replicas within the limits of each HorizontalPodAutoscaler that the changes
+// touch, or to the maximum of every one. An autoscaler leaves a workload alone that is scaled to 0.
+func (r *run) autoscale(changes Changes, edited *edits) {
+	applied := sets.New[string]()
+	for _, obj := range changes.Apply {
+		applied.Insert(workload.Name(obj))
+	}
+	for _, hpa := range inventory.List[*autoscalingv2.HorizontalPodAutoscaler](r.inv, "") {
+		ref := hpa.Spec.ScaleTargetRef
+		target := r.inv.Object(ref.Kind, hpa.Namespace, ref.Name)
+		atPeak := changes.AtPeak && r.Scope.Admits(hpa)
+		if kinds.ReplicasOf(target) == nil {
+			if atPeak {
+				r.inv.AddDecisiveGap("%s scales the %s %s, which is not in the input", workload.Name(hpa), ref.Kind, ref.Name)
+			}
+			continue
+		}
+		replicas := int32(workload.Replicas(target))
+		wanted := max(min(replicas, hpa.Spec.MaxReplicas), ptr.Deref(hpa.Spec.MinReplicas, 1))
+		if atPeak {
+			wanted = hpa.Spec.MaxReplicas
+		}
+		isTouched := atPeak || applied.Has(workload.Name(hpa)) || edited.byName[workload.Name(target)] != nil
+		if isTouched && replicas > 0 && wanted != replicas {
+			r.setReplicas(target, wanted, edited)
+		}
+	}
 }
 
 // noteIfUndecidable records a gap if a template differs from the snapshot's only in fields that the snapshot has redacted.
@@ -103,32 +166,34 @@ func (r *run) noteIfUndecidable(obj, before kinds.Object) {
 	}
 }
 
-func checkSize(edits []*edit) error {
+func checkSize(edits []*controller.Edit) error {
 	pods := 0
 	for _, e := range edits {
-		if kinds.ReplicasOf(e.after) != nil {
-			pods += workload.Replicas(e.after)
+		if kinds.ReplicasOf(e.After) != nil {
+			pods += workload.Replicas(e.After)
 		}
 		if pods > MaxPods {
-			return fmt.Errorf("with %s the changes come to %d pods, and can have %d at most", workload.Name(e.after), pods, MaxPods)
+			return fmt.Errorf("with %s the changes come to %d pods, and can have %d at most", workload.Name(e.After), pods, MaxPods)
 		}
 	}
 	return nil
 }
 
-// applyWorkload stores a workload, and keeps those fields of the earlier version that kubectl apply would leave alone.
-func (r *run) applyWorkload(obj, before kinds.Object) {
-	admission.Admit(r.inv, obj)
+// keepReplicas gives a manifest that states no replicas the number that the workload has.
+func (r *run) keepReplicas(obj, before kinds.Object) {
+	replicas := kinds.ReplicasOf(obj)
+	if replicas == nil || *replicas != nil {
+		return
+	}
 	if before != nil {
-		obj.SetUID(before.GetUID())
+		*replicas = *kinds.ReplicasOf(before)
+	} else if pods := len(workload.Active(r.inv, obj)); pods > 0 { // the input has its pods, but not the workload
+		*replicas = new(int32(pods))
 	}
-	if replicas := kinds.ReplicasOf(obj); replicas != nil && *replicas == nil {
-		if before != nil {
-			*replicas = *kinds.ReplicasOf(before)
-		} else if pods := len(workload.Active(r.inv, obj)); pods > 0 { // the input has its pods, but not the workload
-			*replicas = new(int32(pods))
-		}
-	}
+}
+
+// applyWorkload stores a workload with the status that its controller would give it. It returns false if it is refused.
+func (r *run) applyWorkload(obj, before kinds.Object) bool {
 	switch obj := obj.(type) {
 	case *batchv1.Job:
 		obj.Status = batchv1.JobStatus{}
@@ -148,7 +213,18 @@ func (r *run) applyWorkload(obj, before kinds.Object) {
 		}
 		obj.Annotations = labels.Merge(obj.Annotations, labels.Set{appsv1.DeprecatedTemplateGeneration: generation})
 	}
+	return r.store(obj, before)
+}
+
+// store creates an object, or updates the one before it.
+func (r *run) store(obj, before kinds.Object) (stored bool) {
+	if before == nil {
+		return r.controllers.Create(obj)
+	}
+	admission.Admit(r.inv, obj)
+	obj.SetUID(before.GetUID())
 	r.inv.Set(obj)
+	return true
 }
 
 func (r *run) applyOther(obj, before kinds.Object) {
@@ -159,13 +235,13 @@ func (r *run) applyOther(obj, before kinds.Object) {
 		if before == nil {
 			r.createNode(obj)
 		} else {
-			r.changeNode(before.(*v1.Node), mergedNode(before.(*v1.Node), obj))
+			r.controllers.UpdateNode(before.(*v1.Node), obj)
 		}
 	default:
 		// In a cluster, these keep their bindings and allocations when they are applied again.
 		keepsState := []algorithm.Kind{algorithm.PersistentVolumeClaims, algorithm.PersistentVolumes, algorithm.ResourceClaims}
 		if before == nil || !slices.Contains(keepsState, algorithm.Kind(kinds.Of(obj))) {
-			admission.Create(r.inv, obj)
+			r.store(obj, before)
 		}
 	}
 }
@@ -177,25 +253,11 @@ func (r *run) applyPod(pod *v1.Pod) {
 			r.inv.AddGap("the pod %s has a node already, and was left as it is", old.PodID)
 			return
 		}
-		r.deletePod(old.Object())
+		r.controllers.DeletePod(old.Object())
 	}
 	pod.Status = v1.PodStatus{}
 	if pod.Spec.NodeName != "" {
 		daemon.Pin(pod, pod.Spec.NodeName) // so that the pod is reported as pending if the node has no room
 	}
-	admission.Create(r.inv, pod)
-}
-
-// mergedNode returns a copy of node with the labels, cordon, taints and allocatable resources that a manifest states.
-func mergedNode(node, stated *v1.Node) *v1.Node {
-	node = node.DeepCopy()
-	node.Labels = labels.Merge(node.Labels, stated.Labels)
-	node.Spec.Unschedulable = node.Spec.Unschedulable || stated.Spec.Unschedulable
-	if stated.Spec.Taints != nil {
-		node.Spec.Taints = stated.Spec.Taints
-	}
-	if node.Status.Allocatable != nil {
-		maps.Copy(node.Status.Allocatable, stated.Status.Allocatable)
-	}
-	return node
+	r.controllers.Create(pod)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sort"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -80,11 +81,14 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 	offline.ProfileOf = func(*v1.Pod) *algorithm.Profile { return &withoutPreemption }
 
 	r.Meter.Begin("Adding replicas", 0)
-	for out.Replicas < MaxPods {
+	set, _ := obj.(*appsv1.StatefulSet)
+	refusal := r.controllers.Accept(set, pod)
+	for refusal == "" && out.Replicas < MaxPods {
 		pending := offline.Run(ctx, []*v1.Pod{pod})
 		if pending == nil {
 			out.Replicas++
 			pod = maker.Next()
+			refusal = r.controllers.Accept(set, pod)
 			continue
 		}
 		pod = pending[0].Pod
@@ -99,6 +103,9 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 		}
 		out.Message, out.LimitedBy = pending[0].Message, limits(e.Nodes)
 		break
+	}
+	if refusal != "" {
+		out.Message, out.LimitedBy = refusal, []Limit{{Rule: "admission", Reason: refusal}}
 	}
 	for _, node := range slices.Sorted(maps.Keys(perNode)) {
 		out.Nodes = append(out.Nodes, Room{Name: node, Replicas: perNode[node]})
@@ -121,11 +128,12 @@ func (c replicaCounter) Bind(_ *v1.Pod, node string, waived []string) {
 	c.Meter.Step()
 }
 
-// gaps returns the gaps of the run's result, with one more for each selector that matched no node.
+// gaps returns the gaps of the run's result, with one more for each selector that matched no node, and for each refusal.
 func (r *run) gaps() []inventory.Gap {
 	for _, selector := range r.out.Unmatched {
 		r.inv.AddDecisiveGap("no node matches %s", selector)
 	}
+	r.noteRefusals()
 	return r.result(nil).Gaps
 }
 
@@ -192,7 +200,14 @@ func (r *run) pendingOf(obj kinds.Object) []Pending {
 			wanted.Insert(p.String())
 		}
 	}
-	return slices.DeleteFunc(r.result(nil).Pending, func(p Pending) bool { return !wanted.Has(p.Pod) })
+	result := r.result(nil)
+	pending := slices.DeleteFunc(result.Pending, func(p Pending) bool { return !wanted.Has(p.Pod) })
+	for _, stuck := range result.Stuck { // a StatefulSet creates these once its pending pod has a node
+		if stuck.Node == "" && (obj == nil || stuck.Workload == workload.Name(obj)) {
+			pending = append(pending, Pending{Pod: stuck.Pod, Message: stuck.Why, New: true, About: About{Workload: stuck.Workload}})
+		}
+	}
+	return pending
 }
 
 // NodesNeeded makes the changes, and finds the fewest copies of a node that place as many pending pods as
@@ -240,8 +255,9 @@ func (p Planner) tryGrowth(ctx context.Context, inv *inventory.Inventory, c Chan
 	if err == nil && ref.Name != "" {
 		obj, err = p.Scope.FindOne(inv, ref)
 	}
-	trial := growthTrial{pending: r.pendingOf(obj), gaps: r.gaps(), mostNeeded: len(r.pending)}
-	for _, rollout := range r.out.Rollouts { // a stalled rollout has yet to create some of its pods
+	log := r.controllers.Log()
+	trial := growthTrial{pending: r.pendingOf(obj), gaps: r.gaps(), mostNeeded: len(r.pending) + len(log.Stuck)}
+	for _, rollout := range log.Rollouts { // a stalled rollout has yet to create some of its pods
 		trial.mostNeeded += rollout.Outdated
 	}
 	return trial, err

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,6 +19,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
@@ -35,7 +35,8 @@ const (
 type Planner struct {
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
-	Now       time.Time
+	// Shuffle has the pods that are pending at the same time arrive in an order that the seed decides.
+	Shuffle bool
 	// Scope finds workloads, and narrows the report on the pods that are pending in the input.
 	Scope subject.Scope
 	// Meter receives progress. It may be nil.
@@ -54,15 +55,18 @@ type noMeter struct{}
 func (noMeter) Begin(string, int) {}
 func (noMeter) Step()             {}
 
-// Changes are what a simulation does to the cluster, all at the same time.
+// Changes are what a simulation does to the cluster. It drains nodes once the changes to workloads have settled, and upgrades after that.
 // Each entry of Drain and Remove is a comma-separated list of node names, or a label selector.
 type Changes struct {
 	Apply         []kinds.Object
 	Scale         []Scaling
 	Add           []Addition
 	Drain, Remove []string
+	Upgrade       Upgrade
 	Repack        bool
-	// Survive lists node labels. After the other changes, the nodes that share a value of a label are removed, one value at a time.
+	// AtPeak scales the target of each HorizontalPodAutoscaler in scope to its maxReplicas.
+	AtPeak bool
+	// Survive lists node labels. After the other changes, the nodes that share a value of a label become unreachable, one value at a time.
 	Survive []string
 }
 
@@ -72,14 +76,14 @@ type Scaling struct {
 	Replicas int32
 }
 
-// An Addition adds Count copies of the first node that Like names or selects.
+// An Addition adds Count copies of the nodes that Like names or selects, spread over their zones.
 type Addition struct {
 	Like  string
 	Count int
 }
 
 func (c Changes) isEmpty() bool {
-	return len(c.Apply)+len(c.Scale)+len(c.Add)+len(c.Drain)+len(c.Remove)+len(c.Survive) == 0 && !c.Repack
+	return len(c.Apply)+len(c.Scale)+len(c.Add)+len(c.Drain)+len(c.Remove)+len(c.Survive)+len(c.Upgrade.Nodes) == 0 && !c.Repack && !c.AtPeak
 }
 
 // Simulate makes the changes, and places every pod that can be placed. If a rule
@@ -108,11 +112,11 @@ func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, ch
 		pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
 			return pod.DeletionTimestamp == nil && kube.Unscheduled(pod) == nil && p.Scope.Admits(pod)
 		})
-	} else if len(pods) > 0 {
+	} else if len(pods) > 0 || inv.Pods("", func(p *inventory.Pod) bool { return p.Terminating }) != nil {
 		defer inv.Begin().Rollback()
 		baseline := p.newRun(inv)
-		baseline.finishTerminating()
-		baseline.finish(ctx, nil)
+		baseline.controllers.FinishTerminating()
+		baseline.settle(ctx)
 		pods = inv.Pending()
 	}
 	return keysOf(pods)
@@ -141,18 +145,12 @@ func keysOf(pods []*v1.Pod) sets.Set[podKey] {
 	return keys
 }
 
-// finish runs the scheduler and the rollouts in turn. When neither can make progress, it
+// settle runs the scheduler and the controllers in turn. When neither can make progress, it
 // advances the clock until a predicate relaxes for some pending pod, and continues from there.
-func (r *run) finish(ctx context.Context, rollouts []*rollout) {
+func (r *run) settle(ctx context.Context) {
 	for {
 		r.schedule(ctx, r.inv.Pending())
-		progressed := false
-		for _, ro := range rollouts {
-			if ro.advance() {
-				progressed = true
-			}
-		}
-		if !progressed && !r.waitForRelaxing() {
+		if !r.controllers.Sync() && !r.waitForRelaxing() {
 			return
 		}
 	}
@@ -161,47 +159,46 @@ func (r *run) finish(ctx context.Context, rollouts []*rollout) {
 // simulate makes the changes, and runs the scheduler and the controllers until they have nothing left to do.
 func (r *run) simulate(ctx context.Context, changes Changes) error {
 	if !changes.isEmpty() {
-		r.finishTerminating()
+		r.controllers.FinishTerminating()
 	}
-	applied, err := r.apply(changes.Apply, changes.Scale)
+	edited, err := r.apply(changes)
 	if err != nil {
 		return err
 	}
+	// Nodes are selected before any are added, so that no selector matches those.
 	drained, drainErr := r.selectNodes(changes.Drain...)
-	removed, removeErr := r.selectNodes(changes.Remove...) // before nodes are added, so that a selector does not match those
+	removed, removeErr := r.selectNodes(changes.Remove...)
+	upgraded, upgradeErr := r.selectNodes(changes.Upgrade.Nodes...)
 	addErr := r.addNodes(ctx, changes.Add...)
-	if err := errors.Join(drainErr, removeErr, addErr); err != nil {
+	if err := errors.Join(drainErr, removeErr, upgradeErr, addErr); err != nil {
 		return err
 	}
-	r.recordBudgetUses(slices.Concat(drained, removed))
-	r.drain(drained)
-	r.removeNodes(removed)
+	r.cordon(slices.Concat(drained, removed))
 	if changes.Repack {
 		r.repack()
 	}
-	rollouts := r.startRollouts(r.runPreHooks(ctx, applied))
-	r.finish(ctx, rollouts)
-	for _, ro := range rollouts {
-		ro.report()
+	for _, e := range r.runPreHooks(ctx, edited) {
+		r.controllers.Start(*e)
 	}
+	r.settle(ctx)
+	r.empty(ctx, drained, removed)
+	r.upgrade(ctx, slices.DeleteFunc(upgraded, func(node *v1.Node) bool { return slices.Contains(removed, node) }), changes.Upgrade)
 	return nil
 }
 
 // runPreHooks runs the Jobs that are Helm pre-install or pre-upgrade hooks to completion. It returns the other edits.
-func (r *run) runPreHooks(ctx context.Context, edits []*edit) (others []*edit) {
+func (r *run) runPreHooks(ctx context.Context, edits []*controller.Edit) (others []*controller.Edit) {
 	for _, e := range edits {
-		isPreHook := kinds.Of(e.after) == kinds.Job && strings.Contains(e.after.GetAnnotations()[kinds.HelmHook], "pre-")
+		isPreHook := kinds.Of(e.After) == kinds.Job && strings.Contains(e.After.GetAnnotations()[kinds.HelmHook], "pre-")
 		if !isPreHook {
 			others = append(others, e)
 			continue
 		}
-		r.startRollouts([]*edit{e})
-		r.finish(ctx, nil)
-		for _, pod := range inventory.Objects(workload.Active(r.inv, e.after)) {
-			if pod.Spec.NodeName != "" {
-				pod = pod.DeepCopy()
-				pod.Status.Phase = v1.PodSucceeded
-				r.inv.Set(pod)
+		r.controllers.Start(*e)
+		r.settle(ctx)
+		for _, p := range workload.Active(r.inv, e.After) {
+			if p.Ready {
+				r.controllers.Succeed(p)
 			}
 		}
 	}
@@ -211,13 +208,11 @@ func (r *run) runPreHooks(ctx context.Context, edits []*edit) (others []*edit) {
 // Overlay applies manifests, and runs their controllers until they have created their first new pods. It schedules none of them.
 func (p Planner) Overlay(inv *inventory.Inventory, objects []kinds.Object) error {
 	r := p.newRun(inv)
-	applied, err := r.apply(objects, nil)
-	for _, ro := range r.startRollouts(applied) {
-		for len(ro.unavailable) == 0 {
-			if !ro.advance() {
-				break
-			}
-		}
+	edited, err := r.apply(Changes{Apply: objects})
+	for _, e := range edited {
+		r.controllers.Start(*e)
 	}
+	r.controllers.CreateFirstPods()
+	r.noteRefusals()
 	return err
 }

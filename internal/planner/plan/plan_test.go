@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,7 +14,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
@@ -29,7 +30,7 @@ import (
 // simulate returns the outcome in a line.
 func simulate(t *testing.T, changes plan.Changes, objects ...Object) string {
 	t.Helper()
-	inv := inventory.New(clock.RealClock{}, func(*v1.Pod) bool { return true })
+	inv := inventory.New(clocktesting.NewFakePassiveClock(time.Time{}), func(*v1.Pod) bool { return true })
 	loader := admission.NewLoader(inv)
 	for _, obj := range objects {
 		loader.Add(obj.Object().(kinds.Object).DeepCopyObject().(kinds.Object))

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
 )
 
@@ -14,18 +15,16 @@ type Result struct {
 	Placed    []Placed    `json:"placed"`
 	Pending   []Pending   `json:"pending"`
 	Preempted []Preempted `json:"preempted"`
-	// Evicted pods were on a node that was drained or removed, and Deleted ones were deleted by their controller.
-	Evicted []Departure `json:"evicted"`
-	Deleted []Departure `json:"deleted"`
-	// Lost are the evicted and preempted pods that have no controller.
-	Lost            []Departure `json:"lost"`
-	BlockingBudgets []Budget    `json:"blockingBudgets"`
-	Rollouts        []Rollout   `json:"rollouts"`
-	Relaxed         Relaxed     `json:"relaxed,omitzero"`
-	AddedNodes      []string    `json:"addedNodes"`
-	Usage           []Usage     `json:"usage"`
-	Survive         []Loss      `json:"survive,omitempty"`
-	Compare         *Comparison `json:"compare,omitempty"`
+	controller.Log
+	BlockingBudgets []Budget        `json:"blockingBudgets"`
+	Upgrade         *UpgradeOutcome `json:"upgrade,omitempty"`
+	Relaxed         Relaxed         `json:"relaxed,omitzero"`
+	AddedNodes      []string        `json:"addedNodes"`
+	Usage           []Usage         `json:"usage"`
+	Survive         []Loss          `json:"survive,omitempty"`
+	Compare         *Comparison     `json:"compare,omitempty"`
+	// DependsOnTies is set if the changes succeed when ties fall one way, and this is how they fail when ties fall another.
+	DependsOnTies *Ties `json:"dependsOnTies,omitempty"`
 	// Unmatched are the selectors that match no node.
 	Unmatched []string `json:"unmatched,omitempty"`
 	inventory.Basis
@@ -33,6 +32,12 @@ type Result struct {
 
 	// Nodes are those whose use has changed. Only the HTML report shows them.
 	Nodes []NodeUsage `json:"-"`
+}
+
+// Ties say which of several simulations, each with its own seed, gave a result.
+type Ties struct {
+	Trial  int `json:"trial"`
+	Trials int `json:"trials"`
 }
 
 // About says where a placed or pending pod comes from.
@@ -71,12 +76,8 @@ type Preempted struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node"`
 	By   string `json:"by"`
-}
-
-// A Departure is a pod that was evicted or deleted, and the node that it was on.
-type Departure struct {
-	Pod  string `json:"pod"`
-	Node string `json:"node"`
+	// EmptyDirs are the volumes whose data is lost.
+	EmptyDirs []string `json:"emptyDirs,omitempty"`
 }
 
 // A Budget is a PodDisruptionBudget that would stop a drain.
@@ -87,14 +88,12 @@ type Budget struct {
 	Why     string   `json:"why"`
 }
 
-// A Rollout is how far a controller got in replacing its pods.
-type Rollout struct {
-	Workload string `json:"workload"`
-	Updated  int    `json:"updated"`
-	Outdated int    `json:"outdated"`
-	// Stalls says that a new pod never fits, and Waits that one fits only once an old one has gone.
-	Stalls bool `json:"stalls"`
-	Waits  bool `json:"waits"`
+// An UpgradeOutcome is how far an upgrade got.
+type UpgradeOutcome struct {
+	Nodes    int `json:"nodes"`
+	Replaced int `json:"replaced"`
+	// StuckAt is the node that could not be drained, if there is one.
+	StuckAt string `json:"stuckAt,omitempty"`
 }
 
 // Usage is how much of one resource is requested before and after the changes, on the nodes that are not cordoned.
@@ -110,17 +109,20 @@ type NodeUsage struct {
 	CPU, Memory Usage
 }
 
-// A Loss is what follows when the nodes with one value of a label are gone.
+// A Loss is what follows when the nodes with one value of a label are unreachable.
 type Loss struct {
 	Label   string `json:"label"`
 	Value   string `json:"value"`
 	Nodes   int    `json:"nodesLost"`
 	Evicted int    `json:"podsEvicted"`
 	// Pending are the pods that were not pending before the loss.
-	Pending   []Pending   `json:"pending"`
-	Preempted []Preempted `json:"preempted"`
-	Lost      []Departure `json:"lost"`
-	Relaxed   Relaxed     `json:"relaxed,omitzero"`
+	Pending    []Pending              `json:"pending"`
+	Preempted  []Preempted            `json:"preempted"`
+	Lost       []controller.Departure `json:"lost"`
+	Refused    []controller.Refusal   `json:"refused"`
+	Stuck      []controller.Stuck     `json:"stuck"`
+	FailedJobs []controller.FailedJob `json:"failedJobs"`
+	Relaxed    Relaxed                `json:"relaxed,omitzero"`
 }
 
 // A Comparison holds the outcomes of two Policies on the same input.

@@ -3,13 +3,12 @@ package plan
 import (
 	"fmt"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
-	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
@@ -17,17 +16,15 @@ import (
 // A run is one simulation in progress: its inventory, and a record of what has happened so far.
 type run struct {
 	Planner
-	inv *inventory.Inventory
+	inv         *inventory.Inventory
+	controllers *controller.Manager
 	// outOfScope are the pods that are pending in the input but outside the Scope. They are placed, but not reported.
 	outOfScope sets.Set[algorithm.PodID]
 
-	out        Result
-	placed     []placement
-	pending    []scheduler.Pending        // the pods that the scheduler's last turn left without a node
-	written    []kinds.Object             // what the scheduler has written and the volume controller has not yet seen
-	origins    map[algorithm.PodID]string // for each replacement, the node of the pod that it replaces
-	budgetUses []*budgetUse
-	makers     map[*appsv1.StatefulSet]*workload.Maker
+	out              Result
+	placed           []placement
+	pending          []scheduler.Pending // the pods that the scheduler's last turn left without a node
+	nodesWithDaemons int                 // how many of the added nodes have been given their daemon pods
 }
 
 type placement struct {
@@ -47,11 +44,10 @@ func (p Planner) newRun(inv *inventory.Inventory) *run {
 		}
 	}
 	return &run{
-		Planner:    p,
-		inv:        inv,
-		outOfScope: outOfScope,
-		origins:    map[algorithm.PodID]string{},
-		makers:     map[*appsv1.StatefulSet]*workload.Maker{},
+		Planner:     p,
+		inv:         inv,
+		outOfScope:  outOfScope,
+		controllers: controller.New(inv),
 	}
 }
 
@@ -75,7 +71,7 @@ func (r *run) result(anyway sets.Set[podKey]) *Result {
 			out.Pending = append(out.Pending, Pending{Pod: p.String(), Message: pending.Message, New: isNew, About: r.about(p)})
 		}
 	}
-	out.BlockingBudgets = r.blockingBudgets()
+	out.Log = r.controllers.Log()
 	out.Gaps = r.inv.Gaps(judged)
 	return &out
 }
@@ -90,7 +86,7 @@ func (r *run) current(id algorithm.PodID) *inventory.Pod {
 }
 
 func (r *run) about(p *inventory.Pod) About {
-	return About{Workload: workload.Of(p), From: r.origins[p.PodID]}
+	return About{Workload: workload.Of(p), From: r.controllers.Origin(p)}
 }
 
 // faults returns an error for each pending pod on which a rule failed.
@@ -101,4 +97,11 @@ func (r *run) faults() (faults []error) {
 		}
 	}
 	return faults
+}
+
+// noteRefusals is for answers that have no other place for what admission has refused.
+func (r *run) noteRefusals() {
+	for _, refused := range r.controllers.Log().Refused {
+		r.inv.AddDecisiveGap("a server would refuse %s: %s", refused.What(), refused.Why)
+	}
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,12 +11,16 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
-	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 )
 
 func (r *run) schedule(ctx context.Context, pods []*v1.Pod) {
 	r.Meter.Begin("Placing pods", len(pods))
+	if r.Shuffle {
+		random := rand.New(rand.NewPCG(r.Seed, uint64(len(r.placed))))
+		random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+	}
 	began := time.Now()
 	r.pending = r.scheduler(store{r}).Run(ctx, pods)
 	r.out.Seconds.Schedule += InSeconds(time.Since(began))
@@ -45,32 +50,29 @@ func (r *run) waitForRelaxing() bool {
 // store is the [scheduler.Store] of a run.
 type store struct{ *run }
 
-func (s store) Write(obj metav1.Object) {
-	s.inv.Set(obj.(kinds.Object))
-	s.written = append(s.written, obj.(kinds.Object))
-}
+func (s store) Write(obj metav1.Object) { s.controllers.Write(obj.(kinds.Object)) }
 
 func (s store) Bind(pod *v1.Pod, node string, waived []string) {
-	s.inv.Started(algorithm.IDOf(pod), node)
+	s.controllers.Bind(pod, node)
 	s.placed = append(s.placed, placement{algorithm.IDOf(pod), node, waived})
 	s.Meter.Step()
 }
 
 func (s store) Evict(victim algorithm.AssignedPod, by algorithm.PodID) []*v1.Pod {
-	s.out.Preempted = append(s.out.Preempted, Preempted{Pod: victim.String(), Node: victim.NodeName, By: by.String()})
-	s.evictAndReplace(s.inv.Pod(victim.Namespace, victim.Name))
+	p := s.inv.Pod(victim.Namespace, victim.Name)
+	s.out.Preempted = append(s.out.Preempted, Preempted{Pod: p.String(), Node: p.Node, By: by.String(), EmptyDirs: controller.EmptyDirs(p)})
+	s.controllers.Preempt(p)
 	if replacement := s.inv.Pod(victim.Namespace, victim.Name); replacement != nil {
 		return []*v1.Pod{replacement.Object()}
 	}
 	return nil
 }
 
-func (s store) Idle() (changed bool) {
-	for _, obj := range s.written {
-		if admission.CompleteBinding(s.inv, obj) {
-			changed = true
-		}
+func (s store) Idle() bool { return s.controllers.BindClaims() }
+
+func oneIf(ok bool) int {
+	if ok {
+		return 1
 	}
-	s.written = nil
-	return changed
+	return 0
 }

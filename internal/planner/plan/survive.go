@@ -11,7 +11,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 )
 
-// survive removes the nodes with each value of a label in turn, and adds what follows to the result.
+// survive makes the nodes with each value of a label unreachable in turn, and adds what follows to the result.
 func (r *run) survive(ctx context.Context, label string, result *Result) error {
 	domains := map[string][]*v1.Node{}
 	for _, node := range inventory.List[*v1.Node](r.inv, "") {
@@ -30,20 +30,23 @@ func (r *run) survive(ctx context.Context, label string, result *Result) error {
 	for _, value := range slices.Sorted(maps.Keys(domains)) {
 		transaction := r.inv.Begin()
 		loss := quiet.newRun(r.inv)
-		loss.removeNodes(domains[value])
-		loss.finish(ctx, nil)
+		loss.controllers.LoseNodes(domains[value])
+		loss.settle(ctx)
 		after := loss.result(anyway)
 		transaction.Rollback()
 
 		result.Survive = append(result.Survive, Loss{
-			Label:     label,
-			Value:     value,
-			Nodes:     len(domains[value]),
-			Evicted:   len(after.Evicted),
-			Preempted: after.Preempted,
-			Lost:      after.Lost,
-			Relaxed:   after.Relaxed,
-			Pending:   slices.DeleteFunc(after.Pending, func(p Pending) bool { return !p.New }),
+			Label:      label,
+			Value:      value,
+			Nodes:      len(domains[value]),
+			Evicted:    len(after.Evicted),
+			Preempted:  after.Preempted,
+			Lost:       after.Lost,
+			Refused:    after.Refused,
+			Stuck:      after.Stuck,
+			FailedJobs: after.FailedJobs,
+			Relaxed:    after.Relaxed,
+			Pending:    slices.DeleteFunc(after.Pending, func(p Pending) bool { return !p.New }),
 		})
 		result.AddGaps(after.Gaps)
 		faults = append(faults, loss.faults()...)
