@@ -174,8 +174,9 @@ func (c *slowCluster) watch(kind string) {
 	}
 }
 
-// act must be called at a time of its own, when the scheduler is asleep.
+// act makes changes while the scheduler is asleep. No two calls may be made at the same time.
 func (c *slowCluster) act(changes func()) {
+	synctest.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.scheduler.AtOnce(changes)
