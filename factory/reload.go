@@ -82,13 +82,13 @@ func (s *watchSet) watchAlso(ctx context.Context, kinds []algorithm.Kind) error 
 	}
 
 	began := time.Now()
-	isDecided := func(context.Context) (bool, error) {
+	isDecided := func() bool {
 		forbidden := slices.ContainsFunc(added, func(w *resourceWatch) bool { return w.forbiddenVerbs() != "" })
 		staysForbidden := forbidden && time.Since(began) > forbiddenGrace
-		isReady, isStopped := unready(added) == nil, watching.Err() != nil
-		return isReady || isStopped || staysForbidden, nil
+		return unready(added) == nil || watching.Err() != nil || staysForbidden
 	}
-	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, isDecided) // unready gives a better error
+	poll := func(context.Context) (bool, error) { return isDecided(), nil }
+	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, poll) // unready gives a better error
 	err := unready(added)
 	if err != nil {
 		stop()

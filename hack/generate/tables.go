@@ -47,13 +47,13 @@ func (r rule) askedFor() string {
 
 // typeTable has the rules that other programs can import.
 func typeTable(all []rule) string {
-	table := row("Type", "Its name in a Policy") + "|---|---|\n"
+	rows := []string{row("Type", "Its name in a Policy"), "|---|---|\n"}
 	for _, r := range all {
 		if strings.Contains(r.goType.PkgPath(), "/algorithm/") {
-			table += row(code(r.goType.String()), r.askedFor())
+			rows = append(rows, row(code(r.goType.String()), r.askedFor()))
 		}
 	}
-	return table
+	return strings.Join(rows, "")
 }
 
 // watchTable has a row for each set of kinds that the same rules read.
@@ -76,19 +76,19 @@ func watchTable(all []rule) string {
 		}
 		resources[key] = append(resources[key], kind.Plural)
 	}
-	table := row("Resources", "Rules that read them") + "|---|---|\n"
+	rows := []string{row("Resources", "Rules that read them"), "|---|---|\n"}
 	for _, key := range readers {
-		table += row(code(resources[key]...), key)
+		rows = append(rows, row(code(resources[key]...), key))
 	}
-	return table
+	return strings.Join(rows, "")
 }
 
 func kindTable() string {
-	table := row("API group", "Resources") + "|---|---|\n"
+	rows := []string{row("API group", "Resources"), "|---|---|\n"}
 	for group, resources := range byGroup(kinds.All()) {
-		table += row(cmp.Or(code(group), "core"), code(resources...))
+		rows = append(rows, row(cmp.Or(code(group), "core"), code(resources...)))
 	}
-	return table
+	return strings.Join(rows, "")
 }
 
 // byGroup yields the resources of each API group, by the group's name.
