@@ -78,7 +78,7 @@ func (r Round) Ask(p *inventory.Pod) *Refusal {
 		s.used++
 		return nil
 	case why == "":
-		why = fmt.Sprintf("it needs %d of its pods to be ready, and %d would be", s.desired, s.healthy)
+		why = fmt.Sprintf("it allows no disruption, with %d ready and %d needed", s.healthy, s.desired)
 	}
 	return &Refusal{Budget: budget, Allowed: s.allowed, Why: why}
 }

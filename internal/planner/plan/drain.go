@@ -20,12 +20,12 @@ import (
 func (r *run) drain(ctx context.Context, budgets disruption.Budgets, nodes []*v1.Node, between func()) (left []*inventory.Pod, blocking []Budget) {
 	left = r.controllers.Evictable(nodes...)
 	r.noteIfBudgetsAreLacking(left)
-	for {
+	for round := 0; ; round++ {
 		before := len(left)
 		left, blocking = r.evictAllowed(budgets.Round(), left)
 		between()
 		r.settle(ctx)
-		if len(left) == 0 || len(left) == before {
+		if len(left) == 0 || round > 0 && len(left) == before {
 			return left, blocking
 		}
 	}

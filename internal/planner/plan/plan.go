@@ -180,7 +180,9 @@ func (r *run) simulate(ctx context.Context, changes Changes) error {
 	for _, e := range r.runPreHooks(ctx, edited) {
 		r.controllers.Start(*e)
 	}
-	r.settle(ctx)
+	if len(edited) > 0 || len(drained)+len(removed) == 0 { // or else the evicted pods compete with those that were pending
+		r.settle(ctx)
+	}
 	r.empty(ctx, drained, removed)
 	r.upgrade(ctx, slices.DeleteFunc(upgraded, func(node *v1.Node) bool { return slices.Contains(removed, node) }), changes.Upgrade)
 	return nil

@@ -156,9 +156,9 @@ func TestDaemonSetUpdateNeedsRoomOnEachNode(t *testing.T) {
 	surging := DaemonSet("d", old.Image("app:v2"))
 	surging.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(1))}
 	for want, applied := range map[string]*appsv1.DaemonSet{
-		"0 placed, 0 pending":                                     DaemonSet("d", old),
-		"2 placed, 0 pending, 2 deleted; 2 new and 0 old":         DaemonSet("d", old.Image("app:v2")),
-		"1 placed, 1 pending, 1 deleted; 1 new and 1 old, stalls": surging,
+		"0 placed, 0 pending":                             DaemonSet("d", old),
+		"2 placed, 0 pending, 2 deleted; 2 new and 0 old": DaemonSet("d", old.Image("app:v2")),
+		"0 placed, 1 pending; 0 new and 2 old, stalls":    surging,
 	} {
 		if got := simulate(t, apply(applied), cluster...); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -197,10 +197,10 @@ func TestBudgetBlocksOnlyADrainThatWouldNeverEnd(t *testing.T) {
 	}
 	const moved = "2 placed, 0 pending, 2 evicted"
 	for want, more := range map[string][]Object{
-		moved:                               {Node("b"), budget("x", 2)},
-		moved + "; it allows no disruption": {Node("b"), budget("x", 3)},
+		moved: {Node("b"), budget("x", 2)},
+		moved + "; it allows no disruption, with 3 ready and 3 needed":                       {Node("b"), budget("x", 3)},
 		moved + "; a pod has two budgets, and a server evicts no such pod":                   {Node("b"), budget("x", 1), budget("y", 1)},
-		"0 placed, 2 pending, 2 evicted; it allows 1, and 2 of its pods would not come back": {Node("b").Has("cpu=1"), budget("x", 2)},
+		"0 placed, 2 pending, 2 evicted; it allows no disruption, with 2 ready and 2 needed": {Node("b").Has("cpu=1"), budget("x", 2)},
 	} {
 		cluster := append(running(Pod("").Requests("cpu=1").Revision("web", "1"), "a", "a", "b"), append(more, Node("a"))...)
 		if got := simulate(t, plan.Changes{Drain: []string{"a"}}, cluster...); got != want {
@@ -297,7 +297,7 @@ func TestAClaimThatIsBoundInAPlanLetsItsPodsUseTheWholeZone(t *testing.T) {
 		cluster = append(cluster, CSINode(node, "csi.example.com", 9).With(zonal))
 	}
 	got = simulate(t, plan.Changes{}, cluster...)
-	if want := "2 placed, 1 pending"; got != want {
+	if want := "2 placed, 1 pending, 1 stuck"; got != want { // the volume is ReadWriteOnce
 		t.Errorf("with a zonal driver: got %q, want %q", got, want)
 	}
 }
