@@ -35,7 +35,7 @@ const (
 type Planner struct {
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
-	// Shuffle has the pods that are pending at the same time arrive in an order that the seed decides.
+	// Shuffle has the pods that controllers create at the same time arrive in an order that the seed decides.
 	Shuffle bool
 	// Scope finds workloads, and narrows the report on the pods that are pending in the input.
 	Scope subject.Scope

@@ -20,6 +20,8 @@ type run struct {
 	controllers *controller.Manager
 	// outOfScope are the pods that are pending in the input but outside the Scope. They are placed, but not reported.
 	outOfScope sets.Set[algorithm.PodID]
+	// wasPending are all the pods that are pending in the input.
+	wasPending sets.Set[algorithm.PodID]
 
 	out              Result
 	placed           []placement
@@ -37,8 +39,9 @@ func (p Planner) newRun(inv *inventory.Inventory) *run {
 	if p.Meter == nil {
 		p.Meter = noMeter{}
 	}
-	outOfScope := sets.New[algorithm.PodID]()
+	outOfScope, wasPending := sets.New[algorithm.PodID](), sets.New[algorithm.PodID]()
 	for _, pod := range inv.Pending() {
+		wasPending.Insert(algorithm.IDOf(pod))
 		if !p.Scope.Admits(pod) {
 			outOfScope.Insert(algorithm.IDOf(pod))
 		}
@@ -46,6 +49,7 @@ func (p Planner) newRun(inv *inventory.Inventory) *run {
 	return &run{
 		Planner:     p,
 		inv:         inv,
+		wasPending:  wasPending,
 		outOfScope:  outOfScope,
 		controllers: controller.New(inv),
 	}

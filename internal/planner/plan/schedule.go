@@ -18,8 +18,7 @@ import (
 func (r *run) schedule(ctx context.Context, pods []*v1.Pod) {
 	r.Meter.Begin("Placing pods", len(pods))
 	if r.Shuffle {
-		random := rand.New(rand.NewPCG(r.Seed, uint64(len(r.placed))))
-		random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+		r.shuffleNew(pods)
 	}
 	began := time.Now()
 	r.pending = r.scheduler(store{r}).Run(ctx, pods)
@@ -27,6 +26,15 @@ func (r *run) schedule(ctx context.Context, pods []*v1.Pod) {
 	for _, p := range r.pending {
 		r.inv.Update(p.Pod)
 	}
+}
+
+// shuffleNew reorders the pods that the plan has created, which come after those of the input.
+func (r *run) shuffleNew(pods []*v1.Pod) {
+	for len(pods) > 0 && r.wasPending.Has(algorithm.IDOf(pods[0])) {
+		pods = pods[1:]
+	}
+	random := rand.New(rand.NewPCG(r.Seed, uint64(len(r.placed))))
+	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
 }
 
 func (r *run) scheduler(s scheduler.Store) scheduler.Offline {
