@@ -30,6 +30,8 @@ type Coverage struct {
 	// Forbidden are the kinds that the user may not list across namespaces. Unserved are those that the server does not have.
 	Forbidden []string `json:"forbidden,omitzero"`
 	Unserved  []string `json:"unserved,omitzero"`
+	// Unread are the kinds that berth did not read yet when it took a snapshot.
+	Unread []string `json:"-"`
 	// Omitted is what a snapshot has left out of its objects.
 	Omitted redact.Omitted `json:"omitted,omitzero"`
 	Gaps    []Gap          `json:"-"`
@@ -142,7 +144,8 @@ func withGaps(known, more []Gap) []Gap {
 // Lacks reports whether the source may have left a kind out altogether.
 func Lacks[T kinds.Object](inv *Inventory) bool {
 	var none T
-	return !inv.coverage.Listed && inv.objects[kinds.Of(none)] == nil
+	wasListed := inv.coverage.Listed && !slices.Contains(inv.coverage.Unread, kinds.Of(none))
+	return !wasListed && inv.objects[kinds.Of(none)] == nil
 }
 
 // Gaps returns what an answer about these pods leaves out.

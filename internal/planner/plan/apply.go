@@ -62,7 +62,17 @@ func (r *run) apply(changes Changes) ([]*controller.Edit, error) {
 		}
 	}
 	r.autoscale(changes, edited)
+	if len(edited.list) > 0 {
+		r.noteIfQuotasAreLacking()
+	}
 	return edited.list, checkSize(edited.list)
+}
+
+func (r *run) noteIfQuotasAreLacking() {
+	isReal := func(node *v1.Node) bool { return !kinds.HandWritten(node) }
+	if inventory.Lacks[*v1.ResourceQuota](r.inv) && slices.ContainsFunc(inventory.List[*v1.Node](r.inv, ""), isReal) {
+		r.inv.AddGap("the input has no resourcequotas, so any that would refuse new pods are left out")
+	}
 }
 
 func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
