@@ -27,6 +27,7 @@ type policyFlags struct {
 	kube        *genericclioptions.ConfigFlags
 	forExtender bool
 	asWritten   bool
+	readOnly    bool // the command schedules no pod
 
 	file, provider, config        string
 	configMap, configMapNamespace string
@@ -79,12 +80,7 @@ func (f *policyFlags) load(c *cobra.Command) (*loadedProfiles, error) {
 	case f.config != "" && f.forExtender:
 		return nil, usageError("a KubeSchedulerConfiguration has only rules that kube-scheduler runs itself; give the extender a Policy")
 	case f.config != "":
-		config, err := schedconfig.Load(f.config)
-		if err != nil {
-			return nil, err
-		}
-		warn(c, config.Warnings().Error())
-		return &loadedProfiles{name: f.config, config: config, profiles: config.Profiles}, nil
+		return f.loadConfig(c)
 	case f.configMap != "":
 		client, err := connect(f.kube)
 		if err != nil {
@@ -98,6 +94,23 @@ func (f *policyFlags) load(c *cobra.Command) (*loadedProfiles, error) {
 		return nil, usageError(fmt.Sprintf(usage, f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
 	}
 	return f.build(c, &policy.Policy{Extends: f.provider})
+}
+
+func (f *policyFlags) loadConfig(c *cobra.Command) (*loadedProfiles, error) {
+	load := schedconfig.Load
+	if f.readOnly {
+		load = schedconfig.LoadForPlanning
+	}
+	config, err := load(f.config)
+	if err != nil {
+		return nil, err
+	}
+	warn(c, config.Warnings().Error())
+	if config.Samples {
+		const text = " sets percentageOfNodesToScore, but berth scores every node; the same pods fit, though kube-scheduler may pick other nodes"
+		note(c.ErrOrStderr(), "note: ", f.config+text)
+	}
+	return &loadedProfiles{name: f.config, config: config, profiles: config.Profiles}, nil
 }
 
 func (f *policyFlags) read(c *cobra.Command, source reload.Source) (*loadedProfiles, error) {

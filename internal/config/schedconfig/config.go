@@ -34,7 +34,10 @@ type Config struct {
 	Profiles []Profile
 	// BindTimeout is that of VolumeBinding, which is the same in every profile.
 	BindTimeout time.Duration
+	// Samples says that the file has kube-scheduler score only some of the nodes. Only [LoadForPlanning] allows that.
+	Samples bool
 
+	planning  bool
 	source    document.Decoder
 	extenders policy.Policy
 }
@@ -46,18 +49,26 @@ type Profile struct {
 }
 
 // Load is [Read] on a file.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(path, false) }
+
+// LoadForPlanning is [Load] for a command that schedules no pod. It also takes the settings that berth cannot
+// follow but that do not change whether a pod fits, so that a cluster's own file can be used as it is.
+func LoadForPlanning(path string) (*Config, error) { return load(path, true) }
+
+func load(path string, planning bool) (*Config, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
 	defer file.Close()
-	return Read(path, file)
+	return read(path, file, planning)
 }
 
 // Read decodes and checks a configuration. It accepts the same formats as [policy.Read], and reports faults as
 // [policy.Faults].
-func Read(name string, r io.Reader) (*Config, error) {
+func Read(name string, r io.Reader) (*Config, error) { return read(name, r, false) }
+
+func read(name string, r io.Reader, planning bool) (*Config, error) {
 	documents, err := document.Read(name, r)
 	if err != nil {
 		return nil, err
@@ -69,7 +80,7 @@ func Read(name string, r io.Reader) (*Config, error) {
 	if faults != nil {
 		return nil, faults
 	}
-	c := &Config{source: document.Decoder{Strict: true, Faults: warnings}}
+	c := &Config{planning: planning, source: document.Decoder{Strict: true, Faults: warnings}}
 	version := configv1.SchemeGroupVersion.String()
 	if root.TextAt("kind") != kind || root.TextAt("apiVersion") != version {
 		cause := fmt.Sprintf("this has the kind %.80q and the apiVersion %.80q", root.TextAt("kind"), root.TextAt("apiVersion"))
@@ -111,7 +122,7 @@ func (c *Config) checkSettings() {
 	if ptr.Deref(s.Parallelism, 1) < 1 { // any higher limit is met, since berth judges on one goroutine
 		c.fault(field.NewPath("parallelism"), "it must be 1 or more", "remove it")
 	}
-	if s.DelayCacheUntilActive {
+	if s.DelayCacheUntilActive && !c.planning {
 		c.fault(field.NewPath("delayCacheUntilActive"), "a standby always keeps up with the cluster", "remove it")
 	}
 	initial := ptr.Deref(s.PodInitialBackoffSeconds, 1)
@@ -120,7 +131,13 @@ func (c *Config) checkSettings() {
 }
 
 func (c *Config) checkSampling(path *field.Path, percentage *int32) {
-	if p := ptr.Deref(percentage, 0); p != 0 && p != 100 {
+	p := ptr.Deref(percentage, 0)
+	switch {
+	case p == 0 || p == 100:
+	case c.planning:
+		c.inRange(path, int64(p), 0, 100)
+		c.Samples = true
+	default:
 		c.fault(path, fmt.Sprintf("berth scores every node, not %d%% of them", p), "remove it, or write 100")
 	}
 }
