@@ -19,12 +19,14 @@ import (
 
 func addFilesFlag(c *cobra.Command, files *[]string) {
 	c.Flags().StringArrayVarP(files, "filename", "f", nil,
-		"`file` or folder that holds the whole cluster, or - for standard input; can be repeated (default the live cluster)")
+		"`file`, folder or support bundle with the whole cluster, or - for standard input; can be repeated (default the live cluster)")
 }
 
 // readFiles passes on each object, and says what it has skipped.
-func readFiles(c *cobra.Command, files []string, namespace string, sink func(kinds.Object)) (inventory.Coverage, error) {
-	summary, err := dump.Read(files, dump.Options{Sink: sink, Stdin: c.InOrStdin(), Namespace: cmp.Or(namespace, metav1.NamespaceDefault)})
+func readFiles(c *cobra.Command, files []string, options dump.Options) (inventory.Coverage, error) {
+	options.Stdin = c.InOrStdin()
+	options.Namespace = cmp.Or(options.Namespace, metav1.NamespaceDefault)
+	summary, err := dump.Read(files, options)
 	if len(summary.Skipped) > 0 {
 		note(c.ErrOrStderr(), "note: ", "skipped what scheduling does not read: "+describeCounts(summary.Skipped))
 	}
@@ -34,7 +36,7 @@ func readFiles(c *cobra.Command, files []string, namespace string, sink func(kin
 // loadFiles fills an inventory with the cluster that -f names.
 func loadFiles(c *cobra.Command, files []string, inv *inventory.Inventory, meter *progress.Meter) error {
 	loader := admission.NewLoader(inv)
-	coverage, err := readFiles(c, files, "", counting(meter, loader.Add))
+	coverage, err := readFiles(c, files, dump.Options{Sink: counting(meter, loader.Add)})
 	if err != nil {
 		return err
 	}

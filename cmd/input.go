@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/progress"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/dump"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/live"
 	"github.com/berth-scheduler/berth/internal/input/subject"
@@ -39,7 +39,7 @@ type inputFlags struct {
 
 func newInputFlags(rules *factory.Registry, kube *genericclioptions.ConfigFlags, pages bool) *inputFlags {
 	return &inputFlags{
-		policy:     policyFlags{rules: rules, kube: kube},
+		policy:     policyFlags{rules: rules, kube: kube, readOnly: true},
 		scopeFlags: scopeFlags{kube: kube},
 		output:     report.Flag{Pages: pages},
 	}
@@ -154,11 +154,9 @@ func (in *input) noteOmissions(loaded *loadedProfiles) {
 }
 
 func (in *input) readManifests() error {
-	coverage, err := readFiles(in.c, in.apply, in.scope.Home, func(obj kinds.Object) { in.applied = append(in.applied, obj) })
+	collect := func(obj kinds.Object) { in.applied = append(in.applied, obj) }
+	coverage, err := readFiles(in.c, in.apply, dump.Options{Sink: collect, Namespace: in.scope.Home, Applying: true})
 	in.inv.AddGaps(coverage.Gaps...)
-	if err == nil && len(in.apply) > 0 && in.applied == nil && len(coverage.Gaps) > 0 {
-		return errors.New("there is nothing to apply: " + coverage.Gaps[0].Text)
-	}
 	return err
 }
 

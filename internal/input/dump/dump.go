@@ -3,21 +3,20 @@
 //
 // Reading streams. YAML is converted to JSON on the way (file.go), each List is cut into items (list.go),
 // and each item is decoded and validated (item.go), on several cores if possible (parallel.go).
+// Folders and archives are read a file at a time (tree.go), and may hold support bundles (bundle.go).
 package dump
 
 import (
 	"bufio"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"sigs.k8s.io/yaml"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -33,6 +32,9 @@ type Options struct {
 	Stdin io.Reader
 	// Namespace is given to namespaced objects that have none.
 	Namespace string
+	// Applying says that the files are manifests to apply, rather than a cluster. As kubectl apply does, the
+	// reader then records each object's own text in its last-applied-configuration annotation.
+	Applying bool
 }
 
 // A Summary is what the files say besides their objects.
@@ -52,9 +54,12 @@ type reader struct {
 	gapKeys        map[string]bool
 	typeDecoder    jsontext.Decoder // reused by typeOf
 	generatedNames int
+	objects        int // of the kinds that berth reads
+	inert          inertKinds
+	notInert       int // applied objects of other kinds that may affect pods
 }
 
-// Read takes files, folders and "-". It holds only a few hundred items of a list at a time.
+// Read takes files, folders, tar archives and "-". It holds only a few hundred items of a list at a time.
 func Read(paths []string, options Options) (Summary, error) {
 	lenient := limits.Amounts()
 	strict := json.JoinOptions(lenient, json.RejectUnknownMembers(true))
@@ -70,10 +75,18 @@ func Read(paths []string, options Options) (Summary, error) {
 	for _, k := range kinds.All() {
 		r.kinds[k.Kind] = k
 	}
+	if options.Applying {
+		if err := yaml.UnmarshalStrict(inertYAML, &r.inert); err != nil {
+			return Summary{}, fmt.Errorf("cannot read the list of inert kinds: %w", err)
+		}
+	}
 	for _, path := range paths {
 		if err := r.readPath(path); err != nil {
 			return Summary{}, err
 		}
+	}
+	if options.Applying && r.objects+r.notInert == 0 && len(r.Gaps) > 0 {
+		return Summary{}, errors.New("there is nothing to apply: " + r.Gaps[0].Text)
 	}
 	return r.Summary, nil
 }
@@ -100,29 +113,6 @@ func (r *reader) readPath(path string) error {
 	return r.readFile(path)
 }
 
-func (r *reader) readFolder(path string) error {
-	files := 0
-	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return fmt.Errorf("cannot read the folder %s: %w", path, err)
-		}
-		isHidden := name != "." && strings.HasPrefix(entry.Name(), ".")
-		if isHidden && entry.IsDir() {
-			return fs.SkipDir
-		}
-		extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
-		if isHidden || entry.IsDir() || !slices.Contains([]string{".json", ".yaml", ".yml"}, extension) {
-			return nil
-		}
-		files++
-		return r.readFile(filepath.Join(path, name))
-	})
-	if err == nil && files == 0 {
-		return fmt.Errorf("the folder %s has no file that ends in .json, .yaml or .yml; name the files themselves", path)
-	}
-	return err
-}
-
 func (r *reader) readFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
@@ -134,23 +124,39 @@ func (r *reader) readFile(path string) error {
 
 const gzipMagic = "\x1f\x8b"
 
-func (r *reader) readStream(name string, stream io.Reader) error {
-	raw := bufio.NewReaderSize(stream, bufferSize)
-	stream = raw
+// unzip returns the stream, decompressed if it is gzipped.
+func unzip(name string, stream io.Reader) (*bufio.Reader, error) {
+	raw := bufio.NewReader(stream)
 	start, _ := raw.Peek(len(gzipMagic)) // any error comes again with the next read
-	if string(start) == gzipMagic {
-		unzipped, err := gzip.NewReader(raw)
-		if err != nil {
-			return fmt.Errorf("cannot read %s: %w", name, err)
-		}
-		stream = unzipped
+	if string(start) != gzipMagic {
+		return raw, nil
+	}
+	unzipped, err := gzip.NewReader(bufio.NewReaderSize(raw, bufferSize))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", name, err)
+	}
+	return bufio.NewReader(unzipped), nil
+}
+
+func (r *reader) readStream(name string, stream io.Reader) error {
+	content, err := unzip(name, stream)
+	if err != nil {
+		return err
+	}
+	if isTar(content) {
+		return r.readArchive(name, content)
 	}
 	f := &file{reader: r, name: name}
-	if err := f.read(document.UTF8(stream)); err != nil {
+	return f.readObjects(content)
+}
+
+// readObjects reads a file that is meant to have objects, so that an empty one is a gap.
+func (f *file) readObjects(content io.Reader) error {
+	if err := f.read(document.UTF8(content)); err != nil {
 		return err
 	}
 	if f.documents == 0 {
-		r.addGap(name, true, name+" is empty; check the command that wrote it")
+		f.addGap(f.name, true, f.name+" is empty; check the command that wrote it")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/kube/limits"
@@ -21,6 +22,8 @@ type file struct {
 	name      string
 	documents int // read so far
 	nesting   int // of lists inside lists
+	// implied is the type of the objects that state none, where a file's place in a support bundle tells it.
+	implied metav1.TypeMeta
 }
 
 func (f *file) read(text io.Reader) error {

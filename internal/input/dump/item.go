@@ -10,7 +10,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
@@ -165,9 +167,13 @@ func (f *file) emit(it item, t metav1.TypeMeta, obj kinds.Object) error {
 	} else if obj.GetNamespace() == "" {
 		obj.SetNamespace(f.Namespace)
 	}
+	if f.Applying {
+		obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{v1.LastAppliedConfigAnnotation: string(it.text)}))
+	}
 	if kinds.HandWritten(obj) && isOtherHelmHook(obj) {
 		f.Skipped["Helm hook"]++
 	} else {
+		f.objects++
 		f.Sink(obj)
 	}
 	return nil
@@ -187,6 +193,10 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 			Name              string      `json:"name"`
 			ResourceVersion   string      `json:"resourceVersion"`
 			CreationTimestamp metav1.Time `json:"creationTimestamp"`
+			GenerateName      string      `json:"generateName"`
+			Annotations       struct {
+				HelmHook string `json:"helm.sh/hook"`
+			} `json:"annotations"`
 		} `json:"metadata"`
 		Items  jsontext.Value `json:"items"`
 		Status struct {
@@ -212,12 +222,16 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 	kind, known := kinds.Named(t.Kind)
 	group := t.GroupVersionKind().Group
 	meta := &metav1.ObjectMeta{ResourceVersion: other.Metadata.ResourceVersion, CreationTimestamp: other.Metadata.CreationTimestamp}
+	meta.Name = cmp.Or(other.Metadata.Name, other.Metadata.GenerateName)
+	meta.Annotations = map[string]string{kinds.HelmHook: other.Metadata.Annotations.HelmHook}
 	switch {
 	case known && (group == kind.Group || !strings.Contains(group, ".")):
 		text := fmt.Sprintf("%s: %s %s was left out; berth reads %s %s", it, t.APIVersion, t.Kind, kind.GroupVersion(), kind.Kind)
 		f.addGap(t.APIVersion+t.Kind, true, text)
 	case group == "" && (other.Spec.Containers != nil || other.Status.Allocatable != nil):
 		f.addGap(t.Kind, true, fmt.Sprintf("%s: there is no kind %.63q, so what looks like a pod or a node was left out", it, t.Kind))
+	case f.Applying:
+		f.checkInert(it, t, meta)
 	case other.Spec.Template.Spec.Containers != nil && kinds.HandWritten(meta):
 		f.addGap(t.Kind, true, fmt.Sprintf("%s: berth does not know the kind %.63s, so its pods were left out", it, t.Kind))
 	}

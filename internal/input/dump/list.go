@@ -63,8 +63,12 @@ func (l *list) readObject(s *scanner) error {
 		return err
 	}
 	l.rest.text = append(bytes.TrimSuffix(l.rest.text, []byte{','}), '}')
+	if l.keys["items"] && l.typeMeta.Kind == "" && l.implied.Kind != "" {
+		l.typeMeta = metav1.TypeMeta{APIVersion: l.implied.APIVersion, Kind: l.implied.Kind + "List"}
+		return l.end()
+	}
 	if !l.hasItems {
-		return l.readItem(l.rest, metav1.TypeMeta{})
+		return l.readItem(l.rest, l.implied)
 	}
 	return l.end()
 }
@@ -112,6 +116,9 @@ func (l *list) readMember(s *scanner) error {
 func (l *list) isList() bool { return strings.HasSuffix(l.typeMeta.Kind, "List") }
 
 func (l *list) itemType() metav1.TypeMeta {
+	if l.typeMeta.Kind == "" && l.implied.Kind != "" {
+		return l.implied
+	}
 	return metav1.TypeMeta{APIVersion: l.typeMeta.APIVersion, Kind: strings.TrimSuffix(l.typeMeta.Kind, "List")}
 }
 
