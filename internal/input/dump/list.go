@@ -201,6 +201,9 @@ func (l *list) readSnapshotInfo(info *snapshotInfo) error {
 		return l.rest.fault("the snapshot has the format %d, and this berth reads up to %d; upgrade berth", info.Version, formatVersion)
 	}
 	l.Listed = true
+	if info.Version == 1 {
+		l.Unread = []string{"HorizontalPodAutoscaler", "ResourceQuota"}
+	}
 	l.Release = info.Release
 	l.Forbidden = info.Forbidden
 	l.Unserved = info.Unserved

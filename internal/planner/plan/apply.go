@@ -141,6 +141,9 @@ func (r *run) autoscale(changes Changes, edited *edits) {
 	for _, obj := range changes.Apply {
 		applied.Insert(workload.Name(obj))
 	}
+	if changes.AtPeak && inventory.Lacks[*autoscalingv2.HorizontalPodAutoscaler](r.inv) {
+		r.inv.AddDecisiveGap("the input has no horizontalpodautoscalers, so there is no peak to plan for; add them to it")
+	}
 	for _, hpa := range inventory.List[*autoscalingv2.HorizontalPodAutoscaler](r.inv, "") {
 		ref := hpa.Spec.ScaleTargetRef
 		target := r.inv.Object(ref.Kind, hpa.Namespace, ref.Name)

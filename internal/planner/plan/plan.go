@@ -150,7 +150,11 @@ func keysOf(pods []*v1.Pod) sets.Set[podKey] {
 func (r *run) settle(ctx context.Context) {
 	for {
 		r.schedule(ctx, r.inv.Pending())
-		if !r.controllers.Sync() && !r.waitForRelaxing() {
+		if r.controllers.Sync() {
+			continue
+		}
+		hasUntried := len(r.inv.Pending()) > len(r.pending) // which a controller created while the scheduler had its turn
+		if !hasUntried && !r.waitForRelaxing() {
 			return
 		}
 	}

@@ -25,7 +25,6 @@ func (r *run) upgrade(ctx context.Context, nodes []*v1.Node, u Upgrade) {
 	}
 	r.out.Upgrade = &UpgradeOutcome{Nodes: len(nodes)}
 	budgets := disruption.New(r.inv)
-	r.Meter.Begin("Replacing nodes", len(nodes))
 	for batch := range slices.Chunk(nodes, max(1, u.MaxSurge+u.MaxUnavailable)) {
 		templates := make([]*nodeTemplate, len(batch))
 		for i, node := range batch {

@@ -1,0 +1,2 @@
+minReplicas: 2
+migrationCPU: 500m
