@@ -2,10 +2,14 @@ package cmd
 
 import (
 	"errors"
+	"net/url"
 	"os"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/berth-scheduler/berth/factory"
@@ -68,8 +72,13 @@ func explain(in *input, refs []subject.Ref) error {
 	} else if chosen.Cases == nil && chosen.DaemonSets == nil {
 		note(in.c.ErrOrStderr(), "", "Nothing matches.")
 	}
+	if refs == nil {
+		for _, sentence := range diagnose.Refused(in.inv, in.scope) {
+			warn(in.c, sentence)
+		}
+	}
 
-	var answer report.Answer
+	answer := report.Answer{Origin: in.origin()}
 	var faults []error
 	for _, ds := range chosen.DaemonSets {
 		state, err := in.explainer().DaemonSet(in.c.Context(), ds)
@@ -81,6 +90,48 @@ func explain(in *input, refs []subject.Ref) error {
 	err = answer.Write(in.c.OutOrStdout(), in.output.Format)
 	warnOfGaps(in.c, answer.Gaps)
 	return errors.Join(append(faults, err)...)
+}
+
+// origin says which cluster, time and command a page is from.
+func (in *input) origin() report.Origin {
+	return report.Origin{Cluster: in.clusterName(), Time: in.now, Command: commandLine(in.c)}
+}
+
+func (in *input) clusterName() string {
+	if in.source == nil {
+		return "read from " + strings.Join(in.files, ", ")
+	}
+	name := *in.kube.Context
+	if raw, err := in.kube.ToRawKubeConfigLoader().RawConfig(); err == nil && name == "" {
+		name = raw.CurrentContext
+	}
+	server, err := findServer(in.kube)
+	if err != nil {
+		return name
+	}
+	address, err := url.Parse(server.Host)
+	if err != nil || address.Host == "" {
+		return name
+	}
+	return strings.TrimPrefix(name+" at "+address.Host, " at ")
+}
+
+// commandLine leaves out the values that may hold credentials, since pages get passed around.
+func commandLine(c *cobra.Command) string {
+	words := slices.Concat([]string{c.CommandPath()}, c.Flags().Args())
+	c.Flags().Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		if slices.Contains([]string{"token", "username", "password", "server"}, flag.Name) {
+			values = []string{"REDACTED"}
+		}
+		for _, value := range values {
+			words = append(words, "--"+flag.Name+"="+value)
+		}
+	})
+	return strings.Join(words, " ")
 }
 
 // explanations explains each case as it is needed. Unless the output is JSON or YAML, it groups equivalent pods first.

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"io"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +17,13 @@ type Answer struct {
 	// Pods are printed as they come, since together they can be far larger than the cluster.
 	Pods stream `json:"pods"`
 	Context
+	Origin Origin `json:"-"`
+}
+
+// An Origin says where a page is from, for those who are sent it.
+type Origin struct {
+	Cluster, Command string
+	Time             time.Time
 }
 
 // Context is the part of an [Answer] that follows its pods.

@@ -45,8 +45,11 @@ func (a Answer) writeTables(w io.Writer, wide bool) error {
 	return t.Flush()
 }
 
-// Headline is the verdict, in a sentence.
-func (e *explanation) Headline() string {
+// Headline is the cause if one is known, and otherwise the verdict.
+func (e *explanation) Headline() string { return cmp.Or(e.Cause, e.verdict()) }
+
+// verdict is what the rules say, in a sentence.
+func (e *explanation) verdict() string {
 	fits := fmt.Sprintf("fits %d of %s, and would go to %s.", len(e.feasible()), count(len(e.Nodes), "node"), e.Node)
 	switch {
 	case e.Unjudged:
@@ -63,6 +66,9 @@ func (e *explanation) Headline() string {
 
 // Remarks returns the sentences that follow the headline.
 func (e *explanation) Remarks() (lines []string) {
+	if e.Cause != "" {
+		lines = append(lines, e.verdict())
+	}
 	if e.Like != nil {
 		lines = append(lines, fmt.Sprintf("It stands for %s like it: %s.", count(len(e.Like), "other pod"), listSome(e.Like)))
 	}
@@ -87,7 +93,7 @@ func (e *explanation) write(t terminal, wide bool) {
 		t.row()
 		e.writeRanking(t, ranking, wide)
 	}
-	for _, tab := range []*table{e.causes(wide), e.suggestions()} {
+	for _, tab := range []*table{e.pools(), e.causes(wide), e.suggestions()} {
 		if tab.Rows != nil {
 			t.row()
 			t.writeTable(tab, indent, wide)

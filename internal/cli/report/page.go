@@ -18,6 +18,7 @@ var pageTemplate string
 // A page is an HTML report. It has no scripts and loads nothing. Long lists are folded, and together have at most pageRows rows.
 type page struct {
 	Title, Headline string
+	Origin          Origin
 	inventory.Basis
 	Simulation *Simulation
 	Tables     []*table
@@ -33,7 +34,7 @@ const (
 )
 
 func (a Answer) writePage(w io.Writer) error {
-	return (&page{Title: "berth explain", Basis: a.Basis, Pods: a.Pods, DaemonSets: a.DaemonSets}).write(w)
+	return (&page{Title: "berth explain", Origin: a.Origin, Basis: a.Basis, Pods: a.Pods, DaemonSets: a.DaemonSets}).write(w)
 }
 
 func (s *Simulation) writePage(w io.Writer) error {
@@ -58,6 +59,7 @@ func (p *page) write(w io.Writer) error {
 		"foldBars":    fold[bar](p),
 		"foldUsage":   fold[plan.NodeUsage](p),
 		"matrix":      (*explanation).matrix,
+		"pools":       (*explanation).pools,
 		"chart":       (*explanation).chart,
 		"causes":      func(e *explanation) *table { return e.causes(false) },
 		"daemons":     daemonSet.table,

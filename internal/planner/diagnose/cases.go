@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,6 +17,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/admission"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 	"github.com/berth-scheduler/berth/internal/scheduler"
@@ -28,6 +30,7 @@ type Case struct {
 	Like []string
 
 	notes []string
+	held  string // what keeps the pod's workload from creating or updating pods
 }
 
 // A Selection is the pods and DaemonSets that a command line asks about.
@@ -62,7 +65,7 @@ func Select(inv *inventory.Inventory, scope subject.Scope, refs []subject.Ref) (
 			}
 		}
 		if ref.Name == "" {
-			pods = pendingOrRunning(pods)
+			pods = troubledFirst(inv, pendingOrRunning(pods))
 		}
 		s.add(pods...)
 	}
@@ -79,17 +82,35 @@ func (s *Selection) add(pods ...*v1.Pod) {
 }
 
 func (s *Selection) addWorkload(inv *inventory.Inventory, obj kinds.Object) {
-	first := len(s.Cases)
-	if pods := inventory.Objects(workload.Active(inv, obj)); len(pods) > 0 {
-		s.add(pendingOrRunning(pods)...)
-	} else {
+	held := whyHeld(inv, obj)
+	pods := inventory.Objects(workload.Active(inv, obj))
+	if len(pods) == 0 {
 		next := workload.NewMaker(inv, obj, obj).Next()
+		if refusals := admission.Refusals(inv, next); held == "" && len(refusals) > 0 {
+			held = workload.Name(obj) + " would have its pods refused: " + strings.Join(refusals, "; ") + "."
+		}
 		note := workload.Name(obj) + " has no pod, so this is the one that it would create."
-		s.Cases = append(s.Cases, Case{Pod: next, notes: []string{note}})
+		s.Cases = append(s.Cases, Case{Pod: next, notes: []string{note}, held: held})
+		return
 	}
-	if why := workload.WhyNoPods(obj); why != "" && first < len(s.Cases) {
-		s.Cases[first].notes = append(s.Cases[first].notes, why)
+	first := len(s.Cases)
+	s.add(troubledFirst(inv, pendingOrRunning(pods))...)
+	if first < len(s.Cases) {
+		s.Cases[first].held = held
 	}
+}
+
+// troubledFirst moves the pods that cannot run to the front, so that a report starts with what is wrong.
+func troubledFirst(inv *inventory.Inventory, pods []*v1.Pod) []*v1.Pod {
+	var troubled, others []*v1.Pod
+	for _, pod := range pods {
+		if (Explainer{Inventory: inv}).trouble(pod) != "" {
+			troubled = append(troubled, pod)
+		} else {
+			others = append(others, pod)
+		}
+	}
+	return slices.Concat(troubled, others)
 }
 
 // pendingOrRunning returns the pending pods or, if there are none, the running ones.
@@ -128,7 +149,7 @@ func (e Explainer) Group(ctx context.Context, cases []Case) (groups []Case) {
 			like.Spec.Affinity = nil
 		}
 		k := key{scheduler.EquivalenceKeyOf(&like), e.outcome(ctx, c.Pod)}
-		if i, ok := index[k]; ok {
+		if i, ok := index[k]; ok && c.held == "" {
 			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
 		} else {
 			index[k] = len(groups)
@@ -143,7 +164,7 @@ func (e Explainer) outcome(ctx context.Context, pod *v1.Pod) string {
 	c := kube.Unscheduled(pod)
 	switch {
 	case pod.Spec.NodeName != "" || engine.Finished(pod):
-		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod))
+		return fmt.Sprint(pod.Status.Phase, pod.Status.Reason, pod.DeletionTimestamp != nil, notStarted(pod), e.trouble(pod))
 	case e.Inventory.Coverage().LacksNodesOrPods() && c != nil:
 		return c.Message
 	case isWaitingDaemon(pod):

@@ -5,6 +5,7 @@ package diagnose
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,27 @@ type Explainer struct {
 // Explain evaluates a pod as if no other pod were pending. A bound pod is evaluated as if it had just left its node.
 // If a rule fails, Explain returns the error, and also puts it in the explanation's message.
 func (e Explainer) Explain(ctx context.Context, c Case) (Explanation, error) {
+	out, err := e.judge(ctx, c)
+	if why := e.trouble(c.Pod); why != "" && !engine.Finished(c.Pod) {
+		out.Cause = out.Pod + " " + why
+		out.Notes = slices.DeleteFunc(out.Notes, func(note string) bool { return note == notStarted(c.Pod) })
+	}
+	exists := e.Inventory.Pod(c.Pod.Namespace, c.Pod.Name) != nil
+	isStuck := exists && out.RunsOn == "" && out.Node == ""
+	switch {
+	case c.held == "":
+	case !exists && out.Cause != "":
+		out.Notes = append(out.Notes, out.Cause)
+		out.Cause = c.held
+	case isStuck || out.Cause != "":
+		out.Notes = append(out.Notes, c.held)
+	default:
+		out.Cause = c.held
+	}
+	return out, err
+}
+
+func (e Explainer) judge(ctx context.Context, c Case) (Explanation, error) {
 	out := Explanation{Pod: algorithm.IDOf(c.Pod).String(), Like: c.Like, Notes: c.notes}
 	if engine.Finished(c.Pod) {
 		out.Unjudged = true
@@ -61,16 +83,14 @@ func (e Explainer) Explain(ctx context.Context, c Case) (Explanation, error) {
 	var preemption algorithm.Preemption
 	if staysPending {
 		preemption, err = cluster.Preempt(ctx, e.ProfileOf(pod), pod, result.Rejection, e.Seed)
-		if err == nil {
-			out.Suggestions = e.suggest(ctx, pod, result.Nodes)
-		}
 	}
 	out.fill(result, preemption)
+	e.locate(out.Nodes)
 	if isWaitingDaemon(c.Pod) {
 		out.Only = daemon.NodeOf(pod)
 	}
-	if staysPending && !result.Rejection.Unresolvable && out.Suggestions == nil && preemption.Node == "" {
-		out.Notes = append(out.Notes, "No small change was found that lets it fit; berth capacity --node-like NODE counts the nodes that would.")
+	if staysPending && err == nil {
+		e.advise(ctx, pod, result, &out)
 	}
 	out.Notes = append(out.Notes, e.notes(c.Pod, result.Node != "")...)
 	if err != nil {
@@ -78,6 +98,25 @@ func (e Explainer) Explain(ctx context.Context, c Case) (Explanation, error) {
 		return out, fmt.Errorf("could not judge %s: %w", out.Pod, err)
 	}
 	return out, nil
+}
+
+// locate fills in the pool and the zone of each node.
+func (e Explainer) locate(nodes []Node) {
+	poolKeys := []string{
+		"karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "cloud.google.com/gke-nodepool",
+		"kubernetes.azure.com/agentpool", "agentpool", "doks.digitalocean.com/node-pool", "kops.k8s.io/instancegroup",
+		"worker.gardener.cloud/pool", v1.LabelInstanceTypeStable,
+	}
+	for i := range nodes {
+		node := inventory.Get[*v1.Node](e.Inventory, "", nodes[i].Name)
+		if node == nil {
+			continue
+		}
+		nodes[i].Zone = node.Labels[v1.LabelTopologyZone]
+		if at := slices.IndexFunc(poolKeys, func(key string) bool { return node.Labels[key] != "" }); at >= 0 {
+			nodes[i].Pool = node.Labels[poolKeys[at]]
+		}
+	}
 }
 
 // unbind removes a bound pod from the cluster, and returns a pending copy that keeps its ResourceClaims.

@@ -14,6 +14,8 @@ import (
 // An Explanation says where one pod would go, or why it fits nowhere.
 type Explanation struct {
 	Pod string `json:"pod"`
+	// Cause, if set, is what is really wrong, where the rules' verdict would not show it.
+	Cause string `json:"cause,omitempty"`
 	// RunsOn is the node that the pod is already bound to, if any.
 	RunsOn string `json:"runsOn,omitempty"`
 	// Node is where the pod would go. If there is none, Message says why.
@@ -42,9 +44,11 @@ type Suggestion struct {
 	Changes []string `json:"changes"`
 	Node    string   `json:"node"`
 	Patches []Patch  `json:"patches"`
+
+	cause string // the mistake that it corrects, if it is a single change that corrects one
 }
 
-// A Patch is a strategic merge patch, for the pod or for a node.
+// A Patch is a strategic merge patch, for a workload, a pod or a node.
 type Patch struct {
 	Kind      string         `json:"kind"`
 	Namespace string         `json:"namespace,omitempty"`
@@ -67,6 +71,10 @@ type Node struct {
 	Reasons  []Reason `json:"reasons,omitempty"`
 	// Errors come from the priorities that gave the node 0 because they could not rate it.
 	Errors []Reason `json:"errors,omitempty"`
+
+	// Tables and HTML reports group nodes by Pool and Zone.
+	Pool string `json:"-"`
+	Zone string `json:"-"`
 }
 
 // Scores are a node's scores, which are encoded as a JSON object by rule.

@@ -41,8 +41,12 @@ func (p proposer) loosenSelectors(n *algorithm.Node) (changes []change) {
 	}
 	if terms != nil && daemon.NodeOf(p.pod.Pod) == "" {
 		changes = append(changes, podChange(farReaching, "make the required node affinity preferred", func(spec *v1.PodSpec) {
+			own := requiredTerms(spec)
+			if own == nil {
+				return
+			}
 			a := spec.Affinity.NodeAffinity
-			for _, term := range terms {
+			for _, term := range own {
 				preferred := v1.PreferredSchedulingTerm{Weight: 100, Preference: term}
 				a.PreferredDuringSchedulingIgnoredDuringExecution = append(a.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
 			}

@@ -10,7 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
@@ -46,17 +45,15 @@ func (e Explainer) circumstances(pod *v1.Pod) (notes []string) {
 	for _, gate := range pod.Spec.SchedulingGates {
 		notes = append(notes, fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", gate.Name))
 	}
-	if node := pod.Status.NominatedNodeName; node != "" && kube.Unscheduled(pod) == nil {
+	claims := claimNames(pod)
+	hasClaims := len(claims) > 0 || len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil
+	if node := pod.Status.NominatedNodeName; node != "" && hasClaims && kube.Unscheduled(pod) == nil {
 		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for its volumes or devices there.", node))
 	} else if node != "" {
 		notes = append(notes, fmt.Sprintf("It has been nominated to %s, and may be waiting for pods there to end.", node))
 	}
-	for i, vol := range pod.Spec.Volumes {
-		if vol.PersistentVolumeClaim != nil {
-			notes = append(notes, e.unboundClaim(pod.Namespace, vol.PersistentVolumeClaim.ClaimName))
-		} else if vol.Ephemeral != nil {
-			notes = append(notes, e.unboundClaim(pod.Namespace, ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i])))
-		}
+	for _, name := range claims {
+		notes = append(notes, e.unboundClaim(pod.Namespace, name))
 	}
 	for i := range pod.Spec.ResourceClaims {
 		notes = append(notes, e.unallocatedClaim(pod, &pod.Spec.ResourceClaims[i]))

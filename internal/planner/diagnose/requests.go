@@ -24,11 +24,29 @@ func (p proposer) lowerRequests(n *algorithm.Node) (changes []change) {
 		}
 		share := 1 - float64(free.Amount)/float64(wanted.Amount)
 		text := fmt.Sprintf("lower the %s request", wanted.Name)
-		lower := podChange(routine+share*notable, text, func(spec *v1.PodSpec) { lowerRequest(spec, free) })
+		lower := podChange(routine+share*notable, text, func(spec *v1.PodSpec) { p.lowerOwnRequest(spec, free) })
+		lower.target = toRequests
 		lower.text = fmt.Sprintf("%s from %s to %s", text, wanted.Quantity(), free.Quantity())
 		changes = append(changes, lower)
 	}
 	return changes
+}
+
+// lowerOwnRequest leaves injected containers as they are, since no patch of the workload could change them.
+func (p proposer) lowerOwnRequest(spec *v1.PodSpec, to algorithm.Request) {
+	isInjected := func(c v1.Container) bool { return p.injected.Has(c.Name) }
+	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if isRegular := i >= len(spec.InitContainers); isInjected(c) && (isRegular || c.RestartPolicy != nil) {
+			to.Amount -= amountOf(c.Resources.Requests, to.Name)
+		}
+	}
+	if to.Amount <= 0 {
+		return
+	}
+	own := *spec // the copy shares its maps with the pod
+	own.InitContainers = slices.DeleteFunc(slices.Clone(spec.InitContainers), isInjected)
+	own.Containers = slices.DeleteFunc(slices.Clone(spec.Containers), isInjected)
+	lowerRequest(&own, to)
 }
 
 // lowerRequest brings a pod's total request for a resource down to an amount.

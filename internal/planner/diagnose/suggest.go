@@ -47,10 +47,12 @@ func (f fix) shape() string {
 	return strings.Join(shapes, "\n")
 }
 
-// suggest proposes more changes than each node is likely to need, and then uses the engine to drop the unnecessary ones.
-func (e Explainer) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.NodeReport) (suggestions []Suggestion) {
+// suggestFor proposes more changes than each node is likely to need, and then uses the engine to drop the unnecessary ones.
+// The owner is the workload to patch, or nil.
+func (e Explainer) suggestFor(ctx context.Context, pod *v1.Pod, owner kinds.Object, nodes []algorithm.NodeReport) []Suggestion {
+	var suggestions []Suggestion
 	var proven []fix
-	for _, f := range e.propose(pod, nodes) {
+	for _, f := range e.propose(pod, owner, nodes) {
 		if e.helps(ctx, pod, f) {
 			proven = append(proven, e.minimize(ctx, pod, f))
 		}
@@ -61,7 +63,7 @@ func (e Explainer) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.N
 		if len(suggestions) == maxSuggested || seen[f.shape()] {
 			continue
 		}
-		if s, ok := e.verify(ctx, pod, f); ok {
+		if s, ok := e.verify(ctx, pod, owner, f); ok {
 			seen[f.shape()] = true
 			suggestions = append(suggestions, s)
 		}
@@ -71,8 +73,8 @@ func (e Explainer) suggest(ctx context.Context, pod *v1.Pod, nodes []algorithm.N
 
 // propose returns the fixes that are worth trying. Of the nodes that refuse the pod for
 // the same reasons and need the same kinds of change, it keeps only the cheapest to fix.
-func (e Explainer) propose(pod *v1.Pod, nodes []algorithm.NodeReport) (fixes []fix) {
-	proposer := newProposer(pod, e.ProfileOf(pod))
+func (e Explainer) propose(pod *v1.Pod, owner kinds.Object, nodes []algorithm.NodeReport) (fixes []fix) {
+	proposer := e.newProposer(pod, owner)
 	index := map[string]int{}
 	keepCheapest := func(key string, f fix) {
 		i, ok := index[key]
@@ -144,8 +146,9 @@ func (e Explainer) placeWith(ctx context.Context, profile *algorithm.Profile, po
 	return placement.Node
 }
 
-// verify turns a fix into patches, and places the patched pod, so that what is printed is exactly what was tried.
-func (e Explainer) verify(ctx context.Context, pod *v1.Pod, f fix) (s Suggestion, ok bool) {
+// verify turns a fix into patches, and places the patched pod, so that what is printed is what was tried.
+// If the workload's template can take the same changes, its patch stands in for that of the pod.
+func (e Explainer) verify(ctx context.Context, pod *v1.Pod, owner kinds.Object, f fix) (s Suggestion, ok bool) {
 	changedPod, changedNode := f.apply(pod)
 	changedPod, podOK := viaPatch(&s, pod, changedPod)
 	changedNode, nodeOK := viaPatch(&s, f.node, changedNode)
@@ -158,6 +161,14 @@ func (e Explainer) verify(ctx context.Context, pod *v1.Pod, f fix) (s Suggestion
 	for _, c := range f.changes {
 		s.Changes = append(s.Changes, c.text)
 	}
+	if len(f.changes) == 1 {
+		s.cause = f.changes[0].cause
+	}
+	if changed := f.applyToWorkload(owner, pod, changedPod); changed != nil && s.Patches[0].Kind == kinds.Pod {
+		if patch, err := patchBetween(owner, changed); err == nil && !patch.isEmpty() {
+			s.Patches[0] = patch
+		}
+	}
 	s.Node = e.placeWith(ctx, e.ProfileOf(pod), changedPod, changedNode)
 	return s, s.Node != ""
 }
@@ -167,14 +178,22 @@ func viaPatch[T any, P interface {
 	*T
 	kinds.Object
 }](s *Suggestion, before, after P) (_ P, ok bool) {
+	patch, err := patchBetween(before, after)
+	if err != nil || patch.isEmpty() {
+		return before, err == nil
+	}
+	s.Patches = append(s.Patches, patch)
+	from, _ := json.Marshal(before) // encoding an API object cannot fail
+	to, err := strategicpatch.StrategicMergePatch(from, patch.Patch, before)
+	patched := P(new(T))
+	return patched, err == nil && json.Unmarshal(to, patched) == nil
+}
+
+func patchBetween(before, after kinds.Object) (Patch, error) {
 	from, _ := json.Marshal(before) // encoding an API object cannot fail
 	to, _ := json.Marshal(after)
 	patch, err := strategicpatch.CreateTwoWayMergePatch(from, to, before)
-	if err != nil || string(patch) == "{}" {
-		return before, err == nil
-	}
-	s.Patches = append(s.Patches, Patch{Kind: kinds.Of(before), Namespace: before.GetNamespace(), Name: before.GetName(), Patch: patch})
-	patched := P(new(T))
-	to, err = strategicpatch.StrategicMergePatch(from, patch, before)
-	return patched, err == nil && json.Unmarshal(to, patched) == nil
+	return Patch{Kind: kinds.Of(before), Namespace: before.GetNamespace(), Name: before.GetName(), Patch: patch}, err
 }
+
+func (p Patch) isEmpty() bool { return string(p.Patch) == "{}" }
