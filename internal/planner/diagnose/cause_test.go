@@ -28,7 +28,8 @@ func TestANearMissInALabelIsTheCause(t *testing.T) {
 		"disk=hdd": "", "arch=arm64": "",
 	} {
 		_, got, _ := strings.Cut(explain(t, Pod("p").NodeSelector(wanted), node).Cause, "Did you mean ")
-		if got = strings.TrimSuffix(got, "?"); got != meant {
+		got = strings.TrimSuffix(got, "?")
+		if got != meant {
 			t.Errorf("for %s, got %q, want %q", wanted, got, meant)
 		}
 	}
@@ -54,14 +55,16 @@ func TestAPodIsToldWhenARuleWillRelax(t *testing.T) {
 	i := slices.IndexFunc(profile.Predicates, func(p algorithm.NamedPredicate) bool { return p.Name == "PodFitsResources" })
 	profile.Predicates[i].RelaxAfter = time.Hour
 	got := Must(explainer.Explain(t.Context(), diagnose.Case{Pod: Pod("p").Requests("cpu=1").Build()}))
-	if want := "default/p will fit on a in 1h0m0s, once the relaxAfter of PodFitsResources has passed."; got.Cause != want || got.Notes != nil {
+	want := "default/p will fit on a in 1h0m0s, once the relaxAfter of PodFitsResources has passed."
+	if got.Cause != want || got.Notes != nil {
 		t.Errorf("got %q with the notes %q, want %q", got.Cause, got.Notes, want)
 	}
 }
 
 func TestANominatedPodWithoutClaimsWaitsForPodsToEnd(t *testing.T) {
 	pod := Pod("p").With(func(p *v1.Pod) { p.Status.NominatedNodeName = "a" })
-	if got := explain(t, pod, Node("a")).Notes; !slices.Contains(got, "It has been nominated to a, and may be waiting for pods there to end.") {
+	got := explain(t, pod, Node("a")).Notes
+	if !slices.Contains(got, "It has been nominated to a, and may be waiting for pods there to end.") {
 		t.Errorf("got the notes %q", got)
 	}
 }

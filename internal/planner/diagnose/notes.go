@@ -24,7 +24,8 @@ import (
 func (e Explainer) notes(pod *v1.Pod, fits bool) []string {
 	notes := e.circumstances(pod)
 	if c := kube.Unscheduled(pod); fits && c != nil && c.Reason != v1.PodReasonSchedulingGated {
-		notes = append(notes, "Either the cluster has changed since its scheduler last tried, or that scheduler has other rules. It said: "+cmp.Or(c.Message, c.Reason))
+		const doubt = "Either the cluster has changed since its scheduler last tried, or that scheduler has other rules. It said: "
+		notes = append(notes, doubt+cmp.Or(c.Message, c.Reason))
 	}
 	if e.Doubt != nil {
 		notes = append(notes, e.Doubt(pod))

@@ -96,14 +96,33 @@ func patched[T any](obj *T, patch diagnose.Patch) *T {
 func applyPatches(patches []diagnose.Patch, pod *v1.Pod, objects []Object, inv *inventory.Inventory) (*v1.Pod, []Object) {
 	objects = slices.Clone(objects)
 	for _, p := range patches {
-		if p.Kind == kinds.Pod {
+		switch p.Kind {
+		case kinds.Pod:
 			pod = patched(pod, p)
-		} else {
+		case kinds.Node:
 			node := inventory.Get[*v1.Node](inv, "", p.Name)
 			objects = append(objects, Plain(patched(node, p)))
+		default:
+			owner := inv.Object(p.Kind, p.Namespace, p.Name)
+			kind, _ := kinds.Named(p.Kind)
+			changed := kind.New()
+			if err := json.Unmarshal(Must(strategicpatch.StrategicMergePatch(Must(json.Marshal(owner)), p.Patch, owner)), changed); err != nil {
+				panic(err)
+			}
+			pod = &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: kinds.TemplateOf(changed).Spec, Status: pod.Status}
 		}
 	}
 	return pod, objects
+}
+
+// matchTemplate gives a pod's workload, if it has one, the template that the pod would have come from.
+func matchTemplate(inv *inventory.Inventory, pod *v1.Pod) {
+	ref := inventory.OwnerOf(pod)
+	if owner := inv.Object(ref.Kind, pod.Namespace, ref.Name); owner != nil {
+		owner = owner.DeepCopyObject().(kinds.Object)
+		kinds.TemplateOf(owner).Spec = *pod.Spec.DeepCopy()
+		inv.Set(owner)
+	}
 }
 
 // One explainer is asked about many pods, so a change that it failed to undo would show.
@@ -121,6 +140,7 @@ func TestEverySuggestionWorksOnAFreshCluster(t *testing.T) {
 		explainer := newExplainer(objects...)
 		for i := range 15 {
 			pod := r.Pod(fmt.Sprint("new-", i)).Build()
+			matchTemplate(explainer.Inventory, pod)
 			for _, s := range Must(explainer.Explain(t.Context(), diagnose.Case{Pod: pod})).Suggestions {
 				followed++
 				changed, cluster := applyPatches(s.Patches, pod, objects, explainer.Inventory)
