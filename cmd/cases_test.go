@@ -7,9 +7,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
 
 // A knownCase is the case.json of a folder in testdata/cases, which also has the case's input.
@@ -76,6 +78,23 @@ func (c knownCase) check(t *testing.T, status int, stdout []byte, printed string
 		}
 		if err != nil || len(items) != want {
 			t.Errorf("%s has %d items (%v), want %d", key, len(items), err, want)
+		}
+	}
+}
+
+// This is the guide's command for Helm, with a chart that has hooks, a CRD, an autoscaler and a budget.
+func TestTheGateTakesAChartsOutput(t *testing.T) {
+	t.Parallel()
+	const gate = " | berth simulate -f ../examples/clusters/store.yaml --apply - -n shop --fail-on-pending"
+	for values, want := range map[string]string{
+		"minReplicas=2":  "OK: ",
+		"minReplicas=4":  "NOT OK: shop/shop-new-4 would be newly Pending",
+		"migrationCPU=9": "NOT OK: shop/shop-migrate-new-1 would be newly Pending",
+	} {
+		command := testcluster.Shell(t, "", "helm template shop testdata/charts/shop --include-crds --set "+values+gate)
+		output, err := command.Output()
+		if !strings.HasPrefix(string(output), want) || (err == nil) != (want == "OK: ") {
+			t.Errorf("with %s: got %v and\n%s\nwant %q", values, err, output, want)
 		}
 	}
 }

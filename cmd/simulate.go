@@ -147,6 +147,7 @@ func (f *simulateFlags) loadSecondPolicy(in *input) (*loadedProfiles, error) {
 
 func writeSimulation(in *input, result *report.Simulation) error {
 	if in.output.Format == report.HTML {
+		result.Origin = in.origin()
 		var cases []diagnose.Case
 		pending := sets.New[string]()
 		for _, p := range result.Pending {
