@@ -49,7 +49,8 @@ The same input and --seed give the same result. It only reads.`,
 	}
 	common.addTo(c)
 	f.addTo(c)
-	c.Flags().StringArrayVar(&f.survive, "survive", nil, "after any changes, make the nodes with each value of this `label` unreachable in turn")
+	c.Flags().StringArrayVar(&f.survive, "survive", nil,
+		"after any changes, make the nodes with each value of this `label` unreachable in turn")
 	c.Flags().StringVar(&f.compare, "compare", "", "do the same under a second Policy `file`, or provider, and show the difference")
 	c.Flags().BoolVar(&f.failOnPending, "fail-on-pending", false,
 		"exit with 3 if the change would not complete, would leave something worse, or could not be modelled")

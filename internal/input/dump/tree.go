@@ -185,7 +185,7 @@ func (m member) readWith(read func(io.Reader) error) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the input: %w", err)
 	}
-	defer stream.Close()
+	defer func() { _ = stream.Close() }() // it is only read
 	content, err := unzip(m.name, stream)
 	if err != nil {
 		return err

@@ -41,7 +41,8 @@ func Merge[T kinds.Object](stored, manifest T) (merged T, _ error) {
 		err = json.Unmarshal(current, merged)
 	}
 	if err != nil {
-		return merged, fmt.Errorf("kubectl apply could not merge the %s %s with the one in the cluster: %w", kinds.Of(stored), stored.GetName(), err)
+		const fault = "kubectl apply could not merge the %s %s with the one in the cluster: %w"
+		return merged, fmt.Errorf(fault, kinds.Of(stored), stored.GetName(), err)
 	}
 	merged.SetNamespace(stored.GetNamespace())
 	merged.SetUID(stored.GetUID())

@@ -28,7 +28,8 @@ func quotaRefusal(inv *inventory.Inventory, obj kinds.Object) string {
 		after := quota.Mask(quota.Add(q.Status.Used, wanted), quota.ResourceNames(wanted))
 		if over := exceeding(after, q.Spec.Hard); len(over) > 0 {
 			needs, used, hard := wanted[over[0]], q.Status.Used[over[0]], q.Spec.Hard[over[0]]
-			return fmt.Sprintf("it would exceed the ResourceQuota %s for %s: it needs %v, and %v of %v is used", q.Name, over[0], &needs, &used, &hard)
+			const exceeds = "it would exceed the ResourceQuota %s for %s: it needs %v, and %v of %v is used"
+			return fmt.Sprintf(exceeds, q.Name, over[0], &needs, &used, &hard)
 		}
 	}
 	return ""
@@ -169,7 +170,8 @@ func isInScope(obj kinds.Object, scope v1.ScopedResourceSelectorRequirement) boo
 	case v1.ResourceQuotaScopePriorityClass:
 		return selectsClass(scope, pod.Spec.PriorityClassName)
 	case v1.ResourceQuotaScopeCrossNamespacePodAffinity:
-		return slices.ContainsFunc(affinityTerms(pod), func(t *v1.PodAffinityTerm) bool { return len(t.Namespaces) > 0 || t.NamespaceSelector != nil })
+		crosses := func(t *v1.PodAffinityTerm) bool { return len(t.Namespaces) > 0 || t.NamespaceSelector != nil }
+		return slices.ContainsFunc(affinityTerms(pod), crosses)
 	}
 	return false
 }

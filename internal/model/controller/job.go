@@ -32,7 +32,8 @@ func (m *Manager) retryJob(p *inventory.Pod) {
 	}
 	job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: batchv1.JobFailed, Status: v1.ConditionTrue})
 	m.inv.Set(job)
-	m.log.FailedJobs = append(m.log.FailedJobs, FailedJob{Job: job.Namespace + "/" + job.Name, Why: fmt.Sprintf("it loses %s, and %s", p.Name, why)})
+	failed := FailedJob{Job: job.Namespace + "/" + job.Name, Why: fmt.Sprintf("it loses %s, and %s", p.Name, why)}
+	m.log.FailedJobs = append(m.log.FailedJobs, failed)
 	for _, other := range workload.Active(m.inv, job) {
 		if other.Node != "" { // the scheduler may be working on the rest
 			m.scaleDown(other)

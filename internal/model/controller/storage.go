@@ -60,7 +60,8 @@ func (m *Manager) spendCapacity(claim *v1.PersistentVolumeClaim) bool {
 	if node == nil || class == nil || claim.Spec.VolumeName != "" {
 		return true
 	}
-	if driver := inventory.Get[*storagev1.CSIDriver](m.inv, "", class.Provisioner); driver == nil || !ptr.Deref(driver.Spec.StorageCapacity, false) {
+	driver := inventory.Get[*storagev1.CSIDriver](m.inv, "", class.Provisioner)
+	if driver == nil || !ptr.Deref(driver.Spec.StorageCapacity, false) {
 		return true
 	}
 	if m.storage.capacities == nil {

@@ -17,8 +17,9 @@ import (
 
 // drain evicts the pods of cordoned nodes as fast as their budgets allow. After each round of evictions it calls
 // between, and lets the cluster settle. It returns the pods that are left when the budgets allow no more.
-func (r *run) drain(ctx context.Context, budgets disruption.Budgets, nodes []*v1.Node, between func()) (left []*inventory.Pod, blocking []Budget) {
-	left = r.controllers.Evictable(nodes...)
+func (r *run) drain(ctx context.Context, budgets disruption.Budgets, nodes []*v1.Node, between func()) ([]*inventory.Pod, []Budget) {
+	var blocking []Budget
+	left := r.controllers.Evictable(nodes...)
 	r.noteIfBudgetsAreLacking(left)
 	for round := 0; ; round++ {
 		before := len(left)
