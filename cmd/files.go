@@ -19,7 +19,7 @@ import (
 
 func addFilesFlag(c *cobra.Command, files *[]string) {
 	c.Flags().StringArrayVarP(files, "filename", "f", nil,
-		"`file` or folder that holds the whole cluster, or - for standard input; can be repeated (default the live cluster)")
+		"`file`, folder or support bundle with the whole cluster, or - for standard input; can be repeated (default the live cluster)")
 }
 
 // readFiles passes on each object, and says what it has skipped.

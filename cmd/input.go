@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -40,7 +39,7 @@ type inputFlags struct {
 
 func newInputFlags(rules *factory.Registry, kube *genericclioptions.ConfigFlags, pages bool) *inputFlags {
 	return &inputFlags{
-		policy:     policyFlags{rules: rules, kube: kube},
+		policy:     policyFlags{rules: rules, kube: kube, readOnly: true},
 		scopeFlags: scopeFlags{kube: kube},
 		output:     report.Flag{Pages: pages},
 	}
@@ -158,9 +157,6 @@ func (in *input) readManifests() error {
 	collect := func(obj kinds.Object) { in.applied = append(in.applied, obj) }
 	coverage, err := readFiles(in.c, in.apply, dump.Options{Sink: collect, Namespace: in.scope.Home, Applying: true})
 	in.inv.AddGaps(coverage.Gaps...)
-	if err == nil && len(in.apply) > 0 && in.applied == nil && len(coverage.Gaps) > 0 {
-		return errors.New("there is nothing to apply: " + coverage.Gaps[0].Text)
-	}
 	return err
 }
 

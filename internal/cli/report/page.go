@@ -18,6 +18,7 @@ var pageTemplate string
 // A page is an HTML report. It has no scripts and loads nothing. Long lists are folded, and together have at most pageRows rows.
 type page struct {
 	Title, Headline string
+	Origin          Origin
 	inventory.Basis
 	Simulation *Simulation
 	Tables     []*table
@@ -33,11 +34,11 @@ const (
 )
 
 func (a Answer) writePage(w io.Writer) error {
-	return (&page{Title: "berth explain", Basis: a.Basis, Pods: a.Pods, DaemonSets: a.DaemonSets}).write(w)
+	return (&page{Title: "berth explain", Origin: a.Origin, Basis: a.Basis, Pods: a.Pods, DaemonSets: a.DaemonSets}).write(w)
 }
 
 func (s *Simulation) writePage(w io.Writer) error {
-	p := &page{Title: "berth simulate", Headline: s.Headline(), Basis: s.Basis, Simulation: s, Pods: s.Why}
+	p := &page{Title: "berth simulate", Headline: s.Headline(), Origin: s.Origin, Basis: s.Basis, Simulation: s, Pods: s.Why}
 	brief := s.tables(false)
 	p.Tables = slices.Concat(s.whatIfTables(true), brief[1:], brief[:1])
 	if len(s.Placed) > rowsShown {
@@ -58,6 +59,7 @@ func (p *page) write(w io.Writer) error {
 		"foldBars":    fold[bar](p),
 		"foldUsage":   fold[plan.NodeUsage](p),
 		"matrix":      (*explanation).matrix,
+		"pools":       (*explanation).pools,
 		"chart":       (*explanation).chart,
 		"causes":      func(e *explanation) *table { return e.causes(false) },
 		"daemons":     daemonSet.table,

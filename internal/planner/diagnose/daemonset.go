@@ -67,7 +67,7 @@ func (e Explainer) DaemonSet(ctx context.Context, ds *appsv1.DaemonSet) (DaemonS
 		node, waiting := describeStep(step)
 		if step.Create {
 			waiting = set.NewPod(step.Node)
-			admission.Admit(inv, waiting)
+			admit(inv, ds, waiting)
 		}
 		if waiting != nil {
 			if err := e.checkFit(ctx, waiting, &node); err != nil {
@@ -118,4 +118,12 @@ func (e Explainer) checkFit(ctx context.Context, pod *v1.Pod, node *DaemonNode) 
 	notes := slices.DeleteFunc(e.circumstances(pod), isEmpty)
 	node.Why = cmp.Or(node.Why, strings.Join(notes, " "))
 	return nil
+}
+
+// admit prepares a pod that the DaemonSet has yet to create, and records a gap if it would be refused.
+func admit(inv *inventory.Inventory, ds *appsv1.DaemonSet, pod *v1.Pod) {
+	admission.Admit(inv, pod)
+	if refusal := admission.Refusal(inv, pod); refusal != "" {
+		inv.AddDecisiveGap("a server would refuse the pods of %s: %s", workload.Name(ds), refusal)
+	}
 }

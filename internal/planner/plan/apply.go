@@ -62,7 +62,17 @@ func (r *run) apply(changes Changes) ([]*controller.Edit, error) {
 		}
 	}
 	r.autoscale(changes, edited)
+	if len(edited.list) > 0 {
+		r.noteIfQuotasAreLacking()
+	}
 	return edited.list, checkSize(edited.list)
+}
+
+func (r *run) noteIfQuotasAreLacking() {
+	isReal := func(node *v1.Node) bool { return !kinds.HandWritten(node) }
+	if inventory.Lacks[*v1.ResourceQuota](r.inv) && slices.ContainsFunc(inventory.List[*v1.Node](r.inv, ""), isReal) {
+		r.inv.AddGap("the input has no resourcequotas, so any that would refuse new pods are left out")
+	}
 }
 
 func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
@@ -130,6 +140,9 @@ func (r *run) autoscale(changes Changes, edited *edits) {
 	applied := sets.New[string]()
 	for _, obj := range changes.Apply {
 		applied.Insert(workload.Name(obj))
+	}
+	if changes.AtPeak && inventory.Lacks[*autoscalingv2.HorizontalPodAutoscaler](r.inv) {
+		r.inv.AddDecisiveGap("the input has no horizontalpodautoscalers, so there is no peak to plan for; add them to it")
 	}
 	for _, hpa := range inventory.List[*autoscalingv2.HorizontalPodAutoscaler](r.inv, "") {
 		ref := hpa.Spec.ScaleTargetRef

@@ -35,7 +35,7 @@ const (
 type Planner struct {
 	ProfileOf func(*v1.Pod) *algorithm.Profile
 	Seed      uint64
-	// Shuffle has the pods that are pending at the same time arrive in an order that the seed decides.
+	// Shuffle has the pods that controllers create at the same time arrive in an order that the seed decides.
 	Shuffle bool
 	// Scope finds workloads, and narrows the report on the pods that are pending in the input.
 	Scope subject.Scope
@@ -150,7 +150,11 @@ func keysOf(pods []*v1.Pod) sets.Set[podKey] {
 func (r *run) settle(ctx context.Context) {
 	for {
 		r.schedule(ctx, r.inv.Pending())
-		if !r.controllers.Sync() && !r.waitForRelaxing() {
+		if r.controllers.Sync() {
+			continue
+		}
+		hasUntried := len(r.inv.Pending()) > len(r.pending) // which a controller created while the scheduler had its turn
+		if !hasUntried && !r.waitForRelaxing() {
 			return
 		}
 	}
