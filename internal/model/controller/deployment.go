@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
 func (ro *rollout) startDeployment(d *appsv1.Deployment, pods []*inventory.Pod, want int, isCurrent func(*inventory.Pod) bool) {
@@ -30,6 +31,14 @@ func (ro *rollout) startDeployment(d *appsv1.Deployment, pods []*inventory.Pod, 
 		ro.noteUpdated(p.Name)
 	}
 	ro.unavailable = slices.DeleteFunc(ro.unavailable, ro.isAvailable)
+	unready := len(slices.DeleteFunc(slices.Clone(ro.old), func(p *inventory.Pod) bool { return p.Ready }))
+	if len(current) == 0 && !recreates {
+		ro.old = slices.Insert(ro.old, unready, ro.scaleUpOld(want)...)
+	}
+	if ro.Random != nil { // a ReplicaSet chooses among its ready pods by their ages, and by where other pods are at the time
+		ready := ro.old[unready:]
+		ro.Random.Shuffle(len(ready), func(i, j int) { ready[i], ready[j] = ready[j], ready[i] })
+	}
 
 	ro.step = func() bool {
 		toCreate := min(want+max(0, surge)-len(ro.old), want) - len(ro.updated)
@@ -46,4 +55,23 @@ func (ro *rollout) startDeployment(d *appsv1.Deployment, pods []*inventory.Pod, 
 		}
 		return toCreate > 0 || toDelete > 0
 	}
+}
+
+// scaleUpOld returns new pods of the old template. If the replicas change along with
+// the template, the controller scales the old ReplicaSet first, and only then starts to roll.
+func (ro *rollout) scaleUpOld(want int) (created []*inventory.Pod) {
+	if ro.Before == nil || !ro.templateChanged || want <= workload.Replicas(ro.Before) {
+		return nil
+	}
+	former := ro.formerMaker()
+	for range want - len(ro.old) {
+		pod := former.Next()
+		if ro.Accept(nil, pod) != "" {
+			break
+		}
+		ro.inv.Set(pod)
+		created = append(created, ro.pod(pod.Name))
+	}
+	ro.maker.ContinueAfter(former)
+	return created
 }

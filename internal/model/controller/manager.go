@@ -5,6 +5,8 @@
 package controller
 
 import (
+	"math/rand/v2"
+
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +19,9 @@ import (
 
 // A Manager runs the controllers of one simulation. Let it and the scheduler take turns, until [Manager.Sync] returns false.
 type Manager struct {
+	// Random, if it is set, makes the choices that differ from one real rollout to the next.
+	Random *rand.Rand
+
 	inv *inventory.Inventory
 	log Log
 

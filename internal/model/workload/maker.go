@@ -118,6 +118,9 @@ func (m *Maker) Next() *v1.Pod {
 	return pod
 }
 
+// ContinueAfter keeps the Maker from using the names that another has given out.
+func (m *Maker) ContinueAfter(other *Maker) { m.next = other.next }
+
 func (m *Maker) nextFreePosition(set *appsv1.StatefulSet) int {
 	for {
 		n := m.next

@@ -12,16 +12,13 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
-	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/model/workload"
-	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // The most that one plan can ask for.
@@ -102,47 +99,6 @@ func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes
 		faults = append(faults, r.survive(ctx, label, result))
 	}
 	return result, errors.Join(faults...)
-}
-
-// pendingAnyway returns the pods that would be pending without the changes. If there are no changes,
-// it returns the pending pods that a scheduler has already rejected, that are being deleted, or that are out of scope.
-func (p Planner) pendingAnyway(ctx context.Context, inv *inventory.Inventory, changes Changes) sets.Set[podKey] {
-	pods := inv.Pending()
-	if changes.isEmpty() {
-		pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
-			return pod.DeletionTimestamp == nil && kube.Unscheduled(pod) == nil && p.Scope.Admits(pod)
-		})
-	} else if len(pods) > 0 || inv.Pods("", func(p *inventory.Pod) bool { return p.Terminating }) != nil {
-		defer inv.Begin().Rollback()
-		baseline := p.newRun(inv)
-		baseline.controllers.FinishTerminating()
-		baseline.settle(ctx)
-		pods = inv.Pending()
-	}
-	return keysOf(pods)
-}
-
-// A podKey identifies a pod across restarts. The replacement of a StatefulSet's or
-// a DaemonSet's pod has the same key as the original. Any other pod has a key of its own.
-type podKey algorithm.PodID
-
-func keyOf(pod *v1.Pod) podKey {
-	owner := inventory.OwnerOf(pod)
-	switch owner.Kind {
-	case kinds.StatefulSet:
-		return podKey{Namespace: pod.Namespace, Name: pod.Name}
-	case kinds.DaemonSet:
-		return podKey{Namespace: pod.Namespace, Name: owner.Name + "/" + daemon.NodeOf(pod)}
-	}
-	return podKey(algorithm.IDOf(pod))
-}
-
-func keysOf(pods []*v1.Pod) sets.Set[podKey] {
-	keys := sets.New[podKey]()
-	for _, pod := range pods {
-		keys.Insert(keyOf(pod))
-	}
-	return keys
 }
 
 // settle runs the scheduler and the controllers in turn. When neither can make progress, it

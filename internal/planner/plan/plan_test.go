@@ -314,3 +314,22 @@ func TestAVictimsReplacementGoesAheadOfPodsOfLowerPriority(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestADeploymentScalesItsOldPodsBeforeItRolls(t *testing.T) {
+	old, updated := Pod("").Requests("cpu=1"), Pod("").Requests("cpu=1").Image("app:v2")
+	var usual appsv1.DeploymentStrategy
+	cluster := append(running(old.Revision("web", "1"), "a"), Node("a").Has("cpu=2"), Plain(deployment(old, nil, usual)))
+	got := simulate(t, apply(deployment(updated, new(int32(2)), usual)), cluster...)
+	if want := "1 placed, 1 pending; 0 new and 2 old, stalls"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAReplicaIsNotNewlyPendingIfItOnlyChangesPlacesWithAnother(t *testing.T) {
+	replica := Pod("").Requests("cpu=4").Revision("web", "1")
+	changes := plan.Changes{Upgrade: plan.Upgrade{Nodes: []string{"a"}, MaxSurge: 1}}
+	got := simulate(t, changes, Node("a"), replica.Named("running").On("a"), replica.Named("waiting"))
+	if want := "1 placed, 1 pending (0 newly), 1 evicted, 1 of 1 node replaced, 1 node added"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

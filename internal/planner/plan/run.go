@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"math/rand/v2"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -46,17 +47,21 @@ func (p Planner) newRun(inv *inventory.Inventory) *run {
 			outOfScope.Insert(algorithm.IDOf(pod))
 		}
 	}
+	controllers := controller.New(inv)
+	if p.Shuffle {
+		controllers.Random = rand.New(rand.NewPCG(p.Seed, 0))
+	}
 	return &run{
 		Planner:     p,
 		inv:         inv,
 		wasPending:  wasPending,
 		outOfScope:  outOfScope,
-		controllers: controller.New(inv),
+		controllers: controllers,
 	}
 }
 
 // result reports the final outcome of each pod. The pods in anyway would be pending without the changes.
-func (r *run) result(anyway sets.Set[podKey]) *Result {
+func (r *run) result(anyway baseline) *Result {
 	out := r.out
 	var judged []*v1.Pod
 	for _, placed := range r.placed {
@@ -67,9 +72,14 @@ func (r *run) result(anyway sets.Set[podKey]) *Result {
 			out.Relaxed.Pods += oneIf(placed.waived != nil)
 		}
 	}
+	spare := anyway.placedByOwner(r.pending)
 	for _, pending := range r.pending {
 		p := r.current(algorithm.IDOf(pending.Pod))
-		isNew := len(pending.Pod.Spec.SchedulingGates) == 0 && !anyway.Has(keyOf(pending.Pod))
+		isNew := len(pending.Pod.Spec.SchedulingGates) == 0 && !anyway.has(pending.Pod)
+		if owner := replicaSetOf(pending.Pod); isNew && spare[owner] > 0 {
+			spare[owner]--
+			isNew = false
+		}
 		if p != nil && (isNew || !r.outOfScope.Has(p.PodID)) {
 			judged = append(judged, pending.Pod)
 			out.Pending = append(out.Pending, Pending{Pod: p.String(), Message: pending.Message, New: isNew, About: r.about(p)})

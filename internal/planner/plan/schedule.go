@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -33,8 +32,7 @@ func (r *run) shuffleNew(pods []*v1.Pod) {
 	for len(pods) > 0 && r.wasPending.Has(algorithm.IDOf(pods[0])) {
 		pods = pods[1:]
 	}
-	random := rand.New(rand.NewPCG(r.Seed, uint64(len(r.placed))))
-	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+	r.controllers.Random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
 }
 
 func (r *run) scheduler(s scheduler.Store) scheduler.Offline {

@@ -22,7 +22,7 @@ func (r *run) survive(ctx context.Context, label string, result *Result) error {
 	if len(domains) == 0 {
 		result.Unmatched = append(result.Unmatched, label)
 	}
-	anyway := keysOf(r.inv.Pending())
+	anyway := baselineOf(r.inv.Pending())
 	quiet := r.Planner
 	quiet.Meter = nil
 	r.Meter.Begin("Losing each value of the label", len(domains))
