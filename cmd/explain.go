@@ -86,7 +86,7 @@ func explain(in *input, refs []subject.Ref) error {
 		faults = append(faults, err)
 	}
 	answer.Basis = inventory.Basis{Policy: in.loaded.name, Gaps: in.inv.Gaps(chosen.Pods())}
-	answer.Pods = in.explanations(chosen.Cases, &faults)
+	answer.Pods = in.explanations(in.group(chosen.Cases), &faults)
 	err = answer.Write(in.c.OutOrStdout(), in.output.Format)
 	warnOfGaps(in.c, answer.Gaps)
 	return errors.Join(append(faults, err)...)
@@ -134,14 +134,19 @@ func commandLine(c *cobra.Command) string {
 	return strings.Join(words, " ")
 }
 
-// explanations explains each case as it is needed. Unless the output is JSON or YAML, it groups equivalent pods first.
+// group merges the cases of equivalent pods, unless the output is JSON or YAML.
+func (in *input) group(cases []diagnose.Case) []diagnose.Case {
+	if in.output.IsData() {
+		return cases
+	}
+	in.meter.Begin("Grouping pods", 0)
+	return in.explainer().Group(in.c.Context(), cases)
+}
+
+// explanations explains each case as it is needed.
 func (in *input) explanations(cases []diagnose.Case, faults *[]error) func(func(diagnose.Explanation) bool) {
 	return func(yield func(diagnose.Explanation) bool) {
 		explainer := in.explainer()
-		if !in.output.IsData() {
-			in.meter.Begin("Grouping pods", 0)
-			cases = explainer.Group(in.c.Context(), cases)
-		}
 		in.meter.Begin("Explaining pods", len(cases))
 		for _, c := range cases {
 			explanation, err := explainer.Explain(in.c.Context(), c)

@@ -23,26 +23,26 @@ func addFilesFlag(c *cobra.Command, files *[]string) {
 }
 
 // readFiles passes on each object, and says what it has skipped.
-func readFiles(c *cobra.Command, files []string, options dump.Options) (inventory.Coverage, error) {
+func readFiles(c *cobra.Command, files []string, options dump.Options) (dump.Summary, error) {
 	options.Stdin = c.InOrStdin()
 	options.Namespace = cmp.Or(options.Namespace, metav1.NamespaceDefault)
 	summary, err := dump.Read(files, options)
 	if len(summary.Skipped) > 0 {
 		note(c.ErrOrStderr(), "note: ", "skipped what scheduling does not read: "+describeCounts(summary.Skipped))
 	}
-	return summary.Coverage, err
+	return summary, err
 }
 
 // loadFiles fills an inventory with the cluster that -f names.
 func loadFiles(c *cobra.Command, files []string, inv *inventory.Inventory, meter *progress.Meter) error {
 	loader := admission.NewLoader(inv)
-	coverage, err := readFiles(c, files, dump.Options{Sink: counting(meter, loader.Add)})
+	summary, err := readFiles(c, files, dump.Options{Sink: counting(meter, loader.Add)})
 	if err != nil {
 		return err
 	}
-	loader.Close(coverage)
-	if inv.Cluster.Size().Nodes == 0 && !coverage.LacksNodesOrPods() {
-		warnOfGaps(c, coverage.Gaps)
+	loader.Close(summary.Coverage)
+	if inv.Cluster.Size().Nodes == 0 && !summary.LacksNodesOrPods() {
+		warnOfGaps(c, summary.Gaps)
 		return usageError("the files have no nodes, and -f takes the whole cluster;\n" +
 			"give manifests with --apply, or add the output of kubectl get nodes -o json")
 	}

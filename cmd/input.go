@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/berth-scheduler/berth/extender"
@@ -21,6 +22,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
+	"github.com/berth-scheduler/berth/internal/model/operator"
 	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
@@ -30,6 +32,8 @@ type inputFlags struct {
 	policy policyFlags
 	scopeFlags
 	files, apply      []string
+	workloads         []string
+	dryRun            string
 	callExtenders     bool
 	disablePreemption bool
 	seed              uint64
@@ -53,6 +57,10 @@ func (f *inputFlags) addTo(c *cobra.Command) {
 	flags := c.Flags()
 	flags.StringArrayVar(&f.apply, "apply", nil,
 		"`file` or folder of manifests to apply in memory, or - for standard input; can be repeated")
+	flags.StringArrayVar(&f.workloads, "workloads", nil, "`file` that says which pods more kinds of custom resource make; can be repeated")
+	flags.StringVar(&f.dryRun, "dry-run", "client",
+		"with the `value` server, send new pods and applied workloads through the cluster's admission, webhooks included")
+	completeWith(c, "dry-run", "client", "server")
 	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	flags.TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339},
@@ -81,6 +89,12 @@ func (f *inputFlags) withInput(c *cobra.Command, run func(*input) error) error {
 	paths := slices.Concat(f.files, f.apply)
 	if first := slices.Index(paths, "-"); first >= 0 && slices.Contains(paths[first+1:], "-") {
 		return usageError("standard input can be read only once; put the rest in files")
+	}
+	if f.dryRun != "client" && f.dryRun != "server" {
+		return usageError(fmt.Sprintf("--dry-run takes client or server, not %q; berth changes nothing either way", f.dryRun))
+	}
+	if f.dryRun == "server" && len(f.files) > 0 {
+		return usageError("--dry-run=server asks the live cluster, so it cannot be combined with -f")
 	}
 	in := &input{inputFlags: f, c: c, meter: startMeter(c), scope: scope}
 	defer in.meter.Stop()
@@ -155,8 +169,18 @@ func (in *input) noteOmissions(loaded *loadedProfiles) {
 
 func (in *input) readManifests() error {
 	collect := func(obj kinds.Object) { in.applied = append(in.applied, obj) }
-	coverage, err := readFiles(in.c, in.apply, dump.Options{Sink: collect, Namespace: in.scope.Home, Applying: true})
-	in.inv.AddGaps(coverage.Gaps...)
+	operators, err := operator.Load(in.workloads)
+	if err != nil {
+		return err
+	}
+	summary, err := readFiles(in.c, in.apply, dump.Options{Sink: collect, Namespace: in.scope.Home, Applying: true, Operators: operators})
+	in.inv.AddGaps(summary.Gaps...)
+	if in.dryRun == "server" {
+		dryRun := func(obj kinds.Object, exists bool) (kinds.Object, error) {
+			return in.source.DryRun(in.c.Context(), obj, exists)
+		}
+		in.inv.Server = &inventory.Server{DryRun: dryRun, ServiceAccounts: sets.New(summary.ServiceAccounts...)}
+	}
 	return err
 }
 

@@ -146,6 +146,9 @@ func (f *simulateFlags) loadSecondPolicy(in *input) (*loadedProfiles, error) {
 	return in.loadRules(flags)
 }
 
+// maxExplained is how many groups of pending pods a page explains. Each explanation goes through every node.
+const maxExplained = 40
+
 func writeSimulation(in *input, result *report.Simulation) error {
 	if in.output.Format == report.HTML {
 		result.Origin = in.origin()
@@ -159,7 +162,9 @@ func writeSimulation(in *input, result *report.Simulation) error {
 				cases = append(cases, diagnose.Case{Pod: pod})
 			}
 		}
-		result.Why = in.explanations(cases, new([]error)) // the simulation has already reported these errors
+		cases = in.group(cases)
+		result.Unexplained = max(0, len(cases)-maxExplained)
+		result.Why = in.explanations(cases[:len(cases)-result.Unexplained], new([]error)) // the simulation has already reported these errors
 	}
 	err := result.Write(in.c.OutOrStdout(), in.output.Format)
 	warnOfGaps(in.c, result.Gaps)

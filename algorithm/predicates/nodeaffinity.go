@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/algorithm/internal/nodefit"
+	"github.com/berth-scheduler/berth/internal/engine"
 )
 
 // NodeAffinity enforces the pod's node selector and required node affinity.
@@ -117,7 +118,7 @@ func (NamedNodes) Filter(_ context.Context, p *algorithm.Pod, _ *algorithm.View)
 	if len(names) == 0 {
 		return algorithm.Nowhere("pod affinity terms conflict", "each term of the required node affinity asks for two different node names"), nil
 	}
-	return nodeFilter(algorithm.NodeObject(nodefit.Encode(required)),
+	return nodeFilter(engine.ByName(names.UnsortedList()...),
 		func(n *algorithm.Node) bool { return names.Has(n.Name) },
 		"node(s) didn't satisfy plugin(s) [NodeAffinity]",
 		func(*algorithm.Node) string { return "the pod asks for " + strings.Join(sets.List(names), " or ") },

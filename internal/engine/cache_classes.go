@@ -16,6 +16,11 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 			oneByOne.add(e.slot)
 		}
 	}
+	for _, name := range reads.named {
+		if n := c.node(name); n != nil {
+			oneByOne.add(n.slot)
+		}
+	}
 	if rest := among.Minus(oneByOne); !rest.isEmpty() {
 		classes = []NodeSet{rest}
 	}
@@ -25,21 +30,21 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 		if len(p.numbers) > maxClasses {
 			return nil, among
 		}
-		classes = divide(classes, p.domains())
+		classes = c.scratch.divide(classes, p.domains())
 	}
 	for _, t := range reads.tallies {
 		levels, ok := t.levels()
 		if !ok || len(classes)*len(levels) > maxClasses {
 			return nil, among
 		}
-		classes = divide(classes, levels)
+		classes = c.scratch.divide(classes, levels)
 		cuts = append(cuts, t.partition.inside)
 		for _, l := range t.layers {
 			cuts = append(cuts, l.nodes)
 		}
 	}
 	for i := range cuts {
-		classes = divide(classes, cuts[i:i+1])
+		classes = c.scratch.divide(classes, cuts[i:i+1])
 		if len(classes) > maxClasses {
 			return nil, among
 		}
@@ -48,22 +53,47 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 }
 
 // divide splits the classes, so that each lies wholly inside or wholly outside each set. The sets must not overlap.
-func divide(classes, sets []NodeSet) []NodeSet {
+func (s *scratch) divide(classes, sets []NodeSet) []NodeSet {
 	for i := range classes { // the parts that are appended below are not visited
 		for _, set := range sets {
-			part := classes[i].And(set)
-			if part.isEmpty() {
-				continue
-			}
-			rest := classes[i].Minus(set)
-			if rest.isEmpty() {
+			inside, outside := s.split(classes[i], set)
+			if outside.words == nil {
 				break
 			}
-			classes = append(classes, part)
-			classes[i] = rest
+			if inside.words != nil {
+				classes = append(classes, inside)
+				classes[i] = outside
+			}
 		}
 	}
 	return classes
+}
+
+// split returns the nodes of a class that are in a set, and those that are not. An empty part is the zero NodeSet.
+// The parts last until the attempt ends.
+func (s *scratch) split(class, set NodeSet) (inside, outside NodeSet) {
+	shared := min(len(class.words), len(set.words))
+	mine, theirs := class.words[:shared], set.words[:shared]
+	anyInside, anyOutside := uint64(0), uint64(0)
+	if !(NodeSet{class.words[shared:]}).isEmpty() {
+		anyOutside = 1
+	}
+	for i := 0; i < len(mine) && (anyInside == 0 || anyOutside == 0); i++ {
+		anyInside |= mine[i] & theirs[i]
+		anyOutside |= mine[i] &^ theirs[i]
+	}
+	switch {
+	case anyInside == 0:
+		return NodeSet{}, class
+	case anyOutside == 0:
+		return class, NodeSet{}
+	}
+	in, out := s.set(shared), s.set(len(class.words))
+	copy(out[shared:], class.words[shared:])
+	for i, word := range mine {
+		in[i], out[i] = word&theirs[i], word&^theirs[i]
+	}
+	return NodeSet{in}, NodeSet{out}
 }
 
 // domains returns the set of nodes of each domain.

@@ -50,6 +50,7 @@ type scratch struct {
 	totals      []int64 // by slot
 	table       []int64
 	slots       []int32
+	words       []uint64
 	tallies     []*Tally
 	talliesUsed int
 }
@@ -62,6 +63,13 @@ func (s *scratch) list(set NodeSet) []int32 {
 	return s.slots[start:]
 }
 
+// set returns the words for a set of nodes, which the caller must overwrite. They last until the attempt ends.
+func (s *scratch) set(words int) []uint64 {
+	start := len(s.words)
+	s.words = slices.Grow(s.words, words)[:start+words]
+	return s.words[start:len(s.words):len(s.words)]
+}
+
 func (s *scratch) tally() *Tally {
 	if s.talliesUsed == len(s.tallies) {
 		s.tallies = append(s.tallies, &Tally{})
@@ -71,14 +79,14 @@ func (s *scratch) tally() *Tally {
 }
 
 // A scratchMark is how much of the scratch is in use.
-type scratchMark struct{ slots, tallies int }
+type scratchMark struct{ slots, words, tallies int }
 
-func (s *scratch) mark() scratchMark { return scratchMark{len(s.slots), s.talliesUsed} }
+func (s *scratch) mark() scratchMark { return scratchMark{len(s.slots), len(s.words), s.talliesUsed} }
 
 // rewind frees all that was taken since the mark.
 func (s *scratch) rewind(to scratchMark) {
 	for _, t := range s.tallies[to.tallies:s.talliesUsed] {
 		t.reset()
 	}
-	s.talliesUsed, s.slots = to.tallies, s.slots[:to.slots]
+	s.talliesUsed, s.slots, s.words = to.tallies, s.slots[:to.slots], s.words[:to.words]
 }

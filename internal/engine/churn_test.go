@@ -51,6 +51,22 @@ func TestKeptAnswersEqualFreshOnes(t *testing.T) {
 	}
 }
 
+// Victims are cached only for the latest preemptor, so this keeps to one.
+func TestKeptVictimsEqualFreshOnes(t *testing.T) {
+	profile := churnProfiles(t)[0]
+	for seed := range *churnSeeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(seed, 4)
+			preemptor := fixture.Pod("large").Labels("app=web").Requests(fmt.Sprint("cpu=", 1+seed%4)).Priority(3).Tolerates("").Build()
+			for step := range 200 {
+				when := fmt.Sprintf("after step %d (%s)", step, w.step())
+				w.compareWith(t, w.rebuild(), profile, preemptor, when)
+			}
+		})
+	}
+}
+
 // churn makes 100 random changes, and compares the cluster with a fresh one after each.
 func (w *world) churn(t *testing.T, profiles []*algorithm.Profile) {
 	t.Helper()

@@ -70,6 +70,7 @@ type Cluster struct {
 	derived     map[any]idler       // derivedValues, by key
 	readers     readers
 	jobs        jobs
+	victims     victimCache
 	ticks       uint64
 	attempts    uint64
 	located     location // the last result of locate, until a node is added or deleted

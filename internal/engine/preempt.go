@@ -233,7 +233,11 @@ func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 		return false
 	}
 	p.Preempted = marked
-	c.onRollback(func() { p.Preempted = !marked })
+	c.noteVictimChange(p)
+	c.onRollback(func() {
+		p.Preempted = !marked
+		c.noteVictimChange(p)
+	})
 	for b := range c.budgetsOf(p) {
 		c.saveBudget(b.PodDisruptionBudget)
 		if marked && !p.Terminating {

@@ -23,11 +23,12 @@ type search struct {
 	nominated NodeSet        // the nodes that have nominees, which saves a lookup by name for the others
 	below     []*AssignedPod // the pods of lower priority on the node being tried
 	victims   []*AssignedPod // of all the nodes so far
+	cache     *victimCache   // or nil
 }
 
 // findVictims looks for victims on the refused nodes, in an order that the seed decides, until it has enough candidates.
 func (v *View) findVictims(ctx context.Context, filtered *filterResult, seed uint64) []candidateVictims {
-	s := search{filtered: filtered, nominated: v.cluster.nominatedAmong(v.All())}
+	s := search{filtered: filtered, nominated: v.cluster.nominatedAmong(v.All()), cache: v.victimCacheFor(filtered)}
 	slots := v.cluster.scratch.list(v.All().Minus(filtered.feasible))
 	enough := filtered.profile.Preemption.enough(len(slots))
 	anyWithinBudgets := false // some candidate breaks no budget
@@ -40,25 +41,43 @@ func (v *View) findVictims(ctx context.Context, filtered *filterResult, seed uin
 		if v.err != nil || anyWithinBudgets && len(victimSets) >= enough {
 			break
 		}
-		s.below = appendPodsBelow(s.below[:0], filtered.pod, n)
-		if len(s.below) == 0 {
-			continue
+		var bound *preemptionCost
+		if canSkip && len(victimSets) >= enough {
+			bound = &least
 		}
-		cannotWin := canSkip && len(victimSets) >= enough && v.cannotCostLess(s.below, least)
-		if cannotWin || !v.evictionCouldHelp(filtered, n) {
-			continue
-		}
-		cv := v.victimsOn(ctx, &s, n)
+		cv := v.candidateOn(ctx, &s, n, bound)
 		if len(cv.victims) == 0 {
 			continue
 		}
 		anyWithinBudgets = anyWithinBudgets || cv.violations == 0
-		if cost := cv.cost(v.now); !anyWithinBudgets && (len(victimSets) == 0 || cost.compare(least) < 0) {
-			least = cost
+		if !anyWithinBudgets && (len(victimSets) == 0 || cv.cost(v.now).compare(least) < 0) {
+			least = cv.cost(v.now)
 		}
 		victimSets = append(victimSets, cv)
 	}
 	return victimSets
+}
+
+// candidateOn returns no victims if evicting would not help. With a bound, it may also do so if they would cost no less.
+func (v *View) candidateOn(ctx context.Context, s *search, n *Node, bound *preemptionCost) (cv candidateVictims) {
+	isCacheable := s.cache != nil && !s.nominated.Has(n)
+	if isCacheable {
+		if cached, ok := s.cache.lookUp(n, v.now); ok {
+			return cached
+		}
+	}
+	s.below = appendPodsBelow(s.below[:0], s.filtered.pod, n)
+	if len(s.below) > 0 && bound != nil && v.cannotCostLess(s.below, *bound) {
+		return cv
+	}
+	if len(s.below) > 0 && v.evictionCouldHelp(s.filtered, n) {
+		cv = v.victimsOn(ctx, s, n)
+		isCacheable = isCacheable && s.filtered.recheck.prepare == nil
+	}
+	if isCacheable && v.canCache() && !v.isDiscarded() {
+		s.cache.store(n, cv, s.below, v.now)
+	}
+	return cv
 }
 
 // cannotCostLess reports whether every one of the pods is protected by a budget, and would cost at least as much

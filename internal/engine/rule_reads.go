@@ -13,6 +13,7 @@ type Reads struct {
 	// For Alike.
 	topology Topology
 	apart    []*Count
+	named    []string // nodes that are exceptions too
 
 	stricter *Filter
 }
@@ -61,6 +62,9 @@ func Alike(topology Topology, apart ...*Count) Reads {
 	return Reads{scope: perDomain, topology: topology, apart: apart}
 }
 
+// ByName declares that all the nodes get the same result, except for those with these names.
+func ByName(nodes ...string) Reads { return Reads{scope: perDomain, named: nodes} }
+
 // ImpliedBy gives a filter a short cut: a stricter check whose key is shared by more pods, and which is
 // therefore cached more often. A node that passes the stricter check passes the filter. The filter's own Check
 // runs only on the others.
@@ -74,5 +78,5 @@ func (r Reads) ImpliedBy(check func(*Node) Verdict, reads Reads) Reads {
 func (r Reads) hasKey() bool { return r.scope == nodeObject || r.scope == nodeAndPods }
 
 func (r Reads) isSameEverywhere() bool {
-	return r.scope == perDomain && len(r.tallies)+len(r.apart) == 0 && r.topology == nil
+	return r.scope == perDomain && len(r.tallies)+len(r.apart)+len(r.named) == 0 && r.topology == nil
 }

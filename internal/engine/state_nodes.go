@@ -25,6 +25,8 @@ type Node struct {
 	// changed is the tick of the last change to the node's object, or to an object that a rule read for it.
 	// podsChanged is the tick of the last change to its pods.
 	changed, podsChanged uint64
+	// victimsChanged is like podsChanged, but ignores the moves of a recheck, and covers what only preemption reads.
+	victimsChanged uint64
 }
 
 // Pods returns the node's pods, in no particular order.

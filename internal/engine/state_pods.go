@@ -151,6 +151,7 @@ func (c *Cluster) updateInPlace(p, from *AssignedPod) bool {
 		c.onRollback(func() { c.updateInPlace(p, &before) })
 	}
 	p.assumed, p.Started, p.Preempted, p.resize = from.assumed, from.Started, from.Preempted, from.resize
+	c.noteVictimChange(p)
 	return c.setStarting(p, from.starting)
 }
 
@@ -176,6 +177,7 @@ func (c *Cluster) deletePod(id PodID) bool {
 // charge adds a pod to its node's resource usage and counts if sign is +1, and subtracts it if sign is -1.
 func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
 	p.slot = slot
+	c.noteVictimChange(p)
 	if sign < 0 {
 		p.slot = noSlot
 	}

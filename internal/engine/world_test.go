@@ -178,6 +178,9 @@ func (w *world) step() string {
 			func() { pod.Spec.Containers[0].Resources.Requests = fixture.Resources("cpu=700m") },
 			func() { pod.Status.Phase = fixture.Pick(r, v1.PodFailed, v1.PodPending, v1.PodRunning) },
 			func() { pod.OwnerReferences = nil },
+			func() {
+				pod.Status.StartTime = new(metav1.NewTime(w.clock.Now().Add(time.Duration(r.IntN(5)-3) * time.Hour)))
+			},
 		)()
 		return w.set(pod)
 	case action < 17:

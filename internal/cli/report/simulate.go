@@ -14,6 +14,8 @@ type Simulation struct {
 	*plan.Result
 	// Why explains the pending pods. Only a page shows that.
 	Why stream `json:"-"`
+	// Unexplained counts the groups of equivalent pods that Why leaves out.
+	Unexplained int `json:"-"`
 	// Origin is also only for a page.
 	Origin Origin `json:"-"`
 }

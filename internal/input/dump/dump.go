@@ -16,6 +16,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
@@ -35,6 +37,15 @@ type Options struct {
 	// Applying says that the files are manifests to apply, rather than a cluster. As kubectl apply does, the
 	// reader then records each object's own text in its last-applied-configuration annotation.
 	Applying bool
+	// Operators, if set, turn the custom resources that they know into workloads.
+	Operators Operators
+}
+
+// Operators know which pods some kinds of custom resource make.
+type Operators interface {
+	Knows(schema.GroupKind) bool
+	// Translate takes and returns objects in JSON.
+	Translate(custom []byte) (workloads [][]byte, err error)
 }
 
 // A Summary is what the files say besides their objects.
@@ -42,6 +53,8 @@ type Summary struct {
 	inventory.Coverage
 	// Skipped counts, by kind, the objects that scheduling has no use for.
 	Skipped map[string]int
+	// ServiceAccounts are those among the manifests to apply.
+	ServiceAccounts []types.NamespacedName
 }
 
 type reader struct {

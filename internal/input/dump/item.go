@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
@@ -117,11 +118,15 @@ func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
 // readTyped is readItem for an item whose type is known.
 func (f *file) readTyped(it item, t metav1.TypeMeta) error {
 	kind, known := f.kindOf(t)
-	if !known {
+	isCustom := !known && f.Operators != nil && f.Operators.Knows(t.GroupVersionKind().GroupKind())
+	if !known && !isCustom {
 		return f.skip(it, t)
 	}
 	if err := limits.Check(it.text); err != nil {
 		return it.overLimit(err)
+	}
+	if isCustom {
+		return f.readCustom(it, t)
 	}
 	obj := kind.New()
 	err := json.Unmarshal(it.text, obj, f.strict)
@@ -142,8 +147,26 @@ func (f *file) readTyped(it item, t metav1.TypeMeta) error {
 	return f.emit(it, t, obj)
 }
 
+// readCustom reads the workloads that stand for a custom resource.
+func (f *file) readCustom(it item, t metav1.TypeMeta) error {
+	f.objects++
+	workloads, err := f.Operators.Translate(it.text)
+	if err != nil {
+		text := fmt.Sprintf("%s: berth cannot tell which pods the %s makes, so they were left out: %v", it, t.Kind, err)
+		f.addGap(text, true, text)
+		return nil
+	}
+	for _, it.text = range workloads {
+		if err := f.readItem(it, metav1.TypeMeta{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func kindAndName(t metav1.TypeMeta, obj metav1.Object) string {
-	return fmt.Sprintf("%s %.253q", t.Kind, obj.GetName())
+	kind, name := kinds.Represented(t.Kind, obj.GetName())
+	return fmt.Sprintf("%s %.253q", kind, name)
 }
 
 // generateName names an object that has only a generateName, as an API server would.
@@ -191,6 +214,7 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 	var other struct {
 		Metadata struct {
 			Name              string      `json:"name"`
+			Namespace         string      `json:"namespace"`
 			ResourceVersion   string      `json:"resourceVersion"`
 			CreationTimestamp metav1.Time `json:"creationTimestamp"`
 			GenerateName      string      `json:"generateName"`
@@ -230,6 +254,9 @@ func (f *file) skip(it item, t metav1.TypeMeta) error {
 		f.addGap(t.APIVersion+t.Kind, true, text)
 	case group == "" && (other.Spec.Containers != nil || other.Status.Allocatable != nil):
 		f.addGap(t.Kind, true, fmt.Sprintf("%s: there is no kind %.63q, so what looks like a pod or a node was left out", it, t.Kind))
+	case f.Applying && group == "" && t.Kind == "ServiceAccount":
+		name := types.NamespacedName{Namespace: cmp.Or(other.Metadata.Namespace, f.Namespace), Name: meta.Name}
+		f.ServiceAccounts = append(f.ServiceAccounts, name)
 	case f.Applying:
 		f.checkInert(it, t, meta)
 	case other.Spec.Template.Spec.Containers != nil && kinds.HandWritten(meta):

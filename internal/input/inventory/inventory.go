@@ -21,6 +21,8 @@ type Inventory struct {
 	Cluster *engine.Cluster
 	// Schedulers are the schedulerNames of the bound pods.
 	Schedulers sets.Set[string]
+	// Server, if set, is asked how it would admit new pods and applied workloads.
+	Server *Server
 
 	clock     *offsetClock
 	coverage  Coverage
@@ -34,6 +36,14 @@ type Inventory struct {
 	populated sets.Set[string]  // the namespaces that have pods
 	claimless bool              // the source may have left out ResourceClaims, even if some have been created since
 	serial    int
+}
+
+// A Server is the API server that an inventory was read from.
+type Server struct {
+	// DryRun returns an object as the server would create or update it, and stores nothing.
+	DryRun func(obj kinds.Object, exists bool) (kinds.Object, error)
+	// ServiceAccounts are those that the manifests would create, and so may not be on the server yet.
+	ServiceAccounts sets.Set[types.NamespacedName]
 }
 
 // New returns an empty inventory. The engine counts every pod, but a bound or finished pod

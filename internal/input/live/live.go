@@ -1,5 +1,5 @@
 // Package live reads a cluster from its API server, once and with nothing but GET.
-// Start at [Source.Read].
+// Start at [Source.Read]. [Source.DryRun] is the only other kind of request, and changes nothing either.
 package live
 
 import (
@@ -23,8 +23,9 @@ import (
 
 // A Source is an API server, as one user sees it.
 type Source struct {
-	client kubernetes.Interface
-	home   string
+	client  kubernetes.Interface
+	home    string
+	dryRuns map[string]dryRunReply // by the body of the request
 }
 
 // New returns a Source. If the user may not list a kind across all namespaces, it reads that kind from the namespace home.
@@ -37,7 +38,7 @@ func New(config *rest.Config, home string) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up a client: %w", err)
 	}
-	return &Source{client, home}, nil
+	return &Source{client, home, map[string]dryRunReply{}}, nil
 }
 
 // Read passes each object of every kind to sink, a page at a time.

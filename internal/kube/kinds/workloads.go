@@ -1,9 +1,12 @@
 package kinds
 
 import (
+	"strings"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // TemplateOf returns the template of a workload's pods, or nil for any other object.
@@ -48,3 +51,28 @@ func ReplicasOf(obj Object) **int32 {
 	}
 	return nil
 }
+
+// A stand-in is a Deployment or a StatefulSet that exists only in a plan. It represents pods that an operator manages
+// itself, and has every pod that its selector matches. Its name is one that no real object can have.
+
+// StandInName returns the name of a stand-in for a kind of custom resource.
+func StandInName(kind, name string) string { return kind + ":" + name }
+
+// IsStandIn reports whether a workload is a stand-in.
+func IsStandIn(obj metav1.Object) bool { return strings.Contains(obj.GetName(), ":") }
+
+// Represented returns the kind and the name that users know a workload by. They differ from its own only for a stand-in.
+func Represented(kind, name string) (knownKind, knownName string) {
+	if customKind, customName, isStandIn := strings.Cut(name, ":"); isStandIn {
+		return customKind, customName
+	}
+	return kind, name
+}
+
+// The annotations of the workloads that a plan derives from a custom resource.
+const (
+	// MadeByOperator is on all of them.
+	MadeByOperator = "berth/made-by-operator"
+	// KeepsOldPods is on a Deployment whose old pods stay until all of its new ones are ready.
+	KeepsOldPods = "berth/keeps-old-pods"
+)

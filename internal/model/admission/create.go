@@ -54,6 +54,9 @@ func Refusal(inv *inventory.Inventory, obj kinds.Object) string {
 	var refusals []string
 	switch obj := obj.(type) {
 	case *v1.Pod:
+		if refusal := obj.Annotations[refusedByServer]; refusal != "" {
+			return refusal
+		}
 		refusals = append(Refusals(inv, obj), securityRefusals(inv, obj)...)
 	case *v1.PersistentVolumeClaim:
 		refusals = claimRefusals(inv, obj)

@@ -52,7 +52,7 @@ func adjustQuotas(inv *inventory.Inventory, obj kinds.Object, adjust func(used, 
 
 // quotasOf returns the quotas whose scopes cover an object. It first works out the status of any that is new or has changed.
 func quotasOf(inv *inventory.Inventory, obj kinds.Object) (quotas []*v1.ResourceQuota) {
-	if obj.GetNamespace() == "" {
+	if obj.GetNamespace() == "" || kinds.IsStandIn(obj) {
 		return nil
 	}
 	for _, q := range inventory.List[*v1.ResourceQuota](inv, obj.GetNamespace()) {

@@ -42,9 +42,14 @@ type wantedPod struct {
 func (m *Manager) Create(obj kinds.Object) (created bool) {
 	refusal := admission.Create(m.inv, obj)
 	if refusal != "" {
-		m.log.Refused = append(m.log.Refused, Refusal{Object: workload.Name(obj), Pods: oneIf(kinds.Of(obj) == kinds.Pod), Why: refusal})
+		m.NoteRefused(obj, refusal)
 	}
 	return refusal == ""
+}
+
+// NoteRefused records that the API server would not store an object.
+func (m *Manager) NoteRefused(obj kinds.Object, why string) {
+	m.log.Refused = append(m.log.Refused, Refusal{Object: workload.Name(obj), Pods: oneIf(kinds.Of(obj) == kinds.Pod), Why: why})
 }
 
 // createPod stores a pod that has been through [admission.Admit], now or as soon as the API server accepts it.

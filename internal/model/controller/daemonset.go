@@ -38,26 +38,27 @@ func (m *Manager) CreateDaemonPods(nodes []string) {
 		set := daemon.NewSet(ds)
 		for _, name := range nodes {
 			if ds.DeletionTimestamp == nil && set.On(inventory.Get[*v1.Node](m.inv, "", name)).Start {
-				m.createDaemonPod(set, name, m.injectedInto(ds, ds))
+				m.createDaemonPod(m.daemonMaker(ds, ds), name)
 			}
 		}
 	}
 }
 
-// injectedInto looks at a DaemonSet's pods only once, since it can have one on every node.
-func (m *Manager) injectedInto(ds, before *appsv1.DaemonSet) workload.Injected {
-	if _, known := m.injected[ds]; !known && before != nil {
-		m.injected[ds] = workload.InjectedInto(m.inv, workload.Active(m.inv, ds), before)
+// daemonMaker returns a Set whose pods have what admission adds. It works that out once, since a DaemonSet can have a
+// pod on every node. The version that those pods were made from is before, which may be nil.
+func (m *Manager) daemonMaker(ds *appsv1.DaemonSet, before kinds.Object) *daemon.Set {
+	if m.daemonMakers[ds] == nil {
+		m.daemonMakers[ds] = daemon.NewSet(ds)
+		workload.Inject(m.inv, m.daemonMakers[ds].Prototype(), workload.Active(m.inv, ds), ds, before)
 	}
-	return m.injected[ds]
+	return m.daemonMakers[ds]
 }
 
-func (m *Manager) createDaemonPod(set *daemon.Set, node string, injected workload.Injected) (name string) {
+func (m *Manager) createDaemonPod(set *daemon.Set, node string) (name string) {
 	pod := set.NewPod(node)
 	for m.inv.Pod(pod.Namespace, pod.Name) != nil {
 		pod.Name += "-new"
 	}
-	injected.AddTo(&pod.Spec)
 	admission.Admit(m.inv, pod)
 	m.createPod(workload.Name(set.DaemonSet), pod)
 	return pod.Name
@@ -67,7 +68,7 @@ func (m *Manager) createDaemonPod(set *daemon.Set, node string, injected workloa
 func (m *Manager) syncDaemonPods(set *daemon.Set, before, after *v1.Node) {
 	was, is := set.On(before), set.On(after)
 	if was.Start != is.Start && m.lacksDaemonPod(set, after) {
-		m.createDaemonPod(set, after.Name, m.injectedInto(set.DaemonSet, set.DaemonSet))
+		m.createDaemonPod(m.daemonMaker(set.DaemonSet, set.DaemonSet), after.Name)
 	}
 	if was.Stay && !is.Stay {
 		for _, p := range m.daemonPodsOn(set, after.Name) {
@@ -80,9 +81,8 @@ func (m *Manager) syncDaemonPods(set *daemon.Set, before, after *v1.Node) {
 // updated, and at as many others as could be next, so that the whole rollout costs no more than the nodes do.
 type daemonRollout struct {
 	*rollout
-	set      *daemon.Set
-	injected workload.Injected
-	atOnce   int
+	set, admitted *daemon.Set
+	atOnce        int
 
 	busy, waiting []string            // nodes
 	pods          map[string][]string // by node
@@ -90,9 +90,8 @@ type daemonRollout struct {
 }
 
 func (ro *rollout) startDaemonSet(ds *appsv1.DaemonSet) {
-	before, _ := ro.Before.(*appsv1.DaemonSet)
 	d := &daemonRollout{
-		rollout: ro, set: daemon.NewSet(ds.DeepCopy()), injected: ro.injectedInto(ds, before),
+		rollout: ro, set: daemon.NewSet(ds.DeepCopy()), admitted: ro.daemonMaker(ds, ro.Before),
 		pods: map[string][]string{}, createdOn: sets.New[string](),
 	}
 	desired := 0
@@ -138,7 +137,7 @@ func (d *daemonRollout) step() (progressed bool) {
 			progressed = true
 		}
 		if step.Create && !d.createdOn.Has(step.Node) {
-			name := d.createDaemonPod(d.set, step.Node, d.injected)
+			name := d.createDaemonPod(d.admitted, step.Node)
 			d.noteUpdated(name)
 			d.pods[step.Node] = slices.Compact(append(d.pods[step.Node], name))
 			d.createdOn.Insert(step.Node)

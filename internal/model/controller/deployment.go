@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
@@ -21,6 +22,7 @@ func (ro *rollout) startDeployment(d *appsv1.Deployment, pods []*inventory.Pod, 
 		maxUnavailable = max(1, maxUnavailable)
 	}
 	recreates := d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
+	keepsOld := d.Annotations[kinds.KeepsOldPods] != ""
 
 	// A rollout may be under way, or this may be a rollback.
 	ro.old = slices.DeleteFunc(slices.Clone(pods), isCurrent)
@@ -46,6 +48,9 @@ func (ro *rollout) startDeployment(d *appsv1.Deployment, pods []*inventory.Pod, 
 		toDelete := min(len(ro.old), available-(want-maxUnavailable))
 		if recreates && len(ro.old) > 0 {
 			toCreate, toDelete = 0, len(ro.old)
+		}
+		if keepsOld && len(ro.updated)-len(ro.unavailable) < want {
+			toDelete = 0
 		}
 		if toCreate > 0 {
 			ro.create(toCreate)

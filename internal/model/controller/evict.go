@@ -87,13 +87,10 @@ func (m *Manager) replace(p *inventory.Pod, inOrder bool) {
 // it keeps what webhooks added, unless it belongs to a StatefulSet whose template may have changed since.
 func (m *Manager) replacementFor(p *inventory.Pod) *v1.Pod {
 	owner := m.inv.Object(p.Owner.Kind, p.Namespace, p.Owner.Name)
-	if set, ok := owner.(*appsv1.StatefulSet); ok && set.Spec.Template.Spec.Containers != nil {
+	if set, ok := owner.(*appsv1.StatefulSet); ok && set.Spec.Template.Spec.Containers != nil && !kinds.IsStandIn(set) {
 		isStale := set.Status.UpdateRevision == "" || workload.IsOutdated(set, p)
 		if n, ok := workload.Position(set, p.Name); ok && isStale && n >= partitionOf(set) {
-			if m.makers[set] == nil {
-				m.makers[set] = workload.NewMaker(m.inv, set, set)
-			}
-			return m.makers[set].Nth(n)
+			return m.makerOf(set).Nth(n)
 		}
 	}
 	old := p.Object()
@@ -102,9 +99,29 @@ func (m *Manager) replacementFor(p *inventory.Pod) *v1.Pod {
 	if p.IsDaemonOrStatic() || template != nil && template.Spec.NodeName != "" {
 		daemon.Pin(pod, p.Node)
 	}
-	workload.Renew(m.inv, pod)
+	if m.inv.Server != nil && isOfTemplate(p, owner) {
+		pod = m.makerOf(owner).InPlaceOf(old) // the server may admit it differently by now
+	} else {
+		workload.Renew(m.inv, pod)
+	}
 	if p.Active() && !p.Ready && old.Status.Phase == v1.PodRunning && m.isHealthy(p.Node) {
 		m.crashing.Insert(algorithm.IDOf(pod))
 	}
 	return pod
+}
+
+// isOfTemplate reports whether a pod's replacement is made from the present template of its controller, which may be nil.
+func isOfTemplate(p *inventory.Pod, owner kinds.Object) bool {
+	if set, ok := owner.(*appsv1.StatefulSet); ok && workload.IsOutdated(set, p) {
+		return false
+	}
+	template := kinds.TemplateOf(owner)
+	return template != nil && template.Spec.Containers != nil && !p.IsDaemonOrStatic()
+}
+
+func (m *Manager) makerOf(obj kinds.Object) *workload.Maker {
+	if m.makers[obj] == nil {
+		m.makers[obj] = workload.NewMaker(m.inv, obj, obj)
+	}
+	return m.makers[obj]
 }

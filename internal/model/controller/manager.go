@@ -14,7 +14,9 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
 // A Manager runs the controllers of one simulation. Let it and the scheduler take turns, until [Manager.Sync] returns false.
@@ -28,8 +30,9 @@ type Manager struct {
 	rollouts []*rollout
 	backlogs []*backlog
 	byOwner  map[ownerKey]*backlog
-	makers   map[*appsv1.StatefulSet]*workload.Maker
-	injected map[*appsv1.DaemonSet]workload.Injected
+
+	makers       map[kinds.Object]*workload.Maker
+	daemonMakers map[*appsv1.DaemonSet]*daemon.Set
 
 	origins  map[types.NamespacedName]string // for each replacement, the node of the pod that it replaces
 	crashing sets.Set[algorithm.PodID]       // the copies of pods that were running but not ready
@@ -40,13 +43,13 @@ type Manager struct {
 // New returns a Manager, which changes the inventory in place.
 func New(inv *inventory.Inventory) *Manager {
 	return &Manager{
-		inv:      inv,
-		byOwner:  map[ownerKey]*backlog{},
-		makers:   map[*appsv1.StatefulSet]*workload.Maker{},
-		injected: map[*appsv1.DaemonSet]workload.Injected{},
-		origins:  map[types.NamespacedName]string{},
-		crashing: sets.New[algorithm.PodID](),
-		storage:  storage{unprovisioned: sets.New[types.NamespacedName]()},
+		inv:          inv,
+		byOwner:      map[ownerKey]*backlog{},
+		makers:       map[kinds.Object]*workload.Maker{},
+		daemonMakers: map[*appsv1.DaemonSet]*daemon.Set{},
+		origins:      map[types.NamespacedName]string{},
+		crashing:     sets.New[algorithm.PodID](),
+		storage:      storage{unprovisioned: sets.New[types.NamespacedName]()},
 	}
 }
 

@@ -65,7 +65,11 @@ func (m *Manager) CreateFirstPods() {
 func (ro *rollout) start(pods []*inventory.Pod, want int) {
 	switch obj := ro.After.(type) {
 	case *appsv1.StatefulSet:
-		ro.startStatefulSet(obj, pods, want)
+		if kinds.IsStandIn(obj) {
+			ro.startStandIn(obj, pods, want)
+		} else {
+			ro.startStatefulSet(obj, pods, want)
+		}
 		return
 	case *appsv1.Deployment:
 		if obj.Spec.Paused {

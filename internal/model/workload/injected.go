@@ -9,25 +9,43 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/admission"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// Injected is what admission plugins and webhooks add to a workload's pods.
-type Injected struct{ spec v1.PodSpec }
-
-// InjectedInto learns that from the newest of the pods whose template is known, by comparing the two.
-// The workload is the version that the cluster has, and may be nil.
-func InjectedInto(inv *inventory.Inventory, pods []*inventory.Pod, obj kinds.Object) Injected {
-	if obj == nil {
-		return Injected{}
+// Inject adds to a new pod of a workload what admission plugins and webhooks would. It asks the server if the inventory has
+// one. Otherwise it learns from the workload's pods, which were made from the version before. That is nil if unknown.
+func Inject(inv *inventory.Inventory, pod *v1.Pod, pods []*inventory.Pod, obj, before kinds.Object) {
+	if admission.AskAboutPod(inv, pod, Name(obj)) {
+		return
 	}
+	if kinds.IsStandIn(obj) {
+		before = obj
+	}
+	if before != nil {
+		addMissing(&pod.Spec, injectedInto(inv, pods, before))
+	}
+}
+
+// injectedInto compares the newest of the pods whose template is known with that template.
+func injectedInto(inv *inventory.Inventory, pods []*inventory.Pod, obj kinds.Object) v1.PodSpec {
 	pod := newest(slices.DeleteFunc(slices.Clone(pods), func(p *inventory.Pod) bool { return templateOf(inv, p, obj) == nil }))
 	if pod == nil || kinds.HandWritten(pod) {
-		return Injected{}
+		return v1.PodSpec{}
 	}
-	return Injected{difference(&pod.Spec, &templateOf(inv, inv.Pod(pod.Namespace, pod.Name), obj).Spec)}
+	template := templateOf(inv, inv.Pod(pod.Namespace, pod.Name), obj)
+	injected := difference(&pod.Spec, &template.Spec)
+	if kinds.IsStandIn(obj) && template == kinds.TemplateOf(obj) {
+		// This is the new template, so the user may have removed a toleration. Only those for extended resources are admission's.
+		requested := algorithm.NewPod(pod)
+		injected.Tolerations = slices.DeleteFunc(injected.Tolerations, func(t v1.Toleration) bool {
+			return requested.Request(v1.ResourceName(t.Key)) == 0
+		})
+	}
+	return injected
 }
 
 // templateOf returns the template that a pod was made from, or nil if that was an earlier one, which berth cannot see.
@@ -85,12 +103,12 @@ func difference(spec, other *v1.PodSpec) v1.PodSpec {
 	return only
 }
 
-// AddTo adds whatever a new pod does not state itself.
-func (i Injected) AddTo(spec *v1.PodSpec) {
-	added := difference(&i.spec, spec)
+// addMissing adds whatever a new pod does not state itself.
+func addMissing(spec *v1.PodSpec, injected v1.PodSpec) {
+	added := difference(&injected, spec)
 	spec.InitContainers = append(added.InitContainers, spec.InitContainers...)
 	spec.Containers = append(spec.Containers, added.Containers...)
-	if class := ptr.Deref(i.spec.RuntimeClassName, ""); class != "" && class != ptr.Deref(spec.RuntimeClassName, "") {
+	if class := ptr.Deref(injected.RuntimeClassName, ""); class != "" && class != ptr.Deref(spec.RuntimeClassName, "") {
 		return // the rest may have come from the RuntimeClass that the pod no longer has
 	}
 	spec.Tolerations = append(spec.Tolerations, added.Tolerations...)

@@ -46,10 +46,13 @@ func NewMaker(inv *inventory.Inventory, obj, before kinds.Object) *Maker {
 		daemon.Pin(m.prototype, node) // so that the pod is reported as pending if the node has no room
 	}
 	pods := Active(inv, obj)
-	InjectedInto(inv, pods, before).AddTo(&m.prototype.Spec)
 	isCurrent := CurrentTest(inv, obj, before)
-	current := slices.DeleteFunc(pods, func(p *inventory.Pod) bool { return !isCurrent(p) })
+	current := slices.DeleteFunc(slices.Clone(pods), func(p *inventory.Pod) bool { return !isCurrent(p) })
 	m.setOwner(newest(current))
+	if set, ok := obj.(*appsv1.StatefulSet); ok {
+		setClaimVolumes(m.prototype, set, PodName(set, 0)) // a server refuses a pod that mounts a volume which it lacks
+	}
+	Inject(inv, m.prototype, pods, obj, before)
 	return m
 }
 
@@ -134,7 +137,7 @@ func (m *Maker) nextFreePosition(set *appsv1.StatefulSet) int {
 func (m *Maker) nextFreeName() string {
 	for {
 		m.next++
-		name := fmt.Sprint(m.obj.GetName(), "-new-", m.next)
+		name := fmt.Sprint(prefixOf(m.obj), "new-", m.next)
 		if m.inv.Pod(m.obj.GetNamespace(), name) == nil {
 			return name
 		}
@@ -142,11 +145,17 @@ func (m *Maker) nextFreeName() string {
 }
 
 // PodName returns the name of a StatefulSet's pod, counting from 0.
-func PodName(set *appsv1.StatefulSet, n int) string { return set.Name + "-" + ordinal(set, n) }
+func PodName(set *appsv1.StatefulSet, n int) string { return prefixOf(set) + ordinal(set, n) }
+
+// prefixOf returns what the names of a workload's pods start with.
+func prefixOf(obj kinds.Object) string {
+	_, name := kinds.Represented("", obj.GetName())
+	return name + "-"
+}
 
 // Position is the inverse of [PodName].
 func Position(set *appsv1.StatefulSet, name string) (n int, ok bool) {
-	n, err := strconv.Atoi(strings.TrimPrefix(name, set.Name+"-"))
+	n, err := strconv.Atoi(strings.TrimPrefix(name, prefixOf(set)))
 	return n - firstOrdinal(set), err == nil && n >= firstOrdinal(set)
 }
 
@@ -162,13 +171,28 @@ func (m *Maker) Nth(n int) *v1.Pod {
 	pod := m.prototype.DeepCopy()
 	pod.Name = PodName(set, n)
 	maps.Copy(pod.Labels, labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: ordinal(set, n)})
+	setClaimVolumes(pod, set, pod.Name)
+	CreateClaims(m.inv, set, pod.Name) // whoever stores the pod asks again, and reports any refusal
+	admission.Admit(m.inv, pod)
+	return pod
+}
+
+func setClaimVolumes(pod *v1.Pod, set *appsv1.StatefulSet, podName string) {
 	for _, template := range set.Spec.VolumeClaimTemplates {
-		name := template.Name + "-" + pod.Name
-		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+		source := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: template.Name + "-" + podName}}
 		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == template.Name })
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: template.Name, VolumeSource: source})
 	}
-	CreateClaims(m.inv, set, pod.Name) // whoever stores the pod asks again, and reports any refusal
+}
+
+// InPlaceOf makes a pod with the name, the controller and the PersistentVolumeClaims of an earlier one.
+func (m *Maker) InPlaceOf(old *v1.Pod) *v1.Pod {
+	pod := m.prototype.DeepCopy()
+	pod.Name, pod.OwnerReferences = old.Name, old.OwnerReferences
+	pod.Labels = labels.Merge(old.Labels, pod.Labels)
+	isClaim := func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }
+	kept := slices.DeleteFunc(slices.Clone(old.Spec.Volumes), func(v v1.Volume) bool { return !isClaim(v) })
+	pod.Spec.Volumes = append(slices.DeleteFunc(pod.Spec.Volumes, isClaim), kept...)
 	admission.Admit(m.inv, pod)
 	return pod
 }

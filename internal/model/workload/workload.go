@@ -18,8 +18,11 @@ import (
 )
 
 // Name returns a workload's kind, namespace and name, such as "Deployment shop/web".
-func Name(obj kinds.Object) string {
-	return kinds.Of(obj) + " " + obj.GetNamespace() + "/" + obj.GetName()
+func Name(obj kinds.Object) string { return nameOf(kinds.Of(obj), obj.GetNamespace(), obj.GetName()) }
+
+func nameOf(kind, namespace, name string) string {
+	kind, name = kinds.Represented(kind, name)
+	return kind + " " + namespace + "/" + name
 }
 
 // Members returns a workload's pods, including finished ones. It also includes the
@@ -27,6 +30,9 @@ func Name(obj kinds.Object) string {
 func Members(inv *inventory.Inventory, obj kinds.Object) []*inventory.Pod {
 	self := inventory.Owner{Kind: kinds.Of(obj), Name: obj.GetName()}
 	selector := selectorOf(obj)
+	if kinds.IsStandIn(obj) {
+		return inv.Select(obj.GetNamespace(), selector)
+	}
 	// Deployments and CronJobs own their pods through another kind.
 	intermediate := map[string]string{kinds.Deployment: kinds.ReplicaSet, kinds.CronJob: kinds.Job}[self.Kind]
 	isMember := func(p *inventory.Pod) bool {
@@ -71,9 +77,9 @@ func Of(p *inventory.Pod) string {
 	case owner.Kind == "":
 		return ""
 	case owner.Kind == kinds.ReplicaSet && p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "":
-		return kinds.Deployment + " " + p.Namespace + "/" + cmp.Or(owner.Stem(), owner.Name)
+		return nameOf(kinds.Deployment, p.Namespace, cmp.Or(owner.Stem(), owner.Name))
 	}
-	return p.Owner.Kind + " " + p.Namespace + "/" + p.Owner.Name
+	return nameOf(owner.Kind, p.Namespace, owner.Name)
 }
 
 // selectorOf returns a workload's selector. An empty or invalid one matches nothing.

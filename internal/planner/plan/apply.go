@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -94,6 +95,11 @@ func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
 		const advice = "--apply takes whole manifests, so check its indentation, and build any patches first"
 		return fmt.Errorf("%s has no containers; %s", workload.Name(obj), advice)
 	}
+	obj, refusal := r.askServer(obj, before)
+	if refusal != "" {
+		r.controllers.NoteRefused(obj, refusal)
+		return nil
+	}
 	r.noteIfUndecidable(obj, before)
 	if !isMerged {
 		r.keepReplicas(obj, before)
@@ -102,6 +108,18 @@ func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
 		edited.record(before, obj)
 	}
 	return nil
+}
+
+// askServer is [admission.AskAboutWorkload], for the workloads that the user would send to the server.
+func (r *run) askServer(obj, before kinds.Object) (_ kinds.Object, refusal string) {
+	if obj.GetAnnotations()[kinds.MadeByOperator] != "" {
+		return obj, ""
+	}
+	if kinds.Of(obj) == kinds.Job { // which is created again, and gets labels that the plan adds itself
+		_, refusal = admission.AskAboutWorkload(r.inv, obj, false, workload.Name(obj))
+		return obj, refusal
+	}
+	return admission.AskAboutWorkload(r.inv, obj, before != nil && !kinds.HandWritten(before), workload.Name(obj))
 }
 
 // isMerged reports whether a manifest is merged into the stored object, rather than taking its place.
@@ -146,7 +164,8 @@ func (r *run) autoscale(changes Changes, edited *edits) {
 	}
 	for _, hpa := range inventory.List[*autoscalingv2.HorizontalPodAutoscaler](r.inv, "") {
 		ref := hpa.Spec.ScaleTargetRef
-		target := r.inv.Object(ref.Kind, hpa.Namespace, ref.Name)
+		standIn := r.inv.Object(kinds.Deployment, hpa.Namespace, kinds.StandInName(ref.Kind, ref.Name))
+		target := cmp.Or(standIn, r.inv.Object(ref.Kind, hpa.Namespace, ref.Name))
 		atPeak := changes.AtPeak && r.Scope.Admits(hpa)
 		if kinds.ReplicasOf(target) == nil {
 			if atPeak {
@@ -269,6 +288,7 @@ func (r *run) applyPod(pod *v1.Pod) {
 		r.controllers.DeletePod(old.Object())
 	}
 	pod.Status = v1.PodStatus{}
+	admission.AskAboutPod(r.inv, pod, workload.Name(pod))
 	if pod.Spec.NodeName != "" {
 		daemon.Pin(pod, pod.Spec.NodeName) // so that the pod is reported as pending if the node has no room
 	}

@@ -7,17 +7,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
-	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // A Capacity is how many more replicas of a workload fit.
@@ -50,15 +48,9 @@ type Limit struct {
 	Nodes  int    `json:"nodesRefused"`
 }
 
-// A Growth is how many copies of a node the pending pods need.
-type Growth struct {
-	NodeLike    string `json:"nodeLike"`
-	NodesNeeded int    `json:"nodesNeeded"`
-	// Pending counts the pods that do not fit without new nodes. StillPending are those that no number of copies would help.
-	Pending      int       `json:"podsPending"`
-	StillPending []Pending `json:"stillPending"`
-	inventory.Basis
-}
+// scoredReplicas is how many replicas [Planner.Capacity] places as a scheduler would. After that it fills one node at a
+// time, unless the order could change the count. That way a replica costs the same however many nodes there are.
+const scoredReplicas = 1000
 
 // Capacity makes the changes and places the pending pods. Then it adds replicas, without preemption, until one does not fit.
 func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes Changes, ref subject.Ref) (*Capacity, error) {
@@ -77,7 +69,10 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 	withoutPreemption := *p.ProfileOf(pod)
 	withoutPreemption.Preemption.Disabled = true
 	perNode := map[string]int{}
-	offline := r.scheduler(replicaCounter{store{r}, perNode, &out.Relaxed})
+	counter := &replicaCounter{store: store{r}, perNode: perNode, relaxed: &out.Relaxed}
+	offline := r.scheduler(counter)
+	canFillInTurn := !out.Varies && withoutPreemption.ReplicasAlike && withoutPreemption.Extenders == nil &&
+		len(pod.Spec.ResourceClaims) == 0 && !devices.RequestsExtended(pod)
 	offline.ProfileOf = func(*v1.Pod) *algorithm.Profile { return &withoutPreemption }
 
 	r.Meter.Begin("Adding replicas", 0)
@@ -89,6 +84,10 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 			out.Replicas++
 			pod = maker.Next()
 			refusal = r.controllers.Accept(set, pod)
+			if canFillInTurn && out.Replicas >= scoredReplicas {
+				withoutPreemption.Priorities = nil
+				pod.Status.NominatedNodeName = counter.lastNode // which is tried by itself first
+			}
 			continue
 		}
 		pod = pending[0].Pod
@@ -118,13 +117,15 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 // A replicaCounter is a [scheduler.Store] that counts the replicas on each node, and does not add them to the inventory.
 type replicaCounter struct {
 	store
-	perNode map[string]int
-	relaxed *Relaxed
+	perNode  map[string]int
+	relaxed  *Relaxed
+	lastNode string
 }
 
-func (c replicaCounter) Bind(_ *v1.Pod, node string, waived []string) {
+func (c *replicaCounter) Bind(_ *v1.Pod, node string, waived []string) {
 	c.relaxed.Pods += oneIf(waived != nil)
 	c.perNode[node]++
+	c.lastNode = node
 	c.Meter.Step()
 }
 
@@ -179,86 +180,4 @@ func limits(nodes []algorithm.NodeReport) (limits []Limit) {
 	}
 	slices.SortStableFunc(limits, func(a, b Limit) int { return b.Nodes - a.Nodes })
 	return limits
-}
-
-// pendingOf returns a workload's pending pods. For nil, it returns all pending pods in scope except daemon pods.
-func (r *run) pendingOf(obj kinds.Object) []Pending {
-	wanted := sets.New[string]()
-	switch obj := obj.(type) {
-	case nil:
-		isWaiting := func(p *inventory.Pod) bool { return p.Node == "" && p.Active() && !p.IsDaemonOrStatic() }
-		for _, p := range r.inv.Pods("", isWaiting) {
-			wanted.Insert(p.String())
-		}
-		for id := range r.outOfScope {
-			wanted.Delete(id.String())
-		}
-	case *v1.Pod:
-		wanted.Insert(algorithm.IDOf(obj).String())
-	default:
-		for _, p := range workload.Active(r.inv, obj) {
-			wanted.Insert(p.String())
-		}
-	}
-	result := r.result(nil)
-	pending := slices.DeleteFunc(result.Pending, func(p Pending) bool { return !wanted.Has(p.Pod) })
-	for _, stuck := range result.Stuck { // a StatefulSet creates these once its pending pod has a node
-		if stuck.Node == "" && (obj == nil || stuck.Workload == workload.Name(obj)) {
-			pending = append(pending, Pending{Pod: stuck.Pod, Message: stuck.Why, New: true, About: About{Workload: stuck.Workload}})
-		}
-	}
-	return pending
-}
-
-// NodesNeeded makes the changes, and finds the fewest copies of a node that place as many pending pods as
-// any number of copies could. If ref has a name, only that workload's pods count.
-func (p Planner) NodesNeeded(ctx context.Context, inv *inventory.Inventory, c Changes, like string, ref subject.Ref) (*Growth, error) {
-	var failure error
-	try := func(nodes int) growthTrial {
-		trial, err := p.tryGrowth(ctx, inv, c, Addition{like, nodes}, ref)
-		failure = cmp.Or(failure, err)
-		return trial
-	}
-	first := try(0)
-	pending := first.pending
-	most := min(first.mostNeeded, MaxNodes)
-	out := &Growth{NodeLike: like, Pending: len(pending), StillPending: pending}
-	out.AddGaps(first.gaps)
-	if failure != nil || len(pending) == 0 {
-		return out, failure
-	}
-	unplaceable := try(most).pending
-	if len(unplaceable) < len(pending) {
-		out.StillPending = unplaceable
-		out.NodesNeeded = 1 + sort.Search(most-1, func(i int) bool { return len(try(1+i).pending) <= len(unplaceable) })
-	}
-	return out, failure
-}
-
-// A growthTrial is the outcome of the changes with some number of nodes added.
-type growthTrial struct {
-	pending    []Pending
-	gaps       []inventory.Gap
-	mostNeeded int // more nodes than this could not help
-}
-
-// tryGrowth simulates the changes with more nodes, and then rolls the inventory back.
-func (p Planner) tryGrowth(ctx context.Context, inv *inventory.Inventory, c Changes, more Addition, ref subject.Ref) (growthTrial, error) {
-	defer inv.Begin().Rollback()
-	r := p.newRun(inv)
-	c.Add = append(slices.Clip(c.Add), more)
-	err := r.simulate(ctx, c)
-	if err == nil {
-		err = errors.Join(r.faults()...)
-	}
-	var obj kinds.Object
-	if err == nil && ref.Name != "" {
-		obj, err = p.Scope.FindOne(inv, ref)
-	}
-	log := r.controllers.Log()
-	trial := growthTrial{pending: r.pendingOf(obj), gaps: r.gaps(), mostNeeded: len(r.pending) + len(log.Stuck)}
-	for _, rollout := range log.Rollouts { // a stalled rollout has yet to create some of its pods
-		trial.mostNeeded += rollout.Outdated
-	}
-	return trial, err
 }

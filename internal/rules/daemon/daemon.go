@@ -25,8 +25,8 @@ const GenerationLabel = "pod-template-generation"
 // A Set is a DaemonSet, ready to be asked about many nodes.
 type Set struct {
 	*appsv1.DaemonSet
-	pod      *v1.Pod
-	affinity nodeaffinity.RequiredNodeAffinity
+	pod, prototype *v1.Pod
+	affinity       nodeaffinity.RequiredNodeAffinity
 }
 
 // NewSet prepares a DaemonSet, which it does not modify.
@@ -38,7 +38,7 @@ func NewSet(ds *appsv1.DaemonSet) *Set {
 	}}
 	addTolerations(&pod.Spec)
 	defaults.Set(pod)
-	return &Set{ds, pod, nodeaffinity.GetRequiredNodeAffinity(pod)}
+	return &Set{DaemonSet: ds, pod: pod, affinity: nodeaffinity.GetRequiredNodeAffinity(pod)}
 }
 
 // addTolerations adds the tolerations that the DaemonSet controller gives every pod, for nodes that are cordoned or
@@ -100,9 +100,17 @@ func (s *Set) untolerated(node *v1.Node, effect v1.TaintEffect) (v1.Taint, bool)
 		func(taint *v1.Taint) bool { return taint.Effect == effect }, false)
 }
 
+// Prototype returns what each [Set.NewPod] is a copy of. A caller may change that, without effect on [Set.On].
+func (s *Set) Prototype() *v1.Pod {
+	if s.prototype == nil {
+		s.prototype = s.pod.DeepCopy()
+	}
+	return s.prototype
+}
+
 // NewPod returns the pod that the controller would create for a node.
 func (s *Set) NewPod(node string) *v1.Pod {
-	pod := s.pod.DeepCopy()
+	pod := s.Prototype().DeepCopy()
 	pod.Name = s.Name + "-" + node
 	Pin(pod, node)
 	return pod

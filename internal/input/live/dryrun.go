@@ -1,0 +1,45 @@
+package live
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
+)
+
+type dryRunReply struct {
+	admitted kinds.Object
+	err      error
+}
+
+// DryRun sends an object through the server's admission, as an update if it exists. The server stores nothing.
+// The same object is sent only once.
+func (s *Source) DryRun(ctx context.Context, obj kinds.Object, exists bool) (kinds.Object, error) {
+	kind, _ := kinds.Named(kinds.Of(obj))
+	obj = obj.DeepCopyObject().(kinds.Object)
+	obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	body, _ := json.Marshal(obj) // cannot fail for API objects
+	reply, asked := s.dryRuns[string(body)]
+	if !asked {
+		method, name := http.MethodPost, ""
+		if exists {
+			method, name = http.MethodPut, obj.GetName()
+		}
+		prefix := "/apis/" + kind.GroupVersion().String()
+		if kind.Group == "" {
+			prefix = "/api/" + kind.Version
+		}
+		reply.admitted = kind.New()
+		reply.err = s.client.CoreV1().RESTClient().Verb(method).AbsPath(prefix, "namespaces", obj.GetNamespace(), kind.Plural, name).
+			Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Into(reply.admitted)
+		s.dryRuns[string(body)] = reply
+	}
+	if reply.err != nil {
+		return nil, reply.err
+	}
+	return reply.admitted.DeepCopyObject().(kinds.Object), nil
+}
