@@ -27,6 +27,7 @@ const usage = `Usage: bench [flags] SUITE...
   overhead  berth simulate with those, against the same pods without them
   slow      berth schedule with pods that cannot be decided at the head of its queue
   scale     berth simulate with 10 times the nodes, and with 30 times the running pods
+  plans     berth simulate and capacity on a cluster, and on a tenth of it
   memory    berth schedule against kube-scheduler with 10 times the running pods, and through churn
   extender  berth extender against one with no rules
   dump      print the first workload as a List
@@ -99,7 +100,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
 	suites := map[string]func(context.Context) error{
 		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow,
-		"scale": b.scale, "memory": b.memory, "extender": b.extender, "dump": b.dump,
+		"scale": b.scale, "plans": b.plans, "memory": b.memory, "extender": b.extender, "dump": b.dump,
 	}
 	for _, name := range flags.Args() {
 		if suites[name] == nil {
