@@ -57,7 +57,7 @@ func installSidecarWebhook(t *testing.T, c *testcluster.Cluster) {
 
 func TestServerDryRunAsksTheClustersOwnAdmission(t *testing.T) {
 	t.Parallel()
-	c := clusters.Borrow(t)
+	c := testcluster.Start(t)
 	c.Create(t, Node("a").Has("cpu=4"))
 	installSidecarWebhook(t, c)
 	manifest := func(kind, label, more string) string {
@@ -92,8 +92,17 @@ func TestServerDryRunAsksTheClustersOwnAdmission(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	gate("--apply", manifest("Deployment", "plain", ""), "--dry-run=server").ok(t)
-	wantFailure(gate("--apply", manifest("Deployment", "other", ""), "--dry-run=server"), "field is immutable")
-	wantFailure(gate("--apply", manifest("Deployment", "plain", ""), "-n", "absent", "--dry-run=server"), "the server did not say")
+	wantFailure(gate("--apply", manifest("Deployment", "plain", `"dnsPolicy": "Best",`), "--dry-run=server"), `Unsupported value: "Best"`)
+	wantFailure(gate("--apply", manifest("Deployment", "plain", ""), "-n", "absent"), "there is no namespace absent")
+
+	pooler := func(spec string) []string {
+		const text = `{"apiVersion": "postgresql.cnpg.io/v1", "kind": "Pooler", "metadata": {"name": "pool"}, "spec": %s}`
+		return []string{"--apply", testcluster.File(t, fmt.Sprintf(text, spec)), "--dry-run=server"}
+	}
+	wantFailure(gate(pooler(`{"instances": 1}`)...), "the server did not say whether it would admit the Pooler")
+	c.InstallCRD(t, "postgresql.cnpg.io/v1", "Pooler", `{"instances": {"type": "integer"}}`)
+	gate(pooler(`{"instances": 1}`)...).ok(t)
+	wantFailure(gate(pooler(`{"instance": 9}`)...), "field not declared in schema")
 
 	if pods := Must(c.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})).Items; len(pods) > 0 {
 		t.Errorf("a dry run has created the pod %s", pods[0].Name)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
@@ -176,12 +177,26 @@ func (in *input) readManifests() error {
 	summary, err := readFiles(in.c, in.apply, dump.Options{Sink: collect, Namespace: in.scope.Home, Applying: true, Operators: operators})
 	in.inv.AddGaps(summary.Gaps...)
 	if in.dryRun == "server" {
-		dryRun := func(obj kinds.Object, exists bool) (kinds.Object, error) {
-			return in.source.DryRun(in.c.Context(), obj, exists)
-		}
-		in.inv.Server = &inventory.Server{DryRun: dryRun, ServiceAccounts: sets.New(summary.ServiceAccounts...)}
+		in.useServer(summary)
 	}
 	return err
+}
+
+// useServer has the plan ask the server about new pods and workloads. It asks about the custom resources at once.
+func (in *input) useServer(manifests dump.Summary) {
+	ctx := in.c.Context()
+	dryRun := func(obj kinds.Object, exists bool) (kinds.Object, error) { return in.source.DryRun(ctx, obj, exists) }
+	in.inv.Server = &inventory.Server{DryRun: dryRun, ServiceAccounts: sets.New(manifests.ServiceAccounts...)}
+	for _, text := range manifests.Custom {
+		custom := &unstructured.Unstructured{}
+		if custom.UnmarshalJSON(text) != nil || custom.GetName() == "" {
+			continue
+		}
+		name := fmt.Sprintf("the %s %q", custom.GetKind(), custom.GetName())
+		if refusal := admission.RefusalIn(in.inv, in.source.DryRunCustom(ctx, custom), name); refusal != "" {
+			in.inv.AddDecisiveGap("%s would be refused; %s", name, refusal)
+		}
+	}
 }
 
 func (in *input) readForPlanning() error {

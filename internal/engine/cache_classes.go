@@ -11,16 +11,7 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 	if reads.scope != perDomain || c.exhaustive {
 		return nil, among
 	}
-	for _, count := range reads.apart {
-		for _, e := range count.nonZero {
-			oneByOne.add(e.slot)
-		}
-	}
-	for _, name := range reads.named {
-		if n := c.node(name); n != nil {
-			oneByOne.add(n.slot)
-		}
-	}
+	oneByOne = c.exceptionsOf(reads)
 	if rest := among.Minus(oneByOne); !rest.isEmpty() {
 		classes = []NodeSet{rest}
 	}
@@ -38,7 +29,9 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 			return nil, among
 		}
 		classes = c.scratch.divide(classes, levels)
-		cuts = append(cuts, t.partition.inside)
+		if !among.Minus(t.partition.inside).isEmpty() {
+			cuts = append(cuts, t.partition.inside)
+		}
 		for _, l := range t.layers {
 			cuts = append(cuts, l.nodes)
 		}
@@ -50,6 +43,21 @@ func (c *Cluster) classify(reads Reads, among NodeSet) (classes []NodeSet, oneBy
 		}
 	}
 	return classes, among.And(oneByOne)
+}
+
+// exceptionsOf returns the nodes that a rule can tell from the others of their domain.
+func (c *Cluster) exceptionsOf(reads Reads) (nodes NodeSet) {
+	for _, count := range reads.apart {
+		for _, e := range count.nonZero {
+			nodes.add(e.slot)
+		}
+	}
+	for _, name := range reads.named {
+		if n := c.node(name); n != nil {
+			nodes.add(n.slot)
+		}
+	}
+	return nodes
 }
 
 // divide splits the classes, so that each lies wholly inside or wholly outside each set. The sets must not overlap.

@@ -62,7 +62,7 @@ func (v *View) victimCacheFor(filtered *filterResult) *victimCache {
 	}
 	for _, f := range filtered.filters {
 		switch {
-		case f.origin != ownRule: // such refusals are only of nodes that have nominees, which are never cached
+		case f.origin != ownRule: // it keeps room for nominees, and no node that has one is cached
 		case !f.Reads.hasKey() || f.Reads.objects || f.isRelaxable():
 			return nil
 		default:
@@ -86,7 +86,7 @@ func (cache *victimCache) lookUp(n *Node, now time.Time) (_ candidateVictims, ok
 	return cached.candidateVictims, isCurrent && !slices.ContainsFunc(cached.budgets, hasChanged)
 }
 
-// store caches the victims that were chosen from the pods below.
+// store caches the victims that were chosen from below, which are the node's pods of lower priority.
 func (cache *victimCache) store(n *Node, found candidateVictims, below []*AssignedPod, now time.Time) {
 	c := n.cluster
 	cached := cachedVictims{candidateVictims: found, at: c.tick()}

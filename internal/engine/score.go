@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 )
 
 // maxTableSize is the widest range of raw scores that is normalised through a table.
@@ -123,8 +122,7 @@ func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored Node
 	weigh := v.weigher(priority, scorer, raw, samples.slots)
 	var usual int64
 	if !exact && classes != nil {
-		largest := slices.MaxFunc(classes, func(a, b NodeSet) int { return a.Len() - b.Len() })
-		usual = weigh(raw[largest.first()])
+		usual = weigh(raw[largest(classes).first()])
 	}
 	for _, class := range classes {
 		if lead := weigh(raw[class.first()]) - usual; lead != 0 {
@@ -136,6 +134,16 @@ func (v *View) addByClass(priority *WeightedPriority, scorer Scorer, scored Node
 	for _, slot := range c.scratch.list(oneByOne) {
 		totals[slot] += weigh(raw[slot]) - usual
 	}
+}
+
+func largest(sets []NodeSet) (found NodeSet) {
+	most := -1
+	for _, set := range sets {
+		if size := set.Len(); size > most {
+			found, most = set, size
+		}
+	}
+	return found
 }
 
 // weigher returns the function that normalises and weighs the raw scores in some slots.

@@ -55,6 +55,8 @@ type Summary struct {
 	Skipped map[string]int
 	// ServiceAccounts are those among the manifests to apply.
 	ServiceAccounts []types.NamespacedName
+	// Custom are the custom resources that the Operators know, in JSON.
+	Custom [][]byte
 }
 
 type reader struct {

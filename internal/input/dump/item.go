@@ -150,6 +150,7 @@ func (f *file) readTyped(it item, t metav1.TypeMeta) error {
 // readCustom reads the workloads that stand for a custom resource.
 func (f *file) readCustom(it item, t metav1.TypeMeta) error {
 	f.objects++
+	f.Custom = append(f.Custom, slices.Clone(it.text))
 	workloads, err := f.Operators.Translate(it.text)
 	if err != nil {
 		text := fmt.Sprintf("%s: berth cannot tell which pods the %s makes, so they were left out: %v", it, t.Kind, err)

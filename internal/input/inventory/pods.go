@@ -157,6 +157,15 @@ func (inv *Inventory) Update(pod *v1.Pod) {
 // Pod returns nil if there is no such pod, or it was not kept.
 func (inv *Inventory) Pod(namespace, name string) *Pod { return inv.pods[namespace][name] }
 
+// Current is like [Inventory.Pod], but returns nil if the pod has been deleted and a replacement has its name.
+func (inv *Inventory) Current(id algorithm.PodID) *Pod {
+	p := inv.Pod(id.Namespace, id.Name)
+	if p == nil || p.PodID != id {
+		return nil
+	}
+	return p
+}
+
 // Pods returns the kept pods that match, in the order in which they came. The namespace "" means all.
 func (inv *Inventory) Pods(namespace string, match func(*Pod) bool) (pods []*Pod) {
 	for p := range inv.pods.in(namespace) {

@@ -1,12 +1,18 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
@@ -42,4 +48,22 @@ func (s *Source) DryRun(ctx context.Context, obj kinds.Object, exists bool) (kin
 		return nil, reply.err
 	}
 	return reply.admitted.DeepCopyObject().(kinds.Object), nil
+}
+
+// DryRunCustom sends a custom resource through the server's validation and admission, as a server-side apply.
+func (s *Source) DryRunCustom(ctx context.Context, obj *unstructured.Unstructured) error {
+	served, err := s.client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, obj.GetAPIVersion())
+	if err != nil {
+		return fmt.Errorf("cannot find the API %s: %w", obj.GetAPIVersion(), err)
+	}
+	isKind := func(r metav1.APIResource) bool { return r.Kind == obj.GetKind() && !strings.Contains(r.Name, "/") }
+	i := slices.IndexFunc(served.APIResources, isKind)
+	if i < 0 {
+		return fmt.Errorf("the API %s has no such kind", obj.GetAPIVersion())
+	}
+	body, _ := obj.MarshalJSON() // it came from JSON
+	return s.client.CoreV1().RESTClient().Patch(types.ApplyYAMLPatchType).
+		AbsPath("/apis", obj.GetAPIVersion(), "namespaces", cmp.Or(obj.GetNamespace(), s.home), served.APIResources[i].Name, obj.GetName()).
+		Param("dryRun", metav1.DryRunAll).Param("fieldManager", "berth").Param("force", "true").
+		SetHeader("Accept", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
 }

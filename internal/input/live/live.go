@@ -1,5 +1,5 @@
 // Package live reads a cluster from its API server, once and with nothing but GET.
-// Start at [Source.Read]. [Source.DryRun] is the only other kind of request, and changes nothing either.
+// Start at [Source.Read]. The only other requests are dry runs, which change nothing either.
 package live
 
 import (

@@ -134,7 +134,8 @@ func workloadFields(l fieldList) {
 	keep[batchv1.JobSpec](l, "parallelism completions completionMode suspend selector template backoffLimit backoffLimitPerIndex",
 		"podFailurePolicy podReplacementPolicy")
 	keep[batchv1.PodFailurePolicy](l, "rules")
-	keep[batchv1.PodFailurePolicyRule](l, "action onPodConditions")
+	keep[batchv1.PodFailurePolicyRule](l, "action onPodConditions onExitCodes")
+	keep[batchv1.PodFailurePolicyOnExitCodesRequirement](l, "operator values")
 	keep[batchv1.PodFailurePolicyOnPodConditionsPattern](l, "type status")
 	keep[autoscalingv2.HorizontalPodAutoscaler](l, "spec")
 	keep[autoscalingv2.HorizontalPodAutoscalerSpec](l, "scaleTargetRef minReplicas maxReplicas")
@@ -188,7 +189,7 @@ func storageFields(l fieldList) {
 	keep[v1.VolumeNodeAffinity](l, "required")
 	keep[v1.CSIPersistentVolumeSource](l, "driver volumeHandle") // a handle that is more than a plain name becomes a digest
 	keep[v1.PersistentVolumeStatus](l, "phase")
-	keep[storagev1.StorageClass](l, "provisioner volumeBindingMode allowedTopologies")
+	keep[storagev1.StorageClass](l, "provisioner volumeBindingMode allowedTopologies allowVolumeExpansion")
 	keep[v1.TopologySelectorTerm](l, "matchLabelExpressions")
 	keep[v1.TopologySelectorLabelRequirement](l, "key values")
 	keep[storagev1.CSINode](l, "spec")

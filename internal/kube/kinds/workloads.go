@@ -52,6 +52,25 @@ func ReplicasOf(obj Object) **int32 {
 	return nil
 }
 
+// SelectorOf returns the selector of a workload's pods, or nil if it has none.
+func SelectorOf(obj Object) *metav1.LabelSelector {
+	switch obj := obj.(type) {
+	case *appsv1.Deployment:
+		return obj.Spec.Selector
+	case *appsv1.ReplicaSet:
+		return obj.Spec.Selector
+	case *appsv1.StatefulSet:
+		return obj.Spec.Selector
+	case *appsv1.DaemonSet:
+		return obj.Spec.Selector
+	case *batchv1.Job:
+		return obj.Spec.Selector
+	case *v1.ReplicationController:
+		return &metav1.LabelSelector{MatchLabels: obj.Spec.Selector}
+	}
+	return nil
+}
+
 // A stand-in is a Deployment or a StatefulSet that exists only in a plan. It represents pods that an operator manages
 // itself, and has every pod that its selector matches. Its name is one that no real object can have.
 

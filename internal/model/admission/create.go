@@ -57,7 +57,7 @@ func Refusal(inv *inventory.Inventory, obj kinds.Object) string {
 		if refusal := obj.Annotations[refusedByServer]; refusal != "" {
 			return refusal
 		}
-		refusals = append(Refusals(inv, obj), securityRefusals(inv, obj)...)
+		refusals = append(ResourceRefusals(inv, obj), securityRefusals(inv, obj)...)
 	case *v1.PersistentVolumeClaim:
 		refusals = claimRefusals(inv, obj)
 	}

@@ -47,8 +47,8 @@ func mergeResources(lists ...v1.ResourceList) v1.ResourceList {
 	return out
 }
 
-// Refusals describes each request or limit for which the API server would reject the pod.
-func Refusals(inv *inventory.Inventory, pod *v1.Pod) (refusals []string) {
+// ResourceRefusals describes each request or limit for which the API server would reject the pod.
+func ResourceRefusals(inv *inventory.Inventory, pod *v1.Pod) (refusals []string) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		subject := fmt.Sprintf("the container %q", c.Name)
 		for _, name := range exceeding(c.Resources.Requests, c.Resources.Limits) {

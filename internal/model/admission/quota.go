@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -106,7 +107,51 @@ func usageOf(inv *inventory.Inventory, obj kinds.Object) v1.ResourceList {
 		}
 	}
 	kind, _ := kinds.Named(kinds.Of(obj))
-	return v1.ResourceList{v1.ResourceName("count/" + kind.Resource()): one, v1.ResourceName(kind.Resource()): one}
+	usage := v1.ResourceList{v1.ResourceName("count/" + kind.Resource()): one, v1.ResourceName(kind.Resource()): one}
+	for name, count := range partsOf(obj) {
+		usage[name] = *resource.NewQuantity(count, resource.DecimalSI)
+	}
+	return usage
+}
+
+// partsOf counts the node ports and load balancers of a Service, or the devices of a ResourceClaim.
+func partsOf(obj kinds.Object) map[v1.ResourceName]int64 {
+	counts := map[v1.ResourceName]int64{}
+	switch obj := obj.(type) {
+	case *v1.Service:
+		isBalanced := obj.Spec.Type == v1.ServiceTypeLoadBalancer
+		if isBalanced {
+			counts[v1.ResourceServicesLoadBalancers] = 1
+		}
+		if obj.Spec.Type == v1.ServiceTypeNodePort || isBalanced && ptr.Deref(obj.Spec.AllocateLoadBalancerNodePorts, true) {
+			counts[v1.ResourceServicesNodePorts] = int64(len(obj.Spec.Ports))
+		}
+	case *resourcev1.ResourceClaim:
+		for _, request := range obj.Spec.Devices.Requests {
+			for class, count := range mostDevicesOf(request) {
+				counts[v1.ResourceName(class+v1.ResourceClaimsPerClass)] += count
+			}
+		}
+	}
+	return counts
+}
+
+// mostDevicesOf returns, by DeviceClass, the most that a request could get.
+func mostDevicesOf(request resourcev1.DeviceRequest) map[string]int64 {
+	most := map[string]int64{}
+	note := func(class string, mode resourcev1.DeviceAllocationMode, count int64) {
+		if mode == resourcev1.DeviceAllocationModeAll {
+			count = resourcev1.AllocationResultsMaxSize
+		}
+		most[class] = max(most[class], count, 1)
+	}
+	if r := request.Exactly; r != nil {
+		note(r.DeviceClassName, r.AllocationMode, r.Count)
+	}
+	for _, r := range request.FirstAvailable {
+		note(r.DeviceClassName, r.AllocationMode, r.Count)
+	}
+	return most
 }
 
 func computeUsage(pod *v1.Pod) v1.ResourceList {

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
@@ -21,12 +22,19 @@ const refusedByServer = "berth/refused-by-server"
 
 // AskAboutPod changes a pod to what the server's admission makes of it, by a dry run. If the server refuses the pod,
 // [Refusal] will too. It returns false if there is no server or no answer. The subject names the pod in messages.
-func AskAboutPod(inv *inventory.Inventory, pod *v1.Pod, subject string) (answered bool) {
+// If the pod has siblings, the caller can learn from those what the server does not say.
+func AskAboutPod(inv *inventory.Inventory, pod *v1.Pod, subject string, hasSiblings bool) (answered bool) {
 	if inv.Server == nil {
 		return false
 	}
 	asked, restore := withoutNewReferences(inv, pod)
-	admitted, refusal := ask(inv, asked, false, "a pod of "+subject)
+	admitted, err := inv.Server.DryRun(asked, false)
+	if err != nil && hasSiblings && strings.Contains(err.Error(), "exceeded quota") {
+		// Quotas are checked last. The plan keeps its own count of them, since pods may go before this one comes.
+		inv.AddGap("a quota is full, so the server did not say what its webhooks would add to a pod of %s", subject)
+		return false
+	}
+	refusal := RefusalIn(inv, err, "a pod of "+subject)
 	if refusal != "" {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, refusedByServer, refusal)
 	}
@@ -39,7 +47,7 @@ func AskAboutPod(inv *inventory.Inventory, pod *v1.Pod, subject string) (answere
 }
 
 // withoutNewReferences returns a copy of a pod that does not name the objects which the manifests have yet to create.
-// The function that it returns puts them back, for berth's own admission to look up.
+// The function that it returns puts the classes back, for berth's own admission to look up.
 func withoutNewReferences(inv *inventory.Inventory, pod *v1.Pod) (asked *v1.Pod, restore func(*v1.PodSpec)) {
 	asked = pod.DeepCopy()
 	asked.GenerateName, asked.Name, asked.UID = "berth-dry-run-", "", ""
@@ -51,6 +59,11 @@ func withoutNewReferences(inv *inventory.Inventory, pod *v1.Pod) (asked *v1.Pod,
 		}
 	}
 	stated, spec := pod.Spec, &asked.Spec
+	for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			containers[i].Image = cmp.Or(containers[i].Image, "chosen-by-the-operator")
+		}
+	}
 	if inv.Server.ServiceAccounts.Has(types.NamespacedName{Namespace: pod.Namespace, Name: spec.ServiceAccountName}) {
 		spec.ServiceAccountName, spec.DeprecatedServiceAccount = "", ""
 	}
@@ -83,9 +96,9 @@ func AskAboutWorkload(inv *inventory.Inventory, obj kinds.Object, exists bool, s
 	if inv.Server == nil {
 		return obj, ""
 	}
-	admitted, refusal := ask(inv, obj, exists, subject)
-	if admitted == nil {
-		return obj, refusal
+	admitted, err := inv.Server.DryRun(obj, exists)
+	if err != nil {
+		return obj, RefusalIn(inv, err, subject)
 	}
 	// Of what the server has added, only the template and the replicas matter to a plan.
 	obj = obj.DeepCopyObject().(kinds.Object)
@@ -96,23 +109,17 @@ func AskAboutWorkload(inv *inventory.Inventory, obj kinds.Object, exists bool, s
 	return obj, ""
 }
 
-// ask returns the admitted object, or a refusal, or neither. In the last case it has recorded a gap.
-func ask(inv *inventory.Inventory, obj kinds.Object, exists bool, subject string) (admitted kinds.Object, refusal string) {
-	admitted, err := inv.Server.DryRun(obj, exists)
+// RefusalIn returns the server's reason if the error of a dry run is a refusal. For any other error, it records a gap.
+func RefusalIn(inv *inventory.Inventory, err error, subject string) (refusal string) {
 	status, isStatus := errors.AsType[*apierrors.StatusError](err)
 	switch {
-	case err == nil:
-		return admitted, ""
-	case apierrors.IsAlreadyExists(err): // which comes after admission
-	case strings.Contains(err.Error(), "exceeded quota"):
-		// Quotas are checked last. The plan keeps its own count of them, since pods may go before this one comes.
-		inv.AddGap("a quota is full, so the server did not say what its webhooks would add to %s", subject)
+	case err == nil, apierrors.IsAlreadyExists(err): // which comes after admission
 	case isStatus && isRefusal(status.ErrStatus):
-		return nil, "the server says: " + status.ErrStatus.Message
+		return "the server says: " + status.ErrStatus.Message
 	default:
 		inv.AddDecisiveGap("the server did not say whether it would admit %s: %v", subject, err)
 	}
-	return nil, ""
+	return ""
 }
 
 // isRefusal tells an answer about an object from one about the user or the request.

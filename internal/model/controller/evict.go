@@ -15,18 +15,18 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 )
 
-// Evict is [Manager.Preempt] for a pod that has to leave its node, and logs that.
+// Evict is [Manager.DeleteAndReplace] for a pod that has to leave its node, and logs that.
 func (m *Manager) Evict(p *inventory.Pod) {
 	if p.Active() {
 		evicted := departure(p)
 		evicted.EmptyDirs = EmptyDirs(p)
 		m.log.Evicted = append(m.log.Evicted, evicted)
 	}
-	m.Preempt(p)
+	m.DeleteAndReplace(p)
 }
 
-// Preempt deletes a pod. If its controller replaces it, the new pod has the same name.
-func (m *Manager) Preempt(p *inventory.Pod) {
+// DeleteAndReplace deletes a pod. If its controller replaces it, the new pod has the same name.
+func (m *Manager) DeleteAndReplace(p *inventory.Pod) {
 	m.DeletePod(p.Object())
 	switch {
 	case p.Active() && p.Owner.Kind == "":
@@ -48,7 +48,7 @@ func (m *Manager) Unschedule(p *inventory.Pod) {
 func (m *Manager) FinishTerminating() {
 	for _, p := range m.inv.Pods("", func(p *inventory.Pod) bool { return p.Node != "" && p.Terminating }) {
 		if !m.IsOverdue(p) {
-			m.Preempt(p)
+			m.DeleteAndReplace(p)
 		}
 	}
 }
@@ -86,6 +86,9 @@ func (m *Manager) replace(p *inventory.Pod, inOrder bool) {
 // replacementFor returns the pod that a controller would create in place of p. That is a copy of the old pod, so that
 // it keeps what webhooks added, unless it belongs to a StatefulSet whose template may have changed since.
 func (m *Manager) replacementFor(p *inventory.Pod) *v1.Pod {
+	if maker := cmp.Or(m.earlier, m).standIns[types.NamespacedName{Namespace: p.Namespace, Name: p.Name}]; maker != nil {
+		return maker.InPlaceOf(p.Object())
+	}
 	owner := m.inv.Object(p.Owner.Kind, p.Namespace, p.Owner.Name)
 	if set, ok := owner.(*appsv1.StatefulSet); ok && set.Spec.Template.Spec.Containers != nil && !kinds.IsStandIn(set) {
 		isStale := set.Status.UpdateRevision == "" || workload.IsOutdated(set, p)
@@ -120,6 +123,9 @@ func isOfTemplate(p *inventory.Pod, owner kinds.Object) bool {
 }
 
 func (m *Manager) makerOf(obj kinds.Object) *workload.Maker {
+	if m.earlier != nil && m.earlier.makers[obj] != nil {
+		return m.earlier.makers[obj]
+	}
 	if m.makers[obj] == nil {
 		m.makers[obj] = workload.NewMaker(m.inv, obj, obj)
 	}

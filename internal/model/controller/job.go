@@ -6,6 +6,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -32,8 +33,7 @@ func (m *Manager) retryJob(p *inventory.Pod) {
 	}
 	job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: batchv1.JobFailed, Status: v1.ConditionTrue})
 	m.inv.Set(job)
-	failed := FailedJob{Job: job.Namespace + "/" + job.Name, Why: fmt.Sprintf("it loses %s, and %s", p.Name, why)}
-	m.log.FailedJobs = append(m.log.FailedJobs, failed)
+	m.NoteFailed(job, fmt.Sprintf("it loses %s, and %s", p.Name, why))
 	for _, other := range workload.Active(m.inv, job) {
 		if other.Node != "" { // the scheduler may be working on the rest
 			m.scaleDown(other)
@@ -50,11 +50,25 @@ func actionOnDisruption(job *batchv1.Job) batchv1.PodFailurePolicyAction {
 		return c.Type == v1.DisruptionTarget && (c.Status == "" || c.Status == v1.ConditionTrue)
 	}
 	for _, rule := range ptr.Deref(job.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules {
-		if slices.ContainsFunc(rule.OnPodConditions, isDisruption) {
+		// A container may also end well when it is told to, so an exit code counts only where that makes things worse.
+		isWorseIfKilled := rule.Action != batchv1.PodFailurePolicyActionIgnore && matchesKill(rule.OnExitCodes)
+		if isWorseIfKilled || slices.ContainsFunc(rule.OnPodConditions, isDisruption) {
 			return rule.Action
 		}
 	}
 	return batchv1.PodFailurePolicyActionCount
+}
+
+// matchesKill reports whether a requirement matches the exit code of a container that got SIGKILL or SIGTERM.
+func matchesKill(codes *batchv1.PodFailurePolicyOnExitCodesRequirement) bool {
+	return codes != nil && slices.ContainsFunc([]int32{137, 143}, func(code int32) bool {
+		return slices.Contains(codes.Values, code) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
+	})
+}
+
+// NoteFailed records that a Job would fail.
+func (m *Manager) NoteFailed(job metav1.Object, why string) {
+	m.log.FailedJobs = append(m.log.FailedJobs, FailedJob{Job: job.GetNamespace() + "/" + job.GetName(), Why: why})
 }
 
 func whyFailed(job *batchv1.Job, action batchv1.PodFailurePolicyAction) string {

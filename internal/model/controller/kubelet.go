@@ -33,7 +33,7 @@ func (m *Manager) start(p *inventory.Pod) (started bool) {
 func (m *Manager) startPods() (started bool) {
 	var waiting []*v1.Pod
 	for _, pod := range m.starting {
-		p := m.Current(pod)
+		p := m.inv.Current(algorithm.IDOf(pod))
 		switch {
 		case p == nil:
 		case m.start(p):

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
@@ -85,7 +86,7 @@ func (m *Manager) Log() Log {
 		b.report(&log)
 	}
 	for _, pod := range m.starting {
-		if p := m.Current(pod); p != nil {
+		if p := m.inv.Current(algorithm.IDOf(pod)); p != nil {
 			log.Stuck = append(log.Stuck, stuck(p, m.whyNotStarted(p)))
 		}
 	}

@@ -24,8 +24,9 @@ type Manager struct {
 	// Random, if it is set, makes the choices that differ from one real rollout to the next.
 	Random *rand.Rand
 
-	inv *inventory.Inventory
-	log Log
+	inv     *inventory.Inventory
+	log     Log
+	earlier *Manager // or nil
 
 	rollouts []*rollout
 	backlogs []*backlog
@@ -33,6 +34,7 @@ type Manager struct {
 
 	makers       map[kinds.Object]*workload.Maker
 	daemonMakers map[*appsv1.DaemonSet]*daemon.Set
+	standIns     map[types.NamespacedName]*workload.Maker // for each pod of an edited stand-in, the maker of its replacement
 
 	origins  map[types.NamespacedName]string // for each replacement, the node of the pod that it replaces
 	crashing sets.Set[algorithm.PodID]       // the copies of pods that were running but not ready
@@ -47,11 +49,15 @@ func New(inv *inventory.Inventory) *Manager {
 		byOwner:      map[ownerKey]*backlog{},
 		makers:       map[kinds.Object]*workload.Maker{},
 		daemonMakers: map[*appsv1.DaemonSet]*daemon.Set{},
+		standIns:     map[types.NamespacedName]*workload.Maker{},
 		origins:      map[types.NamespacedName]string{},
 		crashing:     sets.New[algorithm.PodID](),
 		storage:      storage{unprovisioned: sets.New[types.NamespacedName]()},
 	}
 }
+
+// Inherit has the Manager make pods as the one of an earlier simulation did.
+func (m *Manager) Inherit(earlier *Manager) { m.earlier = earlier }
 
 // Sync has each controller take its next step, and reports whether any of them did something.
 func (m *Manager) Sync() (progressed bool) {

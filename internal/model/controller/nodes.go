@@ -11,6 +11,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
@@ -49,7 +50,7 @@ func (m *Manager) UpdateNode(before, after *v1.Node) {
 	syncCordonTaint(after)
 	m.inv.Set(after)
 	for _, p := range m.Evictable(after) {
-		if m.Current(p.Object()) != nil && isTaintedOff(p, before, after) {
+		if m.inv.Current(p.PodID) != nil && isTaintedOff(p, before, after) {
 			m.Evict(p)
 		}
 	}
@@ -76,7 +77,7 @@ func (m *Manager) DeleteNode(node *v1.Node) {
 		m.DeletePod(p.Object())
 	}
 	for _, pod := range m.inv.Pending() {
-		if m.Current(pod).IsDaemonOrStatic() && daemon.NodeOf(pod) == node.Name {
+		if m.inv.Current(algorithm.IDOf(pod)).IsDaemonOrStatic() && daemon.NodeOf(pod) == node.Name {
 			m.DeletePod(pod)
 		}
 	}
@@ -105,7 +106,7 @@ func (m *Manager) LoseNodes(nodes []*v1.Node) {
 		}
 	}
 	for _, p := range inventory.InOrder(leaving) {
-		if m.Current(p.Object()) != nil { // or else its Job has failed meanwhile
+		if m.inv.Current(p.PodID) != nil { // or else its Job has failed meanwhile
 			m.abandon(p)
 		}
 	}

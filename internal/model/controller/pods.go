@@ -14,15 +14,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
-// Current looks a pod up. It returns nil if the pod has been deleted, even if a replacement has its name.
-func (m *Manager) Current(pod *v1.Pod) *inventory.Pod {
-	p := m.inv.Pod(pod.Namespace, pod.Name)
-	if p == nil || p.UID != pod.UID {
-		return nil
-	}
-	return p
-}
-
 // scaleDown deletes a pod that its controller no longer wants.
 func (m *Manager) scaleDown(p *inventory.Pod) {
 	m.DeletePod(p.Object())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/model/admission"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
@@ -38,13 +39,24 @@ type rollout struct {
 	obstacle   func() string // says what else holds the controller up, if it is set
 }
 
+// Learn works out what the new pods of an edited workload look like. That has to be done while its old pods
+// are still there, since they show what admission adds.
+func (m *Manager) Learn(e Edit) {
+	if ds, ok := e.After.(*appsv1.DaemonSet); ok {
+		m.daemonMaker(ds, e.Before)
+	} else if m.makers[e.After] == nil {
+		m.makers[e.After] = workload.NewMaker(m.inv, e.After, e.Before)
+	}
+}
+
 // Start scales an edited workload, and takes the first step of its rollout.
 func (m *Manager) Start(e Edit) {
+	m.Learn(e)
 	ro := &rollout{Manager: m, Edit: e, templateChanged: workload.Changed(e.Before, e.After), step: func() bool { return false }}
 	if ds, ok := e.After.(*appsv1.DaemonSet); ok {
 		ro.startDaemonSet(ds)
 	} else {
-		ro.maker = workload.NewMaker(m.inv, e.After, e.Before)
+		ro.maker = m.makers[e.After]
 		ro.start(inDeletionOrder(workload.Active(m.inv, e.After)), workload.Replicas(e.After))
 	}
 	ro.isReported = ro.isReported || len(ro.old) > 0
@@ -80,6 +92,11 @@ func (ro *rollout) start(pods []*inventory.Pod, want int) {
 		if slices.ContainsFunc(pods, func(p *inventory.Pod) bool { return !isCurrent(p) }) {
 			ro.startDeployment(obj, pods, want, isCurrent)
 			return
+		}
+	case *batchv1.Job:
+		if ro.templateChanged || admission.IsHook(obj) { // so it has been deleted, and created again
+			ro.deleteAll(pods)
+			pods = nil
 		}
 	case *batchv1.CronJob: // a changed CronJob runs once, in addition to any Job that is running
 		if ro.templateChanged || want != workload.Replicas(ro.Before) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types/ref"
@@ -30,7 +31,7 @@ func (c *compiler) compile(e expression) (_ cel.Program, err error) {
 		c.env, err = cel.NewEnv(
 			cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true),
 			ext.Strings(), ext.Math(), ext.Bindings(), ext.TwoVarComprehensions(),
-			ext.Lists(ext.ListsMaxRangeSize(maxRange)), library.Regex(),
+			ext.Lists(ext.ListsMaxRangeSize(maxRange)), library.Regex(), mergeFunction(),
 			cel.Variable("object", cel.DynType), cel.Variable("item", cel.DynType), cel.Variable("variables", cel.DynType),
 		)
 		if err != nil {
@@ -42,7 +43,8 @@ func (c *compiler) compile(e expression) (_ cel.Program, err error) {
 	}
 	checked, issues := c.env.Compile(string(e))
 	if errs := issues.Errors(); len(errs) > 0 {
-		return nil, fmt.Errorf("at its line %d, column %d: %.200s", errs[0].Location.Line(), errs[0].Location.Column()+1, errs[0].Message)
+		cause := strings.TrimSuffix(errs[0].Message, " (in container '')")
+		return nil, fmt.Errorf("at its line %d, column %d: %.200s", errs[0].Location.Line(), errs[0].Location.Column()+1, cause)
 	}
 	program, err := c.env.Program(checked, cel.CostLimit(maxCost))
 	if err == nil {

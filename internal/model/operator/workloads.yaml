@@ -91,17 +91,23 @@ resources:
   kind: Pooler
   workloads:
   - creates: Deployment
+    variables:
+    - name: containers
+      expression: object.spec.?template.?spec.?containers.orValue([])
+    - name: pgbouncer
+      expression: >-
+        merge({'name': 'pgbouncer', 'securityContext': {'allowPrivilegeEscalation': false, 'capabilities': {'drop': ['ALL']}}},
+        variables.containers.filter(c, c.name == 'pgbouncer')[?0].orValue({}))
     name: object.metadata.name
     spec: |
       {
         'replicas': object.spec.?instances.orValue(1),
         ?'strategy': object.spec.?deploymentStrategy,
         'selector': {'matchLabels': {'cnpg.io/poolerName': object.metadata.name}},
-        'template': object.spec.?template.orValue({'spec': {'containers': [{'name': 'pgbouncer'}]}}),
+        'template': merge(
+          merge({'spec': {'securityContext': {'runAsNonRoot': true, 'seccompProfile': {'type': 'RuntimeDefault'}}}}, object.spec.?template.orValue({})),
+          {'spec': {'containers': [variables.pgbouncer] + variables.containers.filter(c, c.name != 'pgbouncer')}}),
       }
-  unsupported:
-  - when: has(object.spec.template) && object.spec.template.?spec.?containers.orValue([]).size() == 0
-    message: its template has no container
 
 # The Prometheus operator. Its four kinds differ only in their names.
 - &prometheus
@@ -132,8 +138,16 @@ resources:
           }),
           dyn({'name': 'config-reloader', 'resources': {'requests': variables.small, 'limits': variables.small}}),
         ] + [?object.spec.?thanos].map(t, dyn({'name': 'thanos-sidecar', 'resources': t.?resources.orValue({})}))
-    - name: patches
-      expression: object.spec.?containers.orValue([])
+    - name: ownInit
+      expression: >-
+        object.kind == 'ThanosRuler' ? [] : [{'name': 'init-config-reloader', 'resources': {'requests': variables.small, 'limits': variables.small}}]
+    - name: patched # the containers, and then the init containers
+      expression: |
+        [[variables.own, object.spec.?containers.orValue([])], [variables.ownInit, object.spec.?initContainers.orValue([])]].map(pair,
+          pair[0].map(c, merge(
+            merge({'securityContext': {'allowPrivilegeEscalation': false, 'capabilities': {'drop': ['ALL']}}}, c),
+            pair[1].filter(patch, patch.name == c.name)[?0].orValue({}))) +
+          pair[1].filter(patch, !pair[0].exists(c, c.name == patch.name)))
     - name: claim
       expression: "[?object.spec.?storage.?volumeClaimTemplate].filter(c, !has(object.spec.storage.emptyDir))"
     name: "variables.base + (item > 0 ? '-shard-' + string(item) : '')"
@@ -146,12 +160,8 @@ resources:
           ?'operator.prometheus.io/shard': object.kind.startsWith('Prom') ? optional.of(string(item)) : optional.none(),
         }},
         'template': {'metadata': {?'labels': object.spec.?podMetadata.?labels}, 'spec': {
-          'containers': variables.own.map(c, dyn({
-            'name': c.name, ?'image': c.?image,
-            'resources': (variables.patches.filter(p, p.name == c.name && has(p.resources)) + [c])[0].resources,
-            'securityContext': {'allowPrivilegeEscalation': false, 'capabilities': {'drop': ['ALL']}},
-          })) + variables.patches.filter(p, !variables.own.exists(c, c.name == p.name)),
-          ?'initContainers': object.spec.?initContainers,
+          'containers': variables.patched[0],
+          'initContainers': variables.patched[1],
           ?'securityContext': object.spec.?securityContext,
           ?'nodeSelector': object.spec.?nodeSelector,
           'tolerations': object.spec.?tolerations.orValue([]),
@@ -223,6 +233,9 @@ resources:
       (!has(object.spec.kafka.replicas) || object.metadata.?annotations[?'strimzi.io/node-pools'].orValue('') == 'enabled') &&
       (has(object.spec.kafka.resources) || object.spec.kafka.?template.?pod.hasValue())
     message: its node pools can inherit resources or a pod template from it; state those in each KafkaNodePool
+  - &rack
+    when: "[object.spec, object.spec.?kafka.orValue({})].exists(s, has(s.rack))"
+    message: its rack adds node affinity to pods that other resources may describe
   workloads:
   - <<: *strimzi # the brokers of a cluster without node pools, and ZooKeeper
     forEach: |
@@ -236,23 +249,27 @@ resources:
     forEach: |
       [
         {'key': 'entityOperator', 'suffix': '-entity-operator', 'containers': {'topic-operator': 'topicOperator', 'user-operator': 'userOperator'}},
-        {'key': 'kafkaExporter', 'suffix': '-kafka-exporter', 'containers': {object.metadata.name + '-kafka-exporter': ''}},
-        {'key': 'cruiseControl', 'suffix': '-cruise-control', 'containers': {'cruise-control': ''}},
+        {'key': 'kafkaExporter', 'suffix': '-kafka-exporter', 'containers': {object.metadata.name + '-kafka-exporter': 'kafkaExporter'}},
+        {'key': 'cruiseControl', 'suffix': '-cruise-control', 'containers': {'cruise-control': 'cruiseControl'}},
       ].filter(d, d.key in object.spec)
     variables:
     - name: part
       expression: object.spec[item.key]
     - name: pod
       expression: variables.part.?template.?pod.orValue({})
+    - name: parts # the keys of those that are configured, by the names of their containers
+      expression: item.containers.transformMap(name, key, key == item.key || key in variables.part, key)
     name: object.metadata.name + item.suffix
     spec: |
       {
         'replicas': 1,
         'selector': {'matchLabels': {'strimzi.io/name': object.metadata.name + item.suffix}},
         'template': {'spec': {
-          'containers': item.containers.map(c, c).sort().map(c, {
-            'name': c, ?'resources': item.containers[c] == '' ? variables.part.?resources : variables.part[?item.containers[c]].?resources,
+          'containers': variables.parts.map(c, c).sort().map(c, {
+            'name': c, ?'resources': variables.part[?variables.parts[c]].orValue(variables.part).?resources,
+            ?'securityContext': variables.part.?template[?(variables.parts[c] + 'Container')].or(variables.part.?template.?container).?securityContext,
           }),
+          ?'securityContext': variables.pod.?securityContext,
           ?'affinity': variables.pod.?affinity,
           ?'tolerations': variables.pod.?tolerations,
           ?'priorityClassName': variables.pod.?priorityClassName,
@@ -260,6 +277,7 @@ resources:
       }
 - group: kafka.strimzi.io
   kind: KafkaConnect
+  unsupported: [*rack]
   workloads:
   - <<: *strimzi
     forEach: |
@@ -303,6 +321,8 @@ resources:
   - when: >-
       ([object] + object.spec.replicatedJobs.map(j, j.template)).exists(o, o.?metadata.?annotations[?'alpha.jobset.sigs.k8s.io/exclusive-topology'].hasValue())
     message: each of its Jobs wants a topology domain to itself
+  - when: object.spec.replicatedJobs.exists(j, j.?dependsOn.orValue([]).exists(d, d.status == 'Complete'))
+    message: some of its Jobs start only once others have finished
   workloads:
   - creates: Job
     forEach: object.spec.replicatedJobs.map(j, lists.range(j.?replicas.orValue(1)).map(i, {'job':j, 'index':string(i)})).flatten()
@@ -358,8 +378,8 @@ resources:
     message: it has a pod template, which Spark merges with its own
   - when: >-
       object.spec.?sparkConf.orValue({}).exists(key, key.matches(
-      r'^spark\.((driver|executor)\.(cores|instances|memory.*|pyspark\.memory|resource\..*)|memory\.offHeap\..*|dynamicAllocation\..*|kubernetes\..*(cores|node\.selector.*|podTemplateFile|Factor))$'))
-    message: its sparkConf sets the size or the placement of its pods
+      r'^spark\.((driver|executor)\.(cores|instances|memory.*|pyspark\.memory|resource\..*)|memory\.offHeap\..*|dynamicAllocation\..*|kubernetes\..*(cores|node\.selector.*|podTemplateFile|Factor|claimName))$'))
+    message: its sparkConf sets the size, the placement or the claims of its pods
   workloads:
   - actsLike: Deployment
     forEach: "['driver', 'executor']"

@@ -17,16 +17,16 @@ import (
 )
 
 // Inject adds to a new pod of a workload what admission plugins and webhooks would. It asks the server if the inventory has
-// one. Otherwise it learns from the workload's pods, which were made from the version before. That is nil if unknown.
-func Inject(inv *inventory.Inventory, pod *v1.Pod, pods []*inventory.Pod, obj, before kinds.Object) {
-	if admission.AskAboutPod(inv, pod, Name(obj)) {
+// one. Otherwise it learns from the workload's pods, which were made from the previous version. That is nil if unknown.
+func Inject(inv *inventory.Inventory, pod *v1.Pod, pods []*inventory.Pod, obj, previous kinds.Object) {
+	if admission.AskAboutPod(inv, pod, Name(obj), len(pods) > 0) {
 		return
 	}
 	if kinds.IsStandIn(obj) {
-		before = obj
+		previous = obj
 	}
-	if before != nil {
-		addMissing(&pod.Spec, injectedInto(inv, pods, before))
+	if previous != nil {
+		addMissing(&pod.Spec, injectedInto(inv, pods, previous))
 	}
 }
 

@@ -33,8 +33,8 @@ type Maker struct {
 }
 
 // NewMaker returns a Maker for any workload but a DaemonSet, or for copies of a pod.
-// The version of the workload that its existing pods were made from is before, which is nil if unknown.
-func NewMaker(inv *inventory.Inventory, obj, before kinds.Object) *Maker {
+// Previous is the version of the workload that its existing pods were made from, or nil if that is unknown.
+func NewMaker(inv *inventory.Inventory, obj, previous kinds.Object) *Maker {
 	if pod, ok := obj.(*v1.Pod); ok {
 		return &Maker{inv: inv, obj: obj, prototype: Unbound(pod)}
 	}
@@ -46,13 +46,13 @@ func NewMaker(inv *inventory.Inventory, obj, before kinds.Object) *Maker {
 		daemon.Pin(m.prototype, node) // so that the pod is reported as pending if the node has no room
 	}
 	pods := Active(inv, obj)
-	isCurrent := CurrentTest(inv, obj, before)
+	isCurrent := CurrentTest(inv, obj, previous)
 	current := slices.DeleteFunc(slices.Clone(pods), func(p *inventory.Pod) bool { return !isCurrent(p) })
 	m.setOwner(newest(current))
 	if set, ok := obj.(*appsv1.StatefulSet); ok {
 		setClaimVolumes(m.prototype, set, PodName(set, 0)) // a server refuses a pod that mounts a volume which it lacks
 	}
-	Inject(inv, m.prototype, pods, obj, before)
+	Inject(inv, m.prototype, pods, obj, previous)
 	return m
 }
 
@@ -185,14 +185,16 @@ func setClaimVolumes(pod *v1.Pod, set *appsv1.StatefulSet, podName string) {
 	}
 }
 
-// InPlaceOf makes a pod with the name, the controller and the PersistentVolumeClaims of an earlier one.
+// InPlaceOf makes a pod with the name and the controller of an earlier one. In a StatefulSet it has that one's claims too.
 func (m *Maker) InPlaceOf(old *v1.Pod) *v1.Pod {
 	pod := m.prototype.DeepCopy()
 	pod.Name, pod.OwnerReferences = old.Name, old.OwnerReferences
 	pod.Labels = labels.Merge(old.Labels, pod.Labels)
-	isClaim := func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }
-	kept := slices.DeleteFunc(slices.Clone(old.Spec.Volumes), func(v v1.Volume) bool { return !isClaim(v) })
-	pod.Spec.Volumes = append(slices.DeleteFunc(pod.Spec.Volumes, isClaim), kept...)
+	if set, ok := m.obj.(*appsv1.StatefulSet); ok && set.Spec.VolumeClaimTemplates != nil {
+		isClaim := func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil }
+		kept := slices.DeleteFunc(slices.Clone(old.Spec.Volumes), func(v v1.Volume) bool { return !isClaim(v) })
+		pod.Spec.Volumes = append(slices.DeleteFunc(pod.Spec.Volumes, isClaim), kept...)
+	}
 	admission.Admit(m.inv, pod)
 	return pod
 }

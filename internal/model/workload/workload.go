@@ -84,22 +84,7 @@ func Of(p *inventory.Pod) string {
 
 // selectorOf returns a workload's selector. An empty or invalid one matches nothing.
 func selectorOf(obj kinds.Object) labels.Selector {
-	var stated *metav1.LabelSelector
-	switch obj := obj.(type) {
-	case *appsv1.Deployment:
-		stated = obj.Spec.Selector
-	case *appsv1.ReplicaSet:
-		stated = obj.Spec.Selector
-	case *appsv1.StatefulSet:
-		stated = obj.Spec.Selector
-	case *appsv1.DaemonSet:
-		stated = obj.Spec.Selector
-	case *batchv1.Job:
-		stated = obj.Spec.Selector
-	case *v1.ReplicationController:
-		stated = &metav1.LabelSelector{MatchLabels: obj.Spec.Selector}
-	}
-	if selector, err := metav1.LabelSelectorAsSelector(stated); err == nil && !selector.Empty() {
+	if selector, err := metav1.LabelSelectorAsSelector(kinds.SelectorOf(obj)); err == nil && !selector.Empty() {
 		return selector
 	}
 	return labels.Nothing()

@@ -155,7 +155,8 @@ func (e Explainer) verify(ctx context.Context, pod *v1.Pod, owner kinds.Object, 
 	if !podOK || !nodeOK || s.Patches == nil {
 		return s, false
 	}
-	if len(admission.Refusals(e.Inventory, changedPod)) > len(admission.Refusals(e.Inventory, pod)) {
+	refusedBefore := admission.ResourceRefusals(e.Inventory, pod)
+	if len(admission.ResourceRefusals(e.Inventory, changedPod)) > len(refusedBefore) {
 		return s, false
 	}
 	for _, c := range f.changes {

@@ -66,6 +66,9 @@ func (r *run) apply(changes Changes) ([]*controller.Edit, error) {
 	if len(edited.list) > 0 {
 		r.noteIfQuotasAreLacking()
 	}
+	for _, e := range edited.list {
+		r.controllers.Learn(*e)
+	}
 	return edited.list, checkSize(edited.list)
 }
 
@@ -95,7 +98,10 @@ func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
 		const advice = "--apply takes whole manifests, so check its indentation, and build any patches first"
 		return fmt.Errorf("%s has no containers; %s", workload.Name(obj), advice)
 	}
-	obj, refusal := r.askServer(obj, before)
+	refusal := cmp.Or(admission.NamespaceRefusal(r.inv, obj), r.immutableRefusal(obj, before))
+	if refusal == "" {
+		obj, refusal = r.askServer(obj, before)
+	}
 	if refusal != "" {
 		r.controllers.NoteRefused(obj, refusal)
 		return nil
@@ -110,12 +116,34 @@ func (r *run) applyOne(obj kinds.Object, edited *edits) (err error) {
 	return nil
 }
 
+// immutableRefusal says which immutable field of a workload a manifest would change, or returns "".
+func (r *run) immutableRefusal(obj, before kinds.Object) string {
+	if before == nil || admission.IsRecreated(obj) {
+		return ""
+	}
+	field := admission.ImmutableChange(before, obj, workload.Changed(before, r.asInInput(obj)))
+	if field == "" {
+		return ""
+	}
+	return "its " + field + " cannot be changed; delete it first, or give it another name"
+}
+
+// asInInput returns a manifest without the fields that the input leaves out, if that is a snapshot.
+func (r *run) asInInput(obj kinds.Object) kinds.Object {
+	if r.inv.Coverage().Omitted.IsZero() {
+		return obj
+	}
+	redacted := obj.DeepCopyObject().(kinds.Object)
+	redact.NewFilter().Apply(redacted)
+	return redacted
+}
+
 // askServer is [admission.AskAboutWorkload], for the workloads that the user would send to the server.
 func (r *run) askServer(obj, before kinds.Object) (_ kinds.Object, refusal string) {
 	if obj.GetAnnotations()[kinds.MadeByOperator] != "" {
 		return obj, ""
 	}
-	if kinds.Of(obj) == kinds.Job { // which is created again, and gets labels that the plan adds itself
+	if kinds.Of(obj) == kinds.Job { // whose template cannot be updated, and gets labels that the plan adds itself
 		_, refusal = admission.AskAboutWorkload(r.inv, obj, false, workload.Name(obj))
 		return obj, refusal
 	}
@@ -130,7 +158,7 @@ func (r *run) isMerged(stored, manifest kinds.Object) bool {
 	case *batchv1.Job: // whose template cannot be changed, so that it has to be created again
 		return false
 	}
-	return manifest.GetAnnotations()[kinds.HelmHook] == "" && admission.CanMerge(r.inv, stored)
+	return !admission.IsHook(manifest) && admission.CanMerge(r.inv, stored)
 }
 
 func (r *run) scale(scaling Scaling, edited *edits) error {
@@ -169,7 +197,7 @@ func (r *run) autoscale(changes Changes, edited *edits) {
 		atPeak := changes.AtPeak && r.Scope.Admits(hpa)
 		if kinds.ReplicasOf(target) == nil {
 			if atPeak {
-				r.inv.AddDecisiveGap("%s scales the %s %s, which is not in the input", workload.Name(hpa), ref.Kind, ref.Name)
+				r.inv.AddDecisiveGap("%s scales the %s %s, which berth cannot find or cannot scale", workload.Name(hpa), ref.Kind, ref.Name)
 			}
 			continue
 		}
@@ -190,9 +218,7 @@ func (r *run) noteIfUndecidable(obj, before kinds.Object) {
 	if r.inv.Coverage().Omitted.IsZero() || before == nil || !workload.Changed(before, obj) {
 		return
 	}
-	redacted := obj.DeepCopyObject().(kinds.Object)
-	redact.NewFilter().Apply(redacted)
-	if !workload.Changed(before, redacted) {
+	if !workload.Changed(before, r.asInInput(obj)) {
 		const gap = "the snapshot leaves out too much of %s to tell whether its template changes, so it is taken to roll out"
 		r.inv.AddGap(gap, workload.Name(obj))
 	}
@@ -229,8 +255,8 @@ func (r *run) applyWorkload(obj, before kinds.Object) bool {
 	switch obj := obj.(type) {
 	case *batchv1.Job:
 		obj.Status = batchv1.JobStatus{}
-		// A changed Job, or a Helm hook, has to be created again, and so starts with no status.
-		if !workload.Changed(before, obj) && obj.Annotations[kinds.HelmHook] == "" {
+		// A changed Job, or a hook, has to be created again, and so starts with no status.
+		if !workload.Changed(before, obj) && !admission.IsHook(obj) {
 			obj.Status = before.(*batchv1.Job).Status
 		}
 	case *appsv1.StatefulSet:
@@ -269,9 +295,15 @@ func (r *run) applyOther(obj, before kinds.Object) {
 		} else {
 			r.controllers.UpdateNode(before.(*v1.Node), obj)
 		}
+	case *v1.PersistentVolumeClaim:
+		if before == nil {
+			r.controllers.Create(obj)
+		} else if refusal := admission.Resize(r.inv, before.(*v1.PersistentVolumeClaim), obj); refusal != "" {
+			r.controllers.NoteRefused(obj, refusal)
+		}
 	default:
 		// In a cluster, these keep their bindings and allocations when they are applied again.
-		keepsState := []algorithm.Kind{algorithm.PersistentVolumeClaims, algorithm.PersistentVolumes, algorithm.ResourceClaims}
+		keepsState := []algorithm.Kind{algorithm.PersistentVolumes, algorithm.ResourceClaims}
 		if before == nil || !slices.Contains(keepsState, algorithm.Kind(kinds.Of(obj))) {
 			r.store(obj, before)
 		}
@@ -288,7 +320,7 @@ func (r *run) applyPod(pod *v1.Pod) {
 		r.controllers.DeletePod(old.Object())
 	}
 	pod.Status = v1.PodStatus{}
-	admission.AskAboutPod(r.inv, pod, workload.Name(pod))
+	admission.AskAboutPod(r.inv, pod, workload.Name(pod), false)
 	if pod.Spec.NodeName != "" {
 		daemon.Pin(pod, pod.Spec.NodeName) // so that the pod is reported as pending if the node has no room
 	}

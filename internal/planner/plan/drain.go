@@ -36,7 +36,7 @@ func (r *run) evictAllowed(round disruption.Round, pods []*inventory.Pod) (left 
 	index := map[*policyv1.PodDisruptionBudget]int{}
 	var allowed []*inventory.Pod
 	for _, p := range pods {
-		p = r.current(p.PodID)
+		p = r.inv.Current(p.PodID)
 		if p == nil {
 			continue
 		}
@@ -59,7 +59,7 @@ func (r *run) evictAllowed(round disruption.Round, pods []*inventory.Pod) (left 
 
 func (r *run) evict(pods []*inventory.Pod) {
 	for _, p := range pods {
-		if r.current(p.PodID) == nil { // its Job has failed meanwhile, or it has been preempted
+		if r.inv.Current(p.PodID) == nil { // its Job has failed meanwhile, or it has been preempted
 			continue
 		}
 		if r.controllers.IsOverdue(p) {
@@ -85,10 +85,16 @@ func (r *run) empty(ctx context.Context, drained, removed []*v1.Node) {
 	}
 	deleteIfEmpty := func() { removed = r.deleteEmptyNodes(removed) }
 	left, blocking := r.drain(ctx, disruption.New(r.inv), nodes, deleteIfEmpty)
-	if len(left) > 0 {
-		r.out.BlockingBudgets = blocking
-		r.evict(left)
-		deleteIfEmpty()
+	r.out.BlockingBudgets = blocking
+	r.evictRegardless(ctx, inventory.InOrder(left, r.controllers.Evictable(removed...)), deleteIfEmpty)
+}
+
+// evictRegardless is the last step of a drain, for pods that are left: those that budgets hold, or those that tolerate the
+// cordon and have landed on a node again. It calls between before the cluster settles.
+func (r *run) evictRegardless(ctx context.Context, pods []*inventory.Pod, between func()) {
+	if len(pods) > 0 {
+		r.evict(pods)
+		between()
 		r.settle(ctx)
 	}
 }

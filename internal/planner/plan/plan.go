@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -17,8 +16,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
-	"github.com/berth-scheduler/berth/internal/model/controller"
-	"github.com/berth-scheduler/berth/internal/model/workload"
 )
 
 // The most that one plan can ask for.
@@ -121,7 +118,8 @@ func (r *run) simulate(ctx context.Context, changes Changes) error {
 	if !changes.isEmpty() {
 		r.controllers.FinishTerminating()
 	}
-	edited, err := r.apply(changes)
+	first, release := splitAtPreHooks(changes)
+	edited, err := r.apply(first)
 	if err != nil {
 		return err
 	}
@@ -137,34 +135,21 @@ func (r *run) simulate(ctx context.Context, changes Changes) error {
 	if changes.Repack {
 		r.repack()
 	}
-	for _, e := range r.runPreHooks(ctx, edited) {
+	others := r.runPreHooks(ctx, edited)
+	released, err := r.apply(release)
+	if err != nil {
+		return err
+	}
+	for _, e := range slices.Concat(others, released) {
 		r.controllers.Start(*e)
 	}
-	if len(edited) > 0 || len(drained)+len(removed) == 0 { // or else the evicted pods compete with those that were pending
+	isOnlyDrain := len(edited) == 0 && len(drained)+len(removed) > 0
+	if !isOnlyDrain { // in a drain, the evicted pods compete with those that were pending
 		r.settle(ctx)
 	}
 	r.empty(ctx, drained, removed)
 	r.upgrade(ctx, slices.DeleteFunc(upgraded, func(node *v1.Node) bool { return slices.Contains(removed, node) }), changes.Upgrade)
 	return nil
-}
-
-// runPreHooks runs the Jobs that are Helm pre-install or pre-upgrade hooks to completion. It returns the other edits.
-func (r *run) runPreHooks(ctx context.Context, edits []*controller.Edit) (others []*controller.Edit) {
-	for _, e := range edits {
-		isPreHook := kinds.Of(e.After) == kinds.Job && strings.Contains(e.After.GetAnnotations()[kinds.HelmHook], "pre-")
-		if !isPreHook {
-			others = append(others, e)
-			continue
-		}
-		r.controllers.Start(*e)
-		r.settle(ctx)
-		for _, p := range workload.Active(r.inv, e.After) {
-			if p.Ready {
-				r.controllers.Succeed(p)
-			}
-		}
-	}
-	return others
 }
 
 // Overlay applies manifests, and runs their controllers until they have created their first new pods. It schedules none of them.

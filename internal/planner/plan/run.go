@@ -65,7 +65,7 @@ func (r *run) result(anyway baseline) *Result {
 	out := r.out
 	var judged []*v1.Pod
 	for _, placed := range r.placed {
-		p := r.current(placed.pod)
+		p := r.inv.Current(placed.pod)
 		if p != nil && !r.outOfScope.Has(p.PodID) {
 			judged = append(judged, p.Object())
 			out.Placed = append(out.Placed, Placed{Pod: p.String(), Node: placed.node, Waived: placed.waived, About: r.about(p)})
@@ -74,7 +74,7 @@ func (r *run) result(anyway baseline) *Result {
 	}
 	spare := anyway.placedByOwner(r.pending)
 	for _, pending := range r.pending {
-		p := r.current(algorithm.IDOf(pending.Pod))
+		p := r.inv.Current(algorithm.IDOf(pending.Pod))
 		isNew := len(pending.Pod.Spec.SchedulingGates) == 0 && !anyway.has(pending.Pod)
 		if owner := replicaSetOf(pending.Pod); isNew && spare[owner] > 0 {
 			spare[owner]--
@@ -88,15 +88,6 @@ func (r *run) result(anyway baseline) *Result {
 	out.Log = r.controllers.Log()
 	out.Gaps = r.inv.Gaps(judged)
 	return &out
-}
-
-// current looks up a pod. It returns nil if the pod has been deleted, even if a replacement has its name.
-func (r *run) current(id algorithm.PodID) *inventory.Pod {
-	p := r.inv.Pod(id.Namespace, id.Name)
-	if p == nil || p.PodID != id {
-		return nil
-	}
-	return p
 }
 
 func (r *run) about(p *inventory.Pod) About {

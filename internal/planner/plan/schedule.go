@@ -67,7 +67,7 @@ func (s store) Bind(pod *v1.Pod, node string, waived []string) {
 func (s store) Evict(victim algorithm.AssignedPod, by algorithm.PodID) []*v1.Pod {
 	p := s.inv.Pod(victim.Namespace, victim.Name)
 	s.out.Preempted = append(s.out.Preempted, Preempted{Pod: p.String(), Node: p.Node, By: by.String(), EmptyDirs: controller.EmptyDirs(p)})
-	s.controllers.Preempt(p)
+	s.controllers.DeleteAndReplace(p)
 	if replacement := s.inv.Pod(victim.Namespace, victim.Name); replacement != nil {
 		return []*v1.Pod{replacement.Object()}
 	}

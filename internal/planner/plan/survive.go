@@ -30,6 +30,7 @@ func (r *run) survive(ctx context.Context, label string, result *Result) error {
 	for _, value := range slices.Sorted(maps.Keys(domains)) {
 		transaction := r.inv.Begin()
 		loss := quiet.newRun(r.inv)
+		loss.controllers.Inherit(r.controllers)
 		loss.controllers.LoseNodes(domains[value])
 		loss.settle(ctx)
 		after := loss.result(anyway)

@@ -49,5 +49,6 @@ func (r *run) upgrade(ctx context.Context, nodes []*v1.Node, u Upgrade) {
 			r.out.Upgrade.StuckAt = left[0].Node
 			return
 		}
+		r.evictRegardless(ctx, r.controllers.Evictable(batch...), replaceEmpty)
 	}
 }

@@ -6,6 +6,8 @@ package testcluster
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"github.com/go-logr/logr"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -144,6 +147,26 @@ func (c *Cluster) Create(t testing.TB, objects ...fixture.Object) {
 		check(t, c.generic.Create(t.Context(), obj.Object().(client.Object)))
 		t.Cleanup(func() { c.Delete(t, obj) })
 	}
+}
+
+// InstallCRD has the server take a namespaced kind. The properties are the JSON Schemas of the members of its spec.
+// Its status can be anything.
+func (c *Cluster) InstallCRD(t testing.TB, apiVersion, kind, properties string) {
+	t.Helper()
+	group, version, _ := strings.Cut(apiVersion, "/")
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	check(t, json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"name": "%[4]s.%[1]s"}, "spec": {
+		"group": %[1]q, "scope": "Namespaced", "names": {"kind": %[3]q, "plural": %[4]q},
+		"versions": [{"name": %[2]q, "served": true, "storage": true, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": {
+			"type": "object", "properties": {
+				"spec": {"type": "object", "properties": %[5]s},
+				"status": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}}}]}}`,
+		group, version, kind, strings.ToLower(kind)+"s", properties), crd))
+	if strings.HasSuffix(group, ".k8s.io") {
+		crd.Annotations = map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: "unapproved, for a test"}
+	}
+	_, err := envtest.InstallCRDs(c.Config, envtest.CRDInstallOptions{CRDs: []*apiextensionsv1.CustomResourceDefinition{crd}})
+	check(t, err)
 }
 
 // Delete removes an object, if it is there, with no grace period.
