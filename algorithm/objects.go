@@ -20,7 +20,7 @@ type Watcher = engine.Watcher
 type Kind = engine.Kind
 
 // The kinds behind a view's Services and ControllerSelector, and behind a [PodSelector]'s
-// NamespaceLabels. Only their selectors or labels are kept, so [Get] does not have them.
+// NamespaceLabels. Only their selectors, labels or annotations are kept, so [Get] does not have them.
 const (
 	Services               Kind = "Service"
 	ReplicationControllers Kind = "ReplicationController"
@@ -46,6 +46,12 @@ const (
 	DaemonSets Kind = "DaemonSet"
 	// PodDisruptionBudgets are for preemption. A change to one does not cause any pod to be retried.
 	PodDisruptionBudgets Kind = "PodDisruptionBudget"
+)
+
+// The kinds of metrics.k8s.io, in version v1beta1. They cannot be watched, so a live scheduler lists them every 15 seconds.
+const (
+	NodeMetrics Kind = "NodeMetrics"
+	PodMetrics  Kind = "PodMetrics"
 )
 
 // Get returns an object, or nil. If a pod has reserved the object, the result includes the changes that are yet to be

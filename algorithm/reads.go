@@ -4,7 +4,7 @@ import "github.com/berth-scheduler/berth/internal/engine"
 
 // Reads states what a rule's answer for a node depends on, which tells the engine when the
 // answer can be reused. The zero Reads may depend on anything, so its rule is run on every
-// node for every pod. See [engine.Reads.AndObjects] and [engine.Reads.ImpliedBy] too.
+// node for every pod. See [engine.Reads.AndObjects], [engine.Reads.AndClock] and [engine.Reads.ImpliedBy] too.
 type Reads = engine.Reads
 
 // NodeObject says that the answer depends only on the Node object and on key. Pods with equal keys share cached

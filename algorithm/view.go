@@ -11,9 +11,9 @@ import (
 //
 //   - Nodes: All, Nodes, Node and Select
 //   - What is requested of them: Resource
-//   - Counting pods: Count, Peers, Siblings and Tally
-//   - Who owns the pod: Services and ControllerSelector
-//   - The time and the release: Now and Behaviour
+//   - Counting pods: Count, Peers, Siblings, Requested and Tally
+//   - Who owns the pod: Namespace, Services and ControllerSelector
+//   - The time and the release: Now, RecheckAt and Behaviour
 //   - Reporting an error from a Check or a Score: Fail and Warn
 //
 // For other objects, use [Get].

@@ -4,10 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
@@ -29,6 +33,7 @@ type daemonFlags struct {
 	healthListen string
 	profiling    bool
 	verbosity    int
+	decisionLog  string
 }
 
 func (f *daemonFlags) addTo(c *cobra.Command) {
@@ -36,6 +41,7 @@ func (f *daemonFlags) addTo(c *cobra.Command) {
 	c.Flags().IntVar(&f.burst, "kube-api-burst", 4000, "the most requests in a burst")
 	c.Flags().StringVar(&f.healthListen, "health-listen", "", "a second `address`, for /healthz, /readyz and /metrics alone, over plain HTTP")
 	c.Flags().BoolVar(&f.profiling, "profiling", false, "serve /debug/pprof/profile, /debug/pprof/heap and the like beside /metrics")
+	c.Flags().StringVar(&f.decisionLog, "decision-log", "", "append a line of JSON for each decision to this `file`, or - for standard output")
 	c.Flags().IntVarP(&f.verbosity, "v", "v", 0, "log more, up to 4")
 }
 
@@ -47,6 +53,22 @@ func (f *daemonFlags) check() error {
 		return usageError("--kube-api-qps and --kube-api-burst must be above 0")
 	}
 	return nil
+}
+
+// openDecisionLog returns nil without the flag. The file stays open until the process ends.
+func (f *daemonFlags) openDecisionLog(c *cobra.Command) (io.Writer, error) {
+	switch f.decisionLog {
+	case "":
+		return nil, nil
+	case "-":
+		signal.Ignore(syscall.SIGPIPE) // or a reader that ends would end the process
+		return c.OutOrStdout(), nil
+	}
+	file, err := os.OpenFile(f.decisionLog, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600) // unlike O_WRONLY, this does not wait for a pipe's reader
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the decision log: %w", err)
+	}
+	return file, nil
 }
 
 func (f *daemonFlags) server() (*rest.Config, error) {
@@ -66,14 +88,16 @@ func (d daemon) connect(server *rest.Config) (kubernetes.Interface, error) {
 
 // A daemon has the logger and the metrics of a long-running command, and runs its work together with its HTTP servers.
 type daemon struct {
-	log     *slog.Logger
-	metrics *prometheus.Registry
+	log         *slog.Logger
+	metrics     *prometheus.Registry
+	decisionLog io.Writer
 }
 
-func (f *daemonFlags) newDaemon(c *cobra.Command) daemon {
+func (f *daemonFlags) newDaemon(c *cobra.Command) (daemon, error) {
 	log := slog.New(slog.NewTextHandler(c.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-f.verbosity)}))
 	klog.SetSlogLogger(log)
-	return daemon{log, serve.NewMetrics()}
+	decisionLog, err := f.openDecisionLog(c)
+	return daemon{log, serve.NewMetrics(), decisionLog}, err
 }
 
 // A port is an HTTP server to run. It is skipped if its address is empty.

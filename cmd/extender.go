@@ -63,6 +63,7 @@ It runs only the rules that the Policy lists, since kube-scheduler has run its o
 	c.MarkFlagsRequiredTogether("tls-cert-file", "tls-private-key-file")
 	c.MarkFlagsMutuallyExclusive("client-ca-file", "allow-unauthenticated")
 	c.MarkFlagsMutuallyExclusive("filename", "enable-bind")
+	c.MarkFlagsMutuallyExclusive("filename", "decision-log")
 	c.AddCommand(newExtenderConfig(rules, kube))
 	return c
 }
@@ -98,7 +99,10 @@ func serveExtender(c *cobra.Command, f *extenderFlags) error {
 	if err != nil {
 		return err
 	}
-	d := f.newDaemon(c)
+	d, err := f.newDaemon(c)
+	if err != nil {
+		return err
+	}
 	main := port{what: "the extender", address: f.listen}
 	if f.credentials.CertFile != "" {
 		main.tls, err = f.credentials.TLSConfig(d.log)
@@ -146,7 +150,7 @@ func (f *extenderFlags) onCluster(d daemon, loaded *loadedProfiles) (verbServer,
 	if err != nil {
 		return verbServer{}, err
 	}
-	options := factory.Options{Registry: f.policy.rules, Logger: d.log, Metrics: d.metrics}
+	options := factory.Options{Registry: f.policy.rules, Logger: d.log, Metrics: d.metrics, DecisionLog: d.decisionLog}
 	e, err := factory.NewConfigFactory(client, options).CreateExtender(loaded.policy, f.options)
 	if err != nil {
 		return verbServer{}, err

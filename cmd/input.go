@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/progress"
@@ -26,6 +28,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/model/operator"
 	"github.com/berth-scheduler/berth/internal/planner/diagnose"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
+	"github.com/berth-scheduler/berth/internal/rules/load"
 )
 
 // inputFlags are shared by the read-only commands: explain, simulate and capacity.
@@ -64,9 +67,13 @@ func (f *inputFlags) addTo(c *cobra.Command) {
 	completeWith(c, "dry-run", "client", "server")
 	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
-	flags.TimeVar(&f.now, "now", time.Time{}, []string{time.RFC3339},
-		"the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
+	addNowFlag(c, &f.now)
 	addOutputFlag(c, &f.output)
+}
+
+func addNowFlag(c *cobra.Command, now *time.Time) {
+	c.Flags().TimeVar(now, "now", time.Time{}, []string{time.RFC3339},
+		"the time that rules see, such as 2030-01-02T15:04:05Z (default the present)")
 }
 
 // An input is what a read-only command works on: a cluster, any manifests to apply, and the rules.
@@ -76,6 +83,7 @@ type input struct {
 	meter   *progress.Meter
 	scope   subject.Scope
 	loaded  *loadedProfiles
+	second  *loadedProfiles // what --compare names, if anything
 	inv     *inventory.Inventory
 	source  *live.Source // nil for files
 	applied []kinds.Object
@@ -102,6 +110,7 @@ func (f *inputFlags) withInput(c *cobra.Command, run func(*input) error) error {
 	if f.now.IsZero() {
 		f.now = time.Now()
 	}
+	f.policy.findsInstalled = len(f.files) == 0
 	in.loaded, err = in.loadRules(f.policy)
 	if err != nil {
 		return err
@@ -131,7 +140,7 @@ func keepAll(*v1.Pod) bool { return true }
 
 // read reads the manifests and the cluster. See [inventory.New] for keep.
 func (in *input) read(keep func(*v1.Pod) bool) (err error) {
-	in.inv = inventory.New(stoppedClock(in.now), keep)
+	in.inv = inventory.New(inventory.StoppedClock(in.now), keep)
 	warned := map[string]bool{}
 	in.inv.Cluster.OnWarning(func(rule string, err error) {
 		if !warned[rule] {
@@ -149,22 +158,61 @@ func (in *input) read(keep func(*v1.Pod) bool) (err error) {
 		return err
 	}
 	if in.source == nil {
-		err := loadFiles(in.c, in.files, in.inv, in.meter)
-		in.noteOmissions(in.loaded)
-		return err
+		err = loadFiles(in.c, in.files, in.inv, in.meter)
+	} else {
+		err = in.readCluster()
 	}
+	for _, loaded := range in.policies() {
+		in.noteOmissions(loaded)
+	}
+	return err
+}
+
+func (in *input) policies() []*loadedProfiles {
+	if in.second == nil {
+		return []*loadedProfiles{in.loaded}
+	}
+	return []*loadedProfiles{in.loaded, in.second}
+}
+
+func (in *input) readCluster() error {
+	in.source.WithMetrics = slices.ContainsFunc(in.policies(), (*loadedProfiles).readsMetrics)
 	loader := admission.NewLoader(in.inv)
 	coverage, err := in.source.Read(in.c.Context(), counting(in.meter, loader.Add))
 	loader.Close(coverage)
 	return err
 }
 
-// noteOmissions records a gap for each rule that reads something that the snapshot has left out.
+// noteOmissions records a gap for each rule that reads something that the input has left out.
 func (in *input) noteOmissions(loaded *loadedProfiles) {
+	for _, lack := range loaded.unread {
+		in.inv.AddDecisiveGap("%s", lack)
+	}
 	for name, reader := range loaded.customRules {
 		if lack := in.inv.Coverage().Omitted.Affecting(name, reader); lack != "" {
 			in.inv.AddDecisiveGap("%s", lack)
 		}
+		if watcher, ok := reader.(algorithm.Watcher); ok && slices.Contains(watcher.Watches(), algorithm.Namespaces) {
+			in.inv.Require(algorithm.Namespaces, name)
+		}
+	}
+	if loaded.readsMetrics() {
+		in.inv.Require(algorithm.NodeMetrics, "the Policy")
+		in.noteOldMetrics()
+	}
+}
+
+// noteOldMetrics records a gap if the files have metrics, but all are too old to use. The cluster's own scheduler has newer ones.
+func (in *input) noteOldMetrics() {
+	var newest time.Time
+	for _, figures := range inventory.List[*metricsv1.NodeMetrics](in.inv, "") {
+		if figures.Timestamp.After(newest) {
+			newest = figures.Timestamp.Time
+		}
+	}
+	if in.source == nil && !newest.IsZero() && in.now.Sub(newest) > load.MaxAge {
+		const gap = "the metrics in the input are over 3 minutes old, so requests were used instead; to use them, add --now %s"
+		in.inv.AddDecisiveGap(gap, newest.UTC().Format(time.RFC3339))
 	}
 }
 
@@ -225,8 +273,3 @@ func (in *input) explainer() diagnose.Explainer {
 	}
 	return explainer
 }
-
-type stoppedClock time.Time
-
-func (c stoppedClock) Now() time.Time                  { return time.Time(c) }
-func (c stoppedClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }

@@ -2,13 +2,11 @@ package cmd
 
 import (
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/config/schedconfig"
@@ -18,11 +16,11 @@ import (
 func newPolicy(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "policy",
-		Short: "Check and convert Policy files, and list the rules that they can name",
+		Short: "Check, test and convert Policy files, and list the rules that they can name",
 		Args:  cobra.NoArgs,
 		RunE:  func(c *cobra.Command, _ []string) error { return c.Help() },
 	}
-	c.AddCommand(newPolicyCheck(rules), newPolicyRules(rules), newPolicyConvert(rules, kube), &cobra.Command{
+	c.AddCommand(newPolicyCheck(rules, kube), newPolicyTest(rules), newPolicyRules(rules), newPolicyConvert(rules, kube), &cobra.Command{
 		Use:     "schema",
 		Short:   "Print a JSON Schema of the Policy, for editors",
 		Example: "  berth policy schema > policy.schema.json",
@@ -45,42 +43,11 @@ func (f *policyFlags) readArgument(c *cobra.Command, path string) (*loadedProfil
 	if p == nil {
 		return nil, err
 	}
-	return f.build(c, p) // building reports the errors from reading again
-}
-
-func newPolicyCheck(rules *factory.Registry) *cobra.Command {
-	f := &policyFlags{rules: rules}
-	c := &cobra.Command{
-		Use:   "check FILE",
-		Short: "Say whether a Policy loads, and what is wrong with it",
-		Long: `Check exits with status 0 if the Policy loads, and 1 if it does not. It contacts nobody
-and opens no certificate. FILE can be a ConfigMap's manifest, or - for standard input.`,
-		Example: "  berth policy check policy.yaml\n  kubectl get configmap berth -n kube-system -o yaml | berth policy check -",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(c *cobra.Command, args []string) error {
-			loaded, err := f.readArgument(c, args[0])
-			if err != nil {
-				return err
-			}
-			if err := checkAddresses(*loaded.policy); err != nil && !f.forExtender {
-				warn(c, err.Error())
-			}
-			return report.WriteProfile(c.OutOrStdout(), loaded.profiles[0].Profile, len(loaded.policy.Extenders))
-		},
+	loaded, err := f.build(c, p) // building reports the errors from reading again
+	if err == nil {
+		loaded.name = path
 	}
-	f.addAsWrittenFlag(c)
-	c.Flags().BoolVar(&f.forExtender, "extender", false, "check it for berth extender, which runs only the rules that it lists")
-	return c
-}
-
-// checkAddresses finds the faults in a Policy's extenders without opening any certificate.
-func checkAddresses(p policy.Policy) error {
-	p.Extenders = slices.Clone(p.Extenders)
-	for i := range p.Extenders {
-		p.Extenders[i].TLSConfig = nil
-	}
-	_, err := extender.NewClients(&p, extender.ClientOptions{})
-	return err
+	return loaded, err
 }
 
 func newPolicyRules(rules *factory.Registry) *cobra.Command {

@@ -3,6 +3,7 @@ package cmd
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/extender"
 	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/config/schedconfig"
 	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/reload"
@@ -28,6 +30,9 @@ type policyFlags struct {
 	forExtender bool
 	asWritten   bool
 	readOnly    bool // the command schedules no pod
+	// findsInstalled says that, if no flag chooses the rules, those of the berth that runs in the cluster are used for its pods.
+	findsInstalled bool
+	argument       string // a Policy file, or "-", that the command was given as its argument
 
 	file, provider, config        string
 	configMap, configMapNamespace string
@@ -72,11 +77,17 @@ type loadedProfiles struct {
 	config *schedconfig.Config
 
 	profiles []schedconfig.Profile // a Policy gives one, without a name; extenders are added by addExtenders
+
+	// installed are the Policies of the berths that run in the cluster, whose profiles are among those above.
+	installed []*loadedProfiles
+	unread    []string // says which other installed Policies could not be used
 }
 
 // load prints the warnings, and returns all the faults as one error.
 func (f *policyFlags) load(c *cobra.Command) (*loadedProfiles, error) {
 	switch {
+	case f.argument != "":
+		return f.readArgument(c, f.argument)
 	case f.config != "" && f.forExtender:
 		return nil, usageError("a KubeSchedulerConfiguration has only rules that kube-scheduler runs itself; give the extender a Policy")
 	case f.config != "":
@@ -93,7 +104,11 @@ func (f *policyFlags) load(c *cobra.Command) (*loadedProfiles, error) {
 		const usage = "there is no algorithm provider %q; use %s or %s"
 		return nil, usageError(fmt.Sprintf(usage, f.provider, factory.DefaultProvider, factory.ClusterAutoscalerProvider))
 	}
-	return f.build(c, &policy.Policy{Extends: f.provider})
+	loaded, err := f.build(c, &policy.Policy{Extends: f.provider})
+	if err == nil && f.findsInstalled && !c.Flags().Changed("algorithm-provider") {
+		f.addInstalled(c, loaded)
+	}
+	return loaded, err
 }
 
 func (f *policyFlags) loadConfig(c *cobra.Command) (*loadedProfiles, error) {
@@ -106,6 +121,10 @@ func (f *policyFlags) loadConfig(c *cobra.Command) (*loadedProfiles, error) {
 		return nil, err
 	}
 	warn(c, config.Warnings().Error())
+	settings, _ := json.Marshal(config.Settings) // it came from JSON
+	for _, p := range config.Profiles {
+		p.Digest = document.Digest(settings)
+	}
 	if config.Samples {
 		const text = " sets percentageOfNodesToScore, but berth scores every node; the same pods fit, though kube-scheduler may pick other nodes"
 		note(c.ErrOrStderr(), "note: ", f.config+text)
@@ -164,11 +183,11 @@ func (l *loadedProfiles) profileOf(pod *v1.Pod) *algorithm.Profile {
 // doubt says why the pod's own scheduler may use other rules, or returns "".
 func (l *loadedProfiles) doubt(pod *v1.Pod) string {
 	name := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
-	isDefault := l.source == nil && l.name == factory.DefaultProvider
+	isDefault := l.source == nil && l.policy != nil && l.policy.Extends == factory.DefaultProvider
 	switch {
-	case l.config != nil && !slices.ContainsFunc(l.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == name }):
-		return fmt.Sprintf("The configuration has no profile for its scheduler, %s, so the first was used.", name)
+	case slices.ContainsFunc(l.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == name }):
 	case l.config != nil:
+		return fmt.Sprintf("The configuration has no profile for its scheduler, %s, so the first was used.", name)
 	case isDefault && name != v1.DefaultSchedulerName:
 		return fmt.Sprintf("Its scheduler, %s, may not use the default rules; give its own with --policy-config-file or --config.", name)
 	case !isDefault && name != factory.DefaultSchedulerName:
@@ -178,7 +197,14 @@ func (l *loadedProfiles) doubt(pod *v1.Pod) string {
 }
 
 func (l *loadedProfiles) hasExtenders() bool {
-	return l.policy != nil && len(l.policy.Extenders) > 0 || l.config != nil && len(l.config.Settings.Extenders) > 0
+	return l.policy != nil && len(l.policy.Extenders) > 0 || l.config != nil && len(l.config.Settings.Extenders) > 0 ||
+		slices.ContainsFunc(l.installed, (*loadedProfiles).hasExtenders)
+}
+
+func (l *loadedProfiles) readsMetrics() bool {
+	return slices.ContainsFunc(l.profiles, func(p schedconfig.Profile) bool {
+		return slices.Contains(p.Kinds(), algorithm.NodeMetrics) || slices.Contains(p.Kinds(), algorithm.PodMetrics)
+	})
 }
 
 // addExtenders creates the clients of the configured extenders, and adds them to every profile.
@@ -192,6 +218,9 @@ func (l *loadedProfiles) addExtenders(options extender.ClientOptions) (err error
 	}
 	for _, p := range l.profiles {
 		p.Extenders = clients.Named()
+	}
+	for _, installed := range l.installed {
+		err = cmp.Or(err, installed.addExtenders(options))
 	}
 	return err
 }

@@ -60,6 +60,7 @@ func newSchedule(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *
 	f.election.addTo(c)
 	f.webhook.addTo(c)
 	c.MarkFlagsMutuallyExclusive("scheduler-name", "config")
+	c.MarkFlagsMutuallyExclusive("shadow", "decision-log")
 	return c
 }
 
@@ -103,7 +104,10 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	if err != nil {
 		return err
 	}
-	d := f.newDaemon(c)
+	d, err := f.newDaemon(c)
+	if err != nil {
+		return err
+	}
 	if f.policy.asWritten && !f.shadow {
 		d.log.Warn("With --policy-as-written, a Policy that leaves out a safety predicate can overfill nodes")
 	}
@@ -133,8 +137,7 @@ func schedule(c *cobra.Command, f *scheduleFlags) error {
 	if err != nil {
 		return err
 	}
-	f.options.Logger = d.log
-	f.options.Metrics = d.metrics
+	f.options.Logger, f.options.Metrics, f.options.DecisionLog = d.log, d.metrics, d.decisionLog
 	f.options.PolicyAsWritten = f.policy.asWritten
 	s, err := f.create(client, loaded)
 	if err != nil {

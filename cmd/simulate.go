@@ -62,12 +62,10 @@ func (f *simulateFlags) simulate(in *input, changes plan.Changes) error {
 	if err != nil {
 		return err
 	}
+	in.second = secondPolicy
 	began := time.Now()
 	if err := in.readForPlanning(); err != nil {
 		return err
-	}
-	if secondPolicy != nil {
-		in.noteOmissions(secondPolicy)
 	}
 	loading := time.Since(began)
 	changes.Apply, changes.Survive = in.applied, f.survive

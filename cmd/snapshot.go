@@ -21,7 +21,7 @@ import (
 )
 
 func newSnapshot(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
-	policy := &policyFlags{rules: rules, kube: kube}
+	policy := &policyFlags{rules: rules, kube: kube, readOnly: true, findsInstalled: true}
 	c := &cobra.Command{
 		Use:   "snapshot [FILE]",
 		Short: "Write all that scheduling reads to one file, for -f",
@@ -35,6 +35,7 @@ reads, with those that the rules of a given Policy read. It only reads.`,
 			if err != nil {
 				return err
 			}
+			warn(c, strings.Join(loaded.unread, "\n"))
 			filter := filterFor(c, loaded)
 			meter := startMeter(c)
 			defer meter.Stop()
@@ -67,6 +68,7 @@ func snapshot(c *cobra.Command, kube *genericclioptions.ConfigFlags, meter *prog
 	if err != nil {
 		return err
 	}
+	source.WithMetrics = true
 	w := dump.NewWriter(out, filter)
 	began := time.Now()
 	coverage, err := source.Read(c.Context(), counting(meter, w.Add))

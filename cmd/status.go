@@ -2,17 +2,23 @@ package cmd
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/kubernetes"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/cli/progress"
 	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/cli/status"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/listers"
 )
 
@@ -29,7 +35,7 @@ func newStatus(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		Use:   "status",
 		Short: "Sum up a cluster's nodes, use and pods",
 		Long: `Status counts nodes by health, and pods by how far scheduling has taken them, and shows
-what is requested against what is allocatable. -n and -l narrow the counts of pods. It only reads.`,
+what is requested and used against what is allocatable. -n and -l narrow the counts of pods. It only reads.`,
 		Example: "  berth status --by topology.kubernetes.io/zone\n  berth status -f cluster.json -o json",
 		Args:    cobra.NoArgs,
 		RunE:    func(c *cobra.Command, _ []string) error { return f.show(c) },
@@ -50,11 +56,12 @@ func (f *statusFlags) show(c *cobra.Command) error {
 	defer meter.Stop()
 	ctx, stop := context.WithCancel(c.Context())
 	defer stop()
-	registry, gaps, err := f.open(ctx, c, meter)
+	measured := status.Measured{}
+	registry, gaps, err := f.open(ctx, c, meter, measured)
 	if err != nil {
 		return err
 	}
-	result, err := status.Of(ctx, registry, scope, f.by)
+	result, err := status.Of(ctx, registry, measured, scope, f.by)
 	if err != nil {
 		return err
 	}
@@ -63,11 +70,20 @@ func (f *statusFlags) show(c *cobra.Command) error {
 	return result.Write(c.OutOrStdout(), f.output.Format)
 }
 
-func (f *statusFlags) open(ctx context.Context, c *cobra.Command, meter *progress.Meter) (*listers.Registry, []inventory.Gap, error) {
+// open also fills in what has been measured.
+func (f *statusFlags) open(
+	ctx context.Context, c *cobra.Command, meter *progress.Meter, measured status.Measured,
+) (*listers.Registry, []inventory.Gap, error) {
 	if len(f.files) == 0 {
 		client, err := connectQuietly(f.kube)
+		if err != nil {
+			return nil, nil, err
+		}
 		meter.Begin("Listing nodes and pods", 0)
-		return listers.New(ctx, client, v1.NamespaceAll), nil, err
+		for _, figures := range nodeMetrics(ctx, client) {
+			measured[figures.Name] = figures.Usage
+		}
+		return listers.New(ctx, client, v1.NamespaceAll), nil, nil
 	}
 	inv := inventory.New(clock.RealClock{}, keepAll)
 	if err := loadFiles(c, f.files, inv, meter); err != nil {
@@ -75,6 +91,9 @@ func (f *statusFlags) open(ctx context.Context, c *cobra.Command, meter *progres
 	}
 	if err := requireNodesAndPods(inv); err != nil {
 		return nil, nil, err
+	}
+	for _, figures := range inventory.List[*metricsv1.NodeMetrics](inv, "") {
+		measured[figures.Name] = figures.Usage
 	}
 	var objects []runtime.Object
 	for _, node := range inventory.List[*v1.Node](inv, "") {
@@ -84,4 +103,16 @@ func (f *statusFlags) open(ctx context.Context, c *cobra.Command, meter *progres
 		objects = append(objects, p.Object())
 	}
 	return listers.FromObjects(objects...), inv.Coverage().Gaps, nil
+}
+
+// nodeMetrics returns nil if they cannot be had soon, since a status can do without them.
+func nodeMetrics(ctx context.Context, client kubernetes.Interface) []metricsv1.NodeMetrics {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	kind, _ := kinds.Find(kinds.On(client), algorithm.NodeMetrics)
+	list, err := kind.ListWatch(metav1.NamespaceAll).ListWithContext(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil
+	}
+	return list.(*metricsv1.NodeMetricsList).Items
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -90,7 +91,11 @@ func (h *Handler) find(ctx context.Context, id algorithm.PodID) binding.Finding 
 // Run checks, until ctx ends, on the pods that bind has counted on a node and
 // that [Handler.Set] has not confirmed. A handler with a Binder needs it, or a
 // bind that timed out would keep its room for as long as the pod was Pending.
+// Run also writes the decision log.
 func (h *Handler) Run(ctx context.Context) {
+	var logging sync.WaitGroup
+	defer logging.Wait()
+	logging.Go(func() { h.reporter.decisions.Run(ctx) })
 	tick := time.Tick(h.options.HoldLimit)
 	for {
 		select {

@@ -12,6 +12,7 @@ func (h *Handler) filter(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
+	profile := h.tracker.profile.Load()
 	judge := h.tracker.filterAndTrack
 	if r.dryRun || h.options.AtRest {
 		judge = h.tracker.filter
@@ -25,6 +26,9 @@ func (h *Handler) filter(ctx context.Context, r request) (reply, error) {
 		return nil, errors.New("some of the nodes are not known yet, and none of the others will do")
 	}
 	h.relaxing.note(algorithm.IDOf(offer.Pod), result, r.dryRun)
+	if !r.dryRun {
+		h.reporter.filtered(profile, offer.Pod, result)
+	}
 	return filterReply{offer, result.Refusals}, nil
 }
 

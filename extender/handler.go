@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -49,6 +50,14 @@ type Options struct {
 	// that the pod passes. It must not block.
 	OnWaived func(pod algorithm.PodID, rule string)
 
+	// OnAudited is called when a pod that passed filter is seen bound, with each predicate in audit
+	// mode that would have refused its node. It must not block.
+	OnAudited func(pod algorithm.PodID, node string, refusal algorithm.Refusal)
+
+	// DecisionLog gets a line of JSON for each such pod, and for each that no node passes.
+	// It needs [Handler.Run]. Lines are dropped while it is too slow.
+	DecisionLog io.Writer
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 	// Metrics gets the handler's metrics.
@@ -69,6 +78,7 @@ type Handler struct {
 	lastOffer atomic.Pointer[wireOffer]
 
 	relaxing relaxing
+	reporter reporter
 
 	nodesModeWarning sync.Once
 	faultWarnings    rate.Sometimes
@@ -89,11 +99,13 @@ func NewHandler(c *algorithm.Cluster, profile *algorithm.Profile, options Option
 		cluster: cluster, options: options,
 		router: httprouter.New(), metrics: newHandlerMetrics(options.Metrics),
 		relaxing:      newRelaxing(options),
+		reporter:      newReporter(cluster, options),
 		decoding:      lenient(),
 		buffers:       sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		faultWarnings: rate.Sometimes{Interval: warningInterval},
 	}
 	h.tracker = newPodTracker(cluster, profile, &h.options, h.metrics)
+	h.reporter.expect(profile)
 
 	// A scheduler shows the Error of a filter or bind reply, but only with status
 	// 200. The other two replies have no place for one.
@@ -114,12 +126,16 @@ const warningInterval = 10 * time.Second
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.ServeHTTP(w, r) }
 
 // SetProfile changes the rules. Each request is answered by the old ones or by the new ones.
-func (h *Handler) SetProfile(profile *algorithm.Profile) { h.tracker.profile.Store(profile) }
+func (h *Handler) SetProfile(profile *algorithm.Profile) {
+	h.tracker.profile.Store(profile)
+	h.reporter.expect(profile)
+}
 
 // Set takes an object that was added or updated, as [algorithm.Cluster.Set] does.
 // It needs the pods that have no node too.
 func (h *Handler) Set(obj metav1.Object) {
 	if pod, ok := obj.(*v1.Pod); ok {
+		h.reporter.observe(pod)
 		h.tracker.observe(pod)
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -50,11 +49,19 @@ func (r *Registry) newBuilder(p *policy.Policy) *builder {
 
 func (b *builder) build() (*algorithm.Profile, error) {
 	b.faults = b.policy.Check()
+	b.defineVariables()
 	base := b.inherited()
 	profile := &algorithm.Profile{
-		Predicates:       append(b.builtinPredicates(base.Predicates), b.ownPredicates()...),
 		Priorities:       b.priorities(base.Priorities),
 		CountAllRefusals: b.policy.AlwaysCheckAllPredicates,
+		Digest:           b.policy.Digest(),
+	}
+	for _, p := range append(b.builtinPredicates(base.Predicates), b.ownPredicates()...) {
+		if p.mode == policy.Audit {
+			profile.Audited = append(profile.Audited, p.NamedPredicate)
+		} else {
+			profile.Predicates = append(profile.Predicates, p.NamedPredicate)
+		}
 	}
 	profile.ReplicasAlike = !slices.ContainsFunc(profile.Predicates, mayTellReplicasApart)
 	if err := b.faults.Err(); err != nil {
@@ -120,18 +127,29 @@ func mayTellReplicasApart(p algorithm.NamedPredicate) bool {
 	return p.Custom || p.RelaxAfter > 0 || readsMore
 }
 
+// A builtPredicate is a predicate with the mode that its entry gives it.
+type builtPredicate struct {
+	algorithm.NamedPredicate
+	mode policy.Mode
+}
+
+func asListed(entry policy.Predicate, rule algorithm.NamedPredicate) builtPredicate {
+	rule.RelaxAfter = ptr.Deref(entry.RelaxAfter, metav1.Duration{}).Duration
+	return builtPredicate{rule, entry.Mode}
+}
+
 // builtinPredicates returns those that the Policy asks for, in running order.
-func (b *builder) builtinPredicates(inherited []policy.Predicate) (list []algorithm.NamedPredicate) {
+func (b *builder) builtinPredicates(inherited []policy.Predicate) (list []builtPredicate) {
 	entries := slices.Concat(inherited, b.policy.Predicates, b.implied)
 	for _, builtin := range rules.Predicates(b.settings()) {
 		for i, entry := range b.policy.Predicates {
 			rule, name := withArgument(b, builtin, field.NewPath("predicates").Index(i), entry.Name, entry.Argument)
 			if rule != nil {
-				list = append(list, algorithm.NamedPredicate{Name: name, Predicate: rule, RelaxAfter: relaxAfter(entry)})
+				list = append(list, asListed(entry, algorithm.NamedPredicate{Name: name, Predicate: rule}))
 			}
 		}
 		if name := b.nameFor(builtin.Describe(), entries); name != "" {
-			list = append(list, algorithm.NamedPredicate{Name: name, Predicate: builtin})
+			list = append(list, builtPredicate{algorithm.NamedPredicate{Name: name, Predicate: builtin}, b.modeOf(builtin.Describe(), entries)})
 		}
 	}
 	return list
@@ -140,7 +158,7 @@ func (b *builder) builtinPredicates(inherited []policy.Predicate) (list []algori
 // nameFor returns the name under which a built-in predicate runs without an argument, or "" if it does not.
 func (b *builder) nameFor(d algorithm.Description, entries []policy.Predicate) string {
 	for _, entry := range entries {
-		if entry.Argument == nil && entry.Name != "" && (entry.Name == d.PartOf || slices.Contains(d.Names, entry.Name)) {
+		if names(entry, d) {
 			return entry.Name
 		}
 	}
@@ -153,8 +171,27 @@ func (b *builder) nameFor(d algorithm.Description, entries []policy.Predicate) s
 	return d.Names[0]
 }
 
+// names reports whether an entry asks for a built-in predicate by name.
+func names(entry policy.Predicate, d algorithm.Description) bool {
+	return entry.Argument == nil && entry.Name != "" && (entry.Name == d.PartOf || slices.Contains(d.Names, entry.Name))
+}
+
+// modeOf returns the mode of a built-in predicate that runs without an argument. It cannot be audited if anything else enforces it.
+func (b *builder) modeOf(d algorithm.Description, entries []policy.Predicate) policy.Mode {
+	audited := slices.IndexFunc(b.policy.Predicates, func(e policy.Predicate) bool { return names(e, d) && e.Mode == policy.Audit })
+	if audited < 0 {
+		return policy.Enforce
+	}
+	enforces := func(e policy.Predicate) bool { return names(e, d) && e.Mode != policy.Audit }
+	if slices.ContainsFunc(entries, enforces) || d.Runs == algorithm.Always && !b.listedOnly {
+		b.fault(field.NewPath("predicates").Index(audited).Child("mode"),
+			b.policy.Predicates[audited].Name+" is enforced all the same, for safety, by the provider or by another entry", "remove the mode")
+	}
+	return policy.Audit
+}
+
 // ownPredicates returns the registered ones and those in CEL, in the Policy's order.
-func (b *builder) ownPredicates() (list []algorithm.NamedPredicate) {
+func (b *builder) ownPredicates() (list []builtPredicate) {
 	for i, entry := range b.policy.Predicates {
 		path := field.NewPath("predicates").Index(i)
 		rule, name := lookUp(b, b.registry.predicates, path, entry.Name, entry.Argument)
@@ -168,14 +205,10 @@ func (b *builder) ownPredicates() (list []algorithm.NamedPredicate) {
 		isSame := func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil }
 		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], isSame)
 		if rule != nil && !repeated {
-			list = append(list, algorithm.NamedPredicate{Name: name, Predicate: rule, Custom: true, RelaxAfter: relaxAfter(entry)})
+			list = append(list, asListed(entry, algorithm.NamedPredicate{Name: name, Predicate: rule, Custom: true}))
 		}
 	}
 	return list
-}
-
-func relaxAfter(entry policy.Predicate) time.Duration {
-	return ptr.Deref(entry.RelaxAfter, metav1.Duration{}).Duration
 }
 
 func (b *builder) priorities(inherited []policy.Priority) []algorithm.WeightedPriority {

@@ -19,17 +19,38 @@ func compiled[Rule any](
 ) (rule Rule, shownAs string) {
 	path := entry.Child("argument", celKey)
 	shownAs = cmp.Or(name, celKey)
-	if b.compiler == nil {
-		compiler, err := celrule.NewCompiler()
-		if err != nil {
-			b.fault(path, "CEL cannot be set up: "+err.Error(), "build berth with the module versions in its go.mod")
-			return rule, shownAs
-		}
-		b.compiler = compiler
+	if !b.needCompiler(path) {
+		return rule, shownAs
 	}
 	rule, faults := compile(b.compiler, celrule.Source{Name: shownAs, Expression: a.Expression, When: a.When, Message: a.Message})
+	b.addFaults(path, faults)
+	return rule, shownAs
+}
+
+func (b *builder) defineVariables() {
+	for i, variable := range b.policy.Variables {
+		if path := field.NewPath("variables").Index(i); b.needCompiler(path) {
+			b.addFaults(path, b.compiler.Define(variable.Name, variable.Expression))
+		}
+	}
+}
+
+// needCompiler sets up the compiler for the entry at a path, and reports whether that worked.
+func (b *builder) needCompiler(path *field.Path) bool {
+	if b.compiler != nil {
+		return true
+	}
+	compiler, err := celrule.NewCompiler()
+	if err != nil {
+		b.fault(path, "CEL cannot be set up: "+err.Error(), "build berth with the module versions in its go.mod")
+		return false
+	}
+	b.compiler = compiler
+	return true
+}
+
+func (b *builder) addFaults(path *field.Path, faults []celrule.Fault) {
 	for _, f := range faults {
 		b.fault(path.Child(f.Key), f.Cause, f.Fix)
 	}
-	return rule, shownAs
 }

@@ -45,6 +45,10 @@ func (f *ConfigFactory) CreateExtender(p *policy.Policy, options ExtenderOptions
 		MaxWait: options.MaxWait, HoldLimit: options.HoldLimit,
 		Ready: e.Ready, Logger: f.options.Logger, Metrics: f.options.Metrics,
 		OnWaived: func(pod algorithm.PodID, rule string) { e.events.Add(events.Waived(pod, rule)) },
+		OnAudited: func(pod algorithm.PodID, node string, refusal algorithm.Refusal) {
+			e.events.Add(events.Audited(pod, node, refusal))
+		},
+		DecisionLog: f.options.DecisionLog,
 	}
 	if options.EnableBind {
 		handlerOptions.Binder = f.client.CoreV1()

@@ -16,6 +16,7 @@ package factory
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -66,6 +67,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Metrics gets the metrics of what the factory creates.
 	Metrics prometheus.Registerer
+	// DecisionLog gets a line of JSON for each decision. Lines are dropped while it is too slow.
+	DecisionLog io.Writer
 }
 
 // A ConfigFactory creates ListWatches, schedulers and extenders for one cluster.
@@ -159,6 +162,7 @@ func (f *ConfigFactory) CreateFromProfiles(profiles map[string]*algorithm.Profil
 		Profiles:       scheduler.Profiles{},
 		Cluster:        cluster,
 		Metrics:        o.Metrics,
+		DecisionLog:    o.DecisionLog,
 		API:            apiclient.New(f.client, cluster, o.SchedulerName),
 		Clock:          o.Clock,
 		Log:            o.Logger,

@@ -78,7 +78,7 @@ func (s *watchSet) watchAlso(ctx context.Context, kinds []algorithm.Kind) error 
 	watching, stop := context.WithCancel(s.watching)
 	running := new(sync.WaitGroup)
 	for _, w := range added {
-		running.Go(func() { w.run(watching, s.factory.client) })
+		running.Go(func() { s.follow(watching, w) })
 	}
 
 	began := time.Now()

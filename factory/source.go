@@ -26,7 +26,11 @@ func (f *ConfigFactory) sourceOf(name algorithm.Kind) (source, bool) {
 	if !ok {
 		return source{}, false
 	}
-	return source{kind: kind, name: kind.Plural, listWatch: kind.ListWatch(metav1.NamespaceAll)}, true
+	shownAs := kind.Plural
+	if kind.Polled {
+		shownAs = "nodes and pods of " + kind.Group
+	}
+	return source{kind: kind, name: shownAs, listWatch: kind.ListWatch(metav1.NamespaceAll)}, true
 }
 
 // trim drops the bulky parts that the engine takes nothing from.

@@ -61,6 +61,9 @@ func (s *watchSet) podWatch(name string, pods *cache.ListWatch, handler eventHan
 // watchesFor returns a watch for each wanted kind that the others do not cover.
 func (s *watchSet) watchesFor(wanted []algorithm.Kind, others []*resourceWatch) (watches []*resourceWatch) {
 	for _, kind := range wanted {
+		if kind == algorithm.PodMetrics { // which are polled with these
+			kind = algorithm.NodeMetrics
+		}
 		from, ok := s.factory.sourceOf(kind)
 		if !ok || kind == kinds.Pod { // pods have watches of their own
 			continue
@@ -75,6 +78,15 @@ func (s *watchSet) watchesFor(wanted []algorithm.Kind, others []*resourceWatch) 
 		watches = append(watches, w)
 	}
 	return watches
+}
+
+// follow keeps a watch going until ctx ends.
+func (s *watchSet) follow(ctx context.Context, w *resourceWatch) {
+	if w.kind.Polled {
+		s.pollMetrics(ctx, w)
+	} else {
+		w.run(ctx, s.factory.client)
+	}
 }
 
 // A watchConfig says what a watchSet is to watch besides nodes, and who gets the events.
@@ -104,7 +116,7 @@ func (s *watchSet) run(ctx context.Context, configure func() watchConfig, work f
 	s.goroutines.Go(func() { s.followRelease(watching, sync.OnceFunc(func() { close(asked) })) })
 	lists := []<-chan struct{}{asked}
 	for _, w := range watches {
-		s.goroutines.Go(func() { w.run(watching, s.factory.client) })
+		s.goroutines.Go(func() { s.follow(watching, w) })
 		lists = append(lists, w.listed)
 	}
 	s.firstRulesFault.Store(new(errors.New("still trying the rules")))

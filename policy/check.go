@@ -60,6 +60,9 @@ func (c *checker) predicates() {
 			cause := fmt.Sprintf("after %v the rule would never hold", after.Duration)
 			c.add(path.Child("relaxAfter"), cause, "give a longer time, or make it a priority")
 		}
+		if entry.Mode != "" && entry.Mode != Enforce && entry.Mode != Audit {
+			c.add(path.Child("mode"), fmt.Sprintf("there is no mode %.40q", entry.Mode), fmt.Sprintf("write %q or %q", Audit, Enforce))
+		}
 		if entry.Argument == nil {
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
+	"github.com/berth-scheduler/berth/internal/config/nearest"
 )
 
 // An unknownMember is a key and value for which the Go type has no field, but which may still mean something.
@@ -64,6 +65,12 @@ func (d *decoder) warn(warning Fault) { d.Warnings = append(d.Warnings, warning)
 
 // takeUnknown is called for each key that the Go type lacks. It reports whether the key has a meaning.
 func (d *decoder) takeUnknown(path *field.Path, into reflect.Value, m document.Member) bool {
+	_, meansMode := nearest.Among(m.Key, []string{"mode", "action", "enforcementAction"})
+	if meansMode && strings.EqualFold(m.Value.Text, string(Audit)) { // ignoring it would enforce a rule that was only to be audited
+		cause := fmt.Sprintf("%.80q has no effect here", m.Key+": "+m.Value.Text)
+		d.Faults = append(d.Faults, m.FaultIn(path, cause, `write "mode": "audit" beside the name of a predicate`))
+		return true
+	}
 	switch into := into.Interface().(type) {
 	case *Policy:
 		if strings.EqualFold(m.Key, "extender") && m.Value.Kind == document.Object {

@@ -6,6 +6,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -22,6 +23,9 @@ type Policy struct {
 
 	// Extends names a provider whose rules the lists below are added to.
 	Extends string `json:"extends,omitempty"`
+
+	// Variables are expressions that the CEL rules can use by name.
+	Variables []Variable `json:"variables,omitempty"`
 
 	// A nil list means the default provider's rules. An empty list means none.
 	Predicates []Predicate `json:"predicates,omitzero"`
@@ -49,6 +53,25 @@ type Predicate struct {
 	// RelaxAfter turns the rule into a preference for a pod that has been unscheduled for this long. It is not allowed on
 	// a built-in rule that takes no argument.
 	RelaxAfter *metav1.Duration `json:"relaxAfter,omitempty"`
+
+	// Mode is [Enforce] if it is empty.
+	Mode Mode `json:"mode,omitempty"`
+}
+
+// A Mode says whether a predicate refuses nodes.
+type Mode string
+
+const (
+	// Enforce refuses the nodes that fail the predicate.
+	Enforce Mode = "enforce"
+	// Audit refuses none, and reports each placement that the predicate would have refused.
+	Audit Mode = "audit"
+)
+
+// A Variable is a CEL expression that rules, and later variables, can use as variables.NAME.
+type Variable struct {
+	Name       string `json:"name"`
+	Expression string `json:"expression"`
 }
 
 // A Priority is like a [Predicate], with a weight from 1 to [MaxWeight].
@@ -181,6 +204,22 @@ type ManagedResource struct {
 	Name string `json:"name"`
 	// IgnoredByScheduler leaves the resource out of the scheduler's own fit check.
 	IgnoredByScheduler bool `json:"ignoredByScheduler,omitempty"`
+}
+
+// Digest identifies what the Policy says, whatever the format and the comments of its file.
+func (p *Policy) Digest() string {
+	var registered []map[string]json.RawMessage
+	for _, entry := range p.Predicates {
+		registered = append(registered, cmp.Or(entry.Argument, &Argument{}).Registered)
+	}
+	for _, entry := range p.Priorities {
+		registered = append(registered, cmp.Or(entry.Argument, &Argument{}).Registered)
+	}
+	text, _ := json.Marshal(struct { // it fails only for settings that are not JSON, and those do not build
+		Policy     *Policy
+		Registered []map[string]json.RawMessage
+	}{p, registered})
+	return document.Digest(text)
 }
 
 // IgnoredResources returns the resources that some extender marks as ignoredByScheduler.

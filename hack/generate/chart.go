@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
@@ -30,6 +31,9 @@ func chartWatches(all []rule) string {
 			continue
 		}
 		words := slices.DeleteFunc(append(slices.Clone(r.Names), r.Argument), func(word string) bool { return word == "" })
+		if more.Has(algorithm.NodeMetrics) {
+			words = append(words, "[.]usage *[(]") // as a CEL rule reads them
+		}
 		condition := fmt.Sprintf("\n{{- if regexMatch %q (include \"berth.policy\" .) }}", strings.Join(words, "|"))
 		conditional = append(conditional, condition+watchRules(more)+"\n{{- end }}")
 	}
@@ -39,7 +43,11 @@ func chartWatches(all []rule) string {
 func watchRules(wanted sets.Set[algorithm.Kind]) (text string) {
 	table := slices.DeleteFunc(kinds.All(), func(k kinds.Kind) bool { return !wanted.Has(algorithm.Kind(k.Kind)) })
 	for group, resources := range byGroup(table) {
-		text += fmt.Sprintf("\n- {apiGroups: [%q], resources: [%s], verbs: [list, watch]}", group, strings.Join(resources, ", "))
+		verbs := "list, watch"
+		if group == metricsv1.GroupName {
+			verbs = "list"
+		}
+		text += fmt.Sprintf("\n- {apiGroups: [%q], resources: [%s], verbs: [%s]}", group, strings.Join(resources, ", "), verbs)
 	}
 	return text
 }

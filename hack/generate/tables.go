@@ -74,7 +74,11 @@ func watchTable(all []rule) string {
 		if resources[key] == nil {
 			readers = append(readers, key)
 		}
-		resources[key] = append(resources[key], kind.Plural)
+		name := kind.Plural
+		if kind.Polled {
+			name = kind.Resource()
+		}
+		resources[key] = append(resources[key], name)
 	}
 	rows := []string{row("Resources", "Rules that read them"), "|---|---|\n"}
 	for _, key := range readers {

@@ -49,6 +49,7 @@ type scratch struct {
 	scores
 	totals      []int64 // by slot
 	table       []int64
+	columns     []int64
 	slots       []int32
 	words       []uint64
 	tallies     []*Tally
@@ -70,6 +71,13 @@ func (s *scratch) set(words int) []uint64 {
 	return s.words[start:len(s.words):len(s.words)]
 }
 
+// column returns some zeros, which last until the attempt ends.
+func (s *scratch) column(length int) []int64 {
+	start := len(s.columns)
+	s.columns = grown(s.columns, start+length)
+	return s.columns[start:len(s.columns):len(s.columns)]
+}
+
 func (s *scratch) tally() *Tally {
 	if s.talliesUsed == len(s.tallies) {
 		s.tallies = append(s.tallies, &Tally{})
@@ -79,14 +87,16 @@ func (s *scratch) tally() *Tally {
 }
 
 // A scratchMark is how much of the scratch is in use.
-type scratchMark struct{ slots, words, tallies int }
+type scratchMark struct{ slots, words, columns, tallies int }
 
-func (s *scratch) mark() scratchMark { return scratchMark{len(s.slots), len(s.words), s.talliesUsed} }
+func (s *scratch) mark() scratchMark {
+	return scratchMark{len(s.slots), len(s.words), len(s.columns), s.talliesUsed}
+}
 
 // rewind frees all that was taken since the mark.
 func (s *scratch) rewind(to scratchMark) {
 	for _, t := range s.tallies[to.tallies:s.talliesUsed] {
 		t.reset()
 	}
-	s.talliesUsed, s.slots, s.words = to.tallies, s.slots[:to.slots], s.words[:to.words]
+	s.talliesUsed, s.slots, s.words, s.columns = to.tallies, s.slots[:to.slots], s.words[:to.words], s.columns[:to.columns]
 }

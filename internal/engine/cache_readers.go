@@ -50,10 +50,15 @@ func (c *Cluster) noteRead(read objectRead) {
 // will be noted again when they are next judged.
 func (c *Cluster) invalidateReaders(read objectRead) {
 	for _, slot := range c.readers.slots[read] {
-		c.readers.changes.record(slot)
-		c.nodes[slot].changed = c.tick()
+		c.invalidateNode(slot)
 	}
 	delete(c.readers.slots, read)
+}
+
+// invalidateNode invalidates those of a node's results that depend on objects or on the clock.
+func (c *Cluster) invalidateNode(slot int32) {
+	c.readers.changes.record(slot)
+	c.nodes[slot].changed = c.tick()
 }
 
 // invalidateAllReaders invalidates every result that depends on an object. That also frees the notes about deleted

@@ -34,7 +34,7 @@ func (s *refusalSummary) add(verdict Verdict) {
 // that one node is enough to word the rejection. It is only for checks that read objects, which are too slow
 // to run again on every node for the sake of a message.
 func (c *Cluster) refusesAlike(f *preparedFilter) bool {
-	if !f.Reads.objects || f.Reads.stricter != nil {
+	if !f.Reads.objects || f.Reads.clock || f.Reads.stricter != nil {
 		return false
 	}
 	cache := c.caches[cacheKeyOf(f.rule, f.Reads, bitResults)]

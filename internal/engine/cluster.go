@@ -41,14 +41,14 @@ type Cluster struct {
 	priorities         map[int32]int64     // the number of pods with each priority
 	ownerCounts        map[ownerKey]*Count // the pods of each workload and controller
 
-	startsMatter bool // some rule has called Node.Starting
+	startsMatter bool // some rule has called Node.Starting or Node.RunningSince
 	onWarning    func(rule string, err error)
 
 	nominations map[PodID]*AssignedPod
 	nominees    map[string][]*AssignedPod // the same, by node
 	budgets     budgets
 
-	namespaces   map[string]labels.Set
+	namespaces   map[string]*Namespace
 	services     map[types.NamespacedName]*service
 	serviceIndex selectorIndex[*service]
 	controllers  map[controllerKey]labels.Selector
@@ -61,6 +61,7 @@ type Cluster struct {
 	// The rest are caches. Each is built on first use, kept up to date, and dropped when it is idle.
 	counts      map[string]*cachedCount
 	countIndex  selectorIndex[*cachedCount]
+	ownerSums   map[ownerKey][]*cachedCount // those of the counts that are for one workload or controller
 	partitions  map[Topology]*partition
 	caches      map[cacheKey]*resultCache
 	cacheBytes  int
@@ -69,6 +70,7 @@ type Cluster struct {
 	indexes     map[any]objectIndex // by Indexer
 	derived     map[any]idler       // derivedValues, by key
 	readers     readers
+	timers      timers
 	jobs        jobs
 	victims     victimCache
 	ticks       uint64
@@ -94,7 +96,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		groups:             newPodGroups(),
 		terms:              map[string]*sharedTerm{},
 		termIndex:          selectorIndex[*sharedTerm]{},
-		namespaces:         map[string]labels.Set{},
+		namespaces:         map[string]*Namespace{},
 		services:           map[types.NamespacedName]*service{},
 		serviceIndex:       selectorIndex[*service]{},
 		controllers:        map[controllerKey]labels.Selector{},
@@ -108,6 +110,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		unserved:           map[Kind]bool{},
 		counts:             map[string]*cachedCount{},
 		countIndex:         selectorIndex[*cachedCount]{},
+		ownerSums:          map[ownerKey][]*cachedCount{},
 		partitions:         map[Topology]*partition{},
 		caches:             map[cacheKey]*resultCache{},
 		indexes:            map[any]objectIndex{},
@@ -136,7 +139,7 @@ func (c *Cluster) Set(obj metav1.Object) bool {
 		c.setVersion(obj.Name, obj.ResourceVersion)
 		return changed
 	case *v1.Namespace:
-		return c.setNamespace(obj.Name, obj.Labels)
+		return c.setNamespace(obj.Name, &Namespace{Labels: obj.Labels, Annotations: obj.Annotations})
 	case *v1.Service:
 		return c.setService(obj, obj.Spec.Selector)
 	case *v1.ReplicationController:

@@ -37,6 +37,8 @@
 //	pod.go       the pod being judged
 //	nodeset.go   sets of nodes, as one bit for each node's slot
 //	extender.go  calling extenders
+//	audit.go     predicates that only report what they would refuse
+//	ranking.go   the winner and the runner-up, with their scores by rule
 //	relax.go     predicates that become preferences after a wait
 //	release.go   what differs between Kubernetes releases
 //	trace.go     recording which pods a rule's result could depend on
@@ -51,8 +53,9 @@
 // pods by node ([Count]) and by topology domain ([Tally]). Start at state_nodes.go and state_pods.go.
 //
 // The cache_ files let rules run less often. Start at cache_results.go, which caches results and invalidates them
-// when a node changes. cache_readers.go does so when another object changes, cache_classes.go finds nodes that a
-// rule cannot tell apart, cache_derived.go has [Derive], and cache_memory.go frees and reuses memory.
+// when a node changes. cache_readers.go does so when another object changes, and cache_timers.go when time passes.
+// cache_classes.go finds nodes that a rule cannot tell apart, cache_derived.go has [Derive], and cache_memory.go
+// frees and reuses memory.
 //
 // The slow_ files are for work that may take too long to do under the lock, such as a search for devices.
 // Start at [Compute]. What it cannot finish quickly becomes [SlowWork].

@@ -73,51 +73,24 @@ func (c *Cluster) Explain(ctx context.Context, profile *Profile, pod *v1.Pod, se
 
 func (v *View) explainScores(ctx context.Context, filtered *filterResult, out *Explanation) {
 	nodes, feasible := v.cluster.nodes, v.nodeList(filtered.feasible)
-	width := len(filtered.profile.Priorities)
+	columns := v.scoreColumns(ctx, filtered, feasible)
+	width := len(columns)
 	table := make([]int64, width*len(feasible.slots))
 	out.Nodes = make([]NodeReport, len(feasible.slots), len(v.cluster.slots))
 	for i, slot := range feasible.slots {
-		out.Nodes[i] = NodeReport{Name: nodes[slot].Name, Scores: table[i*width : i*width : (i+1)*width]}
+		out.Nodes[i] = NodeReport{Name: nodes[slot].Name, Scores: table[i*width : (i+1)*width : (i+1)*width]}
 	}
-	add := func(scorer string, rate func(*Node, *NodeReport) int64) {
-		out.Scorers = append(out.Scorers, scorer)
+	for j, column := range columns {
+		v.rule = column.rule
+		out.Scorers = append(out.Scorers, *column.rule)
 		for i, slot := range feasible.slots {
 			r := &out.Nodes[i]
-			score := rate(&nodes[slot], r)
-			r.Scores = append(r.Scores, score)
-			r.Total += score
-		}
-	}
-
-	scores := make([]int64, len(nodes))
-	for i := range filtered.profile.Priorities {
-		if v.err != nil {
-			break
-		}
-		priority := &filtered.profile.Priorities[i]
-		scorer := v.scorer(ctx, priority, filtered.pod, feasible)
-		clear(scores)
-		v.addScores(priority, scorer, feasible, scores, true)
-		add(priority.Name, func(n *Node, r *NodeReport) int64 {
-			if warning := v.warningFor(scorer, n, scores[n.slot]); warning != nil {
-				r.Warnings = append(r.Warnings, Warning{priority.Name, warning.Error()})
+			r.Scores[j] = column.at(slot)
+			r.Total += r.Scores[j]
+			if warning := v.warningFor(column.scorer, &nodes[slot], r.Scores[j]); warning != nil {
+				r.Warnings = append(r.Warnings, Warning{*column.rule, warning.Error()})
 			}
-			return scores[n.slot]
-		})
-	}
-	for i := range filtered.profile.Extenders {
-		if e := &filtered.profile.Extenders[i]; e.Weight != 0 {
-			given := filtered.replies.of(e)
-			add(e.Name, func(n *Node, _ *NodeReport) int64 { return given.weightedScore(n.Name) })
 		}
-	}
-	for _, preference := range v.preferences(ctx, filtered.profile, filtered.pod, filtered.feasible) {
-		add(*preference.rule, func(n *Node, _ *NodeReport) int64 {
-			if preference.passing.Has(n) {
-				return filtered.profile.preferenceScore()
-			}
-			return 0
-		})
 	}
 }
 
@@ -146,6 +119,8 @@ func (c *Cluster) Refusals(ctx context.Context, profile *Profile, pod *v1.Pod, n
 	return refusals, err
 }
 
+const uncheckedText = "node(s) could not be checked"
+
 // refusals runs every filter on a node that one of them refused. Placing would have stopped at the first
 // refusal, so an error from a filter is shown as a refusal, and does not fail the attempt.
 func (v *View) refusals(filters []preparedFilter, n *Node) []Refusal {
@@ -155,7 +130,7 @@ func (v *View) refusals(filters []preparedFilter, n *Node) []Refusal {
 	for i := range filters {
 		f := &filters[i]
 		if verdict := v.check(f, n); v.err != nil {
-			out = append(out, Refusal{*f.rule, Reason{Text: "node(s) could not be checked", Detail: v.err.Error()}})
+			out = append(out, Refusal{*f.rule, Reason{Text: uncheckedText, Detail: v.err.Error()}})
 			v.err = nil
 		} else if verdict != Fits {
 			for _, reason := range f.reasons(n, verdict) {

@@ -68,7 +68,7 @@ func (c *Cluster) pass(v *View, attempt func(*View)) {
 			v.err = fmt.Errorf("berth's engine: %w", fault)
 		}
 	}()
-	v.now = c.clock.Now()
+	v.now = c.readClock()
 	attempt(v)
 }
 
@@ -77,7 +77,7 @@ func (c *Cluster) Inspect(at func(*View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer c.endView()
-	at(&View{cluster: c, now: c.clock.Now(), rule: new(string), quiet: true})
+	at(&View{cluster: c, now: c.readClock(), rule: new(string), quiet: true})
 }
 
 func (c *Cluster) endView() {

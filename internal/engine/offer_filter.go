@@ -22,6 +22,8 @@ type OfferResult struct {
 
 	// Passed is the pod, on its way to one of the nodes that passed. It is nil if none did.
 	Passed *InFlightPod
+	// RefusedBy counts the nodes that did not pass, under the first rule that refused each.
+	RefusedBy map[string]int
 	// ReadsPods says that some predicate looked at other pods.
 	ReadsPods bool
 
@@ -63,6 +65,7 @@ func (c *Cluster) FilterOffer(ctx context.Context, profile *Profile, offer Offer
 				out.Refusals[i] = v.mainRefusal(filters, &c.nodes[slot], known)
 			}
 		}
+		out.RefusedBy = filtered.refusedBy(offered)
 		out.OpensAt = filtered.opensAt(offered)
 		if feasible.Len() > 0 {
 			out.Waived = v.waived(ctx, filtered, feasible)
@@ -104,7 +107,7 @@ func (v *View) mainRefusal(filters []preparedFilter, n *Node, known refusalMemo)
 		}
 	}
 	if first == nil { // the rule that refused the node passed it this time
-		return &Refusal{Reason: Reason{Text: "node(s) could not be checked"}}
+		return &Refusal{Reason: Reason{Text: uncheckedText}}
 	}
 	return first
 }

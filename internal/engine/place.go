@@ -31,7 +31,8 @@ type Placement struct {
 // a rule or an extender that failed. A pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
 	var out Placement
-	if err := c.attempt(ctx, profile, pod, func(v *View, input attemptInput) { out = v.place(ctx, input, seed) }); err != nil {
+	place := func(v *View, input attemptInput) { out = v.placementFrom(ctx, v.filterForPlacing(ctx, input), seed) }
+	if err := c.attempt(ctx, profile, pod, place); err != nil {
 		return Placement{}, err
 	}
 	return out, nil
@@ -54,14 +55,14 @@ func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, de
 	return c.judge(ctx, func(v *View) { decide(v, attemptInput{profile, p, replies}) })
 }
 
-// place tries the pod's nominated node by itself first. If that passes, no other node needs to be checked.
-func (v *View) place(ctx context.Context, input attemptInput, seed uint64) Placement {
+// filterForPlacing tries the pod's nominated node by itself first. If that passes, no other node needs to be checked.
+func (v *View) filterForPlacing(ctx context.Context, input attemptInput) *filterResult {
 	if n := v.cluster.nominatedNode(input.pod); n != nil {
 		if filtered := v.filterNodes(ctx, input, setOf(n)); v.isDiscarded() || filtered.feasible.Has(n) {
-			return v.placementFrom(ctx, filtered, seed)
+			return filtered
 		}
 	}
-	return v.placementFrom(ctx, v.filterNodes(ctx, input, v.All()), seed)
+	return v.filterNodes(ctx, input, v.All())
 }
 
 // placementFrom picks the best of the feasible nodes, or says why there is none.

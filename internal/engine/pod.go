@@ -56,8 +56,15 @@ func NewPod(pod *v1.Pod) *Pod {
 }
 
 // Request returns the amount of one resource in Requests, or 0.
-func (p *Pod) Request(name v1.ResourceName) int64 {
-	for _, r := range p.Requests {
+func (p *Pod) Request(name v1.ResourceName) int64 { return amountIn(p.Requests, name) }
+
+// Limit returns the pod's limit of one resource, in the units of a [Request]. A container without a limit adds nothing.
+func (p *Pod) Limit(name v1.ResourceName) int64 {
+	return requests.Amount(name, requests.Limits(p.Pod)[name])
+}
+
+func amountIn(list []Request, name v1.ResourceName) int64 {
+	for _, r := range list {
 		if r.Name == name {
 			return r.Amount
 		}
@@ -75,7 +82,13 @@ type Request struct {
 func (r Request) Quantity() string { return requests.Format(r.Name, r.Amount) }
 
 func requestsIn(list v1.ResourceList) []Request {
-	out := append(make([]Request, 0, len(list)+1), Request{v1.ResourcePods, 1})
+	return appendAmounts(append(make([]Request, 0, len(list)+1), Request{v1.ResourcePods, 1}), list)
+}
+
+func limitsOf(pod *v1.Pod) []Request { return appendAmounts(nil, requests.Limits(pod)) }
+
+// appendAmounts adds the amounts that count, and sorts the result.
+func appendAmounts(out []Request, list v1.ResourceList) []Request {
 	for name, q := range list {
 		if amount := requests.Amount(name, q); amount > 0 && requests.IsTracked(name) {
 			out = append(out, Request{name, amount})

@@ -58,7 +58,7 @@ func (v *View) victimCacheFor(filtered *filterResult) *victimCache {
 	}
 	key := victimKey{
 		priority: corev1helpers.PodPriority(p.Pod), namespace: p.Namespace,
-		labels: p.Labels, namespaceLabels: c.namespaces[p.Namespace], budgetsRevision: c.budgets.revision,
+		labels: p.Labels, namespaceLabels: c.namespaceLabels(p.Namespace), budgetsRevision: c.budgets.revision,
 	}
 	for _, f := range filtered.filters {
 		switch {

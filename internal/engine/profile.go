@@ -12,6 +12,8 @@ type Profile struct {
 	// under the first one that refuses it.
 	Predicates []NamedPredicate
 	Priorities []WeightedPriority
+	// Audited are predicates that refuse nothing. [Cluster.Audit] says what they would have refused.
+	Audited []NamedPredicate
 	// Extenders filter in this order, each seeing what the last one passed. Only
 	// [Cluster.Place], [Cluster.Explain] and [Cluster.Preempt] call them.
 	Extenders []NamedExtender
@@ -23,6 +25,21 @@ type Profile struct {
 	ReplicasAlike bool
 
 	Preemption PreemptionSettings
+
+	// Digest identifies the Policy that the profile was built from, if there is one.
+	Digest string
+}
+
+// Enforced returns the profile as it would be if its audited predicates refused nodes like the others.
+func (p *Profile) Enforced() *Profile {
+	if len(p.Audited) == 0 {
+		return p
+	}
+	enforced := *p
+	enforced.Predicates = slices.Concat(p.Predicates, p.Audited)
+	enforced.Audited = nil
+	enforced.ReplicasAlike = false
+	return &enforced
 }
 
 // PreemptionSettings tune [Cluster.Preempt]. The zero value has kube-scheduler's defaults.
@@ -58,7 +75,7 @@ type WeightedPriority struct {
 // Kinds returns, sorted, what the profile's rules need besides nodes and pods.
 func (p *Profile) Kinds() []Kind {
 	var kinds []Kind
-	for _, rule := range p.Predicates {
+	for _, rule := range p.Enforced().Predicates {
 		if w, ok := rule.Predicate.(Watcher); ok {
 			kinds = append(kinds, w.Watches()...)
 		}

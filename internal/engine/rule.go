@@ -146,7 +146,7 @@ type Parts struct {
 // built-in [PartsReader]. Each comes as its name and its PartsReader, which is nil if the rule does not say what it reads.
 func PartsReaders(p *Profile) iter.Seq2[string, PartsReader] {
 	return func(yield func(string, PartsReader) bool) {
-		for _, rule := range p.Predicates {
+		for _, rule := range p.Enforced().Predicates {
 			reader, _ := rule.Predicate.(PartsReader)
 			if (rule.Custom || reader != nil) && !yield(rule.Name, reader) {
 				return

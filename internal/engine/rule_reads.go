@@ -9,6 +9,7 @@ type Reads struct {
 	scope   scope
 	key     any
 	objects bool
+	clock   bool
 	tallies []*Tally
 	// For Alike.
 	topology Topology
@@ -48,6 +49,13 @@ func NodeAndPods[K comparable](key K) Reads {
 func (r Reads) AndObjects() Reads {
 	r.objects = true
 	return r
+}
+
+// AndClock is [Reads.AndObjects] for a result that also depends on the time. The rule says how long each result
+// holds with [View.RecheckAt].
+func (r Reads) AndClock() Reads {
+	r.clock = true
+	return r.AndObjects()
 }
 
 // PerDomain declares that the result depends on the node only through what [Tally.At] returns for these

@@ -14,6 +14,7 @@ import (
 // returns an error for each rule that sometimes fails and never works. A predicate works if it passes some
 // node for some pod, and a priority works if it scores one. It stops early if ctx ends.
 func (c *Cluster) TryRules(ctx context.Context, profile *Profile, pods []*v1.Pod) (faults []error) {
+	// Audited predicates are left out: one that never works stops no pod, and its audit shows that.
 	for i := range profile.Predicates {
 		if predicate := &profile.Predicates[i]; predicate.Custom {
 			faults = append(faults, c.tryRule(ctx, &predicate.Name, pods, predicate.nodeCheck))

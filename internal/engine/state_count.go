@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"slices"
 	"strconv"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 // A PodQuery describes assigned pods to count.
@@ -15,7 +17,8 @@ type PodQuery struct {
 	// SkipTerminating leaves out the pods that are being deleted.
 	SkipTerminating bool
 
-	owner ownerKey // set only in a trace, to describe a count from Peers or Siblings
+	owner    ownerKey        // set instead of the selectors, for Peers and Siblings
+	resource v1.ResourceName // set by View.Requested
 }
 
 // A Count holds, for each node, the number of its pods that match something, such as a [PodQuery]. The cluster
@@ -23,19 +26,21 @@ type PodQuery struct {
 type Count struct {
 	nonZero []slotCount // sorted by slot
 	counts  func(*AssignedPod) bool
+	query   *PodQuery // nil if it counts something else
 	// planes holds the same numbers in binary: planes[i] is the set of nodes whose number has bit i set. It is nil
 	// until bitPlanes is first called.
 	planes []NodeSet
 }
 
 type slotCount struct {
-	slot, pods int32
+	slot int32
+	pods int64
 }
 
 // On returns the number of pods on one node.
 func (c *Count) On(n *Node) int64 {
 	if i, ok := c.find(n.slot); ok {
-		return int64(c.nonZero[i].pods)
+		return c.nonZero[i].pods
 	}
 	return 0
 }
@@ -43,7 +48,7 @@ func (c *Count) On(n *Node) int64 {
 // Total returns the number of pods on all nodes.
 func (c *Count) Total() (pods int64) {
 	for _, e := range c.nonZero {
-		pods += int64(e.pods)
+		pods += e.pods
 	}
 	return pods
 }
@@ -59,9 +64,9 @@ func (c *Count) add(slot int32, pods int64) {
 	}
 	before := c.nonZero[i].pods
 	if c.planes != nil {
-		c.flip(slot, before^(before+int32(pods)))
+		c.flip(slot, before^(before+pods))
 	}
-	c.nonZero[i].pods += int32(pods)
+	c.nonZero[i].pods += pods
 	if c.nonZero[i].pods == 0 {
 		c.nonZero = slices.Delete(c.nonZero, i, i+1)
 	}
@@ -77,8 +82,8 @@ func (c *Count) bitPlanes() []NodeSet {
 }
 
 // flip inverts the changed bits of one node's number in the planes.
-func (c *Count) flip(slot, changed int32) {
-	c.planes = grown(c.planes, bits.Len32(uint32(changed)))
+func (c *Count) flip(slot int32, changed int64) {
+	c.planes = grown(c.planes, bits.Len64(uint64(changed)))
 	for i := range c.planes {
 		if changed>>i&1 == 0 {
 			continue
@@ -95,7 +100,6 @@ func (c *Count) flip(slot, changed int32) {
 type cachedCount struct {
 	Count
 	recency
-	query        PodQuery
 	selectorKeys []selectorKey
 }
 
@@ -105,6 +109,9 @@ func (v *View) Count(q PodQuery) *Count {
 	key := strconv.AppendBool(make([]byte, 0, 256), q.SkipTerminating)
 	for _, s := range q.Selectors {
 		key = s.appendKey(key)
+	}
+	if q.resource != "" {
+		key = appendStrings(key, string(q.resource), q.owner.String())
 	}
 	c := v.cluster
 	c.trace.noteQuery(q)
@@ -117,12 +124,22 @@ func (v *View) Count(q PodQuery) *Count {
 	return &count.Count
 }
 
+// Requested returns a count of the same pods as the one given, in which each pod counts as much as it requests of a resource.
+func (v *View) Requested(pods *Count, resource v1.ResourceName) *Count {
+	if pods.query == nil {
+		return &Count{}
+	}
+	q := *pods.query
+	q.resource = resource
+	return v.Count(q)
+}
+
 // Holders yields the nodes on which the count is not zero, each with its count.
 func (v *View) Holders(count *Count) iter.Seq2[*Node, int64] {
 	v.cluster.trace.note(readOtherNodes)
 	return func(yield func(*Node, int64) bool) {
 		for _, e := range count.nonZero {
-			if !yield(&v.cluster.nodes[e.slot], int64(e.pods)) {
+			if !yield(&v.cluster.nodes[e.slot], e.pods) {
 				return
 			}
 		}
@@ -149,27 +166,51 @@ func (v *View) Counted(count *Count) iter.Seq2[*AssignedPod, *Node] {
 
 func (c *Cluster) buildCount(q PodQuery) *cachedCount {
 	q.Selectors = slices.Clone(q.Selectors)
-	count := &cachedCount{query: q}
-	count.counts = func(p *AssignedPod) bool { return c.matchesQuery(q, p) }
-	count.selectorKeys = c.countIndex.add(count, c.groups, q.Selectors...)
-	var slots []int32
-	for _, k := range count.selectorKeys {
-		for _, g := range c.groups.bySelectorKey[k] {
-			if !c.matchesQuery(PodQuery{Selectors: q.Selectors}, g.pods[0]) {
-				continue
-			}
-			for _, p := range g.pods {
-				if p.slot >= 0 && q.accepts(p) {
-					slots = append(slots, p.slot)
+	count := &cachedCount{Count: Count{query: &q, counts: func(p *AssignedPod) bool { return c.matchesQuery(q, p) }}}
+	var pods iter.Seq[*AssignedPod]
+	if q.owner == (ownerKey{}) {
+		count.selectorKeys = c.countIndex.add(count, c.groups, q.Selectors...)
+		pods = c.podsUnder(count.selectorKeys, q.Selectors)
+	} else {
+		c.ownerSums[q.owner] = append(c.ownerSums[q.owner], count)
+		pods = c.podsNear(q.owner)
+	}
+	var found []slotCount
+	for p := range pods {
+		if p.slot >= 0 && q.accepts(p) {
+			found = append(found, slotCount{p.slot, q.weightOf(p)})
+		}
+	}
+	slices.SortFunc(found, func(a, b slotCount) int { return cmp.Compare(a.slot, b.slot) }) // so that each is added at the end
+	for _, e := range found {
+		count.add(e.slot, e.pods)
+	}
+	return count
+}
+
+// podsUnder yields the pods that match the selectors, from the groups that are indexed under the keys.
+func (c *Cluster) podsUnder(keys []selectorKey, selectors []PodSelector) iter.Seq[*AssignedPod] {
+	return func(yield func(*AssignedPod) bool) {
+		for _, k := range keys {
+			for _, g := range c.groups.bySelectorKey[k] {
+				if c.matchesQuery(PodQuery{Selectors: selectors}, g.pods[0]) && !yieldAll(g.pods, yield) {
+					return
 				}
 			}
 		}
 	}
-	slices.Sort(slots) // so that each is added at the end
-	for _, slot := range slots {
-		count.add(slot, 1)
+}
+
+func yieldAll(pods []*AssignedPod, yield func(*AssignedPod) bool) bool {
+	return !slices.ContainsFunc(pods, func(p *AssignedPod) bool { return !yield(p) })
+}
+
+// weightOf returns how much a pod adds to the count.
+func (q *PodQuery) weightOf(p *AssignedPod) int64 {
+	if q.resource == "" {
+		return 1
 	}
-	return count
+	return p.Request(q.resource)
 }
 
 // accepts tests the parts of the query other than its selectors.
@@ -193,6 +234,9 @@ func (c *Cluster) dropCounts(drop func(*cachedCount) bool) {
 	for key, count := range c.counts {
 		if drop(count) {
 			c.countIndex.remove(count, count.selectorKeys)
+			if owner := count.query.owner; owner != (ownerKey{}) {
+				removeFrom(c.ownerSums, owner, count)
+			}
 			delete(c.counts, key)
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -27,6 +28,7 @@ type Node struct {
 	changed, podsChanged uint64
 	// victimsChanged is like podsChanged, but ignores the moves of a recheck, and covers what only preemption reads.
 	victimsChanged uint64
+	recheckAt      time.Time // see View.RecheckAt
 }
 
 // Pods returns the node's pods, in no particular order.

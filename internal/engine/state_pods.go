@@ -27,7 +27,7 @@ type AssignedPod struct {
 	Volumes []v1.Volume
 
 	// Started is the pod's start time. It and Preempted are for choosing victims. Rules must not read them,
-	// because a change to either does not invalidate cached results.
+	// because a change to either may not invalidate cached results; they can use [Node.RunningSince].
 	Started time.Time
 	// Preempted says that a scheduler is evicting the pod.
 	Preempted bool
@@ -40,6 +40,7 @@ type AssignedPod struct {
 	slot        int32 // of its node, or noSlot while the cluster does not have that node
 
 	nonZeroCPU, nonZeroMemory int64
+	limits                    []Request
 	resize                    *resize
 	scheduler                 unique.Handle[string]
 	owners                    ownerKeys
@@ -57,6 +58,7 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 		Priority:    corev1helpers.PodPriority(pod),
 		Terminating: pod.DeletionTimestamp != nil,
 		HostPorts:   hostPortsOf(pod),
+		limits:      limitsOf(pod),
 		Volumes:     volumesOf(pod),
 		scheduler:   unique.Make(pod.Spec.SchedulerName),
 		starting:    isStarting(pod),
@@ -76,10 +78,16 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 	return p
 }
 
+// Request is as [Pod.Request].
+func (p *AssignedPod) Request(name v1.ResourceName) int64 { return amountIn(p.Requests, name) }
+
+// Limit is as [Pod.Limit].
+func (p *AssignedPod) Limit(name v1.ResourceName) int64 { return amountIn(p.limits, name) }
+
 // sameAs reports whether two records of one pod look the same to every rule. It ignores what [Node.Starting] reads.
 func (p *AssignedPod) sameAs(q *AssignedPod) bool {
 	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.owners == q.owners &&
-		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory &&
+		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory && slices.Equal(p.limits, q.limits) &&
 		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
 		(len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
 		slices.EqualFunc(p.terms, q.terms, func(a, b *sharedTerm) bool { return a.key == b.key })
@@ -150,9 +158,9 @@ func (c *Cluster) updateInPlace(p, from *AssignedPod) bool {
 		before := *p
 		c.onRollback(func() { c.updateInPlace(p, &before) })
 	}
-	p.assumed, p.Started, p.Preempted, p.resize = from.assumed, from.Started, from.Preempted, from.resize
+	p.assumed, p.Preempted, p.resize = from.assumed, from.Preempted, from.resize
 	c.noteVictimChange(p)
-	return c.setStarting(p, from.starting)
+	return c.setStarting(p, from.starting, from.Started)
 }
 
 func (c *Cluster) deletePod(id PodID) bool {
@@ -190,8 +198,8 @@ func (c *Cluster) charge(p *AssignedPod, slot int32, sign int64) {
 		addTo(c.claimUsers, claim, sign)
 	}
 	for count := range c.countIndex.near(p.Namespace, p.Labels) {
-		if c.matchesQuery(count.query, p) {
-			count.add(slot, sign)
+		if c.matchesQuery(*count.query, p) {
+			count.add(slot, sign*count.query.weightOf(p))
 		}
 	}
 	c.anyChanges.record(slot)
@@ -243,6 +251,13 @@ func (n *Node) Starting() (pods int64) {
 	return pods
 }
 
+// RunningSince returns the start time of one of the node's pods, and false if [Node.Starting] would count it.
+// The time is zero if the pod's status has none.
+func (n *Node) RunningSince(p *AssignedPod) (_ time.Time, running bool) {
+	n.cluster.startsMatter = true
+	return p.Started, !p.starting
+}
+
 func isStarting(pod *v1.Pod) bool {
 	return pod.Spec.NodeName == "" || pod.Status.Phase == v1.PodPending ||
 		slices.ContainsFunc(pod.Status.ContainerStatuses, func(c v1.ContainerStatus) bool {
@@ -251,10 +266,10 @@ func isStarting(pod *v1.Pod) bool {
 }
 
 // setStarting updates whether a pod is starting, and reports whether a rule could notice. This changes for
-// every pod, so it invalidates cached results only once some rule has called [Node.Starting].
-func (c *Cluster) setStarting(p *AssignedPod, starting bool) bool {
-	changed := p.starting != starting
-	p.starting = starting
+// every pod, so it invalidates cached results only once some rule has asked.
+func (c *Cluster) setStarting(p *AssignedPod, starting bool, started time.Time) bool {
+	changed := p.starting != starting || !p.Started.Equal(started)
+	p.starting, p.Started = starting, started
 	n := c.node(p.NodeName)
 	if n == nil || !changed || !c.startsMatter {
 		return false

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 
@@ -26,27 +25,8 @@ func (v *View) Matches(s PodSelector, p *Pod) bool {
 
 func (c *Cluster) matches(s PodSelector, namespace string, podLabels labels.Set) bool {
 	inNamespace := slices.Contains(s.Namespaces, namespace) ||
-		s.NamespaceLabels != nil && s.NamespaceLabels.Matches(c.namespaces[namespace])
+		s.NamespaceLabels != nil && s.NamespaceLabels.Matches(c.namespaceLabels(namespace))
 	return inNamespace && s.Labels.Matches(podLabels)
-}
-
-// setNamespace records a namespace's labels. Having none is the same as not existing.
-func (c *Cluster) setNamespace(name string, set labels.Set) bool {
-	before := c.namespaces[name]
-	if maps.Equal(before, set) {
-		return false
-	}
-	c.onRollback(func() { c.setNamespace(name, before) })
-	c.namespaces[name] = set
-	if len(set) == 0 {
-		delete(c.namespaces, name)
-	}
-	c.dropCounts(func(count *cachedCount) bool {
-		return slices.ContainsFunc(count.query.Selectors, func(s PodSelector) bool {
-			return s.NamespaceLabels != nil && !s.NamespaceLabels.Empty()
-		})
-	})
-	return true
 }
 
 // appendKey appends text that is equal only for selectors that pick the same pods.

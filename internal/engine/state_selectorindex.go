@@ -134,6 +134,9 @@ func (groups podGroups) add(p *AssignedPod) {
 	}
 	if last := len(g.pods) - 1; last >= 0 && slices.Equal(p.Requests, g.pods[last].Requests) {
 		p.Namespace, p.Requests = g.pods[last].Namespace, g.pods[last].Requests
+		if slices.Equal(p.limits, g.pods[last].limits) {
+			p.limits = g.pods[last].limits
+		}
 	}
 	p.Labels, p.group, p.placeInGroup = g.labels, g, len(g.pods)
 	g.pods = append(g.pods, p)

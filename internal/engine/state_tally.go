@@ -57,7 +57,7 @@ func (t *Tally) Add(count *Count, weight int64, among NodeSet) {
 			isReached[domain] = true
 			reached = append(reached, domain)
 		}
-		sums[domain] += weight * int64(e.pods)
+		sums[domain] += weight * e.pods
 	}
 	t.reached = reached
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 	"strings"
 	"unique"
@@ -13,6 +15,32 @@ import (
 
 // An ownerKey identifies a workload or a controller, whose pods are counted together. The zero key has no pods.
 type ownerKey unique.Handle[string]
+
+// String returns "namespace/kind/name", or "" for the zero key.
+func (k ownerKey) String() string {
+	if k == (ownerKey{}) {
+		return ""
+	}
+	return unique.Handle[string](k).Value()
+}
+
+func (k ownerKey) name() string {
+	_, kindAndName, _ := strings.Cut(k.String(), "/")
+	_, name, _ := strings.Cut(kindAndName, "/")
+	return name
+}
+
+// Owners has the names of a pod's controller and of its workload, such as a ReplicaSet and its Deployment.
+// For a pod without a controller, both are its labels in the form of a selector.
+type Owners struct{ Controller, Workload string }
+
+func (keys ownerKeys) names() Owners { return Owners{keys.controller.name(), keys.workload.name()} }
+
+// Owners returns the names that [View.Siblings] and [View.Peers] group the pod under.
+func (p *Pod) Owners() Owners { return ownerKeysOf(p.Pod).names() }
+
+// Owners is as [Pod.Owners].
+func (p *AssignedPod) Owners() Owners { return p.owners.names() }
 
 // ownerKeys are the workload and the controller of one pod, such as its Deployment and its ReplicaSet. They
 // come from the pod alone, so they are right even before the watch has reported a new controller.
@@ -57,9 +85,20 @@ func (v *View) podsOf(owner ownerKey) *Count {
 	v.cluster.trace.noteQuery(query)
 	if count := v.cluster.ownerCounts[owner]; count != nil {
 		// Return a copy, since a recheck may empty the original, which the cluster then replaces.
-		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.accepts}
+		return &Count{nonZero: slices.Clone(count.nonZero), counts: query.accepts, query: &query}
 	}
-	return &Count{}
+	return &Count{query: &query}
+}
+
+// podsNear yields all the pods of the nodes on which an owner has any.
+func (c *Cluster) podsNear(owner ownerKey) iter.Seq[*AssignedPod] {
+	return func(yield func(*AssignedPod) bool) {
+		for _, e := range cmp.Or(c.ownerCounts[owner], &Count{}).nonZero {
+			if !yieldAll(c.nodes[e.slot].pods, yield) {
+				return
+			}
+		}
+	}
 }
 
 func (c *Cluster) chargeOwners(p *AssignedPod, slot int32, sign int64) {
@@ -72,6 +111,9 @@ func (c *Cluster) chargeOwners(p *AssignedPod, slot int32, sign int64) {
 		count.add(slot, sign)
 		if len(count.nonZero) == 0 {
 			delete(c.ownerCounts, owner)
+		}
+		for _, sum := range c.ownerSums[owner] {
+			sum.add(slot, sign*sum.query.weightOf(p))
 		}
 	}
 	if p.owners != (ownerKeys{}) && !p.Terminating {

@@ -17,6 +17,8 @@ type View struct {
 	warning error     // the last one
 	warned  []*string // the rules that have given one
 
+	recheckAt time.Time // the earliest time given to RecheckAt
+
 	stepBudget stepBudget
 	explaining bool
 	quiet      bool // do not pass warnings to Cluster.onWarning

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm/priorities"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
+	"github.com/berth-scheduler/berth/internal/rules/load"
 	"github.com/berth-scheduler/berth/internal/rules/volumes"
 )
 
@@ -53,6 +54,7 @@ func Predicates(s Settings) []Predicate {
 		predicates.HostPorts{},
 		predicates.Resources{Ignored: s.IgnoredResources},
 		&daemon.Headroom{Ignored: s.IgnoredResources},
+		load.UsageBelow{},
 		predicates.LabelsPresence{},
 		predicates.ServiceAffinity{},
 		volumes.Conflicts{},
@@ -86,6 +88,7 @@ func Priorities(s Settings) []Priority {
 		devices.NewChoices(),
 		volumes.SpareCapacity{},
 		priorities.MostRequested{},
+		load.LeastUsed{},
 		priorities.SelectorSpread{},
 		priorities.AvoidPods{},
 		priorities.ResourceLimits{},

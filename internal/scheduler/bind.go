@@ -25,7 +25,7 @@ func (s *Scheduler) sendToBind(ctx context.Context, e *entry) {
 func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	s.mu.Lock()
 	pod, assumed, wanted := e.pod, e.assumed, e.state == sending
-	profile, waived := e.profile, e.waived
+	profile, waived, audited := e.profile, e.waived, e.audited
 	s.mu.Unlock()
 	if !wanted {
 		return
@@ -38,7 +38,7 @@ func (s *Scheduler) bind(ctx context.Context, e *entry) {
 	}
 	result := assumed.Bind(send, func() binding.Finding { return s.find(ctx, e.id) })
 	if result.Err == nil {
-		s.recordBinding(e.id, assumed.Node, waived)
+		s.recordBinding(e.id, assumed.Node, waived, audited)
 	}
 
 	s.mu.Lock()

@@ -54,9 +54,11 @@ type entry struct {
 	reported  status             // what its PodScheduled condition says, or is about to
 
 	slow          slowWork
-	extenderQueue *extenderQueue     // nil if no extender wants the pod
-	profile       *algorithm.Profile // of its last attempt
-	waived        []string           // the relaxed predicates that its last attempt overrode
+	extenderQueue *extenderQueue      // nil if no extender wants the pod
+	profile       *algorithm.Profile  // of its last attempt
+	waived        []string            // the relaxed predicates that its last attempt overrode
+	audited       []algorithm.Refusal // what the predicates in audit mode would have made of that attempt
+	logged        string              // the reasons in the last line that the decision log has for it
 
 	nominated      string        // where room is kept for it, if anywhere
 	ownsNomination bool          // the scheduler has set that, so the pod's status may be out of date

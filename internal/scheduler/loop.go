@@ -125,6 +125,9 @@ func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, 
 		ctx = engine.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.extenderAttempt) })
 	}
 	j = s.judge(ctx, a.attempt)
+	if j.Node != "" {
+		j.audited, _ = s.cluster.Audit(ctx, a.profile, a.pod, j.Node) // after an error there is a backlog, or the audit was too slow
+	}
 	if backlog == nil {
 		s.metrics.judged(a.attempt, j, s.clock.Now())
 	}
@@ -147,5 +150,8 @@ func (s *Scheduler) concludeLive(a liveAttempt, j judgement, backlog *engine.Slo
 	s.slowQueue.lastDecision = a.began
 	wasJudging := e.state == judging
 	s.conclude(a.attempt, j)
+	if wasJudging && s.decisions != nil && j.err == nil {
+		s.logDecision(a.attempt, j)
+	}
 	return wasJudging && e.state == sending
 }

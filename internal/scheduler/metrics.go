@@ -16,7 +16,7 @@ import (
 type schedulerMetrics struct {
 	pending                        *prometheus.GaugeVec
 	incoming, attempts, rejections *prometheus.CounterVec
-	relaxations                    *prometheus.CounterVec
+	relaxations, audits            *prometheus.CounterVec
 	attemptSeconds, phaseSeconds   *prometheus.HistogramVec
 	podSeconds                     *prometheus.HistogramVec
 	judgeSeconds, tries, victims   prometheus.Observer
@@ -40,6 +40,7 @@ func newSchedulerMetrics(r prometheus.Registerer, cluster *engine.Cluster) *sche
 		rejections: metrics.Counter(r, "berth_rejections_total",
 			"Attempts in which a pod fitted nowhere, by each rule that refused a node.", "rule"),
 		relaxations: metrics.Relaxations(r),
+		audits:      metrics.AuditRefusals(r),
 		attemptSeconds: metrics.Histogram(r, "scheduler_scheduling_attempt_duration_seconds",
 			"Time of an attempt, binding included.", doubling(0.001, 2, 15), "result", "profile"),
 		phaseSeconds: metrics.Histogram(r, "scheduler_framework_extension_point_duration_seconds",

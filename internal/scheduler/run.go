@@ -57,6 +57,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
 	start(&r.tasks, 1, func() { s.serveSlowQueue(open) })
 	start(&r.tasks, 1, func() { s.backoff.collect(open) })
+	start(&writers, 1, func() { s.decisions.Run(open) })
 	start(&writers, steadyEventWorkers, func() { s.events.Serve(open, work) })
 	start(&writers, eventWorkers-steadyEventWorkers, func() { s.serveEventsAfterClaims(r) })
 

@@ -6,6 +6,7 @@ package scheduler
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -23,6 +24,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/kube/events"
+	"github.com/berth-scheduler/berth/internal/scheduler/decisions"
 )
 
 // API is what the loop asks of the API server. Errors are client-go's.
@@ -49,14 +51,15 @@ type API interface {
 	Reset(ctx context.Context, resets []metav1.Object) error
 }
 
-// Config sets up a [Scheduler]. Every field but Metrics and Seed is required.
+// Config sets up a [Scheduler]. Every field but Metrics, DecisionLog and Seed is required.
 type Config struct {
-	Profiles Profiles
-	Cluster  *engine.Cluster
-	API      API
-	Clock    clock.WithTicker
-	Log      *slog.Logger
-	Metrics  prometheus.Registerer
+	Profiles    Profiles
+	Cluster     *engine.Cluster
+	API         API
+	Clock       clock.WithTicker
+	Log         *slog.Logger
+	Metrics     prometheus.Registerer
+	DecisionLog io.Writer
 	// Seed gives each attempt the seed that decides its ties. The default is random.
 	Seed func() uint64
 
@@ -99,6 +102,7 @@ type Scheduler struct {
 	reads         workqueue.TypedDelayingInterface[algorithm.PodID]
 	statuses      workqueue.TypedRateLimitingInterface[algorithm.PodID]
 	events        *events.Queue
+	decisions     *decisions.Log // nil if there is none
 }
 
 // New returns a scheduler with no pods. Pass it the events of the watches, then call [Scheduler.Run] or
@@ -122,11 +126,12 @@ func New(config Config) *Scheduler {
 		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
 			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
-		events: events.NewQueue(config.API, config.Clock, config.Log),
+		events:    events.NewQueue(config.API, config.Clock, config.Log),
+		decisions: decisions.NewLog(config.DecisionLog, config.Log, config.Metrics),
 	}
 	s.core = newCore(config.Cluster, config.Clock, background{s})
-	s.profiles.Store(&config.Profiles)
-	s.contested.Store(contested(config.Profiles))
+	s.ranks = s.decisions != nil
+	s.useProfiles(config.Profiles)
 	return s
 }
 
@@ -135,9 +140,18 @@ func New(config Config) *Scheduler {
 func (s *Scheduler) SetProfiles(profiles Profiles) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.useProfiles(profiles)
+	s.noteChange()
+}
+
+func (s *Scheduler) useProfiles(profiles Profiles) {
 	s.profiles.Store(&profiles)
 	s.contested.Store(contested(profiles))
-	s.noteChange()
+	for _, profile := range profiles {
+		for _, predicate := range profile.Audited {
+			s.metrics.audits.WithLabelValues(predicate.Name) // so that a rule that would refuse nothing shows as 0
+		}
+	}
 }
 
 func (s *Scheduler) profileOf(pod *v1.Pod) *algorithm.Profile {

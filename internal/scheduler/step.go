@@ -19,6 +19,7 @@ type core struct {
 	cluster *engine.Cluster
 	clock   clock.PassiveClock
 	effects effects
+	ranks   bool // each judgement is to have a ranking
 
 	entries           map[algorithm.PodID]*entry
 	queue             queue
@@ -52,7 +53,7 @@ func newCore(cluster *engine.Cluster, clock clock.PassiveClock, effects effects)
 		clock:             clock,
 		effects:           effects,
 		entries:           map[algorithm.PodID]*entry{},
-		unschedulablePods: unschedulablePods{entries: map[*entry]struct{}{}, rejections: map[EquivalenceKey]sharedRejection{}},
+		unschedulablePods: unschedulablePods{entries: map[*entry]struct{}{}, rejections: map[EquivalenceKey]*sharedRejection{}},
 		preemptors:        map[algorithm.PodID]algorithm.PodID{},
 		wakeup:            make(chan struct{}, 1),
 	}
@@ -65,8 +66,8 @@ type attempt struct {
 	profile *algorithm.Profile
 	began   time.Time
 	seed    uint64
-	known   *algorithm.Rejection // an equivalent pod's rejection, which saves judging this one
-	changes uint64               // how many changes the cluster had seen when the attempt began
+	known   *sharedRejection // an equivalent pod's rejection, which saves judging this one
+	changes uint64           // how many changes the cluster had seen when the attempt began
 }
 
 // begin takes a pod out of the queue.
@@ -84,6 +85,8 @@ func (c *core) begin(e *entry, profile *algorithm.Profile, seed uint64) attempt 
 type judgement struct {
 	algorithm.Placement
 	preemption algorithm.Preemption
+	ranking    engine.Ranking
+	audited    []algorithm.Refusal // of the node chosen; only the live loop sets it
 	err        error
 	// filtered is when the search for a node ended. It is zero if the pod was not judged.
 	filtered time.Time
@@ -93,10 +96,14 @@ type judgement struct {
 // and the cluster, so the live loop can call it without holding its own lock.
 func (c *core) judge(ctx context.Context, a attempt) (j judgement) {
 	if a.known != nil {
-		j.Rejection = a.known
+		j.Rejection, j.ranking = a.known.Rejection, a.known.ranking
 		return j
 	}
-	j.Placement, j.err = c.cluster.Place(ctx, a.profile, a.pod, a.seed)
+	if c.ranks {
+		j.Placement, j.ranking, j.err = c.cluster.PlaceAndRank(ctx, a.profile, a.pod, a.seed)
+	} else {
+		j.Placement, j.err = c.cluster.Place(ctx, a.profile, a.pod, a.seed)
+	}
 	j.filtered = c.clock.Now()
 	if j.Rejection != nil && !a.profile.Preemption.Disabled {
 		j.preemption, j.err = c.cluster.Preempt(ctx, a.profile, a.pod, j.Rejection, a.seed)
@@ -120,7 +127,7 @@ func (j judgement) isUndecided(e *entry) bool {
 // conclude acts on a judgement.
 func (c *core) conclude(a attempt, j judgement) {
 	e := a.entry
-	e.waived = j.Waived
+	e.waived, e.audited = j.Waived, j.audited
 	switch {
 	case e.state != judging: // it was dropped meanwhile, or an eviction for it failed
 	case j.err != nil:
@@ -144,7 +151,7 @@ func (c *core) reject(a attempt, j judgement) {
 	missedChange := a.changes != c.unschedulablePods.changes // the batch for that change may have been requeued without this pod
 	c.preempt(e, j.preemption)
 	c.addUnschedulable(e, j.Rejection)
-	c.shareRejection(a, j.Rejection)
+	c.shareRejection(a, j)
 	if missedChange {
 		c.unschedulablePods.changed = true
 	}

@@ -25,12 +25,13 @@ type unschedulablePods struct {
 	deadline  time.Time // the time for the next batch if nothing changes
 
 	// rejections are those made since the last batch.
-	rejections map[EquivalenceKey]sharedRejection
+	rejections map[EquivalenceKey]*sharedRejection
 }
 
 // A sharedRejection is one pod's rejection, kept so that equivalent pods need not be judged.
 type sharedRejection struct {
 	*algorithm.Rejection
+	ranking engine.Ranking
 	changes uint64 // how many changes the cluster had seen when it was made
 }
 
@@ -93,25 +94,25 @@ func (c *core) requeue(e *entry) {
 	c.move(e, queued)
 }
 
-func (c *core) shareRejection(a attempt, r *algorithm.Rejection) {
+func (c *core) shareRejection(a attempt, j judgement) {
 	replicasAlike := a.profile.ReplicasAlike && len(a.profile.Extenders) == 0
-	if replicasAlike && a.known == nil && r.Resets == nil && c.isInterchangeable(a.entry) {
-		c.unschedulablePods.rejections[a.entry.equivalenceKey()] = sharedRejection{r, a.changes}
+	if replicasAlike && a.known == nil && j.Rejection.Resets == nil && c.isInterchangeable(a.entry) {
+		c.unschedulablePods.rejections[a.entry.equivalenceKey()] = &sharedRejection{j.Rejection, j.ranking, a.changes}
 	}
 }
 
 // knownRejection returns an equivalent pod's rejection, if that also holds for this pod. One from before the
 // latest change is good enough for a requeued pod, since the next batch will try that again.
-func (c *core) knownRejection(e *entry) *algorithm.Rejection {
+func (c *core) knownRejection(e *entry) *sharedRejection {
 	p := &c.unschedulablePods
 	if len(p.rejections) == 0 || !c.isInterchangeable(e) {
 		return nil
 	}
 	shared := p.rejections[e.equivalenceKey()]
-	if shared.changes != p.changes && e.position.group != requeued {
+	if shared == nil || shared.changes != p.changes && e.position.group != requeued {
 		return nil
 	}
-	return shared.Rejection
+	return shared
 }
 
 // isInterchangeable reports whether nothing outside its own spec sets the pod apart from its replicas.

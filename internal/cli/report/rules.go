@@ -87,6 +87,10 @@ func WriteProfile(w io.Writer, profile *algorithm.Profile, extenders int) error 
 	t.row("The Policy loads.")
 	t.row("Predicates:", cmp.Or(strings.Join(predicates, ", "), "none"))
 	t.row("Priorities:", cmp.Or(strings.Join(priorities, ", "), "none"))
+	if len(profile.Audited) > 0 {
+		t.row("In audit mode:", strings.Join(each(profile.Audited, func(p algorithm.NamedPredicate) string { return p.Name }), ", "))
+	}
+	t.row("Digest:", profile.Digest)
 	if extenders > 0 {
 		t.row("Extenders:", strconv.Itoa(extenders))
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -40,6 +41,30 @@ type NodeCounts struct {
 type ResourceShare struct {
 	Resource string `json:"resource"`
 	usage.Share
+	Use *Use `json:"use,omitempty"`
+}
+
+// Use is what has been measured on the Nodes that have metrics. Its Percent is of what those have allocatable.
+type Use struct {
+	Used    string  `json:"used"`
+	Percent float64 `json:"percent"`
+	Nodes   int     `json:"nodes"`
+
+	brief string
+}
+
+// NewUse takes a share that has the use in the place of the requests.
+func NewUse(s usage.Share, nodes int) *Use { return &Use{s.Requested, s.Percent, nodes, s.String()} }
+
+// describe also says if some of the nodes have no metrics.
+func (u *Use) describe(nodes int) string {
+	switch {
+	case u == nil:
+		return ""
+	case u.Nodes < nodes:
+		return fmt.Sprintf("%s on the %s with metrics", u.brief, count(u.Nodes, "node"))
+	}
+	return u.brief
 }
 
 // PodCounts count each pod once, except that ByCause counts it once for each of its causes.
@@ -66,13 +91,20 @@ func (s *Status) Write(w io.Writer, format Format) error {
 	resources := newTable("", "RESOURCE", "REQUESTED")
 	groups := newTable("", strings.ToUpper(s.By[strings.LastIndexByte(s.By, '/')+1:]), "NODES", "READY")
 	for _, r := range s.Resources {
-		resources.add(r.Resource, r.Share)
+		resources.add(r.Resource, r.Share, r.Use.describe(s.Nodes.Total))
+		if r.Use != nil {
+			resources.Head = []string{"RESOURCE", "REQUESTED", "USED"}
+		}
 		groups.Head = append(groups.Head, r.Resource)
 	}
 	for _, g := range s.Groups {
 		cells := []any{cmp.Or(g.Value, "<none>"), g.Nodes.Total, g.Nodes.Ready}
 		for _, r := range g.Resources {
-			cells = append(cells, r.Share)
+			cell := r.String()
+			if r.Use != nil {
+				cell += fmt.Sprintf(", %.0f%% used", r.Use.Percent)
+			}
+			cells = append(cells, cell)
 		}
 		groups.add(cells...)
 	}

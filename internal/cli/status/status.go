@@ -13,17 +13,37 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/cli/report"
 	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
 	"github.com/berth-scheduler/berth/listers"
 )
 
+// Measured is the use that metrics.k8s.io reports, by the name of the node.
+type Measured map[string]v1.ResourceList
+
+// sum returns nil if none of the nodes has a figure for the resource.
+func (m Measured) sum(nodes []*v1.Node, name v1.ResourceName) *report.Use {
+	sum, count := usage.ByResource{}, 0
+	for _, n := range nodes {
+		if used, ok := m[n.Name][name]; ok {
+			count++
+			sum.Add(name, algorithm.Usage{Requested: requests.Amount(name, used), Allocatable: requests.Amount(name, n.Status.Allocatable[name])})
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return report.NewUse(usage.NewShare(name, sum[name]), count)
+}
+
 // Of sums up a cluster. It counts only the pods in scope, but the requests of all pods.
 // If label is set, it also groups the nodes by the values of that label.
-func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, label string) (*report.Status, error) {
+func Of(ctx context.Context, registry *listers.Registry, measured Measured, scope subject.Scope, label string) (*report.Status, error) {
 	var failure error
 	list := func(l listers.Lister[*v1.Pod]) []*v1.Pod {
 		pods, err := l.List(ctx, nil)
@@ -47,9 +67,9 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 	for _, pod := range pods {
 		cluster.Set(pod)
 	}
-	s.Group = groups(cluster, nodes, func(*v1.Node) string { return "" })[0]
+	s.Group = groups(cluster, nodes, measured, func(*v1.Node) string { return "" })[0]
 	if label != "" {
-		s.Groups = groups(cluster, nodes, func(n *v1.Node) string { return n.Labels[label] })
+		s.Groups = groups(cluster, nodes, measured, func(n *v1.Node) string { return n.Labels[label] })
 	}
 
 	schedulers := sets.New[string]()
@@ -79,10 +99,11 @@ func Of(ctx context.Context, registry *listers.Registry, scope subject.Scope, la
 func schedulerOf(pod *v1.Pod) string { return cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) }
 
 // groups sums up the nodes by the value that valueOf gives them. It returns one empty group if there are no nodes.
-func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) string) (groups []report.Group) {
+func groups(cluster *engine.Cluster, nodes []*v1.Node, measured Measured, valueOf func(*v1.Node) string) (groups []report.Group) {
 	usages := usage.Measure(cluster, func(n *v1.Node) (string, bool) { return valueOf(n), true })
-	counts := map[string]report.NodeCounts{}
+	counts, members := map[string]report.NodeCounts{}, map[string][]*v1.Node{}
 	for _, n := range nodes {
+		members[valueOf(n)] = append(members[valueOf(n)], n)
 		c := counts[valueOf(n)]
 		c.Total++
 		switch {
@@ -102,7 +123,8 @@ func groups(cluster *engine.Cluster, nodes []*v1.Node, valueOf func(*v1.Node) st
 	for _, value := range slices.Sorted(maps.Keys(counts)) {
 		g := report.Group{Value: value, Nodes: counts[value]}
 		for _, name := range resources {
-			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: usage.NewShare(name, usages[value][name])})
+			share := usage.NewShare(name, usages[value][name])
+			g.Resources = append(g.Resources, report.ResourceShare{Resource: string(name), Share: share, Use: measured.sum(members[value], name)})
 		}
 		groups = append(groups, g)
 	}

@@ -86,6 +86,8 @@ func (d *Decoder) decode(path *field.Path, v *Value, into reflect.Value) {
 	kind := into.Kind()
 	switch {
 	case v.Kind == Null: // the same as absent
+	case into.Type() == reflect.TypeFor[*Value](): // the caller reads it later
+		into.Set(reflect.ValueOf(v))
 	case kind == reflect.Pointer:
 		into.Set(reflect.New(into.Type().Elem()))
 		d.decode(path, v, into.Elem())

@@ -8,6 +8,7 @@
 package document
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"regexp"
@@ -102,4 +103,10 @@ func (e *expansionLimit) add(at Place, size int) Faults {
 		return Faults{at.Fault("aliases and inner documents can stand for 4 MiB at most", FixWrongFile)}
 	}
 	return nil
+}
+
+// Digest returns a short name for a text, such as "sha256:9f86d081884c7d65".
+func Digest(text []byte) string {
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("sha256:%x", sum[:8])
 }

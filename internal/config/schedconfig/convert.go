@@ -40,6 +40,9 @@ func Convert(p *policy.Policy, profile *algorithm.Profile) *Conversion {
 	for _, predicate := range profile.Predicates {
 		c.addPredicate(predicate)
 	}
+	for _, predicate := range profile.Audited {
+		c.lose("%s is in audit mode, which has no counterpart", predicate.Name)
+	}
 	for _, priority := range profile.Priorities {
 		c.addPriority(priority)
 	}

@@ -20,10 +20,23 @@ const ceiling = 1 << 56
 
 // ToFit returns what a node must have free to take the pod. The result must not be modified.
 func ToFit(pod *v1.Pod) v1.ResourceList {
-	if s := &pod.Spec; len(s.Containers) == 1 && s.InitContainers == nil && s.Overhead == nil && s.Resources == nil {
-		return s.Containers[0].Resources.Requests // as for most pods, there is nothing to add up
+	if isOneContainer(&pod.Spec) {
+		return pod.Spec.Containers[0].Resources.Requests
 	}
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// Limits returns the pod's limits, added up as [ToFit] adds up requests. The result must not be modified.
+func Limits(pod *v1.Pod) v1.ResourceList {
+	if isOneContainer(&pod.Spec) {
+		return pod.Spec.Containers[0].Resources.Limits
+	}
+	return resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// isOneContainer reports whether there is nothing to add up, as for most pods.
+func isOneContainer(s *v1.PodSpec) bool {
+	return len(s.Containers) == 1 && s.InitContainers == nil && s.Overhead == nil && s.Resources == nil
 }
 
 // Held returns what the pod takes up once it is on a node, allowing for an in-place resize. In nonZero, a
@@ -70,10 +83,13 @@ func ToScore(pod *v1.Pod) v1.ResourceList {
 	return resourcehelper.PodRequests(pod, options)
 }
 
+// DefaultCPU and DefaultMemory are what scores assume of a container that requests none: 100m and 200Mi.
+const DefaultCPU, DefaultMemory = 100, 200 << 20
+
 func nonZeroDefaults() v1.ResourceList {
 	return v1.ResourceList{
-		v1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
-		v1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
+		v1.ResourceCPU:    *resource.NewMilliQuantity(DefaultCPU, resource.DecimalSI),
+		v1.ResourceMemory: *resource.NewQuantity(DefaultMemory, resource.BinarySI),
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -76,20 +77,7 @@ type reader struct {
 
 // Read takes files, folders, tar archives and "-". It holds only a few hundred items of a list at a time.
 func Read(paths []string, options Options) (Summary, error) {
-	lenient := limits.Amounts()
-	strict := json.JoinOptions(lenient, json.RejectUnknownMembers(true))
-	r := &reader{
-		Options:          options,
-		Summary:          Summary{Skipped: map[string]int{}},
-		kinds:            map[string]kinds.Kind{},
-		lenient:          lenient,
-		strict:           strict,
-		strictWithoutEnv: withoutEnvironment(strict),
-		gapKeys:          map[string]bool{},
-	}
-	for _, k := range kinds.All() {
-		r.kinds[k.Kind] = k
-	}
+	r := newReader(options)
 	if options.Applying {
 		if err := yaml.UnmarshalStrict(inertYAML, &r.inert); err != nil {
 			return Summary{}, fmt.Errorf("cannot read the list of inert kinds: %w", err)
@@ -104,6 +92,36 @@ func Read(paths []string, options Options) (Summary, error) {
 		return Summary{}, errors.New("there is nothing to apply: " + r.Gaps[0].Text)
 	}
 	return r.Summary, nil
+}
+
+// ReadValues is [Read] for objects that are part of another document. The defaults are for those without an apiVersion or a kind.
+func ReadValues(values []*document.Value, defaults metav1.TypeMeta, options Options) (Summary, error) {
+	r := newReader(options)
+	for _, v := range values {
+		f := &file{reader: r, name: v.File}
+		if err := f.readItem(item{text: jsontext.Value(v.JSON()), file: v.File, line: v.Line, index: noIndex}, defaults); err != nil {
+			return Summary{}, err
+		}
+	}
+	return r.Summary, nil
+}
+
+func newReader(options Options) *reader {
+	lenient := limits.Amounts()
+	strict := json.JoinOptions(lenient, json.RejectUnknownMembers(true))
+	r := &reader{
+		Options:          options,
+		Summary:          Summary{Skipped: map[string]int{}},
+		kinds:            map[string]kinds.Kind{},
+		lenient:          lenient,
+		strict:           strict,
+		strictWithoutEnv: withoutEnvironment(strict),
+		gapKeys:          map[string]bool{},
+	}
+	for _, k := range kinds.All() {
+		r.kinds[k.Kind] = k
+	}
+	return r
 }
 
 // addGap records that something in the input was left out. Only the first gap with each key is kept.

@@ -202,7 +202,7 @@ func (l *list) readSnapshotInfo(info *snapshotInfo) error {
 	}
 	l.Listed = true
 	if info.Version == 1 {
-		l.Unread = []string{"HorizontalPodAutoscaler", "ResourceQuota"}
+		l.Unread = []string{"HorizontalPodAutoscaler", "ResourceQuota", "NodeMetrics", "PodMetrics"}
 	}
 	l.Release = info.Release
 	l.Forbidden = info.Forbidden

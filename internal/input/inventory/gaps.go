@@ -144,8 +144,23 @@ func withGaps(known, more []Gap) []Gap {
 // Lacks reports whether the source may have left a kind out altogether.
 func Lacks[T kinds.Object](inv *Inventory) bool {
 	var none T
-	wasListed := inv.coverage.Listed && !slices.Contains(inv.coverage.Unread, kinds.Of(none))
-	return !wasListed && inv.objects[kinds.Of(none)] == nil
+	return inv.lacks(kinds.Of(none))
+}
+
+func (inv *Inventory) lacks(kind string) bool {
+	wasListed := inv.coverage.Listed && !slices.Contains(inv.coverage.Unread, kind)
+	return !wasListed && inv.objects[kind] == nil
+}
+
+// Require records a gap if the input lacks a kind that a rule reads whatever the pod.
+func (inv *Inventory) Require(name algorithm.Kind, rule string) {
+	kind, _ := kinds.Find(kinds.All(), name)
+	switch {
+	case slices.Contains(inv.coverage.Forbidden, kind.Kind):
+		inv.AddDecisiveGap("listing %s, which %s reads, is forbidden", kind.Resource(), rule)
+	case inv.lacks(kind.Kind):
+		inv.AddDecisiveGap("the input has no %s, which %s reads; add the output of kubectl get %[1]s -A -o json", kind.Resource(), rule)
+	}
 }
 
 // Gaps returns what an answer about these pods leaves out.

@@ -23,6 +23,9 @@ import (
 
 // A Source is an API server, as one user sees it.
 type Source struct {
+	// WithMetrics has [Source.Read] include the kinds of metrics.k8s.io.
+	WithMetrics bool
+
 	client  kubernetes.Interface
 	home    string
 	dryRuns map[string]dryRunReply // by the body of the request
@@ -38,19 +41,18 @@ func New(config *rest.Config, home string) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up a client: %w", err)
 	}
-	return &Source{client, home, map[string]dryRunReply{}}, nil
+	return &Source{client: client, home: home, dryRuns: map[string]dryRunReply{}}, nil
 }
 
 // Read passes each object of every kind to sink, a page at a time.
 func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.Coverage, error) {
 	coverage := inventory.Coverage{Listed: true}
 	for _, kind := range kinds.On(s.client) {
-		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
-		// The server checks authorization first, so it can answer Forbidden for a kind that it does not have.
-		unserved := kind.Group != "" && apierrors.IsNotFound(err)
-		if kind.Group != "" && apierrors.IsForbidden(err) {
-			unserved = kube.Lacks(ctx, s.client, kind.Plural, kind.APIVersions...)
+		if kind.Polled && !s.WithMetrics {
+			continue
 		}
+		err := s.list(ctx, kind, metav1.NamespaceAll, sink)
+		unserved := s.isUnserved(ctx, kind, err)
 		if apierrors.IsForbidden(err) && !unserved {
 			coverage.Forbidden = append(coverage.Forbidden, kind.Kind)
 			if kind.Namespaced {
@@ -69,6 +71,17 @@ func (s *Source) Read(ctx context.Context, sink func(kinds.Object)) (inventory.C
 	}
 	coverage.Release = kube.Release(ctx, s.client)
 	return coverage, nil
+}
+
+// isUnserved reports whether an error in listing a kind means that the server does not have it.
+func (s *Source) isUnserved(ctx context.Context, kind kinds.Kind, err error) bool {
+	switch {
+	case err == nil || kind.Group == "":
+		return false
+	case apierrors.IsForbidden(err): // the server checks authorization first, so it can say this of a kind that it does not have
+		return kube.Lacks(ctx, s.client, kind.Plural, kind.APIVersions...)
+	}
+	return apierrors.IsNotFound(err) || kind.Polled // a scheduler too goes on without metrics that it cannot get
 }
 
 // maxRestarts is how often a list is started again after its continue token has expired.

@@ -15,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 )
 
 // keptAnnotations returns the keys of the annotations that berth or one of its libraries reads.
@@ -43,6 +44,7 @@ func keptFields() fieldList {
 	admissionFields(l)
 	storageFields(l)
 	deviceFields(l)
+	metricsFields(l)
 	return l
 }
 
@@ -243,4 +245,10 @@ func deviceFields(l fieldList) {
 	keep[resourcev1.DeviceRequestAllocationResult](l, "request driver pool device adminAccess tolerations bindingConditions",
 		"bindingFailureConditions shareID consumedCapacity")
 	keep[resourcev1.AllocatedDeviceStatus](l, "driver pool device shareID conditions")
+}
+
+func metricsFields(l fieldList) {
+	keep[metricsv1.NodeMetrics](l, "timestamp window usage")
+	keep[metricsv1.PodMetrics](l, "timestamp window containers")
+	keep[metricsv1.ContainerMetrics](l, "name usage")
 }

@@ -89,7 +89,11 @@ func (f *Filter) filter(v reflect.Value) {
 
 // isScalar reports whether a struct is a single value in JSON.
 func isScalar(t reflect.Type) bool {
-	return t == reflect.TypeFor[resource.Quantity]() || t == reflect.TypeFor[metav1.Time]() || t == reflect.TypeFor[intstr.IntOrString]()
+	switch t {
+	case reflect.TypeFor[resource.Quantity](), reflect.TypeFor[metav1.Time](), reflect.TypeFor[metav1.Duration](), reflect.TypeFor[intstr.IntOrString]():
+		return true
+	}
+	return false
 }
 
 func (f *Filter) filterStruct(v reflect.Value) {

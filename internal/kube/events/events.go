@@ -43,6 +43,15 @@ func Waived(id algorithm.PodID, rule string) *Event {
 	}
 }
 
+// Audited is the event of a pod that is placed on a node which a predicate in audit mode would have refused.
+func Audited(id algorithm.PodID, node string, refusal algorithm.Refusal) *Event {
+	note := fmt.Sprintf("%s is in audit mode, and would have refused %s: %s", refusal.Rule, node, refusal.Text)
+	if refusal.Detail != "" {
+		note += " (" + refusal.Detail + ")"
+	}
+	return &Event{About: Pod(id), Warning: true, Reason: "AuditRefused", Action: "Scheduling", Note: note}
+}
+
 // A Writer is safe for concurrent use.
 type Writer struct {
 	client             kubernetes.Interface

@@ -41,6 +41,8 @@ type Kind struct {
 	ReadBy func(algorithm.Behaviour) bool
 	// Written says that a scheduler writes these, so that a new leader has to list them again.
 	Written bool
+	// Polled says that it is a kind of metrics.k8s.io, which can be listed but not watched. Its Plural is that of another kind too.
+	Polled bool
 
 	goType    reflect.Type
 	listWatch func(namespace string) *cache.ListWatch
@@ -60,6 +62,7 @@ const (
 	Admission   Topic = "what admission does to new pods"
 	Storage     Topic = "volumes"
 	Devices     Topic = "devices"
+	Load        Topic = "measured use"
 )
 
 // The names of the kinds that have pods, and of pods and nodes.

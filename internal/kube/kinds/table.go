@@ -9,13 +9,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
-// On returns the table, with each kind read through the client. Pods come last, so
-// that whoever reads the kinds in order has seen whatever a pod refers to.
+// On returns the table, with each kind read through the client. Pods come late, so that whoever reads the kinds
+// in order has seen whatever a pod refers to. NodeMetrics come last, so that they include each pod that has PodMetrics.
 //
 // To have berth read another kind, add a row here and run "make generate".
 func On(client kubernetes.Interface) []Kind {
@@ -54,6 +55,8 @@ func On(client kubernetes.Interface) []Kind {
 		clusterWide(devices.DeviceTaintRules, "devicetaintrules", "", Devices).optional().
 			inVersions(deviceTaintRuleVersions(), deviceTaintRules(client)),
 		namespaced(core.Pods, "pods", "po", Room).written(),
+		polled[*metricsv1.PodMetrics, metricsv1.PodMetricsList](client, "pods", true),
+		polled[*metricsv1.NodeMetrics, metricsv1.NodeMetricsList](client, "nodes", false),
 	}
 }
 

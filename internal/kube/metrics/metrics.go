@@ -37,3 +37,8 @@ func Relaxations(r prometheus.Registerer) *prometheus.CounterVec {
 	return Counter(r, "berth_relaxations_total",
 		"Pods that were placed in spite of a predicate because its relaxAfter had passed, by rule.", "rule")
 }
+
+// AuditRefusals registers another counter that those two share.
+func AuditRefusals(r prometheus.Registerer) *prometheus.CounterVec {
+	return Counter(r, "berth_audit_refusals_total", "Placements that a predicate in audit mode would have refused, by rule.", "rule")
+}

@@ -16,7 +16,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 	"github.com/berth-scheduler/berth/internal/rules/daemon"
-	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // An Explainer explains pods. It tries changes on its inventory's cluster, and always rolls them back.
@@ -76,7 +75,7 @@ func (e Explainer) judge(ctx context.Context, c Case) (Explanation, error) {
 	cluster, pod := e.Inventory.Cluster, c.Pod
 	if out.RunsOn != "" {
 		defer cluster.Begin().Rollback()
-		pod = unbind(cluster, pod)
+		pod = workload.Unbind(cluster, pod)
 	}
 	result, err := cluster.Explain(ctx, e.ProfileOf(pod), pod, e.Seed)
 	staysPending := result.Rejection != nil && out.RunsOn == ""
@@ -92,6 +91,10 @@ func (e Explainer) judge(ctx context.Context, c Case) (Explanation, error) {
 	if staysPending && err == nil {
 		e.advise(ctx, pod, result, &out)
 	}
+	if err == nil {
+		err = e.audit(ctx, pod, &out)
+	}
+	out.Notes = append(out.Notes, e.unmeasured(pod)...)
 	out.Notes = append(out.Notes, e.notes(c.Pod, result.Node != "")...)
 	if err != nil {
 		out.Message = err.Error()
@@ -117,15 +120,4 @@ func (e Explainer) locate(nodes []Node) {
 			nodes[i].Pool = node.Labels[poolKeys[at]]
 		}
 	}
-}
-
-// unbind removes a bound pod from the cluster, and returns a pending copy that keeps its ResourceClaims.
-func unbind(cluster *engine.Cluster, bound *v1.Pod) *v1.Pod {
-	cluster.Delete(bound)
-	pod := workload.Unbound(bound)
-	pod.Status.ResourceClaimStatuses = bound.Status.ResourceClaimStatuses
-	for _, claim := range devices.ExtendedClaimsIn(cluster, pod) {
-		cluster.Delete(claim)
-	}
-	return pod
 }

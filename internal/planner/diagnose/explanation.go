@@ -69,6 +69,8 @@ type Node struct {
 	Score    *int64   `json:"score,omitempty"`
 	Scores   Scores   `json:"scores,omitzero"`
 	Reasons  []Reason `json:"reasons,omitempty"`
+	// Audited are the objections to a feasible node of the predicates that are in audit mode.
+	Audited []Reason `json:"auditReasons,omitempty"`
 	// Errors come from the priorities that gave the node 0 because they could not rate it.
 	Errors []Reason `json:"errors,omitempty"`
 

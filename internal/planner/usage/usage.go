@@ -29,14 +29,15 @@ func Measure(cluster *engine.Cluster, groupOf func(*v1.Node) (string, bool)) map
 				groups[group] = ByResource{}
 			}
 			for name := range n.Status.Allocatable {
-				groups[group].add(name, n.Usage(name))
+				groups[group].Add(name, n.Usage(name))
 			}
 		}
 	})
 	return groups
 }
 
-func (group ByResource) add(name v1.ResourceName, u algorithm.Usage) {
+// Add adds to the usage of one resource.
+func (group ByResource) Add(name v1.ResourceName, u algorithm.Usage) {
 	const ceiling = 1 << 61 // far above any real sum, and safe to add to
 	group[name] = algorithm.Usage{
 		Allocatable: min(ceiling, group[name].Allocatable+u.Allocatable),
@@ -49,7 +50,7 @@ func Total(groups map[string]ByResource) ByResource {
 	total := ByResource{}
 	for _, group := range groups {
 		for name, u := range group {
-			total.add(name, u)
+			total.Add(name, u)
 		}
 	}
 	return total

@@ -19,9 +19,11 @@ type Source struct {
 
 // A Fault is one thing wrong with a [Source].
 type Fault struct {
-	Key        string // "expression" or "when"
+	Key        string // the key in the Policy, such as "expression"
 	Cause, Fix string
 }
+
+const expressionKey, whenKey = "expression", "when"
 
 // maxCost is the most that an expression may cost, in CEL's units of about one per operation. The cost is estimated
 // when the rule is loaded, and enforced when it runs.
@@ -56,6 +58,7 @@ type compilation struct {
 	env       *cel.Env
 	key, text string
 	faults    []Fault
+	inlined   bool // variables have been replaced, so positions no longer refer to the text
 }
 
 // compile returns nil if it finds a fault. The result must have one of the kinds, which wanted puts into words.
@@ -64,10 +67,8 @@ func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 		c.fault(common.NoLocation, "it is missing or empty", "write one that gives "+wanted)
 		return nil
 	}
-	checked, issues := c.env.Compile(c.text)
-	if errs := issues.Errors(); len(errs) > 0 { // the later ones mostly follow from the first
-		cause := strings.TrimSuffix(errs[0].Message, " (in container '')")
-		c.fault(errs[0].Location, fmt.Sprintf("%.200s", cause), c.fixFor(cause))
+	checked := c.check()
+	if checked == nil {
 		return nil
 	}
 	if gives := checked.OutputType(); gives.Kind() != types.DynKind && !slices.Contains(kinds, gives.Kind()) {
@@ -87,13 +88,32 @@ func (c *compilation) compile(wanted string, kinds ...types.Kind) *program {
 	return p
 }
 
+// check parses the text, checks its types and replaces its variables. It returns nil if it finds a fault.
+func (c *compilation) check() *cel.Ast {
+	checked, issues := c.env.Compile(c.text)
+	if c.report(issues) {
+		return nil
+	}
+	return c.inline(checked)
+}
+
+// report adds the first of the issues as a fault, since the later ones mostly follow from it. It returns false if there are none.
+func (c *compilation) report(issues *cel.Issues) bool {
+	errs := issues.Errors()
+	if len(errs) > 0 {
+		cause := strings.TrimSuffix(errs[0].Message, " (in container '')")
+		c.fault(errs[0].Location, fmt.Sprintf("%.200s", cause), c.fixFor(cause))
+	}
+	return len(errs) > 0
+}
+
 func (c *compilation) estimate(checked *cel.Ast) (most uint64, err error) {
 	cost, err := c.env.EstimateCost(checked, &library.CostEstimator{SizeEstimator: assumedSizes{}})
 	return cost.Max, err
 }
 
 func (c *compilation) fault(at common.Location, cause, fix string) {
-	if lines := strings.Split(c.text, "\n"); at.Line() > 0 && at.Line() <= len(lines) {
+	if lines := strings.Split(c.text, "\n"); !c.inlined && at.Line() > 0 && at.Line() <= len(lines) {
 		line := []rune(lines[at.Line()-1])
 		rest := string(line[min(max(at.Column(), 0), len(line)):])
 		if rest == "" {

@@ -3,7 +3,7 @@
 // Start at [Compiler]. To avoid evaluating an expression for every pod on every node, it splits the
 // expression (split.go) into three kinds of input:
 //
-//   - the largest subexpressions that read only the pod
+//   - the largest subexpressions that read only the pod and its namespace
 //   - the largest that read only the Node object
 //   - calls that the engine answers, such as node.free('cpu') or peers.count() (enginecall.go)
 //

@@ -1,6 +1,7 @@
 package celrule
 
 import (
+	"fmt"
 	"reflect"
 
 	"github.com/google/cel-go/cel"
@@ -16,11 +17,13 @@ import (
 
 // The names that an expression can use, besides those of CEL and its libraries.
 const (
-	podName      = "pod"
-	nodeName     = "node"
-	peersName    = "peers"
-	siblingsName = "siblings"
-	podsName     = "pods"
+	podName       = "pod"
+	nodeName      = "node"
+	peersName     = "peers"
+	siblingsName  = "siblings"
+	podsName      = "pods"
+	namespaceName = "namespaceObject"
+	variablesName = "variables"
 
 	requestName     = "request"
 	allocatableName = "allocatable"
@@ -30,12 +33,20 @@ const (
 	countName       = "count"
 	countOnName     = "countOn"
 	countInName     = "countIn"
+	limitName       = "limit"
+	limitsName      = "limits"
+	ageName         = "age"
+	usageName       = "usage"
+	requestedName   = "requested"
+	requestedOnName = "requestedOn"
+	requestedInName = "requestedIn"
 )
 
 // A Compiler turns expressions into rules. The rules keep no state, so clusters can share them.
 type Compiler struct {
 	schema         *schema
 	podOnly, whole *cel.Env
+	variables      map[string]*cel.Ast // by the name that expressions use, such as "variables.team"; nil for one with faults
 }
 
 // NewCompiler returns a Compiler. That takes some milliseconds, so use one for a whole Policy.
@@ -62,6 +73,8 @@ func NewCompiler() (*Compiler, error) {
 		},
 		cel.Variable(podName, pod),
 		intMethod(requestName, []*cel.Type{pod, text}, cel.BinaryBinding(request)),
+		intMethod(limitName, []*cel.Type{pod, text}, cel.BinaryBinding(limit)),
+		cel.Variable(namespaceName, s.typeOf(reflect.TypeFor[namespace]())),
 	)
 	if err != nil {
 		return nil, err
@@ -78,8 +91,14 @@ func NewCompiler() (*Compiler, error) {
 		intMethod(countName, []*cel.Type{pods}),
 		intMethod(countOnName, []*cel.Type{pods, node}),
 		intMethod(countInName, []*cel.Type{pods, node, text}),
+		intMethod(limitsName, []*cel.Type{node, text}),
+		intMethod(usageName, []*cel.Type{node, text}),
+		intMethod(requestedName, []*cel.Type{pods, text}),
+		intMethod(requestedOnName, []*cel.Type{pods, node, text}),
+		intMethod(requestedInName, []*cel.Type{pods, node, text, text}),
+		cel.Function(ageName, cel.MemberOverload("berth_"+ageName, []*cel.Type{node}, cel.DurationType)),
 	)
-	return &Compiler{s, podOnly, whole}, err
+	return &Compiler{s, podOnly, whole, map[string]*cel.Ast{}}, err
 }
 
 // A podValue is the value of the variable pod.
@@ -101,24 +120,55 @@ func request(pod, name ref.Val) ref.Val {
 	return types.Int(pod.(podValue).pod.Request(v1.ResourceName(name.(types.String))))
 }
 
+func limit(pod, name ref.Val) ref.Val {
+	return types.Int(pod.(podValue).pod.Limit(v1.ResourceName(name.(types.String))))
+}
+
 func allocatable(node, name ref.Val) ref.Val {
 	resource := v1.ResourceName(name.(types.String))
 	amount := node.(object).value.Addr().Interface().(*v1.Node).Status.Allocatable[resource]
 	return types.Int(requests.Amount(resource, amount))
 }
 
-// podScope has the variables that depend on the pod alone.
-type podScope struct{ pod podValue }
+// A namespace is the value of namespaceObject. It has only the fields that a cluster keeps.
+type namespace struct {
+	Metadata namespaceMetadata `json:"metadata"`
+}
 
-func (s *schema) scopeOf(p *algorithm.Pod) podScope {
-	return podScope{podValue{s.valueOf(reflect.ValueOf(p.Pod)).(object), p}}
+type namespaceMetadata struct {
+	Name        string            `json:"name"`
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+}
+
+// podScope has the variables that depend on the pod alone.
+type podScope struct {
+	pod       podValue
+	namespace ref.Val // nil unless the program reads it
+}
+
+// scopeOf fails if the program reads a namespace that the watch has yet to deliver. The pod is then tried again after a backoff.
+func (p *program) scopeOf(pod *algorithm.Pod, v *algorithm.View) (podScope, error) {
+	scope := podScope{pod: podValue{p.schema.valueOf(reflect.ValueOf(pod.Pod)).(object), pod}}
+	if !p.readsNamespace {
+		return scope, nil
+	}
+	found := v.Namespace(pod.Namespace)
+	if found == nil {
+		return scope, fmt.Errorf("the namespace %s is not known", pod.Namespace)
+	}
+	scope.namespace = p.schema.valueOf(reflect.ValueOf(namespace{namespaceMetadata{pod.Namespace, found.Labels, found.Annotations}}))
+	return scope, nil
 }
 
 func (podScope) Parent() cel.Activation { return nil }
 
 func (s podScope) ResolveName(name string) (any, bool) {
-	if name == podName {
+	switch name {
+	case podName:
 		return s.pod, true
+	case namespaceName:
+		return s.namespace, true
 	}
 	return podSet{name: name}, name == peersName || name == siblingsName
 }

@@ -24,6 +24,14 @@ func usages() map[string]string {
 		startingName:    "node.starting()",
 		countName:       "peers.count()",
 		countOnName:     "peers.countOn(node)",
+		namespaceName:   "namespaceObject.metadata.labels",
+		limitName:       "pod.limit('memory')",
+		limitsName:      "node.limits('memory')",
+		ageName:         "node.age() < duration('24h')",
+		usageName:       "node.usage('cpu')",
+		requestedName:   "peers.requested('cpu')",
+		requestedOnName: "peers.requestedOn(node, 'cpu')",
+		requestedInName: "peers.requestedIn(node, 'rack', 'cpu')",
 		countInName:     "peers.countIn(node, 'rack')",
 	}
 }
@@ -39,10 +47,12 @@ func (c *compilation) fixFor(message string) string {
 	switch {
 	case isField && isHidden(name):
 		return "use another field, since rules cannot read this one"
-	case isName && isOwn && c.env == c.podOnly:
-		return "move it to the expression, since when reads only the pod"
+	case isName && isOwn && c.key == whenKey:
+		return "move it to the expression, since when reads only the pod and its namespace"
 	case isName && name == "now":
-		return "rules cannot read the clock; a predicate can have a relaxAfter"
+		return "rules cannot read the clock; use node.age(), or give a predicate a relaxAfter"
+	case isName && name == variablesName:
+		return c.fixForVariable()
 	case isOwn:
 		return "write it as in " + usage
 	case isField && c.schema.pathsTo(name) != nil:

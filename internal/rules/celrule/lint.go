@@ -25,7 +25,7 @@ func (c *compilation) lint(tree *ast.AST) {
 
 func (c *compilation) lintCall(call ast.CallExpr, at common.Location) {
 	args := call.Args()
-	last, isText := args[len(args)-1].AsLiteral().(types.String)
+	last := args[len(args)-1]
 	switch call.FunctionName() {
 	case operators.Equals, operators.NotEquals:
 		if slices.ContainsFunc(args, func(arg ast.Expr) bool { return arg.AsLiteral() == types.NullValue }) {
@@ -38,14 +38,29 @@ func (c *compilation) lintCall(call ast.CallExpr, at common.Location) {
 		if args[0].Kind() != ast.LiteralKind {
 			c.fault(at, "whoever writes a pattern decides how long it takes", "write the pattern itself here")
 		}
-	case requestName, allocatableName, usedName, freeName:
-		if isText && !isResource(string(last)) {
-			c.fault(at, fmt.Sprintf("there is no resource %.80q", last), "use cpu, memory, ephemeral-storage, pods, or one such as nvidia.com/gpu")
+	case requestName, limitName, allocatableName, usedName, freeName, limitsName, requestedName, requestedOnName:
+		c.lintResource(last, at)
+	case usageName:
+		if name, isText := last.AsLiteral().(types.String); isText && !isMeasured(v1.ResourceName(name)) {
+			c.fault(at, fmt.Sprintf("the use of %.80q is not measured", name), "use cpu or memory")
 		}
 	case countInName:
-		if isText && validation.IsQualifiedName(string(last)) != nil {
-			c.fault(at, fmt.Sprintf("no node can have the label %.80q", last), "give one such as "+v1.LabelTopologyZone)
-		}
+		c.lintLabel(last, at)
+	case requestedInName:
+		c.lintLabel(args[1], at)
+		c.lintResource(last, at)
+	}
+}
+
+func (c *compilation) lintResource(arg ast.Expr, at common.Location) {
+	if name, isText := arg.AsLiteral().(types.String); isText && !isResource(string(name)) {
+		c.fault(at, fmt.Sprintf("there is no resource %.80q", name), "use cpu, memory, ephemeral-storage, pods, or one such as nvidia.com/gpu")
+	}
+}
+
+func (c *compilation) lintLabel(arg ast.Expr, at common.Location) {
+	if key, isText := arg.AsLiteral().(types.String); isText && validation.IsQualifiedName(string(key)) != nil {
+		c.fault(at, fmt.Sprintf("no node can have the label %.80q", key), "give one such as "+v1.LabelTopologyZone)
 	}
 }
 

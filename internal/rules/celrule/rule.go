@@ -9,6 +9,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/rules/load"
 )
 
 // A rule is what a [Predicate] and a [Priority] have in common.
@@ -18,13 +19,24 @@ type rule struct {
 }
 
 func (c *Compiler) rule(source Source, wanted string, kinds ...types.Kind) (rule, []Fault) {
-	expression := compilation{Compiler: c, env: c.whole, key: "expression", text: source.Expression}
-	when := compilation{Compiler: c, env: c.podOnly, key: "when", text: source.When}
+	expression := compilation{Compiler: c, env: c.whole, key: expressionKey, text: source.Expression}
+	when := compilation{Compiler: c, env: c.podOnly, key: whenKey, text: source.When}
 	r := rule{Source: source, expression: expression.compile(wanted, kinds...)}
 	if source.When != "" {
 		r.when = when.compile(aBool, types.BoolKind)
 	}
 	return r, slices.Concat(expression.faults, when.faults)
+}
+
+// Watches implements [algorithm.Watcher].
+func (r rule) Watches() (kinds []algorithm.Kind) {
+	if r.expression.readsNamespace || r.when != nil && r.when.readsNamespace {
+		kinds = append(kinds, algorithm.Namespaces)
+	}
+	if slices.ContainsFunc(r.expression.inputs, func(in input) bool { return in.engineCall != nil && in.engineCall.name == usageName }) {
+		kinds = append(kinds, load.Kinds()...)
+	}
+	return kinds
 }
 
 const (

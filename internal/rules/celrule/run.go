@@ -29,9 +29,10 @@ type run struct {
 
 	// What the answers depend on, besides the node's class.
 	key                 []byte
-	counts              []*algorithm.Count // those read by countOn
-	labels              []string           // those given to countIn
+	counts              []*algorithm.Count // those read by countOn and requestedOn
+	labels              []string           // those given to countIn and requestedIn
 	readsUse, readsPods bool
+	readsClock          bool
 
 	classOf   func(*algorithm.Node) int64
 	className func(*algorithm.Node) string // unlike the number from classOf, this is stable between attempts
@@ -42,9 +43,13 @@ type run struct {
 
 // The functions below return only the errors of [algorithm.Compute]. An error in an expression is a CEL value.
 
-func (p *program) prepare(pod *algorithm.Pod, v *algorithm.View) (_ *run, err error) {
+func (p *program) prepare(pod *algorithm.Pod, v *algorithm.View) (*run, error) {
+	scope, err := p.scopeOf(pod, v)
+	if err != nil {
+		return nil, err
+	}
 	r := &run{
-		program: p, pod: pod, view: v, scope: p.schema.scopeOf(pod),
+		program: p, pod: pod, view: v, scope: scope,
 		values: make(inputValues, len(p.inputs)), metrics: make([]nodeMetric, len(p.inputs)),
 		classOf: v.Numbering(classes{program: p}), className: v.Naming(classes{program: p}),
 		loaded: -1, answers: map[string]ref.Val{},
@@ -78,20 +83,30 @@ func (p *program) ofPod(pod *algorithm.Pod, v *algorithm.View) (ref.Val, error) 
 	if len(p.inputs) > 0 {
 		whole = p.inputs[0].ofPod
 	}
-	return whole.ofPod(v, p.schema.scopeOf(pod))
+	scope, err := p.scopeOf(pod, v)
+	if err != nil {
+		return nil, err
+	}
+	return whole.ofPod(v, scope)
 }
 
 // reads chooses the cheapest way in which the engine can reuse the answers.
 func (r *run) reads() algorithm.Reads {
+	var reads algorithm.Reads
 	switch {
 	case !r.readsPods:
-		return algorithm.NodeObject(string(r.key))
-	case !r.readsUse:
+		reads = algorithm.NodeObject(string(r.key))
+	case !r.readsUse && !r.readsClock:
 		return algorithm.Alike(classes{r.program, strings.Join(r.labels, labelSeparator)}, r.counts...)
 	case r.labels == nil && r.counts == nil:
-		return algorithm.NodeAndPods(string(r.key))
+		reads = algorithm.NodeAndPods(string(r.key))
+	default:
+		return algorithm.Reads{} // any change would invalidate a key, so read every node's metrics
 	}
-	return algorithm.Reads{} // any change would invalidate a key, so read every node's metrics
+	if r.readsClock {
+		return reads.AndClock()
+	}
+	return reads
 }
 
 // at returns the value of the expression for a node. It evaluates it once for all the nodes with the same inputs.
@@ -168,6 +183,8 @@ func (r *run) describe(n *algorithm.Node) string {
 		switch value := r.values[i].(type) {
 		case types.Bool, types.Int, types.Double:
 			fact = fmt.Sprint(in.text, " is ", value)
+		case types.Duration:
+			fact = fmt.Sprint(in.text, " is ", value.Duration)
 		case types.String:
 			fact = fmt.Sprintf("%s is %.80q", in.text, value)
 		}

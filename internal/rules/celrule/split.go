@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apiserver/pkg/cel/library"
 
@@ -21,6 +22,8 @@ type program struct {
 	// rest is the expression with a variable in the place of each input: @0, @1 and so on.
 	rest  *subexpr
 	parts algorithm.Parts
+
+	readsNamespace bool
 }
 
 // An input is a subexpression that was replaced by a variable. Exactly one of ofPod, ofNode and engineCall is set.
@@ -39,6 +42,9 @@ type splitter struct {
 
 func (c *compilation) takeApart(tree *ast.AST) *program {
 	s := splitter{c, tree, &program{schema: c.schema, parts: partsOf(tree)}}
+	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		s.program.readsNamespace = s.program.readsNamespace || strings.TrimPrefix(e.AsIdent(), ".") == namespaceName
+	}))
 	s.split(tree.Expr(), nil)
 	s.program.rest = s.plan(tree.Expr())
 	return s.program
@@ -56,9 +62,7 @@ func (s splitter) split(e ast.Expr, loopVars []string) {
 	case reads == readsNode:
 		in.ofNode = s.plan(e)
 	default:
-		for child, declared := range children(e) {
-			s.split(child, slices.Concat(loopVars, declared))
-		}
+		s.splitChildren(e, loopVars)
 		return
 	}
 	in.text, _ = cel.ExprToString(e, s.tree.SourceInfo()) // it is only for explanations
@@ -66,6 +70,35 @@ func (s splitter) split(e ast.Expr, loopVars []string) {
 	e.SetKindCase(ast.NewExprFactory().NewIdent(e.ID(), name))
 	s.tree.SetReference(e.ID(), ast.NewIdentReference(name, nil))
 	s.program.inputs = append(s.program.inputs, in)
+}
+
+func (s splitter) splitChildren(e ast.Expr, loopVars []string) {
+	age, threshold := s.ageComparison(e, loopVars)
+	for child, declared := range children(e) {
+		s.split(child, slices.Concat(loopVars, declared))
+		if child == age {
+			call := s.program.inputs[len(s.program.inputs)-1].engineCall
+			call.args = append(call.args, threshold)
+		}
+	}
+}
+
+// ageComparison takes apart a comparison of node.age() with something that is the same for every node.
+// Its result changes at a time that can be worked out. For any other expression it returns nil.
+func (s splitter) ageComparison(e ast.Expr, loopVars []string) (age ast.Expr, threshold *subexpr) {
+	comparisons := []string{
+		operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals, operators.Equals, operators.NotEquals,
+	}
+	if !slices.Contains(comparisons, e.AsCall().FunctionName()) {
+		return nil, nil
+	}
+	args := e.AsCall().Args()
+	for i, arg := range args {
+		if other := args[1-i]; arg.AsCall().FunctionName() == ageName && readsOf(other, loopVars, nil)&^readsPod == 0 {
+			return arg, s.plan(other)
+		}
+	}
+	return nil, nil
 }
 
 // engineCall compiles the arguments of a call. They may depend only on the pod, so that the call can be
@@ -148,7 +181,7 @@ func readsOf(e ast.Expr, outer, inner []string) (r reads) {
 		r = readsLoop
 	case strings.TrimPrefix(name, ".") == nodeName:
 		r = readsNode
-	case slices.Contains([]string{podName, peersName, siblingsName}, strings.TrimPrefix(name, ".")):
+	case slices.Contains([]string{podName, namespaceName, peersName, siblingsName}, strings.TrimPrefix(name, ".")):
 		r = readsPod
 	}
 	for child, declared := range children(e) {

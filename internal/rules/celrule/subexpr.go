@@ -78,5 +78,8 @@ func (p *subexpr) ofPod(v *algorithm.View, scope podScope) (ref.Val, error) {
 	}
 	var pod digest.Builder
 	pod.String(string(appendValue(nil, scope.pod)))
+	if scope.namespace != nil {
+		pod.String(string(appendValue(nil, scope.namespace)))
+	}
 	return p.compute(v, scope, pod.Sum())
 }
