@@ -210,6 +210,7 @@ func (c installation) schedules(t *testing.T) {
 	c.route(t, standby)
 	c.Create(t, Pod("racked").Requests("cpu=1"))
 	c.Await(t, "racked", "Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't have the requested labels.")
+	c.sh(t, "berth explain racked | grep 'HasRack'") // which finds the Policy by itself
 	c.Delete(t, Pod("urgent"))
 	c.Await(t, "racked", "b")
 	standby.Stop(t)
@@ -272,6 +273,7 @@ func (c installation) extends(t *testing.T) {
 
 	c.Create(t, Node("roomy").Has("cpu=64"), Node("racked").Labels("rack=1"), podFor("stock", "web").Requests("cpu=1"))
 	c.Await(t, "web", "racked")
+	c.sh(t, "berth explain web | grep 'HasRack.*roomy'")
 	e.Stop(t)
 	wantQuiet(t, e.process)
 	c.sh(t, "helm uninstall stock -n "+home)

@@ -95,7 +95,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		"hardPodAffinitySymmetricWeight: 100", "hardPodAffinitySymmetricWeight: 101",
 		"extends: Nobody", "apiVersion: v2", "extenders: [{httpTimeout: 5s}]",
 	}
-	recipes, _ := filepath.Glob("../examples/policies/*")
+	recipes, _ := filepath.Glob("../examples/policies/*.*")
 	for _, path := range recipes {
 		text, err := os.ReadFile(path)
 		if err != nil {

@@ -53,6 +53,16 @@ serviceMonitor:
   enabled: false
   labels: {}
 
+# Alerts, as a PrometheusRule for the Prometheus operator. They need the ServiceMonitor.
+alerts:
+  enabled: false
+  labels: {}
+
+# A Grafana dashboard, in a ConfigMap with the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 # For the extender mode only.
 kubeScheduler:
   image:

@@ -3,9 +3,12 @@ package engine_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -54,22 +57,23 @@ func BenchmarkPlace(b *testing.B) {
 	}
 }
 
-// BenchmarkOwnRules shows what a recipe in CEL adds to the default rules. Two thirds of the nodes are spot.
+// BenchmarkOwnRules shows what all the recipes together add to the default rules. Each applies to most of the pods.
 func BenchmarkOwnRules(b *testing.B) {
 	pods, rng := make([]*v1.Pod, benchPods), rand.New(rand.NewPCG(1, 2))
 	for i := range pods {
-		pods[i] = replicaOf(rng.IntN(benchApps)).Named(fmt.Sprint("new-", i)).Build()
+		app := rng.IntN(benchApps)
+		pod := replicaOf(app).Named(fmt.Sprint("new-", i)).Limits(fmt.Sprintf("memory=%dMi", 256+16*app))
+		pods[i] = pod.Annotation(fixture.Pick(fixture.NewRandom(uint64(app), 1), "example.com/max-per-node", "example.com/max-per-zone"), "40").Build()
 	}
-	recipe, err := policy.Load("../../examples/policies/spot-share.yaml")
-	if err != nil {
-		b.Fatal(err)
+	all := &policy.Policy{Extends: factory.DefaultProvider}
+	for _, path := range fixture.Must(filepath.Glob("../../examples/policies/*.*")) {
+		recipe := fixture.Must(policy.Load(path))
+		all.Variables = append(all.Variables, recipe.Variables...)
+		all.Predicates = append(all.Predicates, recipe.Predicates...)
+		all.Priorities = append(all.Priorities, recipe.Priorities...)
 	}
-	for name, p := range map[string]*policy.Policy{"default": nil, "spot-share": recipe} {
-		profile, err := factory.NewRegistry().Build(p)
-		if err != nil {
-			b.Fatal(err)
-		}
-		b.Run(name, func(b *testing.B) { placeAll(b, profile, pods, benchCluster) })
+	for name, p := range map[string]*policy.Policy{"default": nil, "recipes": all} {
+		b.Run(name, func(b *testing.B) { placeAll(b, fixture.Must(factory.NewRegistry().Build(p)), pods, benchCluster) })
 	}
 }
 
@@ -107,11 +111,14 @@ func benchCluster() *engine.Cluster {
 	cluster := engine.NewCluster(clock.RealClock{})
 	for i := range benchNodes {
 		name := fmt.Sprint("node-", i)
-		labels := fmt.Sprint("pool=", i%5, ",karpenter.sh/capacity-type=", [...]string{"on-demand", "spot", "spot"}[i/15%3])
-		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(labels).Build())
+		labels := fmt.Sprint("rack=", i%50, ",pool=", i%5, ",karpenter.sh/capacity-type=", [...]string{"on-demand", "spot", "spot"}[i/15%3])
+		cluster.Set(fixture.Node(name).Has("cpu=16,memory=64Gi").Zone(fmt.Sprint(i % 3)).Labels(labels).
+			Created(time.Now().Add(-time.Duration(i) * 8 * time.Minute)).Build())
+		cluster.Set(fixture.NodeMetrics(name, fmt.Sprintf("cpu=%dm,memory=%dMi", 100+i*7%9000, 1000+i*13%40000), time.Now()))
 		old := fixture.Pod(fmt.Sprint("old-", i)).Labels(fmt.Sprint("app=old-", i%benchApps))
 		cluster.Set(old.Requests("cpu=100m,memory=256Mi").On(name).Build())
 	}
+	cluster.Set(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Annotations: fixture.Labels("example.com/cores-per-zone=9000")}})
 	for app := range benchApps {
 		cluster.Set(fixture.ReplicaSet(fmt.Sprint("app-", app), fmt.Sprint("app=app-", app)).Object())
 	}

@@ -214,6 +214,21 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 			{"name": "Roomy", "weight": 1, "argument": {"cel": {
 				"expression": "100 * node.free('memory') / node.allocatable('memory') - peers.count()"}}},
 			{"name": "Both", "weight": 1, "argument": {"cel": {"expression": "node.used('pods') + peers.countOn(node)"}}}]
+	}`, `{
+		"variables": [{"name": "share", "expression": "int(namespaceObject.metadata.annotations[?'share'].orValue('2'))"}],
+		"predicates": [
+			{"name": "Usage", "argument": {"usageBelow": {"cpu": 70}}},
+			{"name": "Young", "argument": {"cel": {"expression": "node.age() > duration(string(30 * variables.share) + 's')"}}},
+			{"name": "Limits", "argument": {"cel": {"expression": "node.limits('memory') + pod.limit('memory') < node.allocatable('memory')"}}},
+			{"name": "Share", "argument": {"cel": {"when": "size(namespaceObject.metadata.labels) == 0",
+				"expression": "pods('').requestedIn(node, 'rack', 'cpu') < 1000 * variables.share || size(node.spec.taints) > 0"}}}],
+		"priorities": [
+			{"name": "LeastUsedPriority", "weight": 1},
+			{"name": "Age", "weight": 1, "argument": {"cel": {"expression": "node.age().getSeconds() % 100"}}},
+			{"name": "Use", "weight": 1, "argument": {"cel": {"expression": "node.usage('memory') % 97 + variables.share"}}},
+			{"name": "Sums", "weight": 1, "argument": {"cel": {
+				"expression": "(peers.requested('cpu') + 3 * siblings.requestedOn(node, 'memory') + peers.requestedIn(node, 'kubernetes.io/hostname', 'cpu')) % 89"}}},
+			{"name": "Mixed", "weight": 1, "argument": {"cel": {"expression": "node.age() < duration('2m') ? peers.countOn(node) : 50"}}}]
 	}`} {
 		profiles = append(profiles, buildProfile(t, rules, text))
 	}

@@ -48,7 +48,8 @@ func newWorld(seed uint64, nodes int) *world {
 	w.cluster = engine.NewCluster(w.clock)
 	w.cluster.SetRelease(w.release)
 	for i := range nodes {
-		w.set(w.random.Node(fmt.Sprint("n", i)).Build())
+		w.set(w.node(fmt.Sprint("n", i)))
+		w.set(w.measured())
 		w.set(w.pod().On(w.random.NodeName()).Build())
 	}
 	for i := range min(nodes, 14) {
@@ -57,6 +58,9 @@ func newWorld(seed uint64, nodes int) *world {
 		}
 	}
 	w.set(w.random.DeviceClass())
+	for _, name := range []string{"default", "shop", "lab"} {
+		w.set(fixture.Namespace(name, "").Object())
+	}
 	w.set(w.random.StorageClass("local"))
 	w.set(w.random.StorageClass("made"))
 	w.set(fixture.TrackingDriver().Build())
@@ -83,6 +87,28 @@ func (w *world) withClaims(pod fixture.PodBuilder) fixture.PodBuilder {
 	return fixture.Pick(r, pod, pod, pod, pod, local.Mounts(r.ClaimName()), local.Mounts(r.ClaimName()), local.Mounts("w", "x"),
 		local.Uses(r.ClaimName()), local.Uses(r.ClaimName()), local.Uses("w").Uses("x"),
 		local.Volume("disk", v1.VolumeSource{GCEPersistentDisk: &v1.GCEPersistentDiskVolumeSource{PDName: "v1"}}))
+}
+
+func (w *world) recently() time.Time {
+	return w.clock.Now().Add(-time.Duration(w.random.IntN(240)) * time.Second)
+}
+
+func (w *world) node(name string) *v1.Node { return w.random.Node(name).Created(w.recently()).Build() }
+
+// measured returns a node's figures, a pod's, or a namespace with an annotation.
+func (w *world) measured() metav1.Object {
+	r := w.random
+	usage := fmt.Sprintf("cpu=%dm,memory=%dMi", r.IntN(3000), r.IntN(6000))
+	pod := w.pod().Build()
+	if existing, ok := w.objects[fixture.Pick(r, w.keys()...)].(*v1.Pod); ok {
+		pod = existing
+	}
+	sibling := pod.DeepCopy()
+	sibling.Name = algorithm.NewPod(pod).Owners().Controller + "-x"
+	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace, Annotations: fixture.Labels(fmt.Sprint("share=", r.IntN(4)))}}
+	node := fixture.NodeMetrics(r.NodeName(), usage, w.recently())
+	return fixture.Pick[metav1.Object](r, node, node, node, namespace,
+		fixture.PodMetrics(pod, usage, w.recently()), fixture.PodMetrics(sibling, usage, w.recently()))
 }
 
 // claimed returns one of the objects that pods' claims lead to.
@@ -147,8 +173,13 @@ func (w *world) step() string {
 	r := w.random
 	key := fixture.Pick(r, w.keys()...)
 	existing, isPod := w.objects[key].(*v1.Pod)
-	action := r.IntN(34)
+	action := r.IntN(44)
 	switch {
+	case action >= 41:
+		w.clock.SetTime(w.clock.Now().Add(time.Duration(r.IntN(150)-30) * time.Second))
+		return "the clock moves a little"
+	case action >= 34:
+		return w.set(w.measured())
 	case action >= 28:
 		return w.set(w.claimed())
 	case action >= 26:
@@ -156,7 +187,7 @@ func (w *world) step() string {
 	case action >= 20:
 		return w.endReservation()
 	case action < 3:
-		return w.set(r.Node(r.NodeName()).Build())
+		return w.set(w.node(r.NodeName()))
 	case action < 7:
 		return w.set(w.pod().On(r.NodeName()).Build())
 	case action < 9:
@@ -178,12 +209,17 @@ func (w *world) step() string {
 			func() { pod.Spec.Containers[0].Resources.Requests = fixture.Resources("cpu=700m") },
 			func() { pod.Status.Phase = fixture.Pick(r, v1.PodFailed, v1.PodPending, v1.PodRunning) },
 			func() { pod.OwnerReferences = nil },
+			func() { pod.Spec.Containers[0].Resources.Limits = fixture.Resources("memory=3Gi") },
+			func() { pod.Status.StartTime = new(metav1.NewTime(w.recently())) },
 			func() {
 				pod.Status.StartTime = new(metav1.NewTime(w.clock.Now().Add(time.Duration(r.IntN(5)-3) * time.Hour)))
 			},
 		)()
 		return w.set(pod)
 	case action < 17:
+		if _, isNamespace := w.objects[key].(*v1.Namespace); isNamespace { // a rule that reads it would fail
+			return w.set(fixture.Namespace(w.objects[key].GetName(), "").Object())
+		}
 		if w.assumed[key] {
 			w.cluster.Forget(algorithm.IDOf(existing))
 		} else {

@@ -10,4 +10,10 @@
 {{- if regexMatch "DaemonSetHeadroom" (include "berth.policy" .) }}
 - {apiGroups: ["apps"], resources: [daemonsets], verbs: [list, watch]}
 {{- end }}
+{{- if regexMatch "NodeUsageBelow|usageBelow|[.]usage *[(]" (include "berth.policy" .) }}
+- {apiGroups: ["metrics.k8s.io"], resources: [pods, nodes], verbs: [list]}
+{{- end }}
+{{- if regexMatch "LeastUsedPriority|[.]usage *[(]" (include "berth.policy" .) }}
+- {apiGroups: ["metrics.k8s.io"], resources: [pods, nodes], verbs: [list]}
+{{- end }}
 {{- end }}

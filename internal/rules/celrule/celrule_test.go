@@ -254,7 +254,7 @@ func TestFaultsAreFoundAtLoad(t *testing.T) {
 		{Key: "expression", Cause: "it gives a value of type bool", Fix: "make it give a number from 0 to 100"},
 		{
 			Key: "when", Cause: `at its line 1, column 1, "node.metadata.name == ''": undeclared reference to 'node'`,
-			Fix: "move it to the expression, since when reads only the pod",
+			Fix: "move it to the expression, since when reads only the pod and its namespace",
 		},
 	})
 }

@@ -95,6 +95,9 @@ func sizeOf(tree *ast.AST) int {
 // hiddenAt returns a name such as node that a loop around e has given another meaning, or "".
 func hiddenAt(e ast.NavigableExpr) string {
 	for outer, ok := e.Parent(); ok; outer, ok = outer.Parent() {
+		if outer.Kind() != ast.ComprehensionKind {
+			continue
+		}
 		loop := outer.AsComprehension()
 		for _, name := range []string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()} {
 			if slices.Contains([]string{podName, nodeName, namespaceName, peersName, siblingsName}, name) {

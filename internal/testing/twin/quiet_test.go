@@ -80,11 +80,20 @@ func (w *world) whoIsBusy() string {
 	}
 	pods := w.pods()
 	for _, obj := range w.objects() {
-		if isBehind(obj, pods) {
+		if isBehind(obj, pods) || w.isBackingOff(obj, pods) {
 			return fmt.Sprintf("%T %s", obj, obj.GetName())
 		}
 	}
 	return ""
+}
+
+// isBackingOff reports whether a Job has yet to replace a pod. Its controller can wait for 10 s or more before it does.
+func (w *world) isBackingOff(obj client.Object, pods []*v1.Pod) bool {
+	job, isJob := obj.(*batchv1.Job)
+	if !isJob || len(job.Status.Conditions) > 0 || len(w.quotaStore.ListKeys()) > 0 { // a quota may refuse the pod for good
+		return false
+	}
+	return count(pods, func(pod *v1.Pod) bool { return isActive(pod) && metav1.IsControlledBy(pod, job) }) < int(*job.Spec.Parallelism)
 }
 
 // isBehind reports whether an object's status shows that the program in charge of it has more to do.

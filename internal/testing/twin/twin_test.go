@@ -39,8 +39,8 @@ func TestTheGateNeverPassesAChangeThatReallyFails(t *testing.T) {
 			score.record(t, w.try(newScenario(seed)))
 		})
 	}
-	t.Logf("false passes: %d of the %d changes that failed; false failures: %d of the %d that succeeded",
-		score.falsePasses, score.failed, score.falseFailures, score.succeeded)
+	t.Logf("false passes: %d of the %d changes that failed; false failures: %d of the %d that succeeded, %d of them put down to ties",
+		score.falsePasses, score.failed, score.falseFailures, score.succeeded, score.tied)
 }
 
 // A trial is both sides of one seed.
@@ -82,7 +82,7 @@ func (tr trial) String() string {
 	}, "\n")
 }
 
-type tally struct{ failed, succeeded, falsePasses, falseFailures int }
+type tally struct{ failed, succeeded, falsePasses, falseFailures, tied int }
 
 func (s *tally) record(t *testing.T, tr trial) {
 	t.Helper()
@@ -98,6 +98,9 @@ func (s *tally) record(t *testing.T, tr trial) {
 		t.Errorf("false pass at seed %d\n%s", tr.scenario.seed, tr)
 	case !failed && !tr.prediction.passes:
 		s.falseFailures++
+		if tr.prediction.tied {
+			s.tied++
+		}
 		t.Logf("false failure at seed %d\n%s", tr.scenario.seed, tr)
 	default:
 		t.Logf("agreed on %s: %q", tr.change.summary, tr.failures)
@@ -106,7 +109,9 @@ func (s *tally) record(t *testing.T, tr trial) {
 
 type prediction struct {
 	passes bool
-	text   string
+	// tied says that berth found both outcomes, depending on ties, and went by the worse.
+	tied bool
+	text string
 }
 
 // A plan is the part of berth's JSON that says what would go wrong. An item of survive has the same shape.
@@ -125,6 +130,7 @@ type plan struct {
 	Rollouts        []json.RawMessage `json:"rollouts,omitempty"`
 	Upgrade         json.RawMessage   `json:"upgrade,omitempty"`
 	Verdict         json.RawMessage   `json:"verdict,omitempty"`
+	DependsOnTies   json.RawMessage   `json:"dependsOnTies,omitempty"`
 	Survive         []plan            `json:"survive,omitempty"`
 }
 
@@ -154,11 +160,11 @@ func (w *world) predict(c change) prediction {
 	var p plan
 	w.check(json.Unmarshal(stdout, &p))
 	if c.lostValue == "" {
-		return prediction{passes: err == nil, text: p.String()}
+		return prediction{passes: err == nil, tied: p.DependsOnTies != nil, text: p.String()}
 	}
 	i := slices.IndexFunc(p.Survive, func(loss plan) bool { return loss.Value == c.lostValue })
 	if i < 0 {
 		w.t.Fatalf("berth says nothing of losing %s: %s", c.lostValue, p)
 	}
-	return prediction{passes: err == nil || p.Survive[i].isHarmless(), text: p.Survive[i].String()}
+	return prediction{passes: err == nil || p.Survive[i].isHarmless(), tied: p.DependsOnTies != nil, text: p.Survive[i].String()}
 }
