@@ -3,12 +3,11 @@ KUBERNETES     := 1.34.3
 OLD_KUBERNETES := 1.22.4
 GOLANGCI_LINT  := 2.12.2
 HELM           := 4.2.0
-PROMETHEUS     := 2.34.0
 
 VERSION         := $(shell awk '/^appVersion:/ {print $$2}' deploy/berth/Chart.yaml)
 PLATFORMS       := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 IMAGE_PLATFORMS := $(filter linux/%,$(PLATFORMS))
-SUITES          := api engine claims overhead slow scale plans memory extender
+SUITES          := api engine claims overhead slow log scale plans memory extender
 
 TOOLS  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth
 LINTER := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint
@@ -18,9 +17,8 @@ ifneq ($(shell command -v micromamba),)
 KUBEBUILDER_ASSETS    ?= $(TOOLS)/kubernetes-$(KUBERNETES)/bin
 BERTH_KUBERNETES_1_22 ?= $(TOOLS)/kubernetes-$(OLD_KUBERNETES)/bin
 BERTH_HELM            ?= $(TOOLS)/helm-$(HELM)/bin
-BERTH_PROMETHEUS      ?= $(TOOLS)/prometheus-$(PROMETHEUS)/bin
 endif
-export KUBEBUILDER_ASSETS BERTH_KUBERNETES_1_22 BERTH_HELM BERTH_PROMETHEUS
+export KUBEBUILDER_ASSETS BERTH_KUBERNETES_1_22 BERTH_HELM
 
 # Of the programs given, those that are make's to install.
 ours = $(filter $(TOOLS)/%,$(1))
@@ -33,9 +31,10 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 build:
 	go build -o berth ./cmd/berth
 
-test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl $(BERTH_HELM)/helm $(BERTH_PROMETHEUS)/promtool)
+test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl $(BERTH_HELM)/helm)
 	@[ -n "$$KUBEBUILDER_ASSETS" ] || echo "Skipping the tests that need an API server; put micromamba on the PATH to run them."
 	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
+	@command -v promtool >/dev/null || echo "Skipping the test of the chart's alerts; put promtool on the PATH to run it."
 	@[ -n "$(RACE)" ] || echo "Running without the race detector; install a C compiler to get it."
 	go test $(RACE) -vet=off -timeout 30m -parallel 4 ./...
 
@@ -66,9 +65,6 @@ generate: $(call ours,$(BERTH_HELM)/helm)
 
 $(TOOLS)/helm-$(HELM)/bin/helm:
 	micromamba create -y -q -p $(TOOLS)/helm-$(HELM) -c conda-forge kubernetes-helm=$(HELM)
-
-$(TOOLS)/prometheus-$(PROMETHEUS)/bin/promtool:
-	micromamba create -y -q -p $(TOOLS)/prometheus-$(PROMETHEUS) -c conda-forge prometheus=$(PROMETHEUS)
 
 $(TOOLS)/kubernetes-%/bin/kubectl:
 	micromamba create -y -q -p $(TOOLS)/kubernetes-$* -c conda-forge kubernetes-server=$* kubernetes-client=$* etcd

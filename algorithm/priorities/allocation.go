@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
@@ -70,20 +71,20 @@ func weightedShare(p *algorithm.Pod, v *algorithm.View, resources []ResourceWeig
 // used. A resource that the node has none of is left out.
 func meanShare(p *algorithm.Pod, v *algorithm.View, free bool) algorithm.Scorer {
 	list := requests.ToScore(p.Pod)
-	cpu, memory := newDemand(v, v1.ResourceCPU, list), newDemand(v, v1.ResourceMemory, list)
-	return algorithm.Scorer{
-		Score: func(n *algorithm.Node) int64 {
-			cpuPart, cpuAll := cpu.nonZeroUse(n)
-			memoryPart, memoryAll := memory.nonZeroUse(n)
+	wanted := [2]int64{requests.Amount(v1.ResourceCPU, list[v1.ResourceCPU]), requests.Amount(v1.ResourceMemory, list[v1.ResourceMemory])}
+	return engine.BulkScorer(v, algorithm.NodeAndPods(wanted), func(slots []int32, cpu, memory []algorithm.Usage, points []uint8) {
+		wantedCPU, wantedMemory := wanted[0], wanted[1]
+		for _, slot := range slots {
+			cpuAll, memoryAll := cpu[slot].Allocatable, memory[slot].Allocatable
+			cpuPart, memoryPart := min(cpu[slot].NonZero+wantedCPU, cpuAll), min(memory[slot].NonZero+wantedMemory, memoryAll)
 			if free {
 				cpuPart, memoryPart = cpuAll-cpuPart, memoryAll-memoryPart
 			}
-			sum := percent(cpuPart, cpuAll) + percent(memoryPart, memoryAll)
+			sum := uint8(percent(cpuPart, cpuAll) + percent(memoryPart, memoryAll))
 			if cpuAll != 0 && memoryAll != 0 {
-				return sum / 2
+				sum /= 2
 			}
-			return sum
-		},
-		Reads: algorithm.NodeAndPods([2]int64{cpu.amount, memory.amount}),
-	}
+			points[slot] = sum
+		}
+	})
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
@@ -31,21 +32,48 @@ func (b Balanced) Scorer(_ context.Context, p *algorithm.Pod, v *algorithm.View,
 	if b.Resources != nil {
 		return b.ofAny(p, v), nil
 	}
-	cpu := demand{v.Resource(v1.ResourceCPU), p.Request(v1.ResourceCPU)}
-	memory := demand{v.Resource(v1.ResourceMemory), p.Request(v1.ResourceMemory)}
-	if cpu.amount == 0 && memory.amount == 0 {
+	wantedCPU, wantedMemory := p.Request(v1.ResourceCPU), p.Request(v1.ResourceMemory)
+	if wantedCPU == 0 && wantedMemory == 0 {
 		return algorithm.Scorer{}, nil // otherwise all such pods would go to the best balanced node
 	}
-	return algorithm.Scorer{
-		Score: balanceScore(v, []demand{cpu, memory}, balanceOfTwo),
-		Reads: algorithm.NodeAndPods([2]int64{cpu.amount, memory.amount}),
-	}, nil
+	reads, scoresChange := algorithm.NodeAndPods([2]int64{wantedCPU, wantedMemory}), v.Behaviour().ScoresChangeInBalance
+	return engine.BulkScorer(v, reads, func(slots []int32, cpu, memory []algorithm.Usage, points []uint8) {
+		for _, slot := range slots {
+			cpu, memory := &cpu[slot], &memory[slot]
+			with, without := int64(algorithm.MaxScore), int64(algorithm.MaxScore)
+			hasBoth := cpu.Allocatable != 0 && memory.Allocatable != 0
+			if hasBoth {
+				with = balanceOfTwo(fractionUsed(cpu, wantedCPU), fractionUsed(memory, wantedMemory))
+			}
+			if scoresChange {
+				if hasBoth {
+					without = balanceOfTwo(fractionUsed(cpu, 0), fractionUsed(memory, 0))
+				}
+				with = changeInBalance(with, without)
+			}
+			points[slot] = uint8(with)
+		}
+	}), nil
 }
 
-// balanceScore returns a function that scores how balanced a node would be with the pod. In later releases it scores
-// how much the pod would improve the balance.
-func balanceScore(v *algorithm.View, demands []demand, balance func([]demand) func(*algorithm.Node) int64) func(*algorithm.Node) int64 {
-	with := balance(demands)
+func fractionUsed(usage *algorithm.Usage, more int64) float64 {
+	return float64(min(usage.Requested+more, usage.Allocatable)) / float64(usage.Allocatable)
+}
+
+// balanceOfTwo is a faster [balanceOfAny].
+func balanceOfTwo(cpu, memory float64) int64 {
+	return int64((1 - math.Abs((cpu-memory)/2)) * algorithm.MaxScore)
+}
+
+// changeInBalance is the score of later releases: how much the pod would improve the balance.
+func changeInBalance(with, without int64) int64 {
+	const half = algorithm.MaxScore / 2
+	return half + (half+with-without)/2
+}
+
+// balanceScore returns a function that scores how balanced a node would be with the pod, or the change in that.
+func balanceScore(v *algorithm.View, demands []demand) func(*algorithm.Node) int64 {
+	with := balanceOfAny(demands)
 	if !v.Behaviour().ScoresChangeInBalance {
 		return with
 	}
@@ -53,23 +81,8 @@ func balanceScore(v *algorithm.View, demands []demand, balance func([]demand) fu
 	for i, d := range demands {
 		nothing[i].resource = d.resource
 	}
-	without := balance(nothing)
-	const half = algorithm.MaxScore / 2
-	return func(n *algorithm.Node) int64 { return half + (half+with(n)-without(n))/2 }
-}
-
-// balanceOfTwo is a faster [balanceOfAny].
-func balanceOfTwo(demands []demand) func(*algorithm.Node) int64 {
-	cpu, memory := demands[0], demands[1]
-	return func(n *algorithm.Node) int64 {
-		cpuUsed, cpuAll := cpu.use(n)
-		memoryUsed, memoryAll := memory.use(n)
-		if cpuAll == 0 || memoryAll == 0 {
-			return algorithm.MaxScore
-		}
-		deviation := math.Abs((float64(cpuUsed)/float64(cpuAll) - float64(memoryUsed)/float64(memoryAll)) / 2)
-		return int64((1 - deviation) * algorithm.MaxScore)
-	}
+	without := balanceOfAny(nothing)
+	return func(n *algorithm.Node) int64 { return changeInBalance(with(n), without(n)) }
 }
 
 func (b Balanced) ofAny(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
@@ -87,7 +100,7 @@ func (b Balanced) ofAny(p *algorithm.Pod, v *algorithm.View) algorithm.Scorer {
 	if requested == 0 {
 		return algorithm.Scorer{}
 	}
-	return algorithm.Scorer{Score: balanceScore(v, demands, balanceOfAny), Reads: algorithm.NodeAndPods(string(key))}
+	return algorithm.Scorer{Score: balanceScore(v, demands), Reads: algorithm.NodeAndPods(string(key))}
 }
 
 func balanceOfAny(demands []demand) func(*algorithm.Node) int64 {

@@ -26,6 +26,7 @@ type contender struct {
 	limit    time.Duration // stop at the first change to a pod after this long, if above 0 and any is bound
 	churn    bool          // change running pods and nodes meanwhile
 	slowRule bool          // give berth the Policy for scene.Slow, and scrape its metrics meanwhile
+	logs     bool          // have berth write a decision log
 	turnover int           // then pass this many more pods through
 }
 
@@ -111,6 +112,9 @@ func (b *bench) start(ctx context.Context, p plane, c contender, abort func(erro
 		command = []string{self, floorRole, p.kubeconfig()}
 	case berth: // elected, as it is when installed
 		command = []string{b.berth, "schedule", "--kubeconfig", p.kubeconfig(), "--kube-api-qps=10000", "--kube-api-burst=10000"}
+	}
+	if c.logs {
+		command = append(command, "--decision-log", filepath.Join(p.dir, "decisions"))
 	}
 	if c.slowRule {
 		policy := filepath.Join(p.dir, "slow.json")

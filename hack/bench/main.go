@@ -99,7 +99,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
 	suites := map[string]func(context.Context) error{
-		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow,
+		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow, "log": b.log,
 		"scale": b.scale, "plans": b.plans, "memory": b.memory, "extender": b.extender, "dump": b.dump,
 	}
 	for _, name := range flags.Args() {

@@ -100,6 +100,18 @@ func (b *bench) slow(ctx context.Context) error {
 	return nil
 }
 
+func (b *bench) log(ctx context.Context) error {
+	b.heading("Workload", "Pods a second, without the log", "With it", "Share", "CPU ms a pod, without", "With")
+	for _, w := range b.chosen([]scene.Workload{scene.Deployments}) {
+		r, err := b.medians(ctx, b.racing(w, b.size, contender{scheduler: berth}), b.racing(w, b.size, contender{scheduler: berth, logs: true}))
+		if err != nil {
+			return err
+		}
+		b.row("`%s` | %.0f | %.0f | %.0f%% | %.2f | %.2f", w, r[0].rate, r[1].rate, 100*r[1].rate/r[0].rate, ms(r[0].cpu), ms(r[1].cpu))
+	}
+	return nil
+}
+
 func (b *bench) scale(ctx context.Context) error {
 	b.heading("Workload", "Against the usual size", "µs a pod, usual", "Larger", "Ratio")
 	wide, crowded := b.size, b.size

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -72,26 +73,37 @@ func BenchmarkOwnRules(b *testing.B) {
 		all.Predicates = append(all.Predicates, recipe.Predicates...)
 		all.Priorities = append(all.Priorities, recipe.Priorities...)
 	}
-	for name, p := range map[string]*policy.Policy{"default": nil, "recipes": all} {
-		b.Run(name, func(b *testing.B) { placeAll(b, fixture.Must(factory.NewRegistry().Build(p)), pods, benchCluster) })
+	var took [2]time.Duration
+	for b.Loop() {
+		for i, p := range []*policy.Policy{nil, all} {
+			took[i] += timeToPlace(b, fixture.Must(factory.NewRegistry().Build(p)), pods, benchCluster())
+		}
 	}
+	b.ReportMetric(float64(took[0].Microseconds())/float64(b.N*len(pods)), "µs/pod-default")
+	b.ReportMetric(float64(took[1])/float64(took[0]), "times-default")
 }
 
 func placeAll(b *testing.B, profile *algorithm.Profile, pods []*v1.Pod, newCluster func() *engine.Cluster) {
 	b.Helper()
+	var took time.Duration
 	for b.Loop() {
-		b.StopTimer()
-		cluster := newCluster()
-		b.StartTimer()
-		for _, pod := range pods {
-			placement, err := cluster.Place(b.Context(), profile, pod, 0)
-			if err != nil || placement.Node == "" {
-				b.Fatalf("Place(%s) = %+v, %v", pod.Name, placement.Rejection, err)
-			}
-			cluster.Assume(pod, placement.Node)
-		}
+		took += timeToPlace(b, profile, pods, newCluster())
 	}
-	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*len(pods)), "µs/pod")
+	b.ReportMetric(float64(took.Microseconds())/float64(b.N*len(pods)), "µs/pod")
+}
+
+func timeToPlace(b *testing.B, profile *algorithm.Profile, pods []*v1.Pod, cluster *engine.Cluster) time.Duration {
+	b.Helper()
+	runtime.GC() // of what building the cluster has left
+	began := time.Now()
+	for _, pod := range pods {
+		placement, err := cluster.Place(b.Context(), profile, pod, 0)
+		if err != nil || placement.Node == "" {
+			b.Fatalf("Place(%s) = %+v, %v", pod.Name, placement.Rejection, err)
+		}
+		cluster.Assume(pod, placement.Node)
+	}
+	return time.Since(began)
 }
 
 // replicaOf gives each app a size and one of four kinds of constraint.

@@ -50,6 +50,8 @@ type scratch struct {
 	totals      []int64 // by slot
 	table       []int64
 	columns     []int64
+	oneSlot     [1]int32 // with onePoint, for a BulkScorer to score a single node
+	onePoint    []uint8
 	slots       []int32
 	words       []uint64
 	tallies     []*Tally

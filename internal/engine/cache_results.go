@@ -6,6 +6,9 @@ import "cmp"
 // cached until idle caches have been dropped.
 const maxCacheBytes = 64 << 20
 
+// cheapCacheBytes is how much memory the caches may have, and still take results for a key that is new.
+const cheapCacheBytes = maxCacheBytes / 16
+
 // A resultCache holds one rule's results, by slot, for all the pods that share one key in their [Reads]. It
 // knows nothing of the rule's logic: a result is valid until its node changes.
 type resultCache struct {
@@ -16,7 +19,7 @@ type resultCache struct {
 	scores
 	// How far the change logs of nodes and of object readers had got when known was last brought up to date.
 	nodeLogEnd, readerLogEnd uint64
-	bytes                    int // 0 until the key is seen for the second time
+	bytes                    int // 0 until it holds results
 }
 
 // A refusalSummary records whether all of a filter's refusals so far have had the same verdict.
@@ -78,7 +81,7 @@ const (
 )
 
 // cacheFor returns the up-to-date cache for a rule and what it reads, or nil if its results are not to be
-// cached. Many keys are used only once, so the first use of a key is only noted, and caching starts with the second.
+// cached. Many keys are used only once. So unless caching is cheap, the first use of a key is only noted.
 func (c *Cluster) cacheFor(rule *string, reads Reads, w width) *resultCache {
 	if !reads.hasKey() || c.exhaustive {
 		return nil
@@ -87,9 +90,11 @@ func (c *Cluster) cacheFor(rule *string, reads Reads, w width) *resultCache {
 	cache := c.caches[key]
 	if cache == nil {
 		cache = &resultCache{}
-		cache.touch()
 		c.caches[key] = cache
-		return nil
+		if notesObjects := reads.objects && !reads.clock; notesObjects || c.cacheBytes > cheapCacheBytes {
+			cache.touch()
+			return nil
+		}
 	}
 	cache.touch()
 
@@ -115,15 +120,18 @@ func (c *Cluster) cacheFor(rule *string, reads Reads, w width) *resultCache {
 func (v *View) points(rule *string, scorer Scorer, among nodeList) []uint8 {
 	nodes := v.cluster.nodes
 	return v.scored(rule, scorer.Reads, pointResults, among, func(s *scores, slots []int32) {
-		points := grown(s.points, len(nodes))
+		s.points = grown(s.points, len(nodes))
+		if scorer.inBulk != nil {
+			scorer.inBulk(slots, s.points)
+			return
+		}
 		for _, slot := range slots {
 			score := scorer.Score(&nodes[slot])
-			points[slot] = uint8(score)
+			s.points[slot] = uint8(score)
 			if uint64(score) > MaxScore {
 				v.Fail(CheckScore(score))
 			}
 		}
-		s.points = points
 	}).points
 }
 

@@ -38,7 +38,6 @@ func TestRuleRunsAgainOnlyWhereWhatItReadsHasChanged(t *testing.T) {
 				return calls
 			}
 			attempt()
-			attempt() // caching starts with the second use of a key
 
 			idle := attempt()
 			c.Set(Pod("other").On("n3").Build())

@@ -15,9 +15,13 @@ type timers struct {
 func (v *View) RecheckAt(n *Node, at time.Time) {
 	t := &v.cluster.timers
 	t.used = true
-	n.recheckAt = Earliest(n.recheckAt, at)
-	t.next = Earliest(t.next, at)
-	v.recheckAt = Earliest(v.recheckAt, at)
+	if v.findsUntil {
+		v.until = Earliest(v.until, at)
+	}
+	if at != n.recheckAt { //nolint:staticcheck // only a short cut, for a time that is given again
+		n.recheckAt = Earliest(n.recheckAt, at)
+		t.next = Earliest(t.next, at)
+	}
 }
 
 // readClock returns the time for a new view, and invalidates the results that are out of date by then.

@@ -114,10 +114,7 @@ func (v *View) highestScoring(ctx context.Context, filtered *filterResult, seed 
 // possibleWinners drops the nodes that could not catch up with the leader, even if each remaining scorer gave them [MaxScore].
 func (v *View) possibleWinners(among nodeList, totals []int64, left []preparedScorer) nodeList {
 	c := v.cluster
-	needed := int64(math.MinInt64)
-	for _, slot := range among.slots {
-		needed = max(needed, totals[slot])
-	}
+	needed := highest(totals, among.slots)
 	leader := among.slots[slices.IndexFunc(among.slots, func(slot int32) bool { return totals[slot] == needed })]
 	for _, r := range left {
 		v.rule = &r.Name
@@ -130,9 +127,13 @@ func (v *View) possibleWinners(among nodeList, totals []int64, left []preparedSc
 	}
 	kept := NodeSet{make([]uint64, len(among.words))}
 	for i, word := range among.words {
+		if word == 0 {
+			continue
+		}
 		var high uint64
-		for j, total := range totals[min(i*64, len(totals)):min(i*64+64, len(totals))] {
-			high |= uint64(needed-1-total) >> 63 << (j & 63) // sets bit j if total >= needed, without a branch
+		part := totals[i*64 : min(i*64+64, len(totals))]
+		for j := len(part) - 1; j >= 0; j-- {
+			high = high<<1 | uint64(needed-1-part[j])>>63 // sets the bit if the total is enough, without a branch
 		}
 		kept.words[i] = word & high
 	}
@@ -140,20 +141,26 @@ func (v *View) possibleWinners(among nodeList, totals []int64, left []preparedSc
 }
 
 // best returns the node with the highest total, and of those the one with the highest tie-break.
+// Ties are many and fall at random, so neither loop branches on them.
 func (c *Cluster) best(totals []int64, slots []int32, seed uint64) *Node {
-	var (
-		winner      int32
-		top         int64 = math.MinInt64
-		topTieBreak uint64
-	)
+	top := highest(totals, slots)
+	var winner int32
+	var topTieBreak uint64
 	for _, slot := range slots {
-		if total := totals[slot]; total >= top {
-			if tieBreak := c.tieBreak(slot, seed); total > top || tieBreak > topTieBreak {
-				winner, top, topTieBreak = slot, total, tieBreak
-			}
+		isBehind := uint64((totals[slot] - top) >> 63) // all ones, or none
+		if tieBreak := (c.tieBreak(slot, seed) | 1) &^ isBehind; tieBreak > topTieBreak {
+			winner, topTieBreak = slot, tieBreak
 		}
 	}
 	return &c.nodes[winner]
+}
+
+func highest(bySlot []int64, slots []int32) int64 {
+	top := int64(math.MinInt64)
+	for _, slot := range slots {
+		top = max(top, bySlot[slot])
+	}
+	return top
 }
 
 // tieBreak returns a pseudo-random number for a node. Of nodes with equal scores, the one with the highest

@@ -114,7 +114,7 @@ func (v *View) addCauses(r *Rejection, f *preparedFilter) {
 	}
 
 	byText := map[string]int{}
-	v.recheckAt = f.Until
+	v.findsUntil, v.until = true, f.Until
 	for verdict, group := range v.groupByVerdict(f) {
 		for _, reason := range f.reasons(group.example, verdict) {
 			byText[reason.Text] += group.count
@@ -129,7 +129,7 @@ func (v *View) addCauses(r *Rejection, f *preparedFilter) {
 		r.Resets = append(r.Resets, f.Reset()...)
 	}
 	if len(byText) > 0 {
-		r.Until = Earliest(r.Until, v.recheckAt)
+		r.Until = Earliest(r.Until, v.until)
 	}
 }
 

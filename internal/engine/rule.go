@@ -116,6 +116,8 @@ type Scorer struct {
 
 	// Skip holds nodes that get 0 and do not count towards lo and hi.
 	Skip NodeSet
+
+	inBulk func(slots []int32, points []uint8) // see BulkScorer
 }
 
 // A Watcher is a rule that reads objects other than nodes and pods, and says which kinds.

@@ -87,11 +87,7 @@ func (v *View) addScores(priority *WeightedPriority, scorer Scorer, feasible nod
 	case scorer.Reads.scope == perDomain:
 		v.addByClass(priority, scorer, scored.NodeSet, totals, exact)
 	case scorer.Normalize == nil:
-		points := v.points(&priority.Name, scorer, scored)
-		weight := priority.Weight
-		for _, slot := range scored.slots {
-			totals[slot] += weight * int64(points[slot])
-		}
+		addPoints(totals, v.points(&priority.Name, scorer, scored), priority.Weight, scored.slots, !exact)
 	default:
 		raw := v.rawScores(&priority.Name, scorer, scored)
 		weigh := v.weigher(priority, scorer, raw, scored.slots)
@@ -189,4 +185,40 @@ func CheckScore(score int64) error {
 		return fmt.Errorf("score %d is outside 0 to %d", score, MaxScore)
 	}
 	return nil
+}
+
+// BulkScorer returns a scorer for a rule that reads only cpu and memory. Its function scores all the nodes in some slots at
+// once, and all its other arguments are by slot. For rules as cheap as these, a call for each node would be half of the time.
+func BulkScorer(v *View, reads Reads, score func(slots []int32, cpu, memory []Usage, points []uint8)) Scorer {
+	c := v.cluster
+	c.trace.note(readPods)
+	inBulk := func(slots []int32, points []uint8) {
+		cpu, memory := &c.resources.cpu, &c.resources.memory
+		cpu.bySlot, memory.bySlot = grown(cpu.bySlot, len(c.nodes)), grown(memory.bySlot, len(c.nodes))
+		score(slots, cpu.bySlot, memory.bySlot, points)
+	}
+	return Scorer{Reads: reads, inBulk: inBulk, Score: func(n *Node) int64 {
+		s := &c.scratch
+		s.oneSlot[0], s.onePoint = n.slot, grown(s.onePoint, len(c.nodes))
+		inBulk(s.oneSlot[:], s.onePoint)
+		return int64(s.onePoint[n.slot])
+	}}
+}
+
+// addPoints adds weighted points to the totals of some slots. If mayAddToOthers, it can do so for the slots between them too.
+func addPoints(totals []int64, points []uint8, weight int64, slots []int32, mayAddToOthers bool) {
+	if len(slots) == 0 {
+		return
+	}
+	first, end := slots[0], slots[len(slots)-1]+1
+	if mayAddToOthers && 2*len(slots) > int(end-first) { // a loop over all of them is twice as fast
+		totals = totals[first:end]
+		for i, p := range points[first:end] {
+			totals[i] += weight * int64(p)
+		}
+		return
+	}
+	for _, slot := range slots {
+		totals[slot] += weight * int64(points[slot])
+	}
 }

@@ -17,7 +17,9 @@ type View struct {
 	warning error     // the last one
 	warned  []*string // the rules that have given one
 
-	recheckAt time.Time // the earliest time given to RecheckAt
+	// While a rejection is worked out, until is the earliest time that has been given to RecheckAt.
+	findsUntil bool
+	until      time.Time
 
 	stepBudget stepBudget
 	explaining bool

@@ -1,6 +1,7 @@
 package celrule
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"reflect"
@@ -34,11 +35,12 @@ type run struct {
 	readsUse, readsPods bool
 	readsClock          bool
 
-	classOf   func(*algorithm.Node) int64
-	className func(*algorithm.Node) string // unlike the number from classOf, this is stable between attempts
-	loaded    int64                        // the class whose inputs are among the values, or -1
-	answers   map[string]ref.Val
-	buffer    []byte
+	classOf         func(*algorithm.Node) int64
+	className       func(*algorithm.Node) string // unlike the number from classOf, this is stable between attempts
+	loaded          int64                        // the class whose inputs are among the values, or -1
+	answers         map[string]ref.Val
+	buffer, lastKey []byte
+	lastAnswer      ref.Val
 }
 
 // The functions below return only the errors of [algorithm.Compute]. An error in an expression is a CEL value.
@@ -113,7 +115,11 @@ func (r *run) reads() algorithm.Reads {
 func (r *run) at(n *algorithm.Node) (answer ref.Val, err error) {
 	r.buffer = binary.AppendVarint(r.buffer[:0], r.classOf(n))
 	r.buffer = r.appendMetrics(r.buffer, n)
+	if r.lastAnswer != nil && bytes.Equal(r.buffer, r.lastKey) { // as for most neighbours, which saves a lookup
+		return r.lastAnswer, nil
+	}
 	if answer, known := r.answers[string(r.buffer)]; known {
+		r.lastKey, r.buffer, r.lastAnswer = r.buffer, r.lastKey, answer
 		return answer, nil
 	}
 	if err := r.load(n); err != nil {

@@ -84,16 +84,19 @@ func Shell(t testing.TB, kubeconfig, script string) *exec.Cmd {
 // Promtool returns a command that runs Prometheus' tool for rules.
 func Promtool(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	return exec.CommandContext(t.Context(), filepath.Join(folderOf(t, "BERTH_PROMETHEUS"), "promtool"), args...)
+	if _, err := exec.LookPath("promtool"); err != nil {
+		Lacking(t, "this test needs promtool on the PATH")
+	}
+	return exec.CommandContext(t.Context(), "promtool", args...)
 }
 
 const helm = "BERTH_HELM"
 
 func folderOf(t testing.TB, release string) string {
 	t.Helper()
-	SkipIfShort(t, "Kubernetes' own programs, Helm or promtool")
+	SkipIfShort(t, "Kubernetes' own programs or Helm")
 	if os.Getenv(release) == "" {
-		Lacking(t, "this test needs Kubernetes' own programs, Helm or promtool: run make test with micromamba on the PATH, "+
+		Lacking(t, "this test needs Kubernetes' own programs or Helm: run make test with micromamba on the PATH, "+
 			"or set "+release+" to their folder")
 	}
 	return os.Getenv(release)
