@@ -22,12 +22,13 @@ type contender struct {
 	extender   extender // if any, behind kube-scheduler
 	wholeNodes bool     // send the extender nodes, not names
 
-	sample   int           // stop after this many bindings, if above 0
-	limit    time.Duration // stop at the first change to a pod after this long, if above 0 and any is bound
-	churn    bool          // change running pods and nodes meanwhile
-	slowRule bool          // give berth the Policy for scene.Slow, and scrape its metrics meanwhile
-	logs     bool          // have berth write a decision log
-	turnover int           // then pass this many more pods through
+	sample      int           // stop after this many bindings, if above 0
+	limit       time.Duration // stop at the first change to a pod after this long, if above 0 and any is bound
+	churn       bool          // change running pods and nodes meanwhile
+	slowRule    bool          // give berth the Policy for scene.Slow, and scrape its metrics meanwhile
+	logs        bool          // have berth write a decision log
+	toLastEvent bool          // take the rate up to the last event, not the last binding
+	turnover    int           // then pass this many more pods through
 }
 
 type scheduler string

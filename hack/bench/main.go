@@ -25,6 +25,8 @@ const usage = `Usage: bench [flags] SUITE...
   engine    berth simulate against kube-scheduler scoring every node
   claims    berth schedule and kube-scheduler against the server's limit, with volumes, devices and budgets
   overhead  berth simulate with those, against the same pods without them
+  log       berth schedule with a decision log, against without
+  crowded   berth schedule against the limit with 10 times the running pods, up to the last event
   slow      berth schedule with pods that cannot be decided at the head of its queue
   scale     berth simulate with 10 times the nodes, and with 30 times the running pods
   plans     berth simulate and capacity on a cluster, and on a tenth of it
@@ -99,7 +101,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
 	suites := map[string]func(context.Context) error{
-		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow, "log": b.log,
+		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow, "log": b.log, "crowded": b.crowded,
 		"scale": b.scale, "plans": b.plans, "memory": b.memory, "extender": b.extender, "dump": b.dump,
 	}
 	for _, name := range flags.Args() {

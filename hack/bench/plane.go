@@ -6,16 +6,19 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	typedresourcev1 "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-scheduler/berth/hack/bench/scene"
@@ -159,3 +162,11 @@ func parallel(ctx context.Context, n int, do func(context.Context, int) error) e
 }
 
 func errorOf[T any](_ T, err error) error { return err }
+
+// awaitEvents waits until the server has stored so many events. A watch would add to its load.
+func (p plane) awaitEvents(ctx context.Context, wanted int) error {
+	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		page, err := p.EventsV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{Limit: 1})
+		return err == nil && int(ptr.Deref(page.RemainingItemCount, 0))+len(page.Items) >= wanted, err
+	})
+}

@@ -97,6 +97,11 @@ func (b *bench) race(ctx context.Context, p plane, s *scene.Scene, c contender) 
 	if err != nil {
 		return r, err
 	}
+	if c.toLastEvent {
+		if err := p.awaitEvents(ctx, bound); err != nil {
+			return r, err
+		}
+	}
 	r.rate = float64(bound) / time.Since(began).Seconds()
 	stopChurn()
 	r.scrape = <-longestScrape

@@ -100,6 +100,24 @@ func (b *bench) slow(ctx context.Context) error {
 	return nil
 }
 
+// crowded prints every round, so that the spread shows.
+func (b *bench) crowded(ctx context.Context) error {
+	size := scene.Size{Nodes: b.size.Nodes, Running: 10 * b.size.Running, Pending: 2 * b.size.Pending}
+	b.heading("Round", "`floor`, pods a second", "berth", "Share")
+	for round := range b.rounds {
+		var rates []float64
+		for _, who := range []scheduler{floor, berth} {
+			r, err := b.racing(scene.Deployments, size, contender{scheduler: who, toLastEvent: true})(ctx)
+			if err != nil {
+				return err
+			}
+			rates = append(rates, r.rate)
+		}
+		b.row("%d | %.0f | %.0f | %.0f%%", round+1, rates[0], rates[1], 100*rates[1]/rates[0])
+	}
+	return nil
+}
+
 func (b *bench) log(ctx context.Context) error {
 	b.heading("Workload", "Pods a second, without the log", "With it", "Share", "CPU ms a pod, without", "With")
 	for _, w := range b.chosen([]scene.Workload{scene.Deployments}) {
