@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/cli/report"
+	"github.com/berth-scheduler/berth/internal/input/nodetypes"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
@@ -16,22 +17,31 @@ import (
 func newCapacity(rules *factory.Registry, kube *genericclioptions.ConfigFlags) *cobra.Command {
 	common := newInputFlags(rules, kube, false)
 	changeFlags := &changeFlags{}
-	var like string
+	var like, typesFile string
 	c := &cobra.Command{
-		Use:   "capacity (TYPE/NAME | --node-like NODE [TYPE/NAME])",
+		Use:   "capacity (TYPE/NAME | --node-like NODE [TYPE/NAME] | --node-types FILE)",
 		Short: "Count the replicas that would fit, or the nodes that pending pods need",
 		Long: `Capacity makes any changes and places the pending pods, as simulate does. Then it
 adds replicas, evicting nobody, until one does not fit. With --node-like it adds
-nodes instead, until the pending pods fit. It only reads.`,
-		Example: "  berth capacity deploy/web -n shop\n  berth capacity --node-like worker-1 --scale deploy/web=200",
+nodes instead, until the pending pods fit. With --node-types it finds the cheapest
+mix of nodes on which they fit. It only reads.`,
+		Example: `  berth capacity deploy/web -n shop
+  berth capacity --node-like worker-1 --scale deploy/web=200
+  berth capacity --node-types prices.csv --remove-nodes pool=old`,
 		RunE: func(c *cobra.Command, args []string) error {
-			ref, err := capacitySubject(args, like)
-			if err != nil {
-				return usageError(err.Error())
-			}
 			changes, err := changeFlags.parse()
 			if err != nil {
 				return err
+			}
+			if c.Flags().Changed("node-types") {
+				if len(args) > 0 {
+					return usageError("--node-types buys for all the pending pods; narrow those with -n or -l, rather than a name")
+				}
+				return common.withInput(c, func(in *input) error { return cheapestMix(in, changes, typesFile) })
+			}
+			ref, err := capacitySubject(args, like)
+			if err != nil {
+				return usageError(err.Error())
 			}
 			return common.withInput(c, func(in *input) error { return capacity(in, changes, ref, like) })
 		},
@@ -39,6 +49,8 @@ nodes instead, until the pending pods fit. It only reads.`,
 	common.addTo(c)
 	changeFlags.addTo(c)
 	c.Flags().StringVar(&like, "node-like", "", "count the copies of this `node` that the pending pods need")
+	c.Flags().StringVar(&typesFile, "node-types", "", "find the cheapest nodes for the pending pods, from the types in this CSV or YAML `file`")
+	c.MarkFlagsMutuallyExclusive("node-like", "node-types")
 	return c
 }
 
@@ -77,4 +89,22 @@ func capacity(in *input, changes plan.Changes, ref subject.Ref, like string) err
 	result.Policy = in.loaded.name
 	warnOfGaps(in.c, result.Gaps)
 	return report.WriteCapacity(in.c.OutOrStdout(), in.output.Format, result)
+}
+
+func cheapestMix(in *input, changes plan.Changes, typesFile string) error {
+	types, err := nodetypes.Load(typesFile)
+	if err != nil {
+		return err
+	}
+	if err := in.readForPlanning(); err != nil {
+		return err
+	}
+	changes.Apply = in.applied
+	result, err := in.planner(in.loaded).CheapestMix(in.c.Context(), in.inv, changes, types)
+	if err != nil {
+		return err
+	}
+	result.Policy = in.loaded.name
+	warnOfGaps(in.c, result.Gaps)
+	return report.WriteMix(in.c.OutOrStdout(), in.output.Format, result)
 }

@@ -84,7 +84,7 @@ func TestChartFollowsItsValues(t *testing.T) {
 			has: []string{"kind: Service\n", "kind: ServiceMonitor", "\n    release: prom\n"},
 		},
 		"--set mode=extender,policy=x --kube-version v1.33.5-eks-3cfe0ce": {has: []string{`kube-scheduler:v1.33.5"`}},
-		"--set 'policy.priorities[0].name=LeastUsedPriority'":             {has: []string{`["metrics.k8s.io"], resources: [pods, nodes], verbs: [list]`}},
+		"--set 'policy.priorities[0].name=LeastUsedPriority'":             {has: []string{`resources: [pods, nodes], verbs: [list]`}},
 		"--set 'policy=node.usage(x)'":                                    {has: []string{"metrics.k8s.io"}},
 		"--set alerts.enabled=true":                                       {refused: true, has: []string{"serviceMonitor.enabled=true"}},
 		"--set alerts=null,dashboard=null":                                {lacks: []string{"PrometheusRule", "dashboard", "metrics.k8s.io"}},

@@ -64,7 +64,8 @@ func (f *daemonFlags) openDecisionLog(c *cobra.Command) (io.Writer, error) {
 		signal.Ignore(syscall.SIGPIPE) // or a reader that ends would end the process
 		return c.OutOrStdout(), nil
 	}
-	file, err := os.OpenFile(f.decisionLog, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600) // unlike O_WRONLY, this does not wait for a pipe's reader
+	// Unlike O_WRONLY, this does not wait for a pipe's reader.
+	file, err := os.OpenFile(f.decisionLog, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the decision log: %w", err)
 	}

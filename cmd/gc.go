@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,18 +45,11 @@ and deletes only with --delete.`,
 	return c
 }
 
-// check refuses flags that would widen a sweep by accident, such as an -n with an unset shell variable.
 func (f *gcFlags) check(c *cobra.Command) error {
-	namespace := *f.kube.Namespace
-	switch {
-	case f.interval < 0 || f.collector.Quarantine < 0:
+	if f.interval < 0 || f.collector.Quarantine < 0 {
 		return usageError("--interval and --quarantine cannot be negative")
-	case c.Flags().Changed("namespace") && namespace == "", c.Flags().Changed("selector") && strings.TrimSpace(f.selector) == "":
-		return usageError("an empty -n or -l would cover every pod; leave it out if you mean that")
-	case f.allNamespaces && namespace != "":
-		return usageError("-A would cover more than the namespace " + namespace + "; give only one of -A and -n")
 	}
-	return nil
+	return f.refuseWidening(c)
 }
 
 func (f *gcFlags) collect(c *cobra.Command) error {

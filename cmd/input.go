@@ -31,7 +31,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/rules/load"
 )
 
-// inputFlags are shared by the read-only commands: explain, simulate and capacity.
+// inputFlags are shared by explain, simulate, capacity and rebalance.
 type inputFlags struct {
 	policy policyFlags
 	scopeFlags
@@ -50,21 +50,28 @@ func newInputFlags(rules *factory.Registry, kube *genericclioptions.ConfigFlags,
 		policy:     policyFlags{rules: rules, kube: kube, readOnly: true},
 		scopeFlags: scopeFlags{kube: kube},
 		output:     report.Flag{Pages: pages},
+		dryRun:     "client",
 	}
 }
 
 func (f *inputFlags) addTo(c *cobra.Command) {
-	f.policy.addTo(c)
-	f.scopeFlags.addTo(c)
-	addFilesFlag(c, &f.files)
+	f.addClusterFlagsTo(c)
 	addPreemptionFlag(c, &f.disablePreemption)
 	flags := c.Flags()
 	flags.StringArrayVar(&f.apply, "apply", nil,
 		"`file` or folder of manifests to apply in memory, or - for standard input; can be repeated")
 	flags.StringArrayVar(&f.workloads, "workloads", nil, "`file` that says which pods more kinds of custom resource make; can be repeated")
-	flags.StringVar(&f.dryRun, "dry-run", "client",
+	flags.StringVar(&f.dryRun, "dry-run", f.dryRun,
 		"with the `value` server, send new pods and applied workloads through the cluster's admission, webhooks included")
 	completeWith(c, "dry-run", "client", "server")
+}
+
+// addClusterFlagsTo leaves out the flags for manifests and for preemption.
+func (f *inputFlags) addClusterFlagsTo(c *cobra.Command) {
+	f.policy.addTo(c)
+	f.scopeFlags.addTo(c)
+	addFilesFlag(c, &f.files)
+	flags := c.Flags()
 	flags.BoolVar(&f.callExtenders, "call-extenders", false, "ask the Policy's extenders about each pod; they are never asked to bind")
 	flags.Uint64Var(&f.seed, "seed", 0, "decides ties between nodes")
 	addNowFlag(c, &f.now)

@@ -104,11 +104,12 @@ func (f *policyFlags) addKubeScheduler(c *cobra.Command, client kubernetes.Inter
 	p.SchedulerName = ptr.Deref(config.Profiles[0].SchedulerName, v1.DefaultSchedulerName)
 	p.Preemption.Disabled = config.Profiles[0].Plugins != nil && len(config.Profiles[0].Plugins.PostFilter.Disabled) > 0
 	p.Predicates = append(defaults.Predicates, p.Predicates...)
-	p.Priorities = append(defaults.Priorities, sharing(config.Extenders[0].Weight, p.Priorities)...)
+	p.Priorities = slices.Concat(defaults.Priorities, sharing(config.Extenders[0].Weight, p.Priorities))
 	return nil
 }
 
-// sharing divides an extender's weight among its priorities. kube-scheduler's ranking is a little coarser, since it gets scores from 0 to 10.
+// sharing divides an extender's weight among its priorities.
+// kube-scheduler's ranking is a little coarser, since it gets scores from 0 to 10.
 func sharing(weight int64, priorities []algorithm.WeightedPriority) []algorithm.WeightedPriority {
 	var total int64
 	for _, priority := range priorities {

@@ -34,7 +34,7 @@ func Main(rules *factory.Registry) {
 	if rules == nil {
 		rules = factory.NewRegistry()
 	}
-	os.Exit(execute(newRoot(rules)))
+	os.Exit(runCommand(newRoot(rules)))
 }
 
 func newRoot(rules *factory.Registry) *cobra.Command {
@@ -54,11 +54,12 @@ func newRoot(rules *factory.Registry) *cobra.Command {
 	kube.CacheDir = nil // nothing is cached on disk
 	kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(newSchedule(rules, kube), newExtender(rules, kube), newPolicy(rules, kube), newVersion(),
-		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newSnapshot(rules, kube), newStatus(kube), newGC(kube))
+		newExplain(rules, kube), newSimulate(rules, kube), newCapacity(rules, kube), newRebalance(rules, kube),
+		newSnapshot(rules, kube), newStatus(kube), newGC(kube))
 	return root
 }
 
-func execute(root *cobra.Command) int {
+func runCommand(root *cobra.Command) int {
 	// Any error from before a command starts is a usage error.
 	started := false
 	root.PersistentPreRunE = func(c *cobra.Command, _ []string) error {

@@ -33,7 +33,8 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	if err != nil || yaml.Unmarshal([]byte(text), &configMap) != nil || json.Unmarshal([]byte(configMap.Data["berth.json"]), &dashboard) != nil {
+	if err != nil || yaml.Unmarshal([]byte(text), &configMap) != nil ||
+		json.Unmarshal([]byte(configMap.Data["berth.json"]), &dashboard) != nil {
 		t.Fatal(text)
 	}
 	for _, panel := range dashboard.Panels {
@@ -45,11 +46,11 @@ func dashboardQueries(t *testing.T) (queries []string) {
 func TestAlertsFireWhenTheyShouldAndQueriesParse(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	dashboard := "groups:\n- name: dashboard\n  rules:\n"
+	dashboard := []byte("groups:\n- name: dashboard\n  rules:\n")
 	for i, query := range dashboardQueries(t) {
-		dashboard += fmt.Sprintf("  - {record: panel%d, expr: %q}\n", i, query)
+		dashboard = fmt.Appendf(dashboard, "  - {record: panel%d, expr: %q}\n", i, query)
 	}
-	files := map[string]string{"dashboard.yaml": dashboard}
+	files := map[string]string{"dashboard.yaml": string(dashboard)}
 	for _, mode := range []string{"scheduler", "extender"} {
 		files[mode+".yaml"] = alertRules(t, mode)
 		files[mode+"-test.yaml"] = string(Must(os.ReadFile("testdata/alerts/" + mode + ".yaml")))

@@ -47,7 +47,8 @@ errors that expressions meet. Rules in audit mode count as enforced. It only rea
 	f.policy.addAsWrittenFlag(c)
 	f.scopeFlags.addTo(c)
 	c.Flags().BoolVar(&f.policy.forExtender, "extender", false, "check it for berth extender, which runs only the rules that it lists")
-	c.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "try it on the cluster in this `file`, folder or support bundle; can be repeated")
+	c.Flags().StringArrayVarP(&f.files, "filename", "f", nil,
+		"try it on the cluster in this `file`, folder or support bundle; can be repeated")
 	c.Flags().BoolVar(&live, "live", false, "try it on the live cluster")
 	addNowFlag(c, &f.now)
 	addOutputFlag(c, &f.output)
@@ -80,7 +81,8 @@ func checkRunningPods(in *input) error {
 	if err := in.readForPlanning(); err != nil {
 		return err
 	}
-	result := audit.Run(in.c.Context(), in.inv, in.loaded.profiles[0].Profile, func(pod *v1.Pod) bool { return in.scope.Admits(pod) }, in.meter)
+	inScope := func(pod *v1.Pod) bool { return in.scope.Admits(pod) }
+	result := audit.Run(in.c.Context(), in.inv, in.loaded.profiles[0].Profile, inScope, in.meter)
 	result.Policy = in.loaded.name
 	warnOfGaps(in.c, result.Gaps)
 	return report.WriteAudit(in.c.OutOrStdout(), in.output.Format, result)

@@ -180,6 +180,14 @@ func (l *loadedProfiles) profileOf(pod *v1.Pod) *algorithm.Profile {
 	return l.profiles[0].Profile
 }
 
+// knowsScheduler reports whether the rules are meant for the pod's scheduler. A Policy that the user gives is meant for all.
+func (l *loadedProfiles) knowsScheduler(pod *v1.Pod) bool {
+	name := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
+	isUsual := name == v1.DefaultSchedulerName || name == factory.DefaultSchedulerName
+	return l.source != nil || l.config == nil && isUsual ||
+		slices.ContainsFunc(l.profiles, func(p schedconfig.Profile) bool { return p.SchedulerName == name })
+}
+
 // doubt says why the pod's own scheduler may use other rules, or returns "".
 func (l *loadedProfiles) doubt(pod *v1.Pod) string {
 	name := cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)

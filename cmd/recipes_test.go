@@ -64,13 +64,13 @@ func TestRecipesAuditsAndLoadOnARealServer(t *testing.T) {
 			t.Run(filepath.Base(path), func(t *testing.T) { firstCaseHolds(t, c, Must(policytest.Load(path)), &figures) })
 		}
 	})
-	served := ""
+	var served strings.Builder
 	for name, start := range map[string]mode{"scheduler": asScheduler, "extender": asExtender} {
 		t.Run("old nodes are refused by the "+name, func(t *testing.T) { oldNodesAreRefused(t, c, start) })
-		t.Run("the "+name+" audits and logs", func(t *testing.T) { served += auditsAndLogs(t, c, start) })
+		t.Run("the "+name+" audits and logs", func(t *testing.T) { served.WriteString(auditsAndLogs(t, c, start)) })
 	}
 	t.Run("a burst stays under the threshold", func(t *testing.T) { burstStaysUnderThreshold(t, c) })
-	t.Run("the chart asks only for metrics that are served", func(t *testing.T) { queriesAreServed(t, served) })
+	t.Run("the chart asks only for metrics that are served", func(t *testing.T) { queriesAreServed(t, served.String()) })
 }
 
 // firstCaseHolds has the pod of a suite's first case placed in each mode.
@@ -245,13 +245,7 @@ func burstStaysUnderThreshold(t *testing.T, c *testcluster.Cluster) {
 			t.Errorf("with %d pods running, %s uses %dm; the limit is %dm", len(shown), node, cpu, limit)
 		}
 	}
-	if use := decode[report.Status](t, berth(t, "status", "-o", "json", "--kubeconfig", c.Kubeconfig)).Resources[0].Use; use == nil || use.Nodes != nodes {
-		t.Errorf("status shows the use %+v", use)
-	}
-	snapshot := testcluster.File(t, berth(t, "snapshot", "--kubeconfig", c.Kubeconfig).ok(t))
-	if got := berth(t, "explain", "web-v1-0", "-f", snapshot, "--policy-config-file", recipes+"measured-load.yaml").ok(t); strings.Contains(got, "stand in") {
-		t.Errorf("the snapshot has no current metrics:\n%s", got)
-	}
+	useShowsInStatusAndSnapshots(t, c, nodes)
 
 	stop()
 	for _, name := range []string{"with-old-figures", "with-none"} {
@@ -262,4 +256,16 @@ func burstStaysUnderThreshold(t *testing.T, c *testcluster.Cluster) {
 		p.awaitText(t, "/metrics", fmt.Sprint("berth_nodes_without_usage ", nodes))
 	}
 	p.awaitOK(t, "/readyz")
+}
+
+func useShowsInStatusAndSnapshots(t *testing.T, c *testcluster.Cluster, nodes int) {
+	use := decode[report.Status](t, berth(t, "status", "-o", "json", "--kubeconfig", c.Kubeconfig)).Resources[0].Use
+	if use == nil || use.Nodes != nodes {
+		t.Errorf("status shows the use %+v", use)
+	}
+	snapshot := testcluster.File(t, berth(t, "snapshot", "--kubeconfig", c.Kubeconfig).ok(t))
+	got := berth(t, "explain", "web-v1-0", "-f", snapshot, "--policy-config-file", recipes+"measured-load.yaml").ok(t)
+	if strings.Contains(got, "stand in") {
+		t.Errorf("the snapshot has no current metrics:\n%s", got)
+	}
 }

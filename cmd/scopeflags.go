@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,4 +31,16 @@ func (f *scopeFlags) scope() (subject.Scope, error) {
 	}
 	home := cmp.Or(*f.kube.Namespace, metav1.NamespaceDefault)
 	return subject.Scope{Namespace: *f.kube.Namespace, Home: home, All: f.allNamespaces, Selector: selector}, nil
+}
+
+// refuseWidening is for commands that remove pods. It refuses flags that would cover more by accident, such as an unset shell variable.
+func (f *scopeFlags) refuseWidening(c *cobra.Command) error {
+	namespace := *f.kube.Namespace
+	switch {
+	case c.Flags().Changed("namespace") && namespace == "", c.Flags().Changed("selector") && strings.TrimSpace(f.selector) == "":
+		return usageError("an empty -n or -l would cover every pod; leave it out if you mean that")
+	case f.allNamespaces && namespace != "":
+		return usageError("-A would cover more than the namespace " + namespace + "; give only one of -A and -n")
+	}
+	return nil
 }

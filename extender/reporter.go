@@ -38,7 +38,8 @@ type filteredPod struct {
 const reportLimit = 250 * time.Millisecond
 
 func newReporter(cluster *engine.Cluster, o Options) reporter {
-	return reporter{cluster, lru.New(cacheSize), decisions.NewLog(o.DecisionLog, o.Logger, o.Metrics), metrics.AuditRefusals(o.Metrics), o.OnAudited}
+	log := decisions.NewLog(o.DecisionLog, o.Logger, o.Metrics)
+	return reporter{cluster, lru.New(cacheSize), log, metrics.AuditRefusals(o.Metrics), o.OnAudited}
 }
 
 // expect makes the series of each audited rule exist, so that one that would refuse nothing shows as 0.

@@ -64,7 +64,8 @@ func BenchmarkOwnRules(b *testing.B) {
 	for i := range pods {
 		app := rng.IntN(benchApps)
 		pod := replicaOf(app).Named(fmt.Sprint("new-", i)).Limits(fmt.Sprintf("memory=%dMi", 256+16*app))
-		pods[i] = pod.Annotation(fixture.Pick(fixture.NewRandom(uint64(app), 1), "example.com/max-per-node", "example.com/max-per-zone"), "40").Build()
+		limit := fixture.Pick(fixture.NewRandom(uint64(app), 1), "example.com/max-per-node", "example.com/max-per-zone")
+		pods[i] = pod.Annotation(limit, "40").Build()
 	}
 	all := &policy.Policy{Extends: factory.DefaultProvider}
 	for _, path := range fixture.Must(filepath.Glob("../../examples/policies/*.*")) {

@@ -18,7 +18,7 @@ func (v *View) RecheckAt(n *Node, at time.Time) {
 	if v.findsUntil {
 		v.until = Earliest(v.until, at)
 	}
-	if at != n.recheckAt { //nolint:staticcheck // only a short cut, for a time that is given again
+	if at != n.recheckAt { // only a short cut, for a time that is given again
 		n.recheckAt = Earliest(n.recheckAt, at)
 		t.next = Earliest(t.next, at)
 	}

@@ -227,7 +227,8 @@ func churnProfiles(t *testing.T) []*algorithm.Profile {
 			{"name": "Age", "weight": 1, "argument": {"cel": {"expression": "node.age().getSeconds() % 100"}}},
 			{"name": "Use", "weight": 1, "argument": {"cel": {"expression": "node.usage('memory') % 97 + variables.share"}}},
 			{"name": "Sums", "weight": 1, "argument": {"cel": {
-				"expression": "(peers.requested('cpu') + 3 * siblings.requestedOn(node, 'memory') + peers.requestedIn(node, 'kubernetes.io/hostname', 'cpu')) % 89"}}},
+				"expression": "(peers.requested('cpu') + 3 * siblings.requestedOn(node, 'memory') + ` +
+		`peers.requestedIn(node, 'kubernetes.io/hostname', 'cpu')) % 89"}}},
 			{"name": "Mixed", "weight": 1, "argument": {"cel": {"expression": "node.age() < duration('2m') ? peers.countOn(node) : 50"}}}]
 	}`} {
 		profiles = append(profiles, buildProfile(t, rules, text))

@@ -132,8 +132,8 @@ func (v *View) possibleWinners(among nodeList, totals []int64, left []preparedSc
 		}
 		var high uint64
 		part := totals[i*64 : min(i*64+64, len(totals))]
-		for j := len(part) - 1; j >= 0; j-- {
-			high = high<<1 | uint64(needed-1-part[j])>>63 // sets the bit if the total is enough, without a branch
+		for _, total := range slices.Backward(part) {
+			high = high<<1 | uint64(needed-1-total)>>63 // sets the bit if the total is enough, without a branch
 		}
 		kept.words[i] = word & high
 	}

@@ -105,7 +105,8 @@ func (w *world) measured() metav1.Object {
 	}
 	sibling := pod.DeepCopy()
 	sibling.Name = algorithm.NewPod(pod).Owners().Controller + "-x"
-	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace, Annotations: fixture.Labels(fmt.Sprint("share=", r.IntN(4)))}}
+	share := fixture.Labels(fmt.Sprint("share=", r.IntN(4)))
+	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace, Annotations: share}}
 	node := fixture.NodeMetrics(r.NodeName(), usage, w.recently())
 	return fixture.Pick[metav1.Object](r, node, node, node, namespace,
 		fixture.PodMetrics(pod, usage, w.recently()), fixture.PodMetrics(sibling, usage, w.recently()))

@@ -54,3 +54,31 @@ func WriteGrowth(w io.Writer, format Format, g *plan.Growth) error {
 	}
 	return writeTables(w, []*table{pendingTable(g.StillPending, format == Wide)}, format == Wide, lines...)
 }
+
+// WriteMix prints which nodes to buy.
+func WriteMix(w io.Writer, format Format, m *plan.Mix) error {
+	if format.IsData() {
+		return writeData(w, format, m)
+	}
+	purchases, nodes := newTable("", "TYPE", "COUNT", "COST"), 0
+	for _, p := range m.Purchases {
+		purchases.add(p.Type, p.Count, fmt.Sprintf("%.6g", p.Cost))
+		nodes += p.Count
+	}
+	var lines []string
+	if m.Pending == 0 {
+		lines = append(lines, "No more nodes are needed: no pod is left pending.")
+	} else if nodes > 0 {
+		placed := count(m.Pending-len(m.StillPending), "pending pod")
+		lines = append(lines, fmt.Sprintf("It takes %s, at a cost of %.6g, to place %s.", count(nodes, "node"), m.Cost, placed))
+		lines = append(lines, describeBound(m.Cost, m.LowerBound))
+	}
+	if m.PendingInQueueOrder > 0 {
+		const line = "That is with the largest pods scheduled first. In the order of the queue, %s would find no place."
+		lines = append(lines, fmt.Sprintf(line, count(m.PendingInQueueOrder, "pod")))
+	}
+	if n := len(m.StillPending); n > 0 {
+		lines = append(lines, fmt.Sprintf("No more nodes of these types would help %s.", count(n, "pod")))
+	}
+	return writeTables(w, []*table{purchases, pendingTable(m.StillPending, format == Wide)}, format == Wide, lines...)
+}

@@ -20,7 +20,9 @@ type page struct {
 	Title, Headline string
 	Origin          Origin
 	inventory.Basis
+	Summary    []string
 	Simulation *Simulation
+	Nodes      []plan.NodeUsage
 	Tables     []*table
 	Pods       stream
 	DaemonSets []diagnose.DaemonSet
@@ -39,6 +41,7 @@ func (a Answer) writePage(w io.Writer) error {
 
 func (s *Simulation) writePage(w io.Writer) error {
 	p := &page{Title: "berth simulate", Headline: s.Headline(), Origin: s.Origin, Basis: s.Basis, Simulation: s, Pods: s.Why}
+	p.Nodes = s.Nodes
 	brief := s.tables(false)
 	p.Tables = slices.Concat(s.whatIfTables(true), brief[1:], brief[:1])
 	if len(s.Placed) > rowsShown {

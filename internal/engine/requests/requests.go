@@ -84,7 +84,10 @@ func ToScore(pod *v1.Pod) v1.ResourceList {
 }
 
 // DefaultCPU and DefaultMemory are what scores assume of a container that requests none: 100m and 200Mi.
-const DefaultCPU, DefaultMemory = 100, 200 << 20
+const (
+	DefaultCPU    = 100
+	DefaultMemory = 200 << 20
+)
 
 func nonZeroDefaults() v1.ResourceList {
 	return v1.ResourceList{

@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
 // keptAnnotations returns the keys of the annotations that berth or one of its libraries reads.
@@ -25,6 +27,7 @@ func keptAnnotations() []string {
 		volume.AnnBindCompleted, volume.AnnSelectedNode, v1.BetaStorageClassAnnotation, v1.MigratedPluginsAnnotationKey,
 		"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class",
 		resourcev1.ExtendedResourceClaimAnnotation, resourcev1.PodResourceClaimAnnotation,
+		kinds.SafeToEvict, kinds.SafeToEvictLocalVolumes, kinds.ScaleDownDisabled, kinds.DoNotDisrupt, kinds.PreferNoEviction, kinds.CordonedFor,
 	}
 }
 
@@ -167,7 +170,7 @@ func admissionFields(l fieldList) {
 
 func storageFields(l fieldList) {
 	const disks = "gcePersistentDisk awsElasticBlockStore azureDisk cinder portworxVolume"
-	keep[v1.Volume](l, "name persistentVolumeClaim ephemeral emptyDir image iscsi rbd", disks)
+	keep[v1.Volume](l, "name persistentVolumeClaim ephemeral emptyDir hostPath image iscsi rbd", disks)
 	keep[v1.PersistentVolumeClaimVolumeSource](l, "claimName readOnly")
 	keep[v1.EphemeralVolumeSource](l, "volumeClaimTemplate")
 	keep[v1.PersistentVolumeClaimTemplate](l, "spec")
@@ -186,7 +189,7 @@ func storageFields(l fieldList) {
 	keep[v1.PersistentVolumeClaimStatus](l, "phase")
 	keep[v1.PersistentVolume](l, "spec status")
 	keep[v1.PersistentVolumeSpec](l, "capacity accessModes claimRef storageClassName volumeMode volumeAttributesClassName",
-		"nodeAffinity csi", disks)
+		"nodeAffinity csi local hostPath", disks)
 	keep[v1.ObjectReference](l, "apiVersion kind namespace name uid")
 	keep[v1.VolumeNodeAffinity](l, "required")
 	keep[v1.CSIPersistentVolumeSource](l, "driver volumeHandle") // a handle that is more than a plain name becomes a digest

@@ -90,7 +90,8 @@ func (f *Filter) filter(v reflect.Value) {
 // isScalar reports whether a struct is a single value in JSON.
 func isScalar(t reflect.Type) bool {
 	switch t {
-	case reflect.TypeFor[resource.Quantity](), reflect.TypeFor[metav1.Time](), reflect.TypeFor[metav1.Duration](), reflect.TypeFor[intstr.IntOrString]():
+	case reflect.TypeFor[resource.Quantity](), reflect.TypeFor[metav1.Time](),
+		reflect.TypeFor[metav1.Duration](), reflect.TypeFor[intstr.IntOrString]():
 		return true
 	}
 	return false

@@ -108,7 +108,8 @@ func parseType(word string) (string, error) {
 	if k, ok := kinds.Named(word); ok && (k.Kind == kinds.Pod || kinds.TemplateOf(k.New()) != nil) {
 		return k.Kind, nil
 	}
-	return "", fmt.Errorf("berth cannot look up the pods of the type %q; use pod, deploy, rs, rc, sts, job, cronjob or ds, and give a namespace with -n", word)
+	const advice = "use pod, deploy, rs, rc, sts, job, cronjob or ds, and give a namespace with -n"
+	return "", fmt.Errorf("berth cannot look up the pods of the type %q; %s", word, advice)
 }
 
 // Keep returns a filter for [inventory.New]. It keeps the pods that may be needed to find and explain the refs.

@@ -125,6 +125,7 @@ func RefusalIn(inv *inventory.Inventory, err error, subject string) (refusal str
 // isRefusal tells an answer about an object from one about the user or the request.
 func isRefusal(status metav1.Status) bool {
 	isAboutRequest := strings.Contains(status.Message, `is forbidden: User "`) || strings.Contains(status.Message, "does not support dry run")
-	isAboutObject := status.Code == http.StatusBadRequest || status.Code == http.StatusForbidden || status.Code == http.StatusUnprocessableEntity
+	isAboutObject := status.Code == http.StatusBadRequest || status.Code == http.StatusForbidden ||
+		status.Code == http.StatusUnprocessableEntity
 	return isAboutObject && !isAboutRequest || strings.Contains(status.Message, "denied the request")
 }

@@ -107,6 +107,24 @@ func (m *Manager) Accept(set *appsv1.StatefulSet, pod *v1.Pod) (refusal string) 
 	return admission.Accept(m.inv, pod)
 }
 
+// CreateOutOfOrder creates the pods of StatefulSets that are waiting for earlier ones to be ready.
+func (m *Manager) CreateOutOfOrder() {
+	for _, b := range m.backlogs {
+		for _, w := range b.pods {
+			w.isOrdered = false
+		}
+		m.workOff(b)
+	}
+}
+
+// WhyNotCreated says what keeps a deleted pod's controller from replacing it.
+func (m *Manager) WhyNotCreated(p *inventory.Pod) string {
+	if b := m.byOwner[ownerKey{p.Namespace, p.Owner}]; b != nil && len(b.pods) > 0 {
+		return b.why
+	}
+	return "its controller no longer wants it"
+}
+
 // backlogWith returns the backlog that has a pod of this name, or nil.
 func (m *Manager) backlogWith(namespace, name string) *backlog {
 	for _, b := range m.backlogs {

@@ -26,10 +26,10 @@ func (m *Manager) Evictable(nodes ...*v1.Node) []*inventory.Pod {
 	return slices.DeleteFunc(inventory.InOrder(lists...), func(p *inventory.Pod) bool { return p.Finished || p.IsDaemonOrStatic() })
 }
 
-// Cordon marks a node as unschedulable.
-func (m *Manager) Cordon(name string) {
+// SetCordon marks a node as unschedulable, or as schedulable.
+func (m *Manager) SetCordon(name string, cordoned bool) {
 	node := inventory.Get[*v1.Node](m.inv, "", name).DeepCopy()
-	node.Spec.Unschedulable = true
+	node.Spec.Unschedulable = cordoned
 	syncCordonTaint(node)
 	m.inv.Set(node)
 }

@@ -56,7 +56,17 @@ type status struct {
 func (b Budgets) Round() Round { return Round{b, map[*policyv1.PodDisruptionBudget]*status{}} }
 
 // Ask returns nil if a pod may be evicted, and then counts it as evicted. Call it before the pod is deleted.
-func (r Round) Ask(p *inventory.Pod) *Refusal {
+func (r Round) Ask(p *inventory.Pod) *Refusal { return r.ask(p, 1) }
+
+// Peek is like [Round.Ask], but counts no eviction.
+func (r Round) Peek(p *inventory.Pod) *Refusal { return r.ask(p, 0) }
+
+// Cover reports whether some budget selects the pod.
+func (b Budgets) Cover(p *inventory.Pod) bool {
+	return len(b.selectors.Matching(p.Namespace, p.Labels)) > 0
+}
+
+func (r Round) ask(p *inventory.Pod, evictions int) *Refusal {
 	budgets := r.selectors.Matching(p.Namespace, p.Labels)
 	if len(budgets) == 0 || !p.Active() || !p.Ready && p.Object().Status.Phase == v1.PodPending {
 		return nil
@@ -75,7 +85,7 @@ func (r Round) Ask(p *inventory.Pod) *Refusal {
 	case !p.Ready && (alwaysAllows || isMet):
 		return nil
 	case s.used < s.allowed:
-		s.used++
+		s.used += evictions
 		return nil
 	case why == "":
 		why = fmt.Sprintf("it allows no disruption, with %d ready and %d needed", s.healthy, s.desired)

@@ -123,6 +123,6 @@ func (r *run) deleteEmptyNodes(nodes []*v1.Node) (others []*v1.Node) {
 
 func (r *run) cordon(nodes []*v1.Node) {
 	for _, node := range nodes {
-		r.controllers.Cordon(node.Name)
+		r.controllers.SetCordon(node.Name, true)
 	}
 }

@@ -2,7 +2,7 @@
 // API server, the workload controllers and the scheduler in memory.
 //
 // Start at [Planner.Simulate]. [Planner.Capacity] counts how many more replicas would fit,
-// and [Planner.NodesNeeded] how many more nodes the pending pods need.
+// [Planner.NodesNeeded] how many more nodes the pending pods need, and [Planner.CheapestMix] which nodes to buy for them.
 package plan
 
 import (
@@ -44,10 +44,14 @@ type Meter interface {
 	Step()
 }
 
-type noMeter struct{}
+// NoMeter is a [Meter] that shows nothing.
+type NoMeter struct{}
 
-func (noMeter) Begin(string, int) {}
-func (noMeter) Step()             {}
+// Begin implements [Meter].
+func (NoMeter) Begin(string, int) {}
+
+// Step implements [Meter].
+func (NoMeter) Step() {}
 
 // Changes are what a simulation does to the cluster. It drains nodes once the changes to workloads have settled, and upgrades after that.
 // Each entry of Drain and Remove is a comma-separated list of node names, or a label selector.
@@ -83,14 +87,14 @@ func (c Changes) isEmpty() bool {
 // Simulate makes the changes, and places every pod that can be placed. If a rule
 // fails on some pods, it returns both a result and an error.
 func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes Changes) (*Result, error) {
-	before := measure(inv)
+	before := Measure(inv)
 	anyway := p.pendingAnyway(ctx, inv, changes)
 	r := p.newRun(inv)
 	if err := r.simulate(ctx, changes); err != nil {
 		return nil, err
 	}
 	result := r.result(anyway)
-	result.Usage, result.Nodes = compareUsage(before, measure(inv))
+	result.Usage, result.Nodes = CompareUsage(before, Measure(inv))
 	faults := r.faults()
 	for _, label := range changes.Survive {
 		faults = append(faults, r.survive(ctx, label, result))

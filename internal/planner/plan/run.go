@@ -38,7 +38,7 @@ type placement struct {
 
 func (p Planner) newRun(inv *inventory.Inventory) *run {
 	if p.Meter == nil {
-		p.Meter = noMeter{}
+		p.Meter = NoMeter{}
 	}
 	outOfScope, wasPending := sets.New[algorithm.PodID](), sets.New[algorithm.PodID]()
 	for _, pod := range inv.Pending() {

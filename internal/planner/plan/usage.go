@@ -10,13 +10,13 @@ import (
 	"github.com/berth-scheduler/berth/internal/planner/usage"
 )
 
-// measure returns the usage of each node that is not cordoned.
-func measure(inv *inventory.Inventory) map[string]usage.ByResource {
+// Measure returns the usage of each node that is not cordoned.
+func Measure(inv *inventory.Inventory) map[string]usage.ByResource {
 	return usage.Measure(inv.Cluster, func(n *v1.Node) (string, bool) { return n.Name, !n.Spec.Unschedulable })
 }
 
-// compareUsage gives the totals, and cpu and memory for each node on which anything has changed.
-func compareUsage(before, after map[string]usage.ByResource) (totals []Usage, nodes []NodeUsage) {
+// CompareUsage gives the totals, and cpu and memory for each node on which anything has changed.
+func CompareUsage(before, after map[string]usage.ByResource) (totals []Usage, nodes []NodeUsage) {
 	compare := func(name v1.ResourceName, a, b usage.ByResource) Usage {
 		return Usage{Resource: string(name), Before: usage.NewShare(name, a[name]), After: usage.NewShare(name, b[name])}
 	}

@@ -33,7 +33,8 @@ func TestExpressionsReadNamespacesLimitsSumsAgeAndUse(t *testing.T) {
 	c := engine.NewCluster(clocktesting.NewFakePassiveClock(now))
 	for _, obj := range []metav1.Object{
 		&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: Labels("team=red"), Annotations: Labels("share=3")}},
-		Node("a").Labels("rack=1").Created(now.Add(-90 * time.Minute)).Build(), Node("b").Labels("rack=1").Build(), Node("c").Labels("rack=2").Build(),
+		Node("a").Labels("rack=1").Created(now.Add(-90 * time.Minute)).Build(),
+		Node("b").Labels("rack=1").Build(), Node("c").Labels("rack=2").Build(),
 		web.Named("1").On("a").Build(), web.Named("2").On("b").Build(), web.Named("3").On("c").Revision("web", "v0").Build(),
 		web.Named("4").On("a").Terminating().Build(), NodeMetrics("a", "cpu=1500m,memory=2Ki", now),
 	} {
@@ -98,7 +99,7 @@ func TestMistakesInVariablesAreNamedOnce(t *testing.T) {
 		"an earlier variable":                   {celrule.Source{Expression: "true"}, []string{"a=1", "a=2"}},
 		"cannot be used in an expression":       {celrule.Source{Expression: "true"}, []string{"my-team=1"}},
 		"when reads only the pod":               {celrule.Source{Expression: "true", When: "variables.a"}, []string{"a=node.spec.unschedulable"}},
-		"a loop has taken the name node":        {celrule.Source{Expression: "[1].all(node, variables.a)"}, []string{"a=node.spec.unschedulable"}},
+		"a loop has taken the name node":        {celrule.Source{Expression: "[1].all(node, variables.a)"}, []string{"a=node.age()"}},
 		"has over 10000 parts":                  {celrule.Source{Expression: "variables.v20 > 0"}, doubling},
 		"is not measured":                       {celrule.Source{Expression: "node.usage(variables.a) > 0"}, []string{"a='pods'"}},
 	} {

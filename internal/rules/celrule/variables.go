@@ -63,7 +63,8 @@ func (c *compilation) inline(checked *cel.Ast) *cel.Ast {
 			return nil
 		}
 		if hidden := hiddenAt(use); hidden != "" {
-			c.fault(common.NoLocation, fmt.Sprintf("%s is used where a loop has taken the name %s", use.AsIdent(), hidden), "rename the loop's variable")
+			cause := fmt.Sprintf("%s is used where a loop has taken the name %s", use.AsIdent(), hidden)
+			c.fault(common.NoLocation, cause, "rename the loop's variable")
 			return nil
 		}
 		size += sizeOf(variable.NativeRep())

@@ -47,11 +47,15 @@ func TestLoadCountsWhatTheFiguresDoNotShow(t *testing.T) {
 		},
 		"an earlier revision that uses more": {[]metav1.Object{figures, web.Phase("Pending").Build(), sibling("web-v0-b", "v0", "2", 0)}, 3000},
 		"an earlier revision that uses less": {[]metav1.Object{figures, web.Phase("Pending").Build(), sibling("web-v0-b", "v0", "1m", 0)}, 1100},
-		"siblings with old figures":          {[]metav1.Object{figures, web.Phase("Pending").Build(), sibling("web-v1-b", "v1", "2", time.Hour)}, 1100},
-		"no figures":                         {[]metav1.Object{web.Build()}, 100},
-		"figures of 3 minutes":               {[]metav1.Object{NodeMetrics("a", "cpu=1,memory=1", ago(load.MaxAge)), web.Build()}, 1000},
-		"older figures":                      {[]metav1.Object{NodeMetrics("a", "cpu=1,memory=1", ago(load.MaxAge+time.Second)), web.Build()}, 100},
-		"no figures, but busy siblings":      {[]metav1.Object{web.Build(), sibling("web-v1-b", "v1", "2", 0)}, 2000},
+		"siblings with old figures": {
+			[]metav1.Object{figures, web.Phase("Pending").Build(), sibling("web-v1-b", "v1", "2", time.Hour)}, 1100,
+		},
+		"no figures":           {[]metav1.Object{web.Build()}, 100},
+		"figures of 3 minutes": {[]metav1.Object{NodeMetrics("a", "cpu=1,memory=1", ago(load.MaxAge)), web.Build()}, 1000},
+		"older figures": {
+			[]metav1.Object{NodeMetrics("a", "cpu=1,memory=1", ago(load.MaxAge+time.Second)), web.Build()}, 100,
+		},
+		"no figures, but busy siblings": {[]metav1.Object{web.Build(), sibling("web-v1-b", "v1", "2", 0)}, 2000},
 	} {
 		clusterOf(clocktesting.NewFakePassiveClock(now()), tc.objects...).Inspect(func(v *algorithm.View) {
 			if got := load.NewMeter(v).On(v.Node("a")).CPU; got != tc.cpu {

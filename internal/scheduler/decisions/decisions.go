@@ -80,7 +80,7 @@ func NewLog(to io.Writer, log *slog.Logger, r prometheus.Registerer) *Log {
 	if to == nil {
 		return nil
 	}
-	dropped := metrics.Counter(r, "berth_decision_log_dropped_total", "Decisions that were not logged, because the log was too slow or failed.")
+	dropped := metrics.Counter(r, "berth_decision_log_dropped_total", "Decisions left out because the log was too slow or failed.")
 	return &Log{
 		to: to, waiting: make(chan *Decision, maxQueued), dropped: dropped.WithLabelValues(),
 		log: log, alerts: rate.Sometimes{Interval: time.Minute},

@@ -49,7 +49,8 @@ func (c *Cluster) ServeMetrics(t testing.TB, figures func() Figures) (stop func(
 	}
 	port := int64(server.Listener.Addr().(*net.TCPAddr).Port)
 	c.Create(t, fixture.Plain(service), fixture.Plain(&unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": map[string]any{"name": version.Version + "." + version.Group},
+		"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+		"metadata": map[string]any{"name": version.Version + "." + version.Group},
 		"spec": map[string]any{
 			"group": version.Group, "version": version.Version, "groupPriorityMinimum": int64(100), "versionPriority": int64(100),
 			"insecureSkipTLSVerify": true, "service": map[string]any{"namespace": service.Namespace, "name": service.Name, "port": port},
