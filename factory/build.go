@@ -200,7 +200,7 @@ func (b *builder) ownPredicates() (list []builtPredicate) {
 		}
 		if entry.Argument == nil && entry.RelaxAfter != nil && slices.Contains(b.registry.predicates.builtinNames, entry.Name) {
 			b.fault(path.Child("relaxAfter"), entry.Name+" cannot be relaxed",
-				"remove this, which is for rules with an argument and registered ones")
+				"remove this, or give the rule an argument if it takes one")
 		}
 		isSame := func(e policy.Predicate) bool { return e.Name == name && e.Argument == nil }
 		repeated := entry.Argument == nil && slices.ContainsFunc(b.policy.Predicates[:i], isSame)

@@ -29,9 +29,14 @@ func (s *watchSet) pollMetrics(ctx context.Context, nodes *resourceWatch) {
 	pods := newResourceWatch(from, nodes.handler)
 	defer pods.forgetAll()
 	failures := metrics.Counter(o.Metrics, "berth_usage_poll_errors_total", "Failed attempts to read metrics.k8s.io.").WithLabelValues()
-	metrics.Register(o.Metrics, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	unmeasured := metrics.Register(o.Metrics, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "berth_nodes_without_usage", Help: "Nodes whose measured use is missing or over 3 minutes old, so that rules use their requests.",
 	}, s.countUnmeasured))
+	if o.Metrics != nil {
+		defer o.Metrics.Unregister(unmeasured) // or else its alert would fire once a new Policy no longer reads the figures
+	}
+	markListed := nodes.markListed
+	nodes.markListed = func() {} // no pod is placed until the figures of pods are there too
 
 	alerts := rate.Sometimes{Interval: 5 * time.Minute}
 	ticker := o.Clock.NewTicker(pollInterval)
@@ -53,7 +58,7 @@ func (s *watchSet) pollMetrics(ctx context.Context, nodes *resourceWatch) {
 			})
 		}
 		nodes.mayNotList.Store(nodes.mayNotList.Load() || pods.mayNotList.Load())
-		nodes.markListed()
+		markListed()
 		select {
 		case <-ticker.C():
 		case <-ctx.Done():

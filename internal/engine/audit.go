@@ -27,7 +27,7 @@ func (c *Cluster) Audit(ctx context.Context, profile *Profile, pod *v1.Pod, node
 		case err != nil && last.err == nil:
 			return nil, err
 		case err != nil:
-			refusals = append(refusals, Refusal{predicate.Name, Reason{Text: uncheckedText, Detail: err.Error()}})
+			refusals = append(refusals, Refusal{predicate.Name, Reason{Text: uncheckedText, Detail: err.Error(), IsError: true}})
 		case found != nil:
 			refusals = append(refusals, found[0])
 		}

@@ -130,7 +130,7 @@ func (v *View) refusals(filters []preparedFilter, n *Node) []Refusal {
 	for i := range filters {
 		f := &filters[i]
 		if verdict := v.check(f, n); v.err != nil {
-			out = append(out, Refusal{*f.rule, Reason{Text: uncheckedText, Detail: v.err.Error()}})
+			out = append(out, Refusal{*f.rule, Reason{Text: uncheckedText, Detail: v.err.Error(), IsError: true}})
 			v.err = nil
 		} else if verdict != Fits {
 			for _, reason := range f.reasons(n, verdict) {

@@ -126,6 +126,15 @@ func TestRuleFaultFailsTheAttemptAndNamesTheRule(t *testing.T) {
 	}
 }
 
+func TestAFaultThatOnlyRankingMeetsLeavesThePlacement(t *testing.T) {
+	broken := algorithm.PriorityFunc(func(context.Context, *v1.Pod, *algorithm.Node) (int64, error) { return 0, errors.New("broken") })
+	profile := &algorithm.Profile{Priorities: []algorithm.WeightedPriority{{Name: "Broken", Weight: 1, Priority: broken}}}
+	placement, ranking, err := Cluster(Node("only")).PlaceAndRank(t.Context(), profile, Pod("p").Build(), 0)
+	if err != nil || placement.Node != "only" || ranking.Chosen.Name != "only" {
+		t.Errorf("got %+v, %+v and %v", placement, ranking, err)
+	}
+}
+
 func TestExplainShowsAFaultThatPlacingWouldNotMeet(t *testing.T) {
 	profile := only(predicates.Cordon{})
 	profile.Predicates = append(profile.Predicates, algorithm.NamedPredicate{Name: "Fussy", Predicate: algorithm.PredicateFunc(

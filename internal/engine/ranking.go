@@ -23,14 +23,25 @@ type RankedNode struct {
 	Scores map[string]int64 `json:"scores"`
 }
 
-// PlaceAndRank is [Cluster.Place], and also says how the choice came about.
+// PlaceAndRank is [Cluster.Place], and also says how the choice came about. Ranking scores nodes that
+// placing may skip. If that fails, or is slow, the placement stands, and the ranking has no scores.
 func (c *Cluster) PlaceAndRank(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, Ranking, error) {
 	var placement Placement
 	var ranking Ranking
 	err := c.attempt(ctx, profile, pod, func(v *View, input attemptInput) {
 		filtered := v.filterForPlacing(ctx, input)
 		placement = v.placementFrom(ctx, filtered, seed)
-		ranking = v.rank(ctx, filtered, c.node(placement.Node), seed)
+		if v.isDiscarded() {
+			return
+		}
+		v.Fail(catch(func() error {
+			ranking = v.rank(ctx, filtered, c.node(placement.Node), seed)
+			return nil
+		}))
+		if v.isDiscarded() {
+			v.err, v.stepBudget = nil, stepBudget{}
+			ranking = Ranking{Chosen: &RankedNode{Name: placement.Node}, Feasible: filtered.feasible.Len()}
+		}
 		ranking.RefusedBy = filtered.refusedBy(v.All())
 	})
 	if err != nil {

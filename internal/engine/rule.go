@@ -90,6 +90,8 @@ type Reason struct {
 	Unresolvable bool
 	// Undecided says that the rule could not tell, so the pod might fit after all.
 	Undecided bool
+	// IsError says that the node is refused because the rule met an error there.
+	IsError bool
 }
 
 // A Priority scores the nodes that passed every predicate, like a Score plugin of kube-scheduler. It runs

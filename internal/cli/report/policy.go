@@ -90,5 +90,8 @@ func WriteAudit(w io.Writer, format Format, result *audit.Result) error {
 	}
 	summary := fmt.Sprintf("The Policy loads. Of %s, %d break a rule where they are, and %d could be placed nowhere. Its rules met %s.",
 		count(result.Pods, "running pod"), len(breaking), len(result.Nowhere), count(len(result.Errors), "error"))
+	if len(result.Gaps) > 0 {
+		summary += " The input is incomplete, so a scheduler may judge otherwise: see the warnings."
+	}
 	return writeTables(w, []*table{rules, violations, nowhere, errs}, format == Wide, summary)
 }

@@ -178,6 +178,8 @@ func DescribeType(t reflect.Type) string {
 		return "a whole number of nanoseconds, such as 5000000000 for 5 s"
 	case reflect.TypeFor[metav1.Duration]():
 		return `a time such as "90s" or "2m"`
+	case reflect.TypeFor[metav1.Time]():
+		return `a date and time such as "2030-01-01T12:00:00Z"`
 	case reflect.TypeFor[[]byte]():
 		return "base64 text"
 	case reflect.TypeFor[map[string]string]():

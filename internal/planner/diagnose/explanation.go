@@ -115,11 +115,13 @@ type Reason struct {
 	Rule   string `json:"rule"`
 	Reason string `json:"reason"`
 	Detail string `json:"detail,omitempty"`
+
+	IsError bool `json:"-"`
 }
 
 func reasonsOf(refusals []algorithm.Refusal) (reasons []Reason) {
 	for _, refusal := range refusals {
-		reasons = append(reasons, Reason{refusal.Rule, refusal.Text, refusal.Detail})
+		reasons = append(reasons, Reason{refusal.Rule, refusal.Text, refusal.Detail, refusal.IsError})
 	}
 	return reasons
 }
@@ -152,7 +154,7 @@ func (e *Explanation) fill(judged algorithm.Explanation, p algorithm.Preemption)
 			node.Scores = Scores{rules, report.Scores}
 		}
 		for _, warning := range report.Warnings {
-			node.Errors = append(node.Errors, Reason{warning.Rule, "node(s) could not be scored", warning.Text})
+			node.Errors = append(node.Errors, Reason{warning.Rule, "node(s) could not be scored", warning.Text, true})
 		}
 		e.Nodes[i] = node
 	}

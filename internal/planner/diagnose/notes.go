@@ -136,7 +136,7 @@ func (e Explainer) missingScheduler(pod *v1.Pod) string {
 		return fmt.Sprintf("Nothing seems to serve its schedulerName, %s: no scheduler has marked it, and no bound pod has that name.", name)
 	}
 	if !handWritten && !isGated && e.Now.Sub(pod.CreationTimestamp.Time) > promptly {
-		return fmt.Sprintf("No scheduler has marked it since it was created; check that %s is running.", name)
+		return fmt.Sprintf("No scheduler has marked it since it was created; check that %s is running.", cmp.Or(name, v1.DefaultSchedulerName))
 	}
 	return ""
 }

@@ -121,11 +121,14 @@ func (r *Result) compare(c Case, e diagnose.Explanation) {
 }
 
 func (r *Result) expectRefusal(node diagnose.Node, rule string) {
+	i := slices.IndexFunc(node.Reasons, func(reason diagnose.Reason) bool { return reason.Rule == rule })
 	switch {
 	case node.Feasible:
 		r.fail("%s should fail %s, but passes", node.Name, rule)
-	case !slices.ContainsFunc(node.Reasons, func(reason diagnose.Reason) bool { return reason.Rule == rule }):
+	case i < 0:
 		r.fail("%s should fail %s, but passes that and fails %s", node.Name, rule, node.Reasons[0].Rule)
+	case node.Reasons[i].IsError:
+		r.fail("%s should fail %s, but that meets an error: %s", node.Name, rule, cmp.Or(node.Reasons[i].Detail, node.Reasons[i].Reason))
 	default:
 		r.exercised = append(r.exercised, rule)
 	}

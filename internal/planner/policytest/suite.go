@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/berth-scheduler/berth/internal/config/document"
 	"github.com/berth-scheduler/berth/internal/input/dump"
@@ -94,7 +95,7 @@ func (s *Suite) check() (faults document.Faults) {
 		if c.Pod == nil {
 			faults = append(faults, s.source.FaultAt(casePath(i).Child("pod"), "it is missing", "give the pod to be placed"))
 		}
-		if len(c.Pass)+len(c.Fail) == 0 && c.Win == "" {
+		if len(c.Pass)+len(c.Fail) == 0 && c.Win == "" && len(s.source.Faults) == 0 { // a fault may have cost it its expectations
 			faults = append(faults, s.source.FaultAt(casePath(i), "it expects nothing", "add pass, fail or win"))
 		}
 	}
@@ -121,7 +122,7 @@ func (s *Suite) Read(c Case) (objects []kinds.Object, pod *v1.Pod, _ error) {
 			defaults = metav1.TypeMeta{APIVersion: "v1", Kind: part.kind}
 		}
 		values := slices.DeleteFunc(part.values, func(v *document.Value) bool { return v == nil })
-		sink := func(obj kinds.Object) { objects = append(objects, withDefaults(obj)) }
+		sink := func(obj kinds.Object) { objects = append(objects, withDefaults(obj, s.Time(c))) }
 		summary, err := dump.ReadValues(values, defaults, dump.Options{Sink: sink, Namespace: metav1.NamespaceDefault})
 		if err != nil {
 			return nil, nil, err
@@ -134,23 +135,42 @@ func (s *Suite) Read(c Case) (objects []kinds.Object, pod *v1.Pod, _ error) {
 		}
 	}
 	last := len(objects) - 1
-	if pod, ok := objects[last].(*v1.Pod); ok && pod.Spec.NodeName == "" {
-		return objects[:last], pod, nil
+	pod, isPod := objects[last].(*v1.Pod)
+	if !isPod || pod.Spec.NodeName != "" {
+		return nil, nil, c.Pod.Fault("this is not a pod without a node", "give one, and list those that are running under pods")
 	}
-	return nil, nil, c.Pod.Fault("this is not a pod without a node", "give one, and list those that are running under pods")
+	return objects[:last], pod, c.checkPods(objects[:last], pod)
 }
 
-// withDefaults gives a node room for pods unless it says otherwise, so that a case needs to state only what it is about.
-func withDefaults(obj kinds.Object) kinds.Object {
-	node, ok := obj.(*v1.Node)
-	if !ok {
-		return obj
+// checkPods finds a pod of the cluster that the rules would not see.
+func (c Case) checkPods(objects []kinds.Object, placed *v1.Pod) error {
+	for _, obj := range objects {
+		other, isPod := obj.(*v1.Pod)
+		switch {
+		case !isPod:
+		case other.Spec.NodeName == "":
+			return c.Pod.Fault(fmt.Sprintf("the pod %.80q of this case's cluster has no node", other.Name), "give it a spec.nodeName")
+		case other.Namespace == placed.Namespace && other.Name == placed.Name:
+			return c.Pod.Fault("this pod has the name of one that is running", "give it another")
+		}
 	}
-	room := v1.ResourceList{
-		v1.ResourceCPU: resource.MustParse("8"), v1.ResourceMemory: resource.MustParse("32Gi"), v1.ResourcePods: resource.MustParse("110"),
+	return nil
+}
+
+// withDefaults gives a node room for pods, and metrics the present time, so that a case needs to state only what it is about.
+func withDefaults(obj kinds.Object, now time.Time) kinds.Object {
+	switch obj := obj.(type) {
+	case *v1.Node:
+		room := v1.ResourceList{
+			v1.ResourceCPU: resource.MustParse("8"), v1.ResourceMemory: resource.MustParse("32Gi"), v1.ResourcePods: resource.MustParse("110"),
+		}
+		maps.Copy(room, obj.Status.Capacity)
+		maps.Copy(room, obj.Status.Allocatable)
+		obj.Status.Allocatable = room
+	case *metricsv1.NodeMetrics:
+		obj.Timestamp = cmp.Or(obj.Timestamp, metav1.NewTime(now))
+	case *metricsv1.PodMetrics:
+		obj.Timestamp = cmp.Or(obj.Timestamp, metav1.NewTime(now))
 	}
-	maps.Copy(room, node.Status.Capacity)
-	maps.Copy(room, node.Status.Allocatable)
-	node.Status.Allocatable = room
-	return node
+	return obj
 }

@@ -15,12 +15,12 @@ import (
 // depends on the whole set, and each set has to be tried from the start. Estimates keep the number of tries low.
 
 const (
-	// moveCost is what a move counts as, in shares of the cost of the room that an average pod takes.
-	moveCost = 0.1
-	// The search ends after this many rounds in a row without a gain.
-	patience = 8
-	// It also ends once it has tried this many moves, or as many as the cluster has pods.
-	minEffort = 40_000
+	// minEffort is how many moves the search may try. In a cluster with more pods than that, it may try one for each.
+	minEffort = 60_000
+	// aboutEqual is the share by which the costs of two plans can differ for the one with fewer moves to be taken.
+	aboutEqual = 0.01
+	// moveCost is what a move is first taken to cost, as a share of the cost of an average pod's room.
+	moveCost = 0.6
 )
 
 // A trial is the outcome of emptying a set of nodes.
@@ -29,17 +29,17 @@ type trial struct {
 	free    []*node
 	isClean bool
 	moves   []Move
-	room    map[*pool]float64 // what is left
+	left    map[*pool]*leftover
 }
 
 // candidates returns the nodes that could be freed, best first: those that save the most for the room that goes with them.
 func (s *search) candidates() []*node {
 	nodes := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.isFreed || n.whyHeld() != "" })
-	merit, perMove := map[*node]float64{}, s.costOfMove()
+	merit := map[*node]float64{}
 	isLimited := s.MaxMoves < len(s.pods)/4
 	for _, n := range nodes {
 		moves := float64(len(n.pods))
-		merit[n] = (n.cost - perMove*moves) / max(n.worth(), math.SmallestNonzeroFloat32)
+		merit[n] = (n.cost - s.perMove*moves) / max(n.worth(), math.SmallestNonzeroFloat32)
 		if isLimited { // moves run out before room does
 			merit[n] = n.cost / (moves + math.SmallestNonzeroFloat32)
 		}
@@ -56,28 +56,79 @@ func (s *search) costOfMove() float64 {
 	return moveCost * costOf(s.nodes) / max(1, worth)
 }
 
-// consolidate returns the nodes to free. Each round adds as many as the room that is left seems to allow.
+// consolidate returns the nodes to free. It searches briefly under each of a few estimates, and goes on from the best for each pool.
 func (s *search) consolidate(ctx context.Context) []*node {
 	s.meter.Begin("Trying moves", 0)
-	untried := s.candidates()
-	if unfinished := slices.DeleteFunc(slices.Clone(untried), isNotBeingFreed); len(unfinished) > 0 {
+	if unfinished := slices.DeleteFunc(s.candidates(), isNotBeingFreed); len(unfinished) > 0 {
 		return s.keepRoomToSurvive(ctx, s.descend(ctx, unfinished, 0).free) // a new plan could move a pod that has just moved
 	}
-	perMove := s.costOfMove()
-	gainOf := func(t trial) float64 { return costOf(t.free) - perMove*float64(len(t.moves)) }
-	best := s.try(ctx, nil)
-	effort := s.movesTried + max(minEffort, len(s.pods))
-	for idle := 0; idle < patience && s.movesTried < effort && ctx.Err() == nil; idle++ {
+	const briefly, patiently = 1, 10
+	s.perMove, s.effort = s.costOfMove(), s.movesTried+max(minEffort, len(s.pods))
+	nothing, order := s.try(ctx, nil), s.candidates()
+	first := s.climb(ctx, nothing, order, briefly)
+	free := first.free
+	s.perMove = 0
+	for _, stretch := range []float64{1.1, 1.2, 1.35} {
+		for pl, left := range first.left {
+			pl.scarce, pl.stretch = pl.scarcest(left.total), stretch
+		}
+		if s.mayGain(free) {
+			free = s.betterOf(free, s.climb(ctx, nothing, s.candidates(), briefly).free)
+		}
+	}
+	best := first
+	if !slices.Equal(free, first.free) {
+		best, order = s.descend(ctx, free, 0), s.candidates()
+	}
+	if costOf(best.free) < costOf(first.free) || len(best.moves) > s.MaxMoves-s.movesMade { // the pools were not independent
+		best = first
+	}
+	untried := slices.DeleteFunc(order, sets.New(best.free...).Has)
+	return s.keepRoomToSurvive(ctx, s.climb(ctx, best, untried, patiently).free)
+}
+
+// mayGain reports whether the lower bound leaves room for a plan that is clearly cheaper.
+func (s *search) mayGain(free []*node) bool {
+	return (1-aboutEqual)*(costOf(s.nodes)-costOf(free)) > s.lowerBound()
+}
+
+// betterOf takes, for each pool, the nodes of the cheaper of two sets or, if they are about equal, of the one with fewer pods.
+func (s *search) betterOf(old, other []*node) []*node {
+	type difference struct{ kept, saving, moves float64 }
+	byPool := map[*pool]difference{}
+	add := func(nodes []*node, kept, saving float64) {
+		for _, n := range nodes {
+			d := byPool[n.pool]
+			byPool[n.pool] = difference{d.kept + kept*n.cost, d.saving + saving*n.cost, d.moves + saving*float64(len(n.pods))}
+		}
+	}
+	add(s.nodes, 1, 0)
+	add(old, -1, -1)
+	add(other, 0, 1)
+	switches := func(n *node) bool {
+		d := byPool[n.pool]
+		if math.Abs(d.saving) > aboutEqual*d.kept {
+			return d.saving > 0
+		}
+		return d.moves < 0
+	}
+	stays := func(n *node) bool { return !switches(n) }
+	return slices.Concat(slices.DeleteFunc(slices.Clone(old), switches), slices.DeleteFunc(other, stays))
+}
+
+// climb adds, in each round, as many nodes as the room that is left seems to allow. It stops after so many rounds without a gain.
+func (s *search) climb(ctx context.Context, best trial, untried []*node, patience int) trial {
+	for idle := 0; idle < patience && s.movesTried < s.effort && ctx.Err() == nil; idle++ {
 		var more []*node
 		more, untried = s.nextToFree(best, untried)
 		if len(more) == 0 {
 			break
 		}
-		if t := s.descend(ctx, slices.Concat(best.free, more), gainOf(best)); t.isClean && gainOf(t) > gainOf(best) {
+		if t := s.descend(ctx, slices.Concat(best.free, more), costOf(best.free)); t.isClean && costOf(t.free) > costOf(best.free) {
 			best, idle = t, -1
 		}
 	}
-	return s.keepRoomToSurvive(ctx, best.free)
+	return best
 }
 
 func isNotBeingFreed(n *node) bool {
@@ -90,7 +141,7 @@ func (s *search) nextToFree(best trial, untried []*node) (more, rest []*node) {
 	served, full := sets.New[*pool](), sets.New[*pool]()
 	for _, n := range untried {
 		worth := n.worth()
-		if served.Has(n.pool) && taken[n.pool]+worth > best.room[n.pool] {
+		if served.Has(n.pool) && taken[n.pool]+worth > best.left[n.pool].room {
 			full.Insert(n.pool)
 		}
 		if full.Has(n.pool) && len(n.pods) > 0 || len(n.pods) > movesLeft {
@@ -105,11 +156,11 @@ func (s *search) nextToFree(best trial, untried []*node) (more, rest []*node) {
 	return more, rest
 }
 
-// descend drops nodes from a set until all the others can be emptied. It gives up if those cost less than the minimum.
+// descend drops nodes from a set until all the others can be emptied. It gives up if those save less than a minimum above 0.
 func (s *search) descend(ctx context.Context, free []*node, minimum float64) trial {
 	for round := 0; ; round++ {
 		t := s.try(ctx, free)
-		if t.isClean || costOf(t.free) < minimum {
+		if t.isClean || minimum > 0 && costOf(t.free) < minimum {
 			return t
 		}
 		// If the nodes keep failing by a little, a margin ends that sooner than one more try for each.
@@ -121,7 +172,7 @@ func (s *search) descend(ctx context.Context, free []*node, minimum float64) tri
 func (s *search) try(ctx context.Context, free []*node) trial {
 	defer s.begin()()
 	t := s.empty(ctx, free)
-	t.room = s.roomByPool()
+	t.left = s.leftovers()
 	return t
 }
 
@@ -143,7 +194,7 @@ func (s *search) empty(ctx context.Context, free []*node) trial {
 		s.mover.SetCordon(n.Name, false)
 	}
 	moves := s.makeRepairs(ctx, cordoned, keep)
-	for _, p := range inOrderOfMoving(free) {
+	for p, wave := range s.inOrderOfMoving(ctx, free) {
 		if !cordoned.Has(p.from) || s.hasMoved(p) {
 			continue
 		}
@@ -153,20 +204,9 @@ func (s *search) empty(ctx context.Context, free []*node) trial {
 			continue
 		}
 		m := p.moveTo(to, Consolidate, "")
-		m.Wave = math.Ilogb(p.size)
+		m.Wave = wave
 		moves = append(moves, m)
 	}
 	emptied := slices.DeleteFunc(slices.Clone(free), func(n *node) bool { return !cordoned.Has(n) })
 	return trial{free: emptied, isClean: len(emptied) == len(free), moves: moves}
-}
-
-// inOrderOfMoving returns the nodes' pods, largest first, since small pods fit in what is left.
-func inOrderOfMoving(nodes []*node) (pods []*pod) {
-	for _, n := range nodes {
-		pods = append(pods, n.pods...)
-	}
-	slices.SortFunc(pods, func(a, b *pod) int {
-		return cmp.Or(largestFirst(a, b), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	return pods
 }

@@ -76,7 +76,7 @@ func costOf(nodes []*node) (cost float64) {
 
 // lowerBound returns a cost that no plan can beat: that of the nodes needed if pods could be cut up and go anywhere.
 // Any blend of the resources gives such a bound, and it takes the highest of those that it tries.
-func (s *search) lowerBound(mustStay func(*node) bool) (bound float64) {
+func (s *search) lowerBound() (bound float64) {
 	needed := amounts{}
 	for _, p := range s.pods {
 		needed.add(p.requests, 1)
@@ -90,13 +90,13 @@ func (s *search) lowerBound(mustStay func(*node) bool) (bound float64) {
 		blends = append(blends, amounts{v1.ResourceCPU: float64(i) / steps, v1.ResourceMemory: 1 - float64(i)/steps})
 	}
 	for _, blend := range blends {
-		bound = max(bound, s.leastCost(needed, blend, mustStay))
+		bound = max(bound, s.leastCost(needed, blend))
 	}
 	return bound
 }
 
 // leastCost keeps the nodes that give the most of a blend for their cost, until they have all that is needed of it.
-func (s *search) leastCost(needed, blend amounts, mustStay func(*node) bool) (cost float64) {
+func (s *search) leastCost(needed, blend amounts) (cost float64) {
 	type offer struct{ cost, share float64 }
 	var offers []offer
 	var lacking float64
@@ -108,7 +108,7 @@ func (s *search) leastCost(needed, blend amounts, mustStay func(*node) bool) (co
 		for name, weight := range blend {
 			o.share += weight * max(0, n.net[name]) / max(1, needed[name]) * min(1, needed[name])
 		}
-		if mustStay(n) {
+		if n.mustStay() {
 			cost, lacking = cost+o.cost, lacking-o.share
 		} else if o.share > 0 {
 			offers = append(offers, o)

@@ -171,3 +171,8 @@ func (n *node) whyHeld() string {
 	}
 	return ""
 }
+
+// mustStay reports whether no plan could free a node.
+func (n *node) mustStay() bool {
+	return !n.isFreed && (n.hold != "" || slices.ContainsFunc(n.pods, func(p *pod) bool { return p.hold != "" }))
+}

@@ -94,11 +94,8 @@ func (s *search) stillPending(ctx context.Context) (notes []Note) {
 }
 
 func (s *search) describeKept(ctx context.Context, out *Plan, kept []*node) {
-	isHeld := func(n *node) bool {
-		return !n.isFreed && (n.hold != "" || slices.ContainsFunc(n.pods, func(p *pod) bool { return p.hold != "" }))
-	}
 	round := func(cost float64) float64 { return math.Round(cost*1e4) / 1e4 }
-	out.Cost = &Cost{Before: round(costOf(s.nodes)), After: round(costOf(kept)), LowerBound: round(s.lowerBound(isHeld))}
+	out.Cost = &Cost{Before: round(costOf(s.nodes)), After: round(costOf(kept)), LowerBound: round(s.lowerBound())}
 
 	// The nodes that are held come first, since the user can do something about those.
 	var others []Note

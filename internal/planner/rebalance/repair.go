@@ -27,7 +27,7 @@ func (s *search) findRepairs(ctx context.Context) {
 	s.meter.Begin("Judging pods", 0)
 	for found := -1; found < len(s.repairs); { // one repair can allow another
 		found, s.unrepaired = len(s.repairs), nil
-		for _, p := range inOrderOfMoving(s.nodes) {
+		for _, p := range podsOn(s.nodes) {
 			s.meter.Step()
 			if !s.hasMoved(p) {
 				s.tryRepair(ctx, p)
@@ -109,7 +109,7 @@ func (s *search) ruleBrokenBy(ctx context.Context, p *pod) string {
 }
 
 // standingRules returns the predicates that a running pod is moved for. That leaves out those that give
-// way in time, and those on measured use, in which the pod itself shows already.
+// way in time, and those on measured use, which would have pods chase the load from node to node.
 func (s *search) standingRules(profile *algorithm.Profile) *algorithm.Profile {
 	if s.standing[profile] == nil {
 		isLeftOut := func(rule algorithm.NamedPredicate) bool {

@@ -26,15 +26,24 @@ func (a amounts) add(requests []algorithm.Request, sign float64) {
 
 // A pool is the nodes that admit the same pods, as far as their taints and labels show.
 type pool struct {
-	nodes []*node
 	// averagePod is the unit of room and load.
 	averagePod amounts
+	// scarce is the resource that ran out in an earlier search, or "". A scheduler tends to give a node the pods that
+	// suit its shape, so the other resources are then taken to go further, by the factor stretch.
+	scarce  v1.ResourceName
+	stretch float64
+	// shape is that of one of its nodes, and isMixed says that another has a very different one.
+	shape   float64
+	isMixed bool
 }
 
 // room returns how many average pods fit in some free amounts.
 func (pl *pool) room(free amounts) float64 {
 	room := math.Inf(1)
 	for name, amount := range pl.averagePod {
+		if pl.scarce != "" && name != pl.scarce && name != v1.ResourcePods {
+			amount /= pl.stretch
+		}
 		room = min(room, max(0, free[name])/amount)
 	}
 	if math.IsInf(room, 1) {
@@ -50,6 +59,9 @@ func (n *node) worth() float64 {
 		free.add(p.requests, -1)
 	}
 	names := slices.DeleteFunc(sets.List(sets.KeySet(n.pool.averagePod)), func(name v1.ResourceName) bool { return name == v1.ResourcePods })
+	if n.pool.scarce != "" {
+		names = []v1.ResourceName{n.pool.scarce}
+	}
 	for _, name := range names {
 		load += (n.net[name] - free[name]) / n.pool.averagePod[name] / float64(len(names))
 	}
@@ -112,8 +124,9 @@ func (s *search) formPools(selectedLabels sets.Set[string]) {
 				key += " " + taint.ToString()
 			}
 		}
-		n.pool = cmp.Or(pools[key], &pool{averagePod: amounts{}})
-		n.pool.nodes, pools[key] = append(n.pool.nodes, n), n.pool
+		n.pool = cmp.Or(pools[key], &pool{averagePod: amounts{}, shape: n.net.shape()})
+		n.pool.isMixed = n.pool.isMixed || math.Abs(n.net.shape()-n.pool.shape) > 0.5
+		pools[key] = n.pool
 		for _, p := range n.pods {
 			n.pool.averagePod.add(p.requests, 1)
 		}
@@ -126,11 +139,19 @@ func (s *search) formPools(selectedLabels sets.Set[string]) {
 	}
 }
 
-// roomByPool returns the room that is left on the nodes that are not cordoned.
-func (s *search) roomByPool() map[*pool]float64 {
-	room, free := map[*pool]float64{}, amounts{}
+// A leftover is what is free on those nodes of a pool that are not cordoned.
+type leftover struct {
+	room  float64
+	total amounts
+}
+
+func (s *search) leftovers() map[*pool]*leftover {
+	left, free := map[*pool]*leftover{}, amounts{}
 	s.inv.Cluster.Inspect(func(v *algorithm.View) {
 		for _, n := range s.nodes {
+			if left[n.pool] == nil {
+				left[n.pool] = &leftover{total: amounts{}}
+			}
 			inEngine := v.Node(n.Name)
 			if inEngine.Spec.Unschedulable {
 				continue
@@ -138,9 +159,20 @@ func (s *search) roomByPool() map[*pool]float64 {
 			for name := range n.pool.averagePod {
 				usage := inEngine.Usage(name)
 				free[name] = float64(usage.Allocatable - usage.Requested)
+				left[n.pool].total[name] += free[name]
 			}
-			room[n.pool] += n.pool.room(free)
+			left[n.pool].room += n.pool.room(free)
 		}
 	})
-	return room
+	return left
+}
+
+// scarcest returns the resource of which the least is left, in average pods.
+func (pl *pool) scarcest(left amounts) (scarcest v1.ResourceName) {
+	for _, name := range sets.List(sets.KeySet(pl.averagePod)) {
+		if scarcest == "" || left[name]/pl.averagePod[name] < left[scarcest]/pl.averagePod[scarcest] {
+			scarcest = name
+		}
+	}
+	return scarcest
 }

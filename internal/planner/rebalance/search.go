@@ -40,7 +40,10 @@ type search struct {
 	unrepaired []Note
 	standing   map[*algorithm.Profile]*algorithm.Profile // see standingRules
 	movesMade  int                                       // by the stages that are settled
-	movesTried int
+	// movesTried counts towards the effort that the search may make.
+	movesTried, effort int
+	// perMove is what a move is taken to cost, in choosing which nodes to try first.
+	perMove float64
 }
 
 type node struct {

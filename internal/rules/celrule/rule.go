@@ -81,7 +81,8 @@ func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	run, fault, err := r.prepare(p, v)
 	if fault != nil {
 		v.Warn(fault)
-		return algorithm.Filter{Everywhere: &algorithm.Reason{Text: fmt.Sprintf("%s failed: %.200v", r.Name, fault), Unresolvable: true}}, nil
+		reason := algorithm.Reason{Text: fmt.Sprintf("%s failed: %.200v", r.Name, fault), Unresolvable: true, IsError: true}
+		return algorithm.Filter{Everywhere: &reason}, nil
 	}
 	if run == nil {
 		return algorithm.Filter{}, err
@@ -104,7 +105,7 @@ func (r Predicate) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 			if verdict == failed {
 				value, _ := run.at(n) // cached by Check
 				_, err := asBool(value)
-				return []algorithm.Reason{{Text: "node(s) caused an error in " + r.Name, Detail: err.Error(), Unresolvable: true}}
+				return []algorithm.Reason{{Text: "node(s) caused an error in " + r.Name, Detail: err.Error(), Unresolvable: true, IsError: true}}
 			}
 			return []algorithm.Reason{{Text: r.Message, Detail: run.describe(n), Unresolvable: !run.readsPods}}
 		},

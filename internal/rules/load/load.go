@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -111,10 +112,7 @@ func (m *Meter) fromRequests(n *algorithm.Node) (load Load) {
 	for _, p := range n.Pods() {
 		own := requested(p.Request)
 		e := m.estimate(p.Namespace, p.Owners(), own)
-		if e.siblings > 0 {
-			own = own.atLeast(e.Amounts)
-		}
-		load.Amounts = load.plus(own)
+		load.Amounts = load.plus(own.atLeast(e.Amounts))
 		load.until = engine.Earliest(load.until, e.until)
 	}
 	return load
@@ -123,11 +121,36 @@ func (m *Meter) fromRequests(n *algorithm.Node) (load Load) {
 // shows reports whether a pod was running for all of the time over which its node's figures were taken.
 func (m *Meter) shows(figures *metricsv1.NodeMetrics, n *algorithm.Node, p *algorithm.AssignedPod) bool {
 	since, running := n.RunningSince(p)
-	if !running || since.After(figures.Timestamp.Add(-figures.Window.Duration)) {
+	began := figures.Timestamp.Add(-figures.Window.Duration)
+	switch {
+	case !running || since.After(began):
 		return false
+	case since.Before(began.Add(-settlingTime)):
+		return true
 	}
 	// The start time is from before images were pulled, so a recent pod must have been measured itself.
-	return since.Before(figures.Timestamp.Add(-settlingTime)) || algorithm.Get[*metricsv1.PodMetrics](m.view, p.Namespace, p.Name) != nil
+	own := algorithm.Get[*metricsv1.PodMetrics](m.view, p.Namespace, p.Name)
+	return own != nil && own.Timestamp.After(since) // or else they are those of an earlier pod with its name
+}
+
+// Without returns the figures of a bound pod's node, less what would be expected of the pod if it were placed
+// there again. It returns nil if the figures do not include the pod.
+func Without(v *algorithm.View, pod *v1.Pod) *metricsv1.NodeMetrics {
+	n := v.Node(pod.Spec.NodeName)
+	if n == nil || current(v, n) == nil {
+		return nil
+	}
+	m, figures := NewMeter(v), current(v, n).DeepCopy()
+	for _, p := range n.Pods() {
+		if p.PodID != algorithm.IDOf(pod) || !m.shows(figures, n, p) {
+			continue
+		}
+		used, own := amountsIn(figures.Usage), m.estimate(p.Namespace, p.Owners(), requested(p.Request))
+		figures.Usage[v1.ResourceCPU] = *resource.NewMilliQuantity(used.CPU-own.CPU, resource.DecimalSI)
+		figures.Usage[v1.ResourceMemory] = *resource.NewQuantity(used.Memory-own.Memory, resource.BinarySI)
+		return figures
+	}
+	return nil
 }
 
 // current returns a node's figures, or nil if they are missing or out of date.
