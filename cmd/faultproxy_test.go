@@ -5,18 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"k8s.io/client-go/rest"
 
 	"github.com/berth-scheduler/berth/internal/testing/testcluster"
 )
@@ -24,7 +19,6 @@ import (
 // A faultProxy stands between berth and an API server, and spoils some of the requests.
 type faultProxy struct {
 	kubeconfig string
-	server     http.Handler
 	disabled   atomic.Bool
 
 	mu     sync.Mutex
@@ -34,21 +28,8 @@ type faultProxy struct {
 
 func newFaultProxy(t *testing.T, c *testcluster.Cluster, seed uint64) *faultProxy {
 	t.Helper()
-	transport, err := rest.TransportFor(c.Config)
-	address, parseErr := url.Parse(c.Config.Host)
-	if err != nil || parseErr != nil {
-		t.Fatal(err, parseErr)
-	}
-	p := &faultProxy{random: rand.New(rand.NewPCG(seed, 1)), faults: map[string]int{}, server: &httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(address) },
-		Transport:     transport,
-		FlushInterval: -1,
-		ErrorLog:      slog.NewLogLogger(slog.DiscardHandler, 0),
-	}}
-	server := httptest.NewServer(p)
-	t.Cleanup(server.Close)
-	p.kubeconfig = testcluster.File(t, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "c",
-		"clusters": [{"name": "c", "cluster": {"server": %q}}], "contexts": [{"name": "c", "context": {"cluster": "c"}}]}`, server.URL))
+	p := &faultProxy{random: rand.New(rand.NewPCG(seed, 1)), faults: map[string]int{}}
+	p.kubeconfig = c.Proxy(t, p.serve)
 	return p
 }
 
@@ -69,46 +50,40 @@ func (p *faultProxy) faultCounts() string {
 	return fmt.Sprint(p.faults)
 }
 
-func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *faultProxy) serve(w http.ResponseWriter, r *http.Request, server http.Handler) {
 	faults := []string{"429", "500", "lost reply", "late reply", "late request"}
 	if r.URL.Query().Has("watch") {
 		faults = []string{"429", "500", "410", "410"}
 	}
 	fault, d := p.draw(faults...)
-	refuse := func(code int, reason string) {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(code)
-		const status = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "reason": %q, "message": "the proxy says %[1]d"}`
-		_, _ = fmt.Fprintf(w, status, code, reason)
-	}
 	switch fault {
 	case "429":
 		if d > time.Second/2 {
 			w.Header().Set("Retry-After", "1")
 		}
-		refuse(http.StatusTooManyRequests, "TooManyRequests")
+		testcluster.Refuse(w, http.StatusTooManyRequests, "TooManyRequests")
 	case "500":
-		refuse(http.StatusInternalServerError, "InternalError")
+		testcluster.Refuse(w, http.StatusInternalServerError, "InternalError")
 	case "410":
-		refuse(http.StatusGone, "Expired")
+		testcluster.Refuse(w, http.StatusGone, "Expired")
 	case "lost reply":
-		p.server.ServeHTTP(httptest.NewRecorder(), r)
+		server.ServeHTTP(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)
 	case "late reply":
-		p.server.ServeHTTP(lateWriter{w, d}, r)
+		server.ServeHTTP(lateWriter{w, d}, r)
 	case "late request": // it lands after berth has been told of a failure
 		late := r.Clone(context.Background())
 		body, _ := io.ReadAll(r.Body)
 		late.Body = io.NopCloser(bytes.NewReader(body))
-		time.AfterFunc(d, func() { p.server.ServeHTTP(httptest.NewRecorder(), late) })
-		refuse(http.StatusGatewayTimeout, "Timeout")
+		time.AfterFunc(d, func() { server.ServeHTTP(httptest.NewRecorder(), late) })
+		testcluster.Refuse(w, http.StatusGatewayTimeout, "Timeout")
 	default:
 		ctx, cut := context.WithCancel(r.Context())
 		defer cut()
 		if r.URL.Query().Has("watch") && !p.disabled.Load() {
 			defer time.AfterFunc(time.Second+4*d, cut).Stop()
 		}
-		p.server.ServeHTTP(w, r.WithContext(ctx))
+		server.ServeHTTP(w, r.WithContext(ctx))
 	}
 }
 

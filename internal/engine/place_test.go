@@ -127,7 +127,7 @@ func TestRuleFaultFailsTheAttemptAndNamesTheRule(t *testing.T) {
 }
 
 func TestAFaultThatOnlyRankingMeetsLeavesThePlacement(t *testing.T) {
-	broken := algorithm.PriorityFunc(func(context.Context, *v1.Pod, *algorithm.Node) (int64, error) { return 0, errors.New("broken") })
+	broken := algorithm.PriorityFunc(func(*v1.Pod, *algorithm.Node) (int64, error) { return 0, errors.New("broken") })
 	profile := &algorithm.Profile{Priorities: []algorithm.WeightedPriority{{Name: "Broken", Weight: 1, Priority: broken}}}
 	placement, ranking, err := Cluster(Node("only")).PlaceAndRank(t.Context(), profile, Pod("p").Build(), 0)
 	if err != nil || placement.Node != "only" || ranking.Chosen.Name != "only" {

@@ -15,8 +15,8 @@ import (
 // depends on the whole set, and each set has to be tried from the start. Estimates keep the number of tries low.
 
 const (
-	// minEffort is how many moves the search may try. In a cluster with more pods than that, it may try one for each.
-	minEffort = 60_000
+	// effort is how many moves the search may try before it settles for the best set that it has.
+	effort = 60_000
 	// aboutEqual is the share by which the costs of two plans can differ for the one with fewer moves to be taken.
 	aboutEqual = 0.01
 	// moveCost is what a move is first taken to cost, as a share of the cost of an average pod's room.
@@ -63,7 +63,7 @@ func (s *search) consolidate(ctx context.Context) []*node {
 		return s.keepRoomToSurvive(ctx, s.descend(ctx, unfinished, 0).free) // a new plan could move a pod that has just moved
 	}
 	const briefly, patiently = 1, 10
-	s.perMove, s.effort = s.costOfMove(), s.movesTried+max(minEffort, len(s.pods))
+	s.perMove, s.movesTried = s.costOfMove(), 0
 	nothing, order := s.try(ctx, nil), s.candidates()
 	first := s.climb(ctx, nothing, order, briefly)
 	free := first.free
@@ -72,7 +72,7 @@ func (s *search) consolidate(ctx context.Context) []*node {
 		for pl, left := range first.left {
 			pl.scarce, pl.stretch = pl.scarcest(left.total), stretch
 		}
-		if s.mayGain(free) {
+		if s.movesTried+len(first.moves) < effort && s.mayGain(free) {
 			free = s.betterOf(free, s.climb(ctx, nothing, s.candidates(), briefly).free)
 		}
 	}
@@ -118,7 +118,7 @@ func (s *search) betterOf(old, other []*node) []*node {
 
 // climb adds, in each round, as many nodes as the room that is left seems to allow. It stops after so many rounds without a gain.
 func (s *search) climb(ctx context.Context, best trial, untried []*node, patience int) trial {
-	for idle := 0; idle < patience && s.movesTried < s.effort && ctx.Err() == nil; idle++ {
+	for idle := 0; idle < patience && s.movesTried+len(best.moves) < effort && ctx.Err() == nil; idle++ {
 		var more []*node
 		more, untried = s.nextToFree(best, untried)
 		if len(more) == 0 {
@@ -169,16 +169,29 @@ func (s *search) descend(ctx context.Context, free []*node, minimum float64) tri
 	}
 }
 
+// try leaves its moves standing until the next [search.begin], since the last trial is often the one that is chosen.
 func (s *search) try(ctx context.Context, free []*node) trial {
-	defer s.begin()()
+	rollback := s.begin()
 	t := s.empty(ctx, free)
 	t.left = s.leftovers()
+	s.lastTrial, s.undoTrial = t, rollback
 	return t
+}
+
+func (s *search) endTrial() {
+	if s.undoTrial != nil {
+		s.undoTrial()
+	}
+	s.lastTrial, s.undoTrial = trial{}, nil
 }
 
 // lastStage makes the repairs and empties the nodes, which a trial has shown to be possible.
 func (s *search) lastStage(ctx context.Context, free []*node) Stage {
-	t := s.empty(ctx, free)
+	if !s.lastTrial.isClean || !slices.Equal(s.lastTrial.free, free) {
+		s.try(ctx, free)
+	}
+	t := s.lastTrial
+	s.undoTrial = nil // its transaction ends with that of the caller
 	return Stage{Cordons: s.cordons(Consolidate, t.free...), Moves: t.moves}
 }
 

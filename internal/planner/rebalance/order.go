@@ -74,7 +74,7 @@ func (s *search) inOrderOfMoving(ctx context.Context, nodes []*node) iter.Seq2[*
 // bestSuited returns the queue to take the next pod from. That is the one with the largest pod, unless that pod would go to
 // a node whose room has the opposite shape, and the room is not yet running out. Then it is the one whose pod suits its node best.
 func (s *search) bestSuited(ctx context.Context, largest *queue, queues []*queue) *queue {
-	if !largest.pool.isMixed {
+	if !largest.pool.isMixed || len(s.pods) > effort/2 { // looking ahead doubles the time of a trial
 		return largest
 	}
 	room := s.roomAtDestination(ctx, largest.pods[0])

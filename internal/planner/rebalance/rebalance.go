@@ -82,6 +82,7 @@ func (o Options) Plan(ctx context.Context, inv *inventory.Inventory) (*Plan, err
 		return nil, err
 	}
 	before := plan.Measure(inv)
+	defer inv.Begin().Commit()
 	s.prepare(ctx)
 	out := &Plan{Goals: o.Goals}
 	if s.wants(MakeRoom) {

@@ -40,8 +40,9 @@ type search struct {
 	unrepaired []Note
 	standing   map[*algorithm.Profile]*algorithm.Profile // see standingRules
 	movesMade  int                                       // by the stages that are settled
-	// movesTried counts towards the effort that the search may make.
-	movesTried, effort int
+	movesTried int                                       // see effort
+	lastTrial  trial
+	undoTrial  func() // nil unless the moves of lastTrial still stand
 	// perMove is what a move is taken to cost, in choosing which nodes to try first.
 	perMove float64
 }
@@ -95,6 +96,7 @@ func (s *search) wants(goal Goal) bool { return slices.Contains(s.Goals, goal) }
 
 // begin starts a transaction, and returns the function that rolls it back.
 func (s *search) begin() (rollback func()) {
+	s.endTrial()
 	transaction, outer := s.inv.Begin(), s.mover
 	s.mover = s.NewMover(s.inv)
 	return func() {

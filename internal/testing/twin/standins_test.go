@@ -46,6 +46,9 @@ func (w *world) crashes(pod *v1.Pod) bool {
 }
 
 func (w *world) start(pod *v1.Pod) {
+	if w.newPodsCrash && !w.started.Has(pod.UID) {
+		w.crashing.Insert(pod.UID)
+	}
 	w.started.Insert(pod.UID)
 	status := v1.ContainerStatus{Name: "main", Image: imageOf(pod), Ready: !w.crashes(pod)}
 	if status.Ready {

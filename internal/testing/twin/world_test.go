@@ -29,6 +29,8 @@ type controlPlane struct {
 	*testcluster.Cluster
 	generic client.Client
 
+	podInformer                                           cache.SharedIndexInformer
+	budgetStore                                           cache.Store
 	stores                                                []cache.Store
 	podStore, nodeStore, claimStore, jobStore, quotaStore cache.Store
 	// events counts the changes to all watched objects, and podEvents those to pods.
@@ -47,7 +49,8 @@ func startControlPlane(t *testing.T) *controlPlane {
 	c := &controlPlane{Cluster: cluster, generic: fixture.Must(client.New(cluster.Config, client.Options{}))}
 	factory := informers.NewSharedInformerFactory(cluster.Client, 0)
 	core, apps := factory.Core().V1(), factory.Apps().V1()
-	c.podStore = c.watch(core.Pods().Informer())
+	c.podInformer = core.Pods().Informer()
+	c.podStore = c.watch(c.podInformer)
 	c.nodeStore = c.watch(core.Nodes().Informer())
 	c.claimStore = c.watch(core.PersistentVolumeClaims().Informer())
 	c.quotaStore = c.watch(core.ResourceQuotas().Informer())
@@ -58,8 +61,8 @@ func startControlPlane(t *testing.T) *controlPlane {
 	c.watch(apps.StatefulSets().Informer())
 	c.watch(apps.DaemonSets().Informer())
 	c.watch(apps.ControllerRevisions().Informer())
-	c.watch(factory.Policy().V1().PodDisruptionBudgets().Informer())
-	countEvents(core.Pods().Informer(), &c.podEvents)
+	c.budgetStore = c.watch(factory.Policy().V1().PodDisruptionBudgets().Informer())
+	countEvents(c.podInformer, &c.podEvents)
 	factory.Start(t.Context().Done())
 	t.Cleanup(factory.Shutdown)
 	factory.WaitForCacheSync(t.Context().Done())
@@ -102,11 +105,14 @@ func (c *controlPlane) objects() (objects []client.Object) {
 type world struct {
 	*controlPlane
 	t         *testing.T
+	seed      int
 	namespace string
 	// lost are the nodes whose kubelets are silent.
 	lost sets.Set[string]
 	// crashing are the pods that crash although their image is sound.
 	crashing sets.Set[types.UID]
+	// newPodsCrash says that every pod which has yet to start will be one of those.
+	newPodsCrash bool
 	// The stand-ins remember what they have done, since the watch lags.
 	started, provisioned sets.Set[types.UID]
 }
@@ -114,7 +120,7 @@ type world struct {
 func newWorld(t *testing.T, plane *controlPlane, seed int) *world {
 	t.Helper()
 	return &world{
-		controlPlane: plane, t: t, namespace: fmt.Sprint("seed-", seed),
+		controlPlane: plane, t: t, seed: seed, namespace: fmt.Sprint("seed-", seed),
 		lost: sets.New[string](), crashing: sets.New[types.UID](), started: sets.New[types.UID](), provisioned: sets.New[types.UID](),
 	}
 }
