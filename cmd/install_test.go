@@ -56,6 +56,7 @@ func TestInstalling(t *testing.T) {
 	t.Run("it binds volumes, preempts, reloads and fails over", c.schedules)
 	t.Run("its own pods are never routed to it", c.neverRoutesItself)
 	t.Run("the extender mode", c.extends)
+	t.Run("its CronJob has the rights to rebalance", c.rebalances)
 	t.Run("there is a way back", c.wayBack)
 	t.Run("the guides work", c.followsTheGuides)
 	t.Run("the plain manifests apply", func(t *testing.T) {
@@ -303,4 +304,29 @@ func (c installation) wayBack(t *testing.T) {
 	}
 	const kinds = "clusterroles,clusterrolebindings,flowschemas,validatingwebhookconfigurations,mutatingadmissionpolicies,deployments"
 	c.sh(t, `test -z "$(kubectl get `+kinds+` -A -l app.kubernetes.io/name=berth -o name)"`)
+}
+
+func (c installation) rebalances(t *testing.T) {
+	c.sh(t, "helm upgrade berth deploy/berth -n "+home+" --reuse-values --set 'rebalance.enabled=true,rebalance.args={--nodes=old}'")
+	job := Must(c.Client.BatchV1().CronJobs(home).Get(t.Context(), "berth-rebalance", metav1.GetOptions{})).Spec.JobTemplate.Spec.Template
+	if _, err := c.admit(t, home, job); err != nil {
+		t.Error(err)
+	}
+	web := Pod("").Labels("app=web").With(func(p *v1.Pod) { p.Spec.SchedulerName = v1.DefaultSchedulerName })
+	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "moving"}}
+	set.Spec = appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: Selector("app=web"), Template: webFor("")}
+	c.Create(t, Node("old"), Node("new"), web.Named("first").In("shop").On("old"), web.Named("second").In("shop").On("old"), Plain(set))
+	defer c.sh(t, "kubectl -n shop delete replicasets,pods --all --force --wait=false")
+	testcluster.Eventually(t, "the pods to be adopted", func() bool { return len(c.markBoundPodsReady(t, "shop")) == 2 })
+	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig)
+
+	kubeconfig := "--kubeconfig=" + c.KubeconfigAs(t, home, job.Spec.ServiceAccountName)
+	run := testcluster.Run(t, "berth", append(job.Spec.Containers[0].Args, kubeconfig)...)
+	testcluster.Eventually(t, "the run to end", func() bool {
+		c.markBoundPodsReady(t, "shop")
+		return !run.Running()
+	})
+	if log := run.Log(); run.Status(t) != 0 || !strings.Contains(log, "Made 2 of 2 moves") || strings.Contains(log, "forbidden") {
+		t.Error("the node was not freed")
+	}
 }

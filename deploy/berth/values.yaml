@@ -63,6 +63,15 @@ dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
+# A CronJob that runs "berth rebalance --execute", which evicts pods. Try the same arguments by hand first, without --execute.
+rebalance:
+  enabled: false
+  schedule: "0 3 * * *"
+  # Such as [--survive=topology.kubernetes.io/zone, --max-moves=100].
+  args: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
 # For the extender mode only.
 kubeScheduler:
   image:

@@ -168,6 +168,11 @@ spec:
       priorityClassName: "system-cluster-critical"
       nodeSelector:
         kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -178,11 +183,6 @@ spec:
                 matchLabels:
                   app.kubernetes.io/name: berth
                   app.kubernetes.io/instance: "berth"
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
       - name: berth
         image: "registry.example/berth:0.1.0"

@@ -33,6 +33,7 @@ func (b *bench) plans(ctx context.Context) error {
 		{"The same with `-o html`", "simulate --drain topology.kubernetes.io/zone=a -o html"},
 		{"`--survive kubernetes.io/hostname`", "simulate --survive kubernetes.io/hostname"},
 		{"Preemption by one large pod for every two nodes", "simulate --apply urgent.json"},
+		{"`rebalance`", "rebalance --evict-single-replicas"},
 	} {
 		r, err := b.medians(ctx, b.planning(folders[0], plan.args), b.planning(folders[1], plan.args))
 		if err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
-// chartWatches defines the rights to list and watch: those for the default rules, and those
-// that another built-in rule needs besides if the chart's Policy mentions it.
+// chartWatches defines the rights to list and watch: those for the default rules, those for plans,
+// and those that another built-in rule needs besides if the chart's Policy mentions it.
 func chartWatches(all []rule) string {
 	usual := sets.New[algorithm.Kind](kinds.Node, kinds.Pod)
 	for _, r := range all {
@@ -23,6 +23,11 @@ func chartWatches(all []rule) string {
 	}
 	text := `{{/* Written by "make generate", from the kinds that the built-in rules watch. */}}` + "\n"
 	text += `{{- define "berth.defaultWatches" }}` + watchRules(usual) + "\n{{- end }}\n\n"
+	everyKind := sets.New[algorithm.Kind]()
+	for _, k := range kinds.All() {
+		everyKind.Insert(algorithm.Kind(k.Kind))
+	}
+	text += `{{- define "berth.planningWatches" }}` + watchRules(everyKind) + "\n{{- end }}\n\n"
 	text += `{{- define "berth.policyWatches" }}`
 	var conditional []string
 	for _, r := range all {

@@ -47,6 +47,29 @@ extends: DefaultProvider
 {{- end }}
 {{- end }}
 
+{{- define "berth.podSettings" -}}
+nodeSelector:
+  {{- merge (dict) (.Values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "berth.image" -}}
+image: "{{ required "berth has no public image; push one with make push, and add --set image.repository=REPOSITORY" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
 {{- define "berth.restricted" -}}
 securityContext:
   allowPrivilegeEscalation: false

@@ -46,7 +46,8 @@ func readCSV(name string, r io.Reader) (rows []row, _ error) {
 		record, err := reader.Read()
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 			return nil, document.Place{File: name, Line: titleLines + syntax.StartLine}.Fault(syntax.Err.Error(), "check the quotes")
-		} else if err != nil {
+		}
+		if err != nil { // the end
 			return rows, withDecimalPoints(rows)
 		}
 		line, _ := reader.FieldPos(0)

@@ -195,7 +195,7 @@ func (s *search) lastStage(ctx context.Context, free []*node) Stage {
 	return Stage{Cordons: s.cordons(Consolidate, t.free...), Moves: t.moves}
 }
 
-// empty cordons the nodes, makes the repairs, and moves the nodes' pods. If a pod cannot move, its node is uncordoned.
+// empty cordons the nodes, makes the repairs, and moves the nodes' pods. If a pod cannot move, a node is uncordoned.
 func (s *search) empty(ctx context.Context, free []*node) trial {
 	cordoned := sets.New(free...)
 	for _, n := range free {
@@ -213,8 +213,8 @@ func (s *search) empty(ctx context.Context, free []*node) trial {
 		}
 		to, why := s.move(ctx, p)
 		if why != "" {
-			keep(p.from, why)
-			continue
+			keep(cmp.Or(s.moveToCheaper(ctx, p, free, cordoned), p.from), why)
+			continue // the trial has failed, so its moves no longer matter
 		}
 		m := p.moveTo(to, Consolidate, "")
 		m.Wave = wave
@@ -222,4 +222,23 @@ func (s *search) empty(ctx context.Context, free []*node) trial {
 	}
 	emptied := slices.DeleteFunc(slices.Clone(free), func(n *node) bool { return !cordoned.Has(n) })
 	return trial{free: emptied, isClean: len(emptied) == len(free), moves: moves}
+}
+
+// moveToCheaper is for a pod that has no place: rather than keep its node, it tries a cheaper one of those being freed.
+// It takes the last of the pod's own pool, or else the last of another. It returns nil if the pod can go to neither.
+func (s *search) moveToCheaper(ctx context.Context, p *pod, free []*node, cordoned sets.Set[*node]) (opened *node) {
+	for _, inOwnPool := range []bool{true, false} {
+		for _, n := range slices.Backward(free[slices.Index(free, p.from):]) {
+			if !cordoned.Has(n) || n.cost >= p.from.cost || (n.pool == p.from.pool) != inOwnPool {
+				continue
+			}
+			s.mover.SetCordon(n.Name, false)
+			if to, _ := s.move(ctx, p); to != "" {
+				return n
+			}
+			s.mover.SetCordon(n.Name, true)
+			break
+		}
+	}
+	return nil
 }

@@ -72,7 +72,7 @@ func (w *world) try(s *scenario) trial {
 
 func (tr trial) String() string {
 	return strings.Join([]string{
-		fmt.Sprintf("replay: go test ./internal/testing/twin -v -twin.first %d -twin.seeds 1", tr.scenario.seed),
+		fmt.Sprintf("replay: go test ./internal/testing/twin -run Gate -v -twin.first %d -twin.seeds 1", tr.scenario.seed),
 		"change: " + tr.change.summary,
 		fmt.Sprintf("really: %q", tr.failures),
 		"berth: " + tr.prediction.text,
