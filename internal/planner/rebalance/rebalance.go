@@ -63,6 +63,8 @@ type Move struct {
 	ID algorithm.PodID `json:"-"`
 	// Wave is the same for neighbouring moves that are alike enough to be made in any order.
 	Wave int `json:"-"`
+	// wereOnOneNode says that the pod's workload had all its replicas on one node before any move, and so may have again.
+	wereOnOneNode bool
 }
 
 // Plan finds the moves, and leaves the inventory as they would leave the cluster. No pod moves twice.
@@ -109,6 +111,11 @@ func (o Options) Revise(ctx context.Context, inv *inventory.Inventory, stage Sta
 		s.onlyPods.Insert(m.ID)
 	}
 	s.prepare(ctx)
+	for _, m := range stage.Moves {
+		if p := s.pods[m.ID]; p != nil {
+			p.replicas.areOnOneNode = m.wereOnOneNode
+		}
+	}
 	if stage.For != (algorithm.PodID{}) {
 		revised, _ := s.makeRoomFor(ctx, stage.For)
 		return revised
@@ -136,6 +143,7 @@ func (o Options) Check(ctx context.Context, inv *inventory.Inventory, m Move, le
 		return "", from.Name + " has to stay as it is: " + hold
 	}
 	p := s.newPod(current, &node{Node: from})
+	p.replicas.areOnOneNode = m.wereOnOneNode
 	if hold := s.holdOfPod(p); hold != "" {
 		return "", m.Pod + " " + hold
 	}

@@ -225,7 +225,7 @@ func (s *search) move(ctx context.Context, p *pod) (to, why string) {
 func (s *search) hasMoved(p *pod) bool { return s.inv.Current(p.PodID) == nil }
 
 func (p *pod) moveTo(node string, goal Goal, why string) Move {
-	return Move{Pod: p.String(), From: p.Node, To: node, Goal: goal, Why: why, ID: p.PodID}
+	return Move{Pod: p.String(), From: p.Node, To: node, Goal: goal, Why: why, ID: p.PodID, wereOnOneNode: p.replicas.areOnOneNode}
 }
 
 // cordons returns the nodes that stay cordoned from earlier runs, and some more that are cordoned for a goal.
