@@ -25,6 +25,7 @@ func (c installation) followsTheGuides(t *testing.T) {
 	// kube-scheduler prefers the large node, which the guides' Policy refuses for having no rack.
 	web := webFor("")
 	web.Spec.Containers = Pod("").Requests("cpu=1").Build().Spec.Containers
+	web.Spec.Containers[0].Name = "web" // as in the manifests that the guides apply
 	c.Create(t, Namespace("store", ""),
 		Node("rackless").Zone("east").Has("cpu=64,memory=256Gi").Labels("kubernetes.io/os=linux"),
 		Node("racked").Zone("west").Has("cpu=4,memory=32Gi").Labels("kubernetes.io/os=linux,rack=1"),

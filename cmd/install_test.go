@@ -136,6 +136,7 @@ func (c installation) roleIsExact(t *testing.T) {
 	// Without the first it cannot start, and this server has no use for the others.
 	granted.Delete("get configmaps", "list devicetaintrules", "watch devicetaintrules")
 	granted.Delete("update resourceclaims/binding", "create resourceclaims", "delete resourceclaims")
+	granted.Delete("list podgroups", "watch podgroups", "patch podgroups", "patch podgroups/status")
 
 	c.sh(t, "kubectl -n "+home+" create role bare --verb=get --resource=configmaps")
 	c.sh(t, "kubectl -n "+home+" create rolebinding bare --role=bare --user=bare")
@@ -313,17 +314,18 @@ func (c installation) rebalances(t *testing.T) {
 		t.Error(err)
 	}
 	web := Pod("").Labels("app=web").With(func(p *v1.Pod) { p.Spec.SchedulerName = v1.DefaultSchedulerName })
-	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "moving"}}
+	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "moving", Name: "web"}}
 	set.Spec = appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: Selector("app=web"), Template: webFor("")}
-	c.Create(t, Node("old"), Node("new"), web.Named("first").In("shop").On("old"), web.Named("second").In("shop").On("old"), Plain(set))
-	defer c.sh(t, "kubectl -n shop delete replicasets,pods --all --force --wait=false")
-	testcluster.Eventually(t, "the pods to be adopted", func() bool { return len(c.markBoundPodsReady(t, "shop")) == 2 })
+	web = web.In("moving").On("old")
+	c.Create(t, Namespace("moving", ""), Node("old"), Node("new"), web.Named("first"), web.Named("second"), Plain(set))
+	defer c.sh(t, "kubectl -n moving delete replicasets,pods --all --force --wait=false")
+	testcluster.Eventually(t, "the pods to be adopted", func() bool { return len(c.markBoundPodsReady(t, "moving")) == 2 })
 	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig)
 
 	kubeconfig := "--kubeconfig=" + c.KubeconfigAs(t, home, job.Spec.ServiceAccountName)
 	run := testcluster.Run(t, "berth", append(job.Spec.Containers[0].Args, kubeconfig)...)
 	testcluster.Eventually(t, "the run to end", func() bool {
-		c.markBoundPodsReady(t, "shop")
+		c.markBoundPodsReady(t, "moving")
 		return !run.Running()
 	})
 	if log := run.Log(); run.Status(t) != 0 || !strings.Contains(log, "Made 2 of 2 moves") || strings.Contains(log, "forbidden") {

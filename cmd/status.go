@@ -2,15 +2,16 @@ package cmd
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
-	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -56,12 +57,12 @@ func (f *statusFlags) show(c *cobra.Command) error {
 	defer meter.Stop()
 	ctx, stop := context.WithCancel(c.Context())
 	defer stop()
-	measured := status.Measured{}
-	registry, gaps, err := f.open(ctx, c, meter, measured)
+	var others []kinds.Object
+	registry, gaps, err := f.open(ctx, c, meter, &others)
 	if err != nil {
 		return err
 	}
-	result, err := status.Of(ctx, registry, measured, scope, f.by)
+	result, err := status.Of(ctx, registry, others, scope, f.by)
 	if err != nil {
 		return err
 	}
@@ -70,9 +71,9 @@ func (f *statusFlags) show(c *cobra.Command) error {
 	return result.Write(c.OutOrStdout(), f.output.Format)
 }
 
-// open also fills in what has been measured.
+// open also fills in the objects of [status.Kinds].
 func (f *statusFlags) open(
-	ctx context.Context, c *cobra.Command, meter *progress.Meter, measured status.Measured,
+	ctx context.Context, c *cobra.Command, meter *progress.Meter, others *[]kinds.Object,
 ) (*listers.Registry, []inventory.Gap, error) {
 	if len(f.files) == 0 {
 		client, err := connectQuietly(f.kube)
@@ -80,9 +81,7 @@ func (f *statusFlags) open(
 			return nil, nil, err
 		}
 		meter.Begin("Listing nodes and pods", 0)
-		for _, figures := range nodeMetrics(ctx, client) {
-			measured[figures.Name] = figures.Usage
-		}
+		*others = listIfAllowed(ctx, client)
 		return listers.New(ctx, client, v1.NamespaceAll), nil, nil
 	}
 	inv := inventory.New(clock.RealClock{}, keepAll)
@@ -92,8 +91,8 @@ func (f *statusFlags) open(
 	if err := requireNodesAndPods(inv); err != nil {
 		return nil, nil, err
 	}
-	for _, figures := range inventory.List[*metricsv1.NodeMetrics](inv, "") {
-		measured[figures.Name] = figures.Usage
+	for _, kind := range status.Kinds() {
+		*others = append(*others, inv.Objects(string(kind), "")...)
 	}
 	var objects []runtime.Object
 	for _, node := range inventory.List[*v1.Node](inv, "") {
@@ -105,14 +104,22 @@ func (f *statusFlags) open(
 	return listers.FromObjects(objects...), inv.Coverage().Gaps, nil
 }
 
-// nodeMetrics returns nil if they cannot be had soon, since a status can do without them.
-func nodeMetrics(ctx context.Context, client kubernetes.Interface) []metricsv1.NodeMetrics {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	kind, _ := kinds.Find(kinds.On(client), algorithm.NodeMetrics)
-	list, err := kind.ListWatch(metav1.NamespaceAll).ListWithContext(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil
+// listIfAllowed leaves out what cannot be had soon, since a status can do without it.
+func listIfAllowed(ctx context.Context, client kubernetes.Interface) (objects []kinds.Object) {
+	for _, name := range status.Kinds() {
+		kind, _ := kinds.Find(kinds.On(client), name)
+		soon, cancel := context.WithTimeout(ctx, 10*time.Second)
+		list, err := kind.ListWatch(metav1.NamespaceAll).ListWithContext(soon, metav1.ListOptions{})
+		cancel()
+		switch {
+		case err == nil:
+			_ = meta.EachListItem(list, func(obj runtime.Object) error {
+				objects = append(objects, obj.(kinds.Object))
+				return nil
+			})
+		case name == algorithm.ResourceClaims: // without which every device would seem free
+			return slices.DeleteFunc(objects, func(obj kinds.Object) bool { return kinds.Of(obj) != string(algorithm.NodeMetrics) })
+		}
 	}
-	return list.(*metricsv1.NodeMetricsList).Items
+	return objects
 }

@@ -80,7 +80,7 @@ func TestClientSendsWhatKubeSchedulerDoes(t *testing.T) {
 }
 
 func TestOnlyThePassListOfAFilterReplyDecides(t *testing.T) {
-	const nodeA, neither = `"Nodes": {"items": [{"metadata": {"name": "a"}}]}`, "map[a:{  false false} b:{  false false}]"
+	const nodeA, neither = `"Nodes": {"items": [{"metadata": {"name": "a"}}]}`, "map[a:{  false false false} b:{  false false false}]"
 	for _, tc := range []struct {
 		mode        string
 		status      int
@@ -88,13 +88,13 @@ func TestOnlyThePassListOfAFilterReplyDecides(t *testing.T) {
 	}{
 		{namesMode, 200, `{"NodeNames": ["a", "b", "a"]}`, "map[]"},
 		{namesMode, 200, `{}`, neither},
-		{namesMode, 200, `{"nodenames": ["a"], "failedNodes": {"a": "yet it passes", "b": "full"}}`, "map[b:{full  false false}]"},
+		{namesMode, 200, `{"nodenames": ["a"], "failedNodes": {"a": "yet it passes", "b": "full"}}`, "map[b:{full  false false false}]"},
 		{
 			namesMode, 200, `{"NodeNames": ["a"], "FailedNodes": {"b": "full"}, "FailedAndUnresolvableNodes": {"b": "far"}}`,
-			"map[b:{far  true false}]",
+			"map[b:{far  true false false}]",
 		},
-		{namesMode, 200, `{` + nodeA + `}`, "map[b:{  false false}]"},
-		{"", 200, `{` + nodeA + `}`, "map[b:{  false false}]"},
+		{namesMode, 200, `{` + nodeA + `}`, "map[b:{  false false false}]"},
+		{"", 200, `{` + nodeA + `}`, "map[b:{  false false false}]"},
 		{"", 200, `{"NodeNames": ["a", "b"]}`, neither},
 		{namesMode, 200, `{"NodeNames": ["a", "ghost"]}`, `it passed the node "ghost", which was not offered`},
 		{"", 200, `{"Nodes": {"items": [{"metadata": {"name": "ghost"}}]}}`, `it passed the node "ghost", which was not offered`},

@@ -21,8 +21,8 @@ func (t *podTracker) observe(pod *v1.Pod) {
 	defer t.mu.Unlock()
 	id := algorithm.IDOf(pod)
 	p := t.inFlight[id]
+	t.cluster.Set(pod)
 	if bound {
-		t.cluster.Set(pod)
 		if p != nil {
 			t.noteBound(p)
 		}

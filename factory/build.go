@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/config/nearest"
 	"github.com/berth-scheduler/berth/internal/rules"
 	"github.com/berth-scheduler/berth/internal/rules/celrule"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 	"github.com/berth-scheduler/berth/policy"
 )
 
@@ -115,6 +116,9 @@ func (b *builder) inherited() *policy.Policy {
 
 func (b *builder) settings() rules.Settings {
 	s := rules.Settings{HardPodAffinityWeight: int64(b.policy.HardPodAffinitySymmetricWeight)}
+	s.PacksDevices = slices.ContainsFunc(b.policy.Priorities, func(p policy.Priority) bool {
+		return p.Name == devices.FragmentationName && p.Argument == nil && p.Weight > 0
+	})
 	if !b.listedOnly { // or else the extender that looks after them may be this one
 		s.IgnoredResources = b.policy.IgnoredResources()
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/scheduler"
 	"github.com/berth-scheduler/berth/internal/scheduler/shadow"
 )
@@ -96,10 +97,11 @@ func (s *Scheduler) kinds(of func(*algorithm.Profile) []algorithm.Kind) (kinds [
 }
 
 func kindsToSchedule(profile *algorithm.Profile) []algorithm.Kind {
+	wanted := append(profile.Kinds(), kinds.PodGroups()...)
 	if profile.Preemption.Disabled {
-		return profile.Kinds()
+		return wanted
 	}
-	return append(profile.Kinds(), algorithm.PodDisruptionBudgets)
+	return append(wanted, algorithm.PodDisruptionBudgets)
 }
 
 // unassigned is the loop's eventHandler for pods without a node.

@@ -29,6 +29,8 @@ func (f *ConfigFactory) sourceOf(name algorithm.Kind) (source, bool) {
 	shownAs := kind.Plural
 	if kind.Polled {
 		shownAs = "nodes and pods of " + kind.Group
+	} else if kind.Topic == kinds.Gangs {
+		shownAs = kind.Resource()
 	}
 	return source{kind: kind, name: shownAs, listWatch: kind.ListWatch(metav1.NamespaceAll)}, true
 }

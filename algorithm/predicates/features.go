@@ -10,8 +10,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 )
 
-// Features refuses nodes that have not declared the features that a pod uses, and
-// every node for a pod that needs a feature of the scheduler that berth lacks.
+// Features refuses nodes that have not declared the features that a pod uses.
 type Features struct{}
 
 // firstReleaseWithFeatures is the release whose features are looked for on an older or unknown server.
@@ -30,11 +29,6 @@ func (Features) Describe() algorithm.Description {
 
 // Filter implements [algorithm.Predicate].
 func (Features) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (algorithm.Filter, error) {
-	if p.Spec.SchedulingGroup != nil {
-		lacking := algorithm.Nowhere("berth lacks gang scheduling, which spec.schedulingGroup asks for", "give the pod another schedulerName")
-		lacking.Everywhere.Undecided = true
-		return lacking, nil
-	}
 	known := nodedeclaredfeatures.DefaultFramework
 	release := version.MajorMinor(1, max(v.Behaviour().Release, firstReleaseWithFeatures))
 	needed, err := known.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &p.Spec, Status: &p.Status}, release)

@@ -194,10 +194,6 @@ func TestNodesMustDeclareTheFeaturesThatAPodUses(t *testing.T) {
 		"declared by one":       {restarting, of[Object](Node("a"), declaring), of(lacking+feature, fits)},
 		"an older cluster":      {restarting, of[Object](Node("a")), of(fits)},
 		"a pod that needs none": {Pod("p"), of[Object](Node("a"), declaring), of(fits, fits)},
-		"a gang": {
-			Pod("p").With(func(p *v1.Pod) { p.Spec.SchedulingGroup = &v1.PodSchedulingGroup{} }), of[Object](Node("a")),
-			of("never berth lacks gang scheduling, which spec.schedulingGroup asks for: give the pod another schedulerName"),
-		},
 	})
 
 	c := Cluster(Node("a"))

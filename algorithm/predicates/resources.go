@@ -3,6 +3,7 @@ package predicates
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 	"strings"
@@ -67,6 +68,16 @@ func (needs needs) check(n *algorithm.Node) (verdict algorithm.Verdict) {
 	return verdict
 }
 
+func (needs needs) room(n *algorithm.Node) int64 {
+	room := int64(math.MaxInt32)
+	for _, need := range needs {
+		if usage := need.resource.On(n); usage.Allocatable > 0 || !need.hasClass {
+			room = min(room, max(0, usage.Allocatable-usage.Requested)/need.Amount)
+		}
+	}
+	return room
+}
+
 func (needs needs) reads() algorithm.Reads {
 	key := make([]byte, 0, 128)
 	for _, need := range needs {
@@ -112,6 +123,7 @@ func (r Resources) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View
 	}
 	return algorithm.Filter{
 		Check: needs.check,
+		Room:  needs.room,
 		Reads: needs.reads().ImpliedBy(roundedUp.check, roundedUp.reads()),
 		Why: func(n *algorithm.Node, verdict algorithm.Verdict) (reasons []algorithm.Reason) {
 			for _, need := range needs {

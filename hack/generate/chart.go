@@ -15,7 +15,7 @@ import (
 // chartWatches defines the rights to list and watch: those for the default rules, those for plans,
 // and those that another built-in rule needs besides if the chart's Policy mentions it.
 func chartWatches(all []rule) string {
-	usual := sets.New[algorithm.Kind](kinds.Node, kinds.Pod)
+	usual := sets.New[algorithm.Kind](kinds.Node, kinds.Pod).Insert(kinds.PodGroups()...)
 	for _, r := range all {
 		if r.isDefault() {
 			usual.Insert(r.watches...)

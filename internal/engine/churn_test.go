@@ -260,7 +260,7 @@ func profilesOfOtherRules(t *testing.T, registry *factory.Registry, given []*alg
 		}
 		others = append(others, buildProfile(t, registry, fmt.Sprintf(policyFormat, entry)))
 	}
-	for _, rule := range builtin.Predicates(builtin.Settings{}) {
+	for _, rule := range builtin.Predicates(builtin.Settings{PacksDevices: true}) {
 		cover(rule, `{"predicates": [{%s}]}`)
 	}
 	for _, rule := range builtin.Priorities(builtin.Settings{}) {

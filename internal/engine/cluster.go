@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 )
 
 // A Cluster holds what scheduling needs to know of a Kubernetes cluster. It is
@@ -40,6 +42,8 @@ type Cluster struct {
 	claimUsers         map[types.NamespacedName]int64
 	priorities         map[int32]int64     // the number of pods with each priority
 	ownerCounts        map[ownerKey]*Count // the pods of each workload and controller
+	gangs              map[gang.ID][]*AssignedPod
+	shapes             shapes
 
 	startsMatter bool // some rule has called Node.Starting or Node.RunningSince
 	onWarning    func(rule string, err error)
@@ -103,6 +107,8 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		claimUsers:         map[types.NamespacedName]int64{},
 		priorities:         map[int32]int64{},
 		ownerCounts:        map[ownerKey]*Count{},
+		gangs:              map[gang.ID][]*AssignedPod{},
+		shapes:             newShapes(),
 		nominations:        map[PodID]*AssignedPod{},
 		nominees:           map[string][]*AssignedPod{},
 		budgets:            newBudgets(),
@@ -127,6 +133,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 // keeps only what scheduling needs. Objects of any other kind are stored whole, and rules read them with [Get].
 //
 // A pod counts while it has a node name and has not finished, whichever scheduler placed it.
+// Until it has one, it counts only among the [View.Shapes].
 func (c *Cluster) Set(obj metav1.Object) bool {
 	if pod, ok := obj.(*v1.Pod); ok {
 		return c.observePod(pod)
@@ -167,15 +174,20 @@ func (c *Cluster) isNewGeneration(obj metav1.Object) bool {
 }
 
 func (c *Cluster) observePod(pod *v1.Pod) bool {
-	switch {
-	case Finished(pod):
+	if Finished(pod) {
 		return c.Delete(pod)
-	case pod.Spec.NodeName == "":
-		return false
 	}
-	p := newAssignedPod(pod, pod.Spec.NodeName)
+	var p *AssignedPod
+	if pod.Spec.NodeName != "" {
+		p = newAssignedPod(pod, pod.Spec.NodeName)
+	}
+	devices := devicePodOf(pod)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.setDevicePod(IDOf(pod), devices)
+	if p == nil {
+		return false
+	}
 	c.clearNomination(p.PodID)
 	return c.setPod(p)
 }
@@ -187,6 +199,7 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 	defer c.mu.Unlock()
 	switch obj := obj.(type) {
 	case *v1.Pod:
+		c.setDevicePod(IDOf(obj), nil)
 		c.clearNomination(IDOf(obj))
 		return c.deletePod(IDOf(obj))
 	case *v1.Node:

@@ -57,6 +57,9 @@
 // cache_classes.go finds nodes that a rule cannot tell apart, cache_derived.go has [Derive], and cache_memory.go
 // frees and reuses memory.
 //
+// The gang_ files place the pods of a PodGroup together. Start at gang_place.go. Each try in one domain is a
+// trial, in gang_trial.go. Package gang reads the three kinds of PodGroup.
+//
 // The slow_ files are for work that may take too long to do under the lock, such as a search for devices.
 // Start at [Compute]. What it cannot finish quickly becomes [SlowWork].
 //

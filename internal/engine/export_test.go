@@ -39,6 +39,8 @@ func (c *Cluster) Footprint() map[string]int {
 		"readers":               len(c.readers.slots),
 		"jobs":                  len(c.jobs.young) + len(c.jobs.old),
 		"owner counts":          len(c.ownerCounts),
+		"gangs":                 len(c.gangs),
+		"device pods":           len(c.shapes.pods) + len(c.shapes.byClaim) + len(c.shapes.stale),
 		"caches":                len(c.caches),
 		"cache bytes":           c.cacheBytes,
 	}

@@ -181,6 +181,7 @@ func (t VerdictTable) VerdictFor(text string) Verdict {
 // A filterResult holds the nodes that are feasible for a pod, and the filters that refused the others.
 type filterResult struct {
 	attemptInput
+	among    NodeSet // the nodes that were filtered
 	feasible NodeSet
 	filters  []preparedFilter
 	recheck  recheck // the latest one, kept so that the next can reuse its memory
@@ -202,7 +203,7 @@ func (v *View) runPredicates(ctx context.Context, profile *Profile, p *Pod, amon
 	if anyNominees && v.cluster.trace == nil {
 		defer v.startTrace()()
 	}
-	filtered := &filterResult{attemptInput: attemptInput{profile: profile, pod: p}}
+	filtered := &filterResult{attemptInput: attemptInput{profile: profile, pod: p}, among: among}
 	filtered.feasible, filtered.filters = v.filter(ctx, profile, p, among)
 	if anyNominees && v.err == nil {
 		v.keepRoomForNominees(ctx, filtered)

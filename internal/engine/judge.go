@@ -80,6 +80,14 @@ func (c *Cluster) Inspect(at func(*View)) {
 	at(&View{cluster: c, now: c.readClock(), rule: new(string), quiet: true})
 }
 
+// InspectSlowly is [Cluster.Inspect] for code that calls [Compute]. It calls the function again after any slow work.
+func (c *Cluster) InspectSlowly(ctx context.Context, at func(*View)) error {
+	return c.judge(ctx, func(v *View) {
+		v.rule, v.quiet = new(string), true
+		at(v)
+	})
+}
+
 func (c *Cluster) endView() {
 	c.scratch.rewind(scratchMark{})
 	c.readers.current = nil

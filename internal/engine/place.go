@@ -31,7 +31,9 @@ type Placement struct {
 // a rule or an extender that failed. A pod that fits nowhere gets a [Rejection] instead.
 func (c *Cluster) Place(ctx context.Context, profile *Profile, pod *v1.Pod, seed uint64) (Placement, error) {
 	var out Placement
-	place := func(v *View, input attemptInput) { out = v.placementFrom(ctx, v.filterForPlacing(ctx, input), seed) }
+	place := func(v *View, input attemptInput) {
+		out = v.placementFrom(ctx, v.filterForPlacing(ctx, input, v.All()), seed)
+	}
 	if err := c.attempt(ctx, profile, pod, place); err != nil {
 		return Placement{}, err
 	}
@@ -56,13 +58,13 @@ func (c *Cluster) attempt(ctx context.Context, profile *Profile, pod *v1.Pod, de
 }
 
 // filterForPlacing tries the pod's nominated node by itself first. If that passes, no other node needs to be checked.
-func (v *View) filterForPlacing(ctx context.Context, input attemptInput) *filterResult {
-	if n := v.cluster.nominatedNode(input.pod); n != nil {
+func (v *View) filterForPlacing(ctx context.Context, input attemptInput, among NodeSet) *filterResult {
+	if n := v.cluster.nominatedNode(input.pod); n != nil && among.Has(n) {
 		if filtered := v.filterNodes(ctx, input, setOf(n)); v.isDiscarded() || filtered.feasible.Has(n) {
 			return filtered
 		}
 	}
-	return v.filterNodes(ctx, input, v.All())
+	return v.filterNodes(ctx, input, among)
 }
 
 // placementFrom picks the best of the feasible nodes, or says why there is none.

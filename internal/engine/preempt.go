@@ -13,6 +13,7 @@ import (
 type Preemption struct {
 	Node string
 	// Victims are sorted with the most important first. Those that are Preempted are being evicted already.
+	// Ahead of them come any pods, on whatever node, that must go because they are of a victim's gang.
 	Victims []AssignedPod
 	// Displaced are the pods of lower priority that were nominated to the node.
 	Displaced []PodID
@@ -25,8 +26,7 @@ type Preemption struct {
 // has just rejected. It chooses as kube-scheduler does, and changes nothing: see
 // [Cluster.Nominate] and [Cluster.MarkPreempted].
 func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, rejection *Rejection, seed uint64) (Preemption, error) {
-	neverPreempts := pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
-	if neverPreempts || rejection.Held || rejection.Resets != nil {
+	if neverPreempts(pod) || rejection.Held || rejection.Resets != nil {
 		return Preemption{Wait: true}, nil
 	}
 	if profile.Preemption.Disabled || !c.mayPreempt(pod, rejection) {
@@ -71,6 +71,10 @@ func (c *Cluster) Preempt(ctx context.Context, profile *Profile, pod *v1.Pod, re
 	return chosen, nil
 }
 
+func neverPreempts(pod *v1.Pod) bool {
+	return pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever
+}
+
 // narrowByExtenders passes the candidates through each extender in turn, and returns those that all of them accept.
 func narrowByExtenders(ctx context.Context, extenders []extenderResult, pod *v1.Pod, candidates []Candidate) (_ []Candidate, err error) {
 	for _, e := range extenders {
@@ -110,9 +114,13 @@ func (c *Cluster) mayPreempt(pod *v1.Pod, rejection *Rejection) bool {
 	if c.nominations[IDOf(pod)] != nil || pod.Status.NominatedNodeName != "" {
 		return true // a nominated pod may have to wait for its victims
 	}
+	return !rejection.Unresolvable && c.hasPodsBelow(corev1helpers.PodPriority(pod))
+}
+
+func (c *Cluster) hasPodsBelow(priority int32) bool {
 	for other := range c.priorities {
-		if other < corev1helpers.PodPriority(pod) {
-			return !rejection.Unresolvable
+		if other < priority {
+			return true
 		}
 	}
 	return false
@@ -152,7 +160,7 @@ func (v *View) choose(ctx context.Context, filtered *filterResult, victimSets []
 		if slices.ContainsFunc(slices.Concat(best.victims, best.spared), isGone) {
 			return Preemption{Wait: true} // fewer victims may be enough by now
 		}
-		chosen := Preemption{Node: best.node.Name, Victims: copiesOf(best.victims)}
+		chosen := Preemption{Node: best.node.Name, Victims: copiesOf(slices.Concat(best.fellows, best.victims))}
 		if v.isEnough(ctx, filtered.profile, filtered.pod, chosen) {
 			for _, nominee := range c.nominees[chosen.Node] {
 				if nominee.Priority < priority {
@@ -168,7 +176,8 @@ func (v *View) choose(ctx context.Context, filtered *filterResult, victimSets []
 
 type costedVictims struct {
 	*candidateVictims
-	cost preemptionCost
+	fellows []*AssignedPod // of the victims' gangs, that go with them
+	cost    preemptionCost
 }
 
 // withCosts works out the cost of each candidate. It drops those with no victims, or with one that the pod may not evict.
@@ -179,14 +188,19 @@ func (v *View) withCosts(ctx context.Context, filtered *filterResult, victimSets
 	costed := make([]costedVictims, 0, len(victimSets))
 	for i := range victimSets {
 		cv := &victimSets[i]
+		fellows, left := v.cluster.fellowsOf(cv.victims)
 		cost := cv.cost(v.now)
+		if fellows != nil || left != nil {
+			protected := int64(v.cluster.protectedFirst(slices.Concat(fellows, cv.victims)))
+			cost = (&candidateVictims{victims: slices.Concat(cv.victims, fellows, left), violations: protected}).cost(v.now)
+		}
 		for _, preference := range preferences {
 			if n := v.cluster.node(cv.node.Name); n == nil || !preference.passing.Has(n) {
 				cost.waivers++
 			}
 		}
-		if len(cv.victims) > 0 && !slices.ContainsFunc(cv.victims, isTooImportant) {
-			costed = append(costed, costedVictims{cv, cost})
+		if len(cv.victims) > 0 && !slices.ContainsFunc(cv.victims, isTooImportant) && !slices.ContainsFunc(fellows, isTooImportant) {
+			costed = append(costed, costedVictims{cv, fellows, cost})
 		}
 	}
 	return costed
@@ -238,13 +252,8 @@ func (c *Cluster) MarkPreempted(id PodID, marked bool) bool {
 		p.Preempted = !marked
 		c.noteVictimChange(p)
 	})
-	for b := range c.budgetsOf(p) {
-		c.saveBudget(b.PodDisruptionBudget)
-		if marked && !p.Terminating {
-			b.spent++
-		} else if !marked && b.spent > 0 {
-			b.spent--
-		}
+	if !p.Terminating {
+		c.spendBudgets(p, marked)
 	}
 	return marked && !p.Terminating
 }

@@ -128,3 +128,15 @@ func (c *Cluster) protectedFirst(pods []*AssignedPod) (protected int) {
 	}
 	return protected
 }
+
+// spendBudgets counts a pod's eviction against its budgets or, if spent is false, takes that back.
+func (c *Cluster) spendBudgets(p *AssignedPod, spent bool) {
+	for b := range c.budgetsOf(p) {
+		c.saveBudget(b.PodDisruptionBudget)
+		if spent {
+			b.spent++
+		} else if b.spent > 0 {
+			b.spent--
+		}
+	}
+}

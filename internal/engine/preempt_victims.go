@@ -29,12 +29,12 @@ type search struct {
 // findVictims looks for victims on the refused nodes, in an order that the seed decides, until it has enough candidates.
 func (v *View) findVictims(ctx context.Context, filtered *filterResult, seed uint64) []candidateVictims {
 	s := search{filtered: filtered, nominated: v.cluster.nominatedAmong(v.All()), cache: v.victimCacheFor(filtered)}
-	slots := v.cluster.scratch.list(v.All().Minus(filtered.feasible))
+	slots := v.cluster.scratch.list(filtered.among.Minus(filtered.feasible))
 	enough := filtered.profile.Preemption.enough(len(slots))
 	anyWithinBudgets := false // some candidate breaks no budget
 	victimSets := make([]candidateVictims, 0, min(enough, len(slots)))
-	// Extenders and relaxed predicates may overrule the cheapest candidate, so with either no node can be skipped.
-	canSkip := !v.cluster.exhaustive && filtered.profile.Extenders == nil &&
+	// Extenders, gangs and relaxed predicates may overrule the cheapest candidate, so with any of them no node can be skipped.
+	canSkip := !v.cluster.exhaustive && filtered.profile.Extenders == nil && len(v.cluster.gangs) == 0 &&
 		!slices.ContainsFunc(filtered.profile.Predicates, func(p NamedPredicate) bool { return p.RelaxAfter > 0 })
 	var least preemptionCost
 	for n := range v.cluster.inTieBreakOrder(slots, tieBreakSeed(filtered.pod, seed)) {
@@ -71,8 +71,12 @@ func (v *View) candidateOn(ctx context.Context, s *search, n *Node, bound *preem
 		return cv
 	}
 	if len(s.below) > 0 && v.evictionCouldHelp(s.filtered, n) {
-		cv = v.victimsOn(ctx, s, n)
-		isCacheable = isCacheable && s.filtered.recheck.prepare == nil
+		cv = v.victimsOn(ctx, s, n, nil)
+		fellows, _ := v.cluster.fellowsOf(cv.victims)
+		if slices.ContainsFunc(fellows, func(p *AssignedPod) bool { return p.slot == n.slot }) { // with their room, fewer others need go
+			cv = v.victimsOn(ctx, s, n, slices.Concat(fellows, slices.DeleteFunc(slices.Clone(cv.victims), isNotInGang)))
+		}
+		isCacheable = isCacheable && s.filtered.recheck.prepare == nil && !slices.ContainsFunc(s.below, isInGang)
 	}
 	if isCacheable && v.canCache() && !v.isDiscarded() {
 		s.cache.store(n, cv, s.below, v.now)
@@ -125,8 +129,8 @@ func (v *View) evictionCouldHelp(filtered *filterResult, n *Node) bool {
 
 // victimsOn takes all the pods of lower priority off a node, and puts back as many as it can. The rest are the
 // victims. Pods that a budget protects are put back first, and otherwise the most important come first. Pods
-// that are being preempted already come last, since they will go anyway.
-func (v *View) victimsOn(ctx context.Context, s *search, n *Node) candidateVictims {
+// that are being preempted already come last, since they will go anyway. The doomed ones are not put back.
+func (v *View) victimsOn(ctx context.Context, s *search, n *Node, doomed []*AssignedPod) candidateVictims {
 	var nominees []*AssignedPod
 	if s.nominated.Has(n) {
 		nominees = v.cluster.nomineesAhead(s.filtered.pod, n.Name)
@@ -156,7 +160,7 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) candidateVicti
 	for i, p := range s.below {
 		spared := c.begin()
 		r.add(p)
-		if fits() {
+		if !slices.Contains(doomed, p) && fits() {
 			c.commit(spared)
 			continue
 		}
@@ -172,8 +176,15 @@ func (v *View) victimsOn(ctx context.Context, s *search, n *Node) candidateVicti
 }
 
 func byImportance(a, b *AssignedPod, now time.Time) int {
-	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.startedBy(now).Compare(b.startedBy(now))); order != 0 {
-		return order
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case isInGang(a) && isNotInGang(b):
+		return -1
+	case isInGang(b) && isNotInGang(a):
+		return +1
+	case !a.startedBy(now).Equal(b.startedBy(now)):
+		return a.startedBy(now).Compare(b.startedBy(now))
 	}
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }

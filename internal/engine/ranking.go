@@ -29,7 +29,7 @@ func (c *Cluster) PlaceAndRank(ctx context.Context, profile *Profile, pod *v1.Po
 	var placement Placement
 	var ranking Ranking
 	err := c.attempt(ctx, profile, pod, func(v *View, input attemptInput) {
-		filtered := v.filterForPlacing(ctx, input)
+		filtered := v.filterForPlacing(ctx, input, v.All())
 		placement = v.placementFrom(ctx, filtered, seed)
 		if v.isDiscarded() {
 			return

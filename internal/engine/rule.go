@@ -55,6 +55,10 @@ type Filter struct {
 	// this or Reset in a custom rule fails the attempt.
 	Reserve func(*Node) []metav1.Object
 
+	// Room, if set, returns no less than the number of pods like this one that would pass on the node together. It lets
+	// the engine choose a domain for a gang without trying each. The Reads must have a key.
+	Room func(*Node) int64
+
 	// Reset, if set, is called when the pod fits nowhere. It returns changed copies of the objects whose current
 	// state keeps the pod from fitting, for the scheduler to write.
 	Reset func() []metav1.Object

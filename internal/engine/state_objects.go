@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -42,9 +43,12 @@ func nameOf(obj metav1.Object) types.NamespacedName {
 //
 // A rule that calls Get must be a [Watcher] of the kind, and must not modify the result.
 func Get[T metav1.Object](v *View, namespace, name string) T {
-	kind := reflect.TypeFor[T]()
-	v.cluster.noteRead(objectRead{kind: kind, key: IndexKey{namespace, name}})
-	obj, _ := v.cluster.stores[kind][types.NamespacedName{Namespace: namespace, Name: name}].current().(T)
+	v.cluster.noteRead(objectRead{kind: reflect.TypeFor[T](), key: IndexKey{namespace, name}})
+	return stored[T](v.cluster, types.NamespacedName{Namespace: namespace, Name: name})
+}
+
+func stored[T metav1.Object](c *Cluster, name types.NamespacedName) T {
+	obj, _ := c.stores[reflect.TypeFor[T]()][name].current().(T)
 	return obj
 }
 
@@ -85,6 +89,9 @@ func (c *Cluster) store(obj metav1.Object, s storedObject) {
 	}
 	if before == after {
 		return
+	}
+	if _, isClaim := obj.(*resourcev1.ResourceClaim); isClaim {
+		c.shapes.noteClaim(name)
 	}
 	c.invalidateReaders(objectRead{kind: kind, key: IndexKey{name.Namespace, name.Name}})
 	c.invalidateReaders(objectRead{kind: kind, all: true})
@@ -130,6 +137,10 @@ func isEarlier(version, than string) bool {
 func (c *Cluster) Reserve(holder PodID, objects []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.reserve(holder, objects)
+}
+
+func (c *Cluster) reserve(holder PodID, objects []metav1.Object) {
 	for _, obj := range objects {
 		if s := c.lookup(obj); s.stored != nil || obj.GetUID() == "" {
 			s.reserved = append(slices.Clip(s.reserved), reservation{holder, obj})
@@ -142,6 +153,10 @@ func (c *Cluster) Reserve(holder PodID, objects []metav1.Object) {
 func (c *Cluster) Release(holder PodID, objects []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.release(holder, objects)
+}
+
+func (c *Cluster) release(holder PodID, objects []metav1.Object) {
 	for _, obj := range objects {
 		s := c.lookup(obj)
 		s.reserved = slices.DeleteFunc(slices.Clone(s.reserved), func(r reservation) bool { return r == reservation{holder, obj} })

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
+
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 )
 
 // An AssignedPod is all that a cluster remembers of a pod that is bound, or
@@ -47,6 +49,8 @@ type AssignedPod struct {
 	terms                     []*sharedTerm
 	group                     *podGroup
 	placeInGroup              int
+	gang                      *gang.Membership // or nil
+	completes                 bool             // it ends by itself, as a Job's pod does
 }
 
 // newAssignedPod returns a record that shares nothing with other pods yet.
@@ -63,6 +67,8 @@ func newAssignedPod(pod *v1.Pod, nodeName string) *AssignedPod {
 		scheduler:   unique.Make(pod.Spec.SchedulerName),
 		starting:    isStarting(pod),
 		owners:      ownerKeysOf(pod),
+		gang:        gang.Of(pod),
+		completes:   pod.Spec.RestartPolicy == v1.RestartPolicyNever || pod.Spec.RestartPolicy == v1.RestartPolicyOnFailure,
 	}
 	p.measure(pod)
 	if pod.Status.StartTime != nil {
@@ -88,8 +94,8 @@ func (p *AssignedPod) Limit(name v1.ResourceName) int64 { return amountIn(p.limi
 func (p *AssignedPod) sameAs(q *AssignedPod) bool {
 	return p.NodeName == q.NodeName && p.Priority == q.Priority && p.Terminating == q.Terminating && p.owners == q.owners &&
 		p.nonZeroCPU == q.nonZeroCPU && p.nonZeroMemory == q.nonZeroMemory && slices.Equal(p.limits, q.limits) &&
-		maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) && slices.Equal(p.HostPorts, q.HostPorts) &&
-		(len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
+		ptr.Equal(p.gang, q.gang) && maps.Equal(p.Labels, q.Labels) && slices.Equal(p.Requests, q.Requests) &&
+		slices.Equal(p.HostPorts, q.HostPorts) && (len(p.Volumes)+len(q.Volumes) == 0 || reflect.DeepEqual(p.Volumes, q.Volumes)) &&
 		slices.EqualFunc(p.terms, q.terms, func(a, b *sharedTerm) bool { return a.key == b.key })
 }
 
@@ -140,6 +146,9 @@ func (c *Cluster) setPod(p *AssignedPod) bool {
 	c.pods[p.PodID] = p
 	addTo(c.priorities, p.Priority, +1)
 	c.groups.add(p)
+	if p.gang != nil {
+		c.gangs[p.gang.ID] = append(c.gangs[p.gang.ID], p)
+	}
 	c.shareTerms(p)
 	if n := c.node(p.NodeName); n != nil {
 		p.NodeName = n.Name // so that the node's pods share one copy of the string
@@ -177,6 +186,9 @@ func (c *Cluster) deletePod(id PodID) bool {
 	}
 	c.releaseTerms(p)
 	c.groups.remove(p)
+	if p.gang != nil {
+		removeFrom(c.gangs, p.gang.ID, p)
+	}
 	addTo(c.priorities, p.Priority, -1)
 	delete(c.pods, id)
 	return true

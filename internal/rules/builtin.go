@@ -37,12 +37,16 @@ type Settings struct {
 	IgnoredResources []v1.ResourceName
 	// HardPodAffinityWeight defaults to 1.
 	HardPodAffinityWeight int64
+	// PacksDevices says that the Policy has [devices.Fragmentation].
+	PacksDevices bool
 }
 
 // Predicates returns the built-in predicates in the order in which they run. A refused node is counted under the
 // first that refuses it. The order is kube-scheduler 1.34's, with the rules of older releases in the places that they
 // had there.
 func Predicates(s Settings) []Predicate {
+	claims := devices.NewClaims()
+	claims.Packs = s.PacksDevices
 	return []Predicate{
 		predicates.Gates{},
 		predicates.NamedNodes{},
@@ -70,7 +74,7 @@ func Predicates(s Settings) []Predicate {
 		predicates.DiskPressure{},
 		predicates.TopologySpread{},
 		predicates.PodAffinity{},
-		devices.NewClaims(),
+		claims,
 		predicates.Features{},
 	}
 }
@@ -89,6 +93,7 @@ func Priorities(s Settings) []Priority {
 		volumes.SpareCapacity{},
 		priorities.MostRequested{},
 		load.LeastUsed{},
+		devices.NewFragmentation(),
 		priorities.SelectorSpread{},
 		priorities.AvoidPods{},
 		priorities.ResourceLimits{},

@@ -21,6 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
 	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
@@ -248,3 +249,5 @@ func (*slowCluster) Reread(context.Context, []metav1.Object) error             {
 func (*slowCluster) Unreserve(context.Context, *v1.Pod, []metav1.Object) error { return nil }
 func (*slowCluster) Reset(context.Context, []metav1.Object) error              { return nil }
 func (*slowCluster) Record(context.Context, events.Event) error                { return nil }
+
+func (*slowCluster) SetGroupStatus(context.Context, metav1.Object, gang.Status) error { return nil }

@@ -60,6 +60,8 @@ func (s *Scheduler) afterBind(e *entry, result binding.Result) {
 		s.readWithin(e, confirmationWait)
 	case outcome == binding.Bound || outcome == binding.Gone:
 		s.settle(e, result.Found)
+	case outcome == binding.Unbound && s.keepsRoomForGang(e):
+		s.fail(e, bindInDoubt, fmt.Errorf("binding to node %s was refused, and will be repeated: %w", node, result.Err))
 	case outcome == binding.Unbound:
 		s.release(e)
 		s.fail(e, backingOff, fmt.Errorf("binding to node %s was refused: %w", node, result.Err))

@@ -15,11 +15,19 @@ import (
 type background struct{ *Scheduler }
 
 func (s background) bind(e *entry, reserved []metav1.Object) {
-	if reserved != nil || e.pod.Status.ExtendedResourceClaimStatus != nil {
+	switch {
+	case reserved != nil || e.pod.Status.ExtendedResourceClaimStatus != nil:
 		s.startPreBind(e, reserved)
-	} else {
+	case e.gang != nil:
+		s.move(e, awaitingGang)
+	default:
 		s.move(e, sending) // the loop hands it to a worker once it has let go of its locks
 	}
+}
+
+func (s background) gangPlaced(g *gangPods) {
+	s.noteGroupProblem(g.id, status{})
+	s.sendGang(g)
 }
 
 func (s background) evict(p *preemption) {
@@ -71,6 +79,9 @@ func (s background) renominated(e *entry) { s.statuses.Add(e.id) }
 
 func (s background) moved(e *entry, from state) {
 	s.metrics.moved(from, e.state)
+	if e.gang != nil {
+		s.gangPodMoved(e, from)
+	}
 	if e.state == dropped {
 		s.backoff.forget(e.id)
 		s.statuses.Forget(e.id)

@@ -26,10 +26,11 @@ const (
 	backingOff             // met an error, and waits to be read again
 
 	// In these states the pod is assumed on a node.
-	preBinding  // waits for its volumes and devices
-	sending     // its Binding is being sent
-	bindInDoubt // its Binding may or may not have been stored; it waits to be read again
-	bound       // is bound, and waits for the watch of assigned pods to say so
+	preBinding   // waits for its volumes and devices
+	awaitingGang // waits for those of the other pods of its gang
+	sending      // its Binding is being sent
+	bindInDoubt  // its Binding may or may not have been stored; it waits to be read again
+	bound        // is bound, and waits for the watch of assigned pods to say so
 
 	// These are for the pods of other schedulers, to which nothing is ever written.
 	otherScheduler // is pending, and may be nominated to a node
@@ -40,12 +41,16 @@ const (
 
 func (st state) ofOtherScheduler() bool { return st == otherScheduler || st == admitted }
 
+// isUnsent reports whether the pod is assumed on a node, but can still give that up, since no Binding has been sent.
+func (st state) isUnsent() bool { return st == preBinding || st == awaitingGang }
+
 // An entry is the scheduler's record of one unassigned pod.
 type entry struct {
 	id       algorithm.PodID
 	pod      *v1.Pod
 	state    state
 	position position
+	gang     *gangPods // nil if it is in none
 
 	edited    bool               // someone has edited the pod since its attempt began
 	cachedKey *EquivalenceKey    // worked out when first needed
@@ -70,6 +75,7 @@ type entry struct {
 	attempts  int
 	entered   time.Time // when it first entered the queue
 	attempted time.Time // when its last attempt began
+	sent      time.Time // when the Bindings of its gang were first sent
 }
 
 // withNomination returns the pod with the nomination that it has now, which its status may lag behind.
@@ -104,6 +110,7 @@ func (c *core) move(e *entry, to state) {
 	c.effects.moved(e, from)
 	switch to {
 	case queued:
+		c.joinGang(e)
 		c.queue.add(e)
 		c.wakeLoop()
 	case inExtenderQueue:
@@ -119,7 +126,11 @@ func (c *core) drop(id algorithm.PodID) {
 		c.release(e)
 		c.move(e, dropped)
 		c.nominate(e, "")
+		c.cluster.ForgetPending(id)
 		delete(c.entries, id)
+		if e.gang != nil {
+			c.leaveGang(e)
+		}
 	}
 }
 

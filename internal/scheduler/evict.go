@@ -89,8 +89,7 @@ func (s *Scheduler) takeVictim(p *preemption) (victim algorithm.PodID, ok bool) 
 }
 
 func (s *Scheduler) wouldHelp(p *preemption) bool {
-	pod := s.awaitNomination(s.run.open, p.by, p.Node)
-	return pod != nil && s.stillHelps(s.run.open, s.profileOf(pod), pod, p)
+	return s.stillHelps(s.run.open, s.profileOf, s.awaitNomination(s.run.open, p.by, p.Node), p)
 }
 
 // deleteVictim repeats a request whose outcome is unknown. The victim may be going, so no other must be chosen in its place.
@@ -116,19 +115,19 @@ func (s *Scheduler) deleteVictim(p *preemption, victim algorithm.PodID) (deleted
 	}
 }
 
-// awaitNomination returns the pod once its status names the node, or nil if it no longer wants the node. If
-// victims were evicted sooner and the leader died, the next leader would choose others as well.
-func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) *v1.Pod {
+// awaitNomination returns the contenders once the pod's status names the node, or nil if it no longer wants the
+// node. If victims were evicted sooner and the leader died, the next leader would choose others as well.
+func (s *Scheduler) awaitNomination(ctx context.Context, e *entry, node string) []*v1.Pod {
 	polls := newPolls()
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		pod, nominated := e.pod, e.nominated
+		pod, nominated, contenders := e.pod, e.nominated, e.contenders()
 		s.mu.Unlock()
 		if nominated != node || pod.DeletionTimestamp != nil {
 			break
 		}
 		if pod.Status.NominatedNodeName == node {
-			return pod
+			return contenders
 		}
 		s.pause(ctx, polls.Step())
 	}

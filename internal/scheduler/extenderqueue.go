@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/berth-scheduler/berth/internal/engine"
 )
 
@@ -42,12 +40,12 @@ type extenderAttempt struct {
 	calling       time.Duration // the time spent in calls to extenders so far
 }
 
-// extenderQueueFor returns nil for a pod that no extender wants.
-func (s *Scheduler) extenderQueueFor(pod *v1.Pod) *extenderQueue {
+// extenderQueueFor returns nil if no extender wants the pod, nor any other of its gang.
+func (s *Scheduler) extenderQueueFor(e *entry) *extenderQueue {
 	var names []string
-	for _, e := range s.profileOf(pod).Extenders {
-		if e.Wants(pod) {
-			names = append(names, e.Name)
+	for _, extender := range s.profileOf(e.pod).Extenders {
+		if slices.ContainsFunc(e.contenders(), extender.Wants) {
+			names = append(names, extender.Name)
 		}
 	}
 	if names == nil {

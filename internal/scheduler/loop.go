@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/engine"
@@ -76,7 +77,7 @@ func (s *Scheduler) firstForLoop() *entry {
 			s.drop(e.id)
 			continue
 		}
-		e.extenderQueue = s.extenderQueueFor(e.pod)
+		e.extenderQueue = s.extenderQueueFor(e)
 		if e.extenderQueue == nil {
 			return e
 		}
@@ -87,11 +88,15 @@ func (s *Scheduler) firstForLoop() *entry {
 
 func (s *Scheduler) beginLive(e *entry, now time.Time) liveAttempt {
 	if e.slow.last == nil { // or else this goes on from an attempt that had to wait for slow work
-		e.attempts++
-		e.attempted = now
 		e.slow.seed = s.config.Seed()
 	}
-	a := liveAttempt{attempt: s.begin(e, s.profileOf(e.pod), e.slow.seed), last: e.slow.last}
+	a := liveAttempt{attempt: s.begin(e, s.profileOf, e.slow.seed), last: e.slow.last}
+	for _, one := range a.each() {
+		if a.last == nil {
+			one.entry.attempts++
+			one.entry.attempted = now
+		}
+	}
 	if e.extenderQueue != nil {
 		a.extenderAttempt = e.extenderQueue.begin(e, now)
 	}
@@ -104,19 +109,19 @@ func (s *Scheduler) decide(a liveAttempt) (next func()) {
 	s.placing.Lock()
 	defer s.placing.Unlock()
 	ctx := s.run.open
-	j, backlog := s.judgeLive(ctx, a)
+	judgements, backlog := s.judgeLive(ctx, a)
 	switch {
-	case ctx.Err() == nil && s.concludeLive(a, j, backlog):
+	case ctx.Err() == nil && s.concludeLive(a, judgements, backlog):
 		return func() { s.sendToBind(ctx, a.entry) }
-	case j.preemption.Node != "":
+	case judgements[0].preemption.Victims != nil:
 		return func() { s.paceEvictions(ctx) }
 	}
 	return func() {}
 }
 
-// judgeLive does not wait for slow rules. If it returns a backlog, the judgement is void, and the pod must be
+// judgeLive does not wait for slow rules. If it returns a backlog, the judgements are void, and the pod must be
 // tried again once that work is done.
-func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, backlog *engine.SlowWork) {
+func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (judgements []judgement, backlog *engine.SlowWork) {
 	ctx = engine.OnSlowWork(ctx, a.last, func(left *engine.SlowWork) error {
 		backlog = left
 		return errSlowWorkQueued
@@ -124,34 +129,41 @@ func (s *Scheduler) judgeLive(ctx context.Context, a liveAttempt) (j judgement, 
 	if a.extenderAttempt != nil {
 		ctx = engine.OnExtenderCalls(ctx, func() func(error) { return s.pauseForExtenders(a.extenderAttempt) })
 	}
-	j = s.judge(ctx, a.attempt)
-	if j.Node != "" {
-		j.audited, _ = s.cluster.Audit(ctx, a.profile, a.pod, j.Node) // after an error there is a backlog, or the audit was too slow
+	judgements = s.judge(ctx, a.attempt)
+	for i, one := range a.each() {
+		if j := &judgements[i]; j.Node != "" && backlog == nil {
+			j.audited, _ = s.cluster.Audit(ctx, one.profile, one.pod, j.Node) // after an error there is a backlog, or the audit was too slow
+		}
 	}
 	if backlog == nil {
-		s.metrics.judged(a.attempt, j, s.clock.Now())
+		s.metrics.judged(a.attempt, judgements[0], s.clock.Now())
 	}
-	return j, backlog
+	return judgements, backlog
 }
 
 // concludeLive reports whether the pod is now to be bound.
-func (s *Scheduler) concludeLive(a liveAttempt, j judgement, backlog *engine.SlowWork) bool {
+func (s *Scheduler) concludeLive(a liveAttempt, judgements []judgement, backlog *engine.SlowWork) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := a.entry
 	if e.position.group == requeued {
 		s.unschedulablePods.charge(s.clock.Since(a.began) - a.timeInCalls())
 	}
-	if e.state == judging && backlog != nil {
+	isWanted := !slices.ContainsFunc(a.each(), func(one attempt) bool { return one.entry.state != judging })
+	if isWanted && backlog != nil {
+		for _, one := range a.each() {
+			s.move(one.entry, inSlowQueue)
+		}
 		s.addToSlowQueue(e, backlog)
 		return false
 	}
-	e.slow.last = nil
 	s.slowQueue.lastDecision = a.began
-	wasJudging := e.state == judging
-	s.conclude(a.attempt, j)
-	if wasJudging && s.decisions != nil && j.err == nil {
-		s.logDecision(a.attempt, j)
+	s.conclude(a.attempt, judgements)
+	for i, one := range a.each() {
+		one.entry.slow.last = nil
+		if isWanted && s.decisions != nil && judgements[i].err == nil {
+			s.logDecision(one, judgements[i])
+		}
 	}
-	return wasJudging && e.state == sending
+	return isWanted && e.state == sending && a.gang == nil // a gang's pods are sent together
 }

@@ -28,6 +28,7 @@ func (s *Scheduler) observed(obj metav1.Object, changed, gone bool) {
 	if claim, ok := obj.(*resourcev1.ResourceClaim); ok {
 		s.observeClaim(claim, gone)
 	}
+	s.observeGroup(obj)
 	if changed {
 		s.noteChange()
 	}
@@ -51,6 +52,7 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		e = &entry{id: id, pod: pod}
 		s.entries[id] = e
 	}
+	s.cluster.Set(pod)
 	s.update(e, pod)
 	switch {
 	case e.state == unseen && s.profileOf(pod) == nil:
@@ -69,7 +71,9 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 		s.move(e, queued)
 	case (e.state == unschedulable || e.state == waitingForClaims) && e.edited:
 		s.enqueue(e)
-	case e.state == preBinding && pod.DeletionTimestamp != nil:
+	case (e.state == queued || e.state == inExtenderQueue || e.state == inSlowQueue) && e.hasChangedGang():
+		s.move(e, queued)
+	case e.state.isUnsent() && pod.DeletionTimestamp != nil:
 		s.drop(id)
 	}
 }
@@ -80,7 +84,7 @@ func (s *Scheduler) SetUnassigned(pod *v1.Pod) {
 func (s *Scheduler) DeleteUnassigned(id algorithm.PodID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[id]; e != nil && e.assumed.Node != "" && e.state != preBinding {
+	if e := s.entries[id]; e != nil && e.assumed.Node != "" && !e.state.isUnsent() {
 		s.readWithin(e, confirmationWait)
 	} else {
 		s.drop(id)

@@ -122,7 +122,7 @@ func (r *offlineRun) advance(ctx context.Context) bool {
 		if len(r.unschedulablePods.entries) == 0 {
 			r.requeueAll() // as the live loop does, so that what has changed so far requeues no pod
 		}
-		a := r.begin(next, r.profileOf(next.pod), r.seed)
+		a := r.begin(next, r.profileOf, r.seed)
 		r.conclude(a, r.judge(ctx, a))
 	case r.store.Idle():
 		r.noteChange()
@@ -142,7 +142,7 @@ func (r *offlineRun) advance(ctx context.Context) bool {
 
 func (r *offlineRun) startEvictions(ctx context.Context) {
 	for _, p := range r.preemptions {
-		if !r.stillHelps(ctx, p.by.profile, p.by.withNomination(), p) {
+		if !r.stillHelps(ctx, r.profileOf, p.by.contenders(), p) {
 			r.cancelPreemption(p)
 			continue
 		}
@@ -243,5 +243,6 @@ func (r *offlineRun) failed(e *entry, err error) {
 	r.addUnschedulable(e, &algorithm.Rejection{})
 }
 
-func (*offlineRun) renominated(*entry)  {}
-func (*offlineRun) moved(*entry, state) {}
+func (*offlineRun) gangPlaced(*gangPods) {}
+func (*offlineRun) renominated(*entry)   {}
+func (*offlineRun) moved(*entry, state)  {}

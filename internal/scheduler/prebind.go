@@ -174,6 +174,10 @@ func (s *Scheduler) afterPreBind(e *entry, p *preBind, err error) bool {
 		s.release(e)
 		s.fail(e, backingOff, fmt.Errorf("preparing volumes and devices on node %s: %w", p.node, err))
 		return false
+	case e.gang != nil:
+		s.move(e, awaitingGang)
+		s.sendGang(e.gang)
+		return false
 	}
 	s.move(e, sending)
 	return true

@@ -3,10 +3,12 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 )
 
 // A preemption is a choice of victims that is being carried out.
@@ -50,11 +52,14 @@ func (c *core) preempt(e *entry, p algorithm.Preemption) {
 			c.nominate(other, "")
 		}
 	}
+	if len(p.Victims) == 0 { // as for most pods of a gang
+		return
+	}
 	begun := &preemption{Preemption: p, by: e}
 	for _, victim := range p.Victims {
 		own := c.entries[victim.PodID]
 		switch {
-		case own != nil && own.state == preBinding: // and not bound, so it can just start again
+		case own != nil && own.state.isUnsent(): // and not bound, so it can just start again
 			c.release(own)
 			c.fail(own, backingOff, fmt.Errorf("its room on node %s went to a pod of higher priority", p.Node))
 		case c.cluster.MarkPreempted(victim.PodID, true):
@@ -67,10 +72,16 @@ func (c *core) preempt(e *entry, p algorithm.Preemption) {
 	c.effects.evict(begun)
 }
 
-// stillHelps reports whether a pod is still nominated to the node of its preemption, and
-// would fit there without the victims. Nothing may be evicted for it otherwise.
-func (c *core) stillHelps(ctx context.Context, profile *algorithm.Profile, pod *v1.Pod, p *preemption) bool {
-	return pod.Status.NominatedNodeName == p.Node && c.cluster.FitsAfterPreemption(ctx, profile, pod, p.Preemption)
+// stillHelps reports whether the [entry.contenders] are still nominated to the node of their
+// preemption, and would fit without the victims. Nothing may be evicted for them otherwise.
+func (c *core) stillHelps(ctx context.Context, profileOf func(*v1.Pod) *algorithm.Profile, pods []*v1.Pod, p *preemption) bool {
+	switch {
+	case !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Status.NominatedNodeName == p.Node }):
+		return false
+	case gang.Of(pods[0]) != nil:
+		return c.cluster.GangFitsWithout(ctx, profileOf, pods, p.Victims)
+	}
+	return c.cluster.FitsAfterPreemption(ctx, profileOf(pods[0]), pods[0], p.Preemption)
 }
 
 // cancelPreemptions spares the victims of a pod that has lost its nomination. If they stayed marked even

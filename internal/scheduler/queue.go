@@ -9,10 +9,12 @@ import (
 
 // A position is a pod's place in the queue: by priority, then by its group, then in order of arrival.
 type position struct {
-	priority int32
-	group    group
-	arrival  uint64
-	index    int // in the heap
+	// completesGang puts it ahead of all that, since the pods of its gang that are bound hold room and cannot use it.
+	completesGang bool
+	priority      int32
+	group         group
+	arrival       uint64
+	index         int // in the heap
 }
 
 type group int8
@@ -24,6 +26,12 @@ const (
 )
 
 func (t *position) compare(u *position) int {
+	switch {
+	case t.completesGang && !u.completesGang:
+		return -1
+	case u.completesGang && !t.completesGang:
+		return +1
+	}
 	return cmp.Or(cmp.Compare(u.priority, t.priority), cmp.Compare(t.group, u.group), cmp.Compare(t.arrival, u.arrival))
 }
 

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
-
-	"github.com/berth-scheduler/berth/algorithm"
 )
 
 // Each kind of call has workers of its own, so that none can starve another.
@@ -44,6 +42,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	defer context.AfterFunc(ctx, stop)()
 	r := &run{open: open, work: work}
 	s.run = r
+	s.takeOverGangs()
 
 	var writers sync.WaitGroup
 	start := func(group *sync.WaitGroup, n int, worker func()) {
@@ -54,6 +53,7 @@ func (s *Scheduler) Run(ctx, term context.Context) (settled bool) {
 	start(&r.tasks, bindWorkers, func() { serveChannel(open, s.binds, func(e *entry) { s.bind(work, e) }) })
 	start(&r.tasks, bindWorkers, func() { serveChannel(open, s.extenderBinds, func(e *entry) { s.bind(work, e) }) })
 	start(&r.tasks, statusWorkers, func() { serveQueue(open, s.statuses, s.writeStatus) })
+	start(&r.tasks, statusWorkers, func() { serveQueue(open, s.groupStatuses, s.writeGroupStatus) })
 	start(&r.tasks, readWorkers, func() { serveQueue(open, s.reads, s.reread) })
 	start(&r.tasks, 1, func() { s.serveSlowQueue(open) })
 	start(&r.tasks, 1, func() { s.backoff.collect(open) })
@@ -93,6 +93,7 @@ func (s *Scheduler) serveEventsAfterClaims(r *run) {
 func (s *Scheduler) Close() {
 	s.reads.ShutDown()
 	s.statuses.ShutDown()
+	s.groupStatuses.ShutDown()
 }
 
 func (s *Scheduler) hasDoubts() bool {
@@ -136,7 +137,7 @@ func serveChannel[T any](ctx context.Context, jobs <-chan T, do func(T)) {
 	}
 }
 
-func serveQueue(ctx context.Context, jobs workqueue.TypedInterface[algorithm.PodID], do func(context.Context, algorithm.PodID)) {
+func serveQueue[ID comparable](ctx context.Context, jobs workqueue.TypedInterface[ID], do func(context.Context, ID)) {
 	for {
 		id, shutDown := jobs.Get()
 		if shutDown || ctx.Err() != nil {

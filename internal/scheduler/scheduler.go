@@ -23,6 +23,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/scheduler/decisions"
 )
@@ -35,6 +36,8 @@ type API interface {
 	Pod(ctx context.Context, pod algorithm.PodID) (*v1.Pod, error)
 	// SetStatus fails if the pod has changed since the version given. The condition may be nil.
 	SetStatus(ctx context.Context, pod *v1.Pod, condition *v1.PodCondition, nominatedNode string) error
+	// SetGroupStatus takes the PodGroup as the cluster has it.
+	SetGroupStatus(ctx context.Context, group metav1.Object, status gang.Status) error
 	events.Recorder
 
 	// Evict marks a victim as preempted, and deletes it. If another pod has taken its name, the error is NotFound.
@@ -95,12 +98,14 @@ type Scheduler struct {
 	allocations map[types.NamespacedName]*resourcev1.ResourceClaim
 	// unsettledWrites counts the preBinds whose writes are under way, or may still be stored.
 	unsettledWrites int
+	groups          map[gang.ID]*groupRecord // nil until the loop runs
 
 	binds         chan *entry   // unbuffered, so that placing cannot run far ahead of binding
 	extenderBinds chan *entry   // the same, for the pods that an extender binds
 	claimWrites   chan struct{} // a semaphore for the writes of claims
 	reads         workqueue.TypedDelayingInterface[algorithm.PodID]
 	statuses      workqueue.TypedRateLimitingInterface[algorithm.PodID]
+	groupStatuses workqueue.TypedRateLimitingInterface[gang.ID]
 	events        *events.Queue
 	decisions     *decisions.Log // nil if there is none
 }
@@ -123,16 +128,20 @@ func New(config Config) *Scheduler {
 		allocations:    map[types.NamespacedName]*resourcev1.ResourceClaim{},
 		claimWrites:    make(chan struct{}, claimWriters),
 		reads:          workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
-		statuses: workqueue.NewTypedRateLimitingQueueWithConfig(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[algorithm.PodID](firstStatusRetry, config.MaxBackoff),
-			workqueue.TypedRateLimitingQueueConfig[algorithm.PodID]{Clock: config.Clock}),
-		events:    events.NewQueue(config.API, config.Clock, config.Log),
-		decisions: decisions.NewLog(config.DecisionLog, config.Log, config.Metrics),
+		statuses:       newStatusQueue[algorithm.PodID](config),
+		groupStatuses:  newStatusQueue[gang.ID](config),
+		events:         events.NewQueue(config.API, config.Clock, config.Log),
+		decisions:      decisions.NewLog(config.DecisionLog, config.Log, config.Metrics),
 	}
 	s.core = newCore(config.Cluster, config.Clock, background{s})
 	s.ranks = s.decisions != nil
 	s.useProfiles(config.Profiles)
 	return s
+}
+
+func newStatusQueue[ID comparable](config Config) workqueue.TypedRateLimitingInterface[ID] {
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[ID](firstStatusRetry, config.MaxBackoff)
+	return workqueue.NewTypedRateLimitingQueueWithConfig(retries, workqueue.TypedRateLimitingQueueConfig[ID]{Clock: config.Clock})
 }
 
 // SetProfiles replaces the profiles by others of the same names, and has the unschedulable pods tried again. A

@@ -23,6 +23,7 @@ import (
 	"github.com/berth-scheduler/berth/algorithm/predicates"
 	"github.com/berth-scheduler/berth/algorithm/priorities"
 	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/kube"
 	"github.com/berth-scheduler/berth/internal/kube/events"
 	"github.com/berth-scheduler/berth/internal/rules/devices"
@@ -68,6 +69,7 @@ type calls struct {
 	events         []string // "pod reason"
 	judged         []string
 	evictions      []string
+	phases         []gang.Phase
 	writes         []string // "pod" or, for undoing one, "-pod"
 }
 
@@ -271,6 +273,11 @@ func (api *server) SetStatus(_ context.Context, from *v1.Pod, condition *v1.PodC
 		}
 		return pod.ResourceVersion == from.ResourceVersion
 	})
+}
+
+func (api *server) SetGroupStatus(_ context.Context, _ metav1.Object, st gang.Status) error {
+	api.note(func(c *calls) { c.phases = append(c.phases, st.Phase) })
+	return nil
 }
 
 // Evict leaves the pod terminating, until the test removes it.

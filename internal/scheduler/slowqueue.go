@@ -57,7 +57,6 @@ type slowWork struct {
 func (w waitingWork) level() int { return bits.Len(w.entry.slow.advances / firstShare) }
 
 func (s *Scheduler) addToSlowQueue(e *entry, backlog *engine.SlowWork) {
-	s.move(e, inSlowQueue)
 	e.slow.backlog, e.slow.last = backlog, backlog
 	s.slowQueue.waiting = append(s.slowQueue.waiting, waitingWork{e, backlog})
 	if now := s.clock.Now(); e.slow.advances == 0 && now.Sub(s.slowQueue.delayBegan) >= delayEvery {

@@ -69,11 +69,14 @@ func (s *Scheduler) report(e *entry, st status) {
 		reported.recorded = now
 		s.recordFailure(e.id, st.message)
 	}
+	if e.gang != nil && (e.assumed.Node == "" || !s.keepsRoomForGang(e)) { // one failed request is no news for its operator
+		s.noteGroupProblem(e.gang.id, *reported)
+	}
 }
 
 func (e *entry) hasStatusToWrite() bool {
 	hasCondition := e.reported.reason != "" && e.state != bound && !e.state.ofOtherScheduler()
-	hasNomination := e.state == preBinding && e.awaitsClaims
+	hasNomination := e.state.isUnsent() && e.awaitsClaims
 	return hasCondition || hasNomination
 }
 

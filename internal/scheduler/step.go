@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 )
 
 // core is the part of scheduling that the live loop and plans share: the queue, the pods that
@@ -25,7 +27,8 @@ type core struct {
 	queue             queue
 	unschedulablePods unschedulablePods
 	preemptors        map[algorithm.PodID]algorithm.PodID // by victim, until that has gone or is spared
-	wakeup            chan struct{}                       // has a sleeping loop look at its queues again
+	gangs             map[gang.ID]*gangPods
+	wakeup            chan struct{} // has a sleeping loop look at its queues again
 }
 
 // effects carry out what a step has decided. [Scheduler] sends requests in the background,
@@ -33,6 +36,8 @@ type core struct {
 type effects interface {
 	// bind stores the reserved objects of a pod that has been assumed on a node, and then binds the pod.
 	bind(e *entry, reserved []metav1.Object)
+	// gangPlaced is called after bind has been, for each of the pods of a gang that were placed together.
+	gangPlaced(g *gangPods)
 	// evict has the victims of a pod's preemption deleted, for as long as [core.stillHelps].
 	evict(p *preemption)
 	// reset stores the objects that stand in a pod's way, and then calls [core.afterReset].
@@ -55,6 +60,7 @@ func newCore(cluster *engine.Cluster, clock clock.PassiveClock, effects effects)
 		entries:           map[algorithm.PodID]*entry{},
 		unschedulablePods: unschedulablePods{entries: map[*entry]struct{}{}, rejections: map[EquivalenceKey]*sharedRejection{}},
 		preemptors:        map[algorithm.PodID]algorithm.PodID{},
+		gangs:             map[gang.ID]*gangPods{},
 		wakeup:            make(chan struct{}, 1),
 	}
 }
@@ -68,10 +74,29 @@ type attempt struct {
 	seed    uint64
 	known   *sharedRejection // an equivalent pod's rejection, which saves judging this one
 	changes uint64           // how many changes the cluster had seen when the attempt began
+	gang    *gangAttempt     // if the pod is in one
 }
 
-// begin takes a pod out of the queue.
-func (c *core) begin(e *entry, profile *algorithm.Profile, seed uint64) attempt {
+// begin takes a pod out of the queue, with any others of its gang.
+func (c *core) begin(e *entry, profileOf func(*v1.Pod) *algorithm.Profile, seed uint64) attempt {
+	if e.gang == nil {
+		return c.beginOne(e, profileOf(e.pod), seed)
+	}
+	together := c.beginGang(e.gang, profileOf, seed)
+	a := together.attempts[slices.IndexFunc(together.attempts, func(a attempt) bool { return a.entry == e })]
+	a.gang = together
+	return a
+}
+
+// each returns the attempts of all the pods that are judged together.
+func (a attempt) each() []attempt {
+	if a.gang != nil {
+		return a.gang.attempts
+	}
+	return []attempt{a}
+}
+
+func (c *core) beginOne(e *entry, profile *algorithm.Profile, seed uint64) attempt {
 	c.move(e, judging)
 	e.edited = false
 	e.profile = profile
@@ -92,9 +117,16 @@ type judgement struct {
 	filtered time.Time
 }
 
-// judge looks for a node and, if there is none, for victims. It reads only the attempt
-// and the cluster, so the live loop can call it without holding its own lock.
-func (c *core) judge(ctx context.Context, a attempt) (j judgement) {
+// judge looks for a node and, if there is none, for victims. It returns a judgement for [attempt.each] pod.
+// It reads only the attempt and the cluster, so the live loop can call it without holding its own lock.
+func (c *core) judge(ctx context.Context, a attempt) []judgement {
+	if a.gang != nil {
+		return c.judgeGang(ctx, a.gang)
+	}
+	return []judgement{c.judgeOne(ctx, a)}
+}
+
+func (c *core) judgeOne(ctx context.Context, a attempt) (j judgement) {
 	if a.known != nil {
 		j.Rejection, j.ranking = a.known.Rejection, a.known.ranking
 		return j
@@ -124,8 +156,16 @@ func (j judgement) isUndecided(e *entry) bool {
 	return j.Rejection != nil && j.Rejection.Undecided && j.Rejection.Resets == nil && !awaitsVictims
 }
 
-// conclude acts on a judgement.
-func (c *core) conclude(a attempt, j judgement) {
+// conclude acts on the judgements.
+func (c *core) conclude(a attempt, judgements []judgement) {
+	if a.gang != nil {
+		c.concludeGang(a.gang, judgements)
+	} else {
+		c.concludeOne(a, judgements[0])
+	}
+}
+
+func (c *core) concludeOne(a attempt, j judgement) {
 	e := a.entry
 	e.waived, e.audited = j.Waived, j.audited
 	switch {

@@ -117,5 +117,5 @@ func (c *core) knownRejection(e *entry) *sharedRejection {
 
 // isInterchangeable reports whether nothing outside its own spec sets the pod apart from its replicas.
 func (c *core) isInterchangeable(e *entry) bool {
-	return e.nominated == "" && devices.ExtendedClaimsIn(c.cluster, e.pod) == nil
+	return e.nominated == "" && e.gang == nil && devices.ExtendedClaimsIn(c.cluster, e.pod) == nil
 }

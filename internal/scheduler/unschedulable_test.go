@@ -52,7 +52,7 @@ func TestChangeBetweenJudgingAndRejectingIsNotLost(t *testing.T) {
 				a, _ := api.s.take()
 				placement, err := api.s.cluster.Place(t.Context(), api.profile(), a.pod, 0)
 				change(api)
-				api.s.concludeLive(a, judgement{Placement: placement, err: err}, nil)
+				api.s.concludeLive(a, []judgement{{Placement: placement, err: err}}, nil)
 				api.start()
 				api.want("p", "a")
 			})

@@ -47,6 +47,9 @@ rules:
 # The leader has the API server trust its certificate.
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ include "berth.clusterName" . }}], verbs: [get, watch, patch]}
 {{- end }}
+# Gangs. Volcano's PodGroup may have no status subresource.
+- {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups/status], verbs: [patch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
 # Volumes
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
 # Devices

@@ -32,6 +32,7 @@ func WriteRebalance(w io.Writer, format Format, p *rebalance.Plan, origin Origin
 	tables := []*table{
 		moves, freed, placed, noteTable("Pods that stay Pending", "STILL PENDING", p.StillPending),
 		noteTable("Pods that still break a rule", "NOT REPAIRED", p.Unrepaired), noteTable("Nodes that stay", "STAYS", p.Kept),
+		deviceTable(p.Devices),
 	}
 	if format == HTML {
 		return (&page{Title: "berth rebalance", Summary: achievements(p), Origin: origin, Basis: p.Basis, Tables: tables, Nodes: p.Nodes}).write(w)

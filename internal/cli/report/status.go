@@ -6,16 +6,19 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // A Status is a cluster in figures.
 type Status struct {
 	Group
-	Pods PodCounts `json:"pods"`
+	Pods    PodCounts          `json:"pods"`
+	Devices []devices.ClassUse `json:"devices,omitempty"`
 	// By is the label whose values the Groups have.
 	By     string          `json:"label,omitempty"`
 	Groups []Group         `json:"groups,omitempty"`
@@ -114,7 +117,16 @@ func (s *Status) Write(w io.Writer, format Format) error {
 	resources.maxRows, groups.maxRows = fewRows, fewRows
 	causes := ranked(p.ByCause, "UNSCHEDULABLE", "CAUSE")
 	schedulers := ranked(p.ByScheduler, "UNPROCESSED", "SCHEDULER")
-	return writeTables(w, []*table{nodes, resources, groups, pods, causes, schedulers}, format == Wide)
+	return writeTables(w, []*table{nodes, resources, deviceTable(s.Devices), groups, pods, causes, schedulers}, format == Wide)
+}
+
+func deviceTable(classes []devices.ClassUse) *table {
+	t := newTable("Devices", "DEVICES", "ALLOCATED", "FREE", "OF WHICH UNUSABLE")
+	amount := func(devices float64) string { return strconv.FormatFloat(devices, 'f', -1, 64) }
+	for _, c := range classes {
+		t.add(c.Class, amount(c.Allocated), amount(c.Free), amount(c.Unusable))
+	}
+	return t
 }
 
 // fewRows keeps a status to one screen.

@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -19,9 +20,18 @@ import (
 	"github.com/berth-scheduler/berth/internal/engine/requests"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 	"github.com/berth-scheduler/berth/listers"
 )
+
+// Kinds returns what a status shows besides nodes and pods, if it can be read.
+func Kinds() []algorithm.Kind {
+	return []algorithm.Kind{
+		algorithm.NodeMetrics, algorithm.DeviceClasses, algorithm.ResourceSlices, algorithm.ResourceClaims, algorithm.DeviceTaintRules,
+	}
+}
 
 // Measured is the use that metrics.k8s.io reports, by the name of the node.
 type Measured map[string]v1.ResourceList
@@ -42,8 +52,8 @@ func (m Measured) sum(nodes []*v1.Node, name v1.ResourceName) *report.Use {
 }
 
 // Of sums up a cluster. It counts only the pods in scope, but the requests of all pods.
-// If label is set, it also groups the nodes by the values of that label.
-func Of(ctx context.Context, registry *listers.Registry, measured Measured, scope subject.Scope, label string) (*report.Status, error) {
+// If label is set, it also groups the nodes by the values of that label. The others are objects of the [Kinds].
+func Of(ctx context.Context, registry *listers.Registry, others []kinds.Object, scope subject.Scope, label string) (*report.Status, error) {
 	var failure error
 	list := func(l listers.Lister[*v1.Pod]) []*v1.Pod {
 		pods, err := l.List(ctx, nil)
@@ -67,6 +77,14 @@ func Of(ctx context.Context, registry *listers.Registry, measured Measured, scop
 	for _, pod := range pods {
 		cluster.Set(pod)
 	}
+	measured := Measured{}
+	for _, obj := range others {
+		cluster.Set(obj)
+		if figures, ok := obj.(*metricsv1.NodeMetrics); ok {
+			measured[figures.Name] = figures.Usage
+		}
+	}
+	s.Devices = devices.UseByClass(ctx, cluster)
 	s.Group = groups(cluster, nodes, measured, func(*v1.Node) string { return "" })[0]
 	if label != "" {
 		s.Groups = groups(cluster, nodes, measured, func(n *v1.Node) string { return n.Labels[label] })

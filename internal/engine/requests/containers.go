@@ -2,6 +2,7 @@ package requests
 
 import (
 	"iter"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -22,4 +23,18 @@ func LongRunning(pod *v1.Pod) iter.Seq[*v1.Container] {
 			}
 		}
 	}
+}
+
+// AnyExtended reports whether the pod requests an extended resource, such as a GPU.
+func AnyExtended(pod *v1.Pod) bool {
+	for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			for name := range containers[i].Resources.Requests {
+				if strings.Contains(string(name), "/") {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -64,6 +65,7 @@ type reader struct {
 	Options
 	Summary
 	kinds map[string]kinds.Kind
+	types map[metav1.TypeMeta]kinds.Kind
 	// These are options for decoding. The strict ones refuse unknown fields.
 	lenient, strict, strictWithoutEnv json.Options
 
@@ -113,6 +115,7 @@ func newReader(options Options) *reader {
 		Options:          options,
 		Summary:          Summary{Skipped: map[string]int{}},
 		kinds:            map[string]kinds.Kind{},
+		types:            map[metav1.TypeMeta]kinds.Kind{},
 		lenient:          lenient,
 		strict:           strict,
 		strictWithoutEnv: withoutEnvironment(strict),
@@ -120,6 +123,9 @@ func newReader(options Options) *reader {
 	}
 	for _, k := range kinds.All() {
 		r.kinds[k.Kind] = k
+		for _, version := range slices.Concat(k.APIVersions, k.FileVersions) {
+			r.types[metav1.TypeMeta{APIVersion: version, Kind: k.InManifests().Kind}] = k
+		}
 	}
 	return r
 }

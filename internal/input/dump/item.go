@@ -110,14 +110,9 @@ func (f *file) readItem(it item, defaults metav1.TypeMeta) error {
 	return f.readTyped(it, t)
 }
 
-func (r *reader) kindOf(t metav1.TypeMeta) (_ kinds.Kind, known bool) {
-	kind, known := r.kinds[t.Kind]
-	return kind, known && (slices.Contains(kind.APIVersions, t.APIVersion) || slices.Contains(kind.FileVersions, t.APIVersion))
-}
-
 // readTyped is readItem for an item whose type is known.
 func (f *file) readTyped(it item, t metav1.TypeMeta) error {
-	kind, known := f.kindOf(t)
+	kind, known := f.types[t]
 	isCustom := !known && f.Operators != nil && f.Operators.Knows(t.GroupVersionKind().GroupKind())
 	if !known && !isCustom {
 		return f.skip(it, t)
@@ -186,7 +181,7 @@ func (f *file) emit(it item, t metav1.TypeMeta, obj kinds.Object) error {
 	if err := validate(obj); err != nil {
 		return it.fault("%s: %v", kindAndName(t, obj), err)
 	}
-	if !f.kinds[t.Kind].Namespaced {
+	if !f.types[t].Namespaced {
 		obj.SetNamespace("")
 	} else if obj.GetNamespace() == "" {
 		obj.SetNamespace(f.Namespace)

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/kube/limits"
 )
 
@@ -203,6 +204,9 @@ func (l *list) readSnapshotInfo(info *snapshotInfo) error {
 	l.Listed = true
 	if info.Version == 1 {
 		l.Unread = []string{"HorizontalPodAutoscaler", "ResourceQuota", "NodeMetrics", "PodMetrics"}
+		for _, kind := range kinds.PodGroups() {
+			l.Unread = append(l.Unread, string(kind))
+		}
 	}
 	l.Release = info.Release
 	l.Forbidden = info.Forbidden

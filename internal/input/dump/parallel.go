@@ -89,7 +89,7 @@ func (p *parallelDecoder) finish(it batchItem) error {
 // tryDecode is safe to call concurrently. It returns nil for an item that needs an error or a warning,
 // which is left to [file.readTyped].
 func (r *reader) tryDecode(it batchItem) kinds.Object {
-	kind, known := r.kindOf(it.typeMeta)
+	kind, known := r.types[it.typeMeta]
 	if !known {
 		return nil
 	}

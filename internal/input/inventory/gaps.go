@@ -16,9 +16,10 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 	"github.com/berth-scheduler/berth/internal/input/redact"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
-	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // Coverage says how much of a cluster a source has provided.
@@ -199,6 +200,9 @@ type dependencyFunc func(topic kinds.Topic, plural string, lacks bool)
 func (inv *Inventory) dependencies(pod *v1.Pod, needs dependencyFunc) {
 	inv.storageDependencies(pod, needs)
 	inv.deviceDependencies(pod, needs)
+	if member := gang.Of(pod); member != nil {
+		needs(kinds.Gangs, "podgroups."+string(member.Dialect), inv.lacks(kinds.Of(member.Object())))
+	}
 	if a := pod.Spec.Affinity; a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) && Lacks[*v1.Namespace](inv) {
 		needs(kinds.Tenancy, "namespaces", slices.ContainsFunc(algorithm.NewPod(pod).Terms, selectsNamespacesByLabel))
 	}
@@ -239,7 +243,7 @@ func (inv *Inventory) deviceDependencies(pod *v1.Pod, needs dependencyFunc) {
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 		needs(kinds.Devices, "deviceclasses", Lacks[*resourcev1.DeviceClass](inv))
 	}
-	if requested := devices.RequestsExtended(pod); requested && inv.needsDeviceClass(pod) {
+	if requested := requests.AnyExtended(pod); requested && inv.needsDeviceClass(pod) {
 		needs(kinds.Devices, "resourceclaims", inv.claimless)
 		needs(kinds.Devices, "resourceslices", Lacks[*resourcev1.ResourceSlice](inv))
 	} else if requested && !Lacks[*resourcev1.ResourceSlice](inv) {

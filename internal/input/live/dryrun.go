@@ -27,7 +27,7 @@ type dryRunReply struct {
 func (s *Source) DryRun(ctx context.Context, obj kinds.Object, exists bool) (kinds.Object, error) {
 	kind, _ := kinds.Named(kinds.Of(obj))
 	obj = obj.DeepCopyObject().(kinds.Object)
-	obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	obj.GetObjectKind().SetGroupVersionKind(kind.InManifests())
 	body, _ := json.Marshal(obj) // cannot fail for API objects
 	reply, asked := s.dryRuns[string(body)]
 	if !asked {

@@ -97,7 +97,7 @@ func (s *Source) list(ctx context.Context, kind kinds.Kind, namespace string, si
 			obj := item.(kinds.Object)
 			if name := cache.MetaObjectToName(obj); !seen.Has(name) {
 				seen.Insert(name)
-				obj.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+				obj.GetObjectKind().SetGroupVersionKind(kind.InManifests())
 				sink(obj)
 			}
 			return nil

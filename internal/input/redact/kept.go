@@ -12,11 +12,13 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
@@ -28,6 +30,7 @@ func keptAnnotations() []string {
 		"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class",
 		resourcev1.ExtendedResourceClaimAnnotation, resourcev1.PodResourceClaimAnnotation,
 		kinds.SafeToEvict, kinds.SafeToEvictLocalVolumes, kinds.ScaleDownDisabled, kinds.DoNotDisrupt, kinds.PreferNoEviction, kinds.CordonedFor,
+		gang.VolcanoAnnotation, gang.VolcanoTask, gang.TopologyAnnotation,
 	}
 }
 
@@ -47,6 +50,7 @@ func keptFields() fieldList {
 	admissionFields(l)
 	storageFields(l)
 	deviceFields(l)
+	gangFields(l)
 	metricsFields(l)
 	return l
 }
@@ -248,6 +252,21 @@ func deviceFields(l fieldList) {
 	keep[resourcev1.DeviceRequestAllocationResult](l, "request driver pool device adminAccess tolerations bindingConditions",
 		"bindingFailureConditions shareID consumedCapacity")
 	keep[resourcev1.AllocatedDeviceStatus](l, "driver pool device shareID conditions")
+}
+
+func gangFields(l fieldList) {
+	keep[schedulingv1beta1.PodGroup](l, "spec")
+	keep[schedulingv1beta1.PodGroupSpec](l, "schedulingPolicy schedulingConstraints disruptionMode preemptionPolicy",
+		"parentCompositePodGroupName resourceClaims")
+	keep[schedulingv1beta1.PodGroupSchedulingPolicy](l, "basic gang")
+	keep[schedulingv1beta1.GangSchedulingPolicy](l, "minCount")
+	keep[schedulingv1beta1.PodGroupSchedulingConstraints](l, "topology")
+	keep[schedulingv1beta1.TopologyConstraint](l, "key")
+	keep[schedulingv1beta1.DisruptionMode](l, "single all")
+	keep[gang.CoschedulingPodGroup](l, "spec")
+	keep[gang.VolcanoPodGroup](l, "spec")
+	keep[gang.CustomSpec](l, "minMember minTaskMember networkTopology subGroupPolicy")
+	keep[gang.NetworkTopology](l, "mode")
 }
 
 func metricsFields(l fieldList) {

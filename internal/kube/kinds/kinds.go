@@ -3,6 +3,7 @@
 package kinds
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ type Object interface {
 
 // A Kind is one row of the table. It is in the version that berth holds it in.
 type Kind struct {
+	// GroupVersionKind has the name of the Go type as its Kind, which no other row has. See [Kind.InManifests].
 	schema.GroupVersionKind
 	// Plural and Short are kubectl's names for it.
 	Plural, Short string
@@ -44,6 +46,7 @@ type Kind struct {
 	// Polled says that it is a kind of metrics.k8s.io, which can be listed but not watched. Its Plural is that of another kind too.
 	Polled bool
 
+	writtenAs string // its kind in manifests, if that is not the name of its type
 	goType    reflect.Type
 	listWatch func(namespace string) *cache.ListWatch
 }
@@ -62,6 +65,7 @@ const (
 	Admission   Topic = "what admission does to new pods"
 	Storage     Topic = "volumes"
 	Devices     Topic = "devices"
+	Gangs       Topic = "gangs"
 	Load        Topic = "measured use"
 )
 
@@ -84,7 +88,7 @@ const HelmHook = "helm.sh/hook"
 // All returns the table, for uses that need no server.
 func All() []Kind { return On(&kubernetes.Clientset{}) }
 
-// Find returns the row for a kind, as a manifest spells it.
+// Find returns the row with this Kind.
 func Find(table []Kind, name algorithm.Kind) (Kind, bool) {
 	i := slices.IndexFunc(table, func(k Kind) bool { return k.Kind == string(name) })
 	if i < 0 {
@@ -95,6 +99,11 @@ func Find(table []Kind, name algorithm.Kind) (Kind, bool) {
 
 // ListWatch covers one namespace or, with "", all of them. The row must have come from [On].
 func (k Kind) ListWatch(namespace string) *cache.ListWatch { return k.listWatch(namespace) }
+
+// InManifests returns the apiVersion and kind that its objects have.
+func (k Kind) InManifests() schema.GroupVersionKind {
+	return k.GroupVersion().WithKind(cmp.Or(k.writtenAs, k.Kind))
+}
 
 // New returns an empty object.
 func (k Kind) New() Object { return reflect.New(k.goType).Interface().(Object) }

@@ -12,6 +12,7 @@ import (
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/kube"
 )
 
@@ -54,6 +55,9 @@ func On(client kubernetes.Interface) []Kind {
 		clusterWide(devices.DeviceClasses, "deviceclasses", "", Devices).optional(),
 		clusterWide(devices.DeviceTaintRules, "devicetaintrules", "", Devices).optional().
 			inVersions(deviceTaintRuleVersions(), deviceTaintRules(client)),
+		namespaced(client.SchedulingV1beta1().PodGroups, "podgroups", "", Gangs).optional(),
+		podGroups[gang.CoschedulingPodGroup](client, gang.Coscheduling, "v1alpha1"),
+		podGroups[gang.VolcanoPodGroup](client, gang.Volcano, "v1beta1"),
 		namespaced(core.Pods, "pods", "po", Room).written(),
 		polled[*metricsv1.PodMetrics, metricsv1.PodMetricsList](client, "pods", true),
 		polled[*metricsv1.NodeMetrics, metricsv1.NodeMetricsList](client, "nodes", false),

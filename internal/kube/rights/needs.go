@@ -10,6 +10,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/kube/kinds"
 )
 
 // A Need is one verb on one resource. Without a namespace, it is needed in all.
@@ -17,6 +18,8 @@ type Need struct {
 	verb, group, resource string // which may end in a subresource
 	namespace, name       string
 	when                  condition
+	// ifServedIn, if set, is an API version that servers may lack the resource in, and then need no right for it.
+	ifServedIn string
 }
 
 // A condition names the switch of an [algorithm.Behaviour] under which a right is needed.
@@ -41,6 +44,10 @@ func ToSchedule(profile *algorithm.Profile) []Need {
 	needs := append(ToBind(),
 		Need{verb: "patch", resource: "pods/status"},
 		Need{verb: "create", group: eventsv1.GroupName, resource: "events"})
+	for _, name := range kinds.PodGroups() {
+		kind, _ := kinds.Find(kinds.All(), name)
+		needs = append(needs, Need{verb: "patch", group: kind.Group, resource: "podgroups/status", ifServedIn: kind.APIVersions[0]})
+	}
 	if !profile.Preemption.Disabled {
 		needs = append(needs, Need{verb: "delete", resource: "pods"})
 	}

@@ -95,6 +95,9 @@ func (r *Review) applies(ctx context.Context, n Need) bool {
 	if n.group == resourcev1.GroupName && kube.Lacks(ctx, r.Client, "resourceclaims", resourcev1.SchemeGroupVersion.String()) {
 		return false
 	}
+	if resource, _, _ := strings.Cut(n.resource, "/"); n.ifServedIn != "" && kube.Lacks(ctx, r.Client, resource, n.ifServedIn) {
+		return false
+	}
 	if n.when == always {
 		return true
 	}

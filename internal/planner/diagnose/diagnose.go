@@ -31,7 +31,8 @@ type Explainer struct {
 	Events func(*v1.Pod) ([]v1.Event, error)
 }
 
-// Explain evaluates a pod as if no other pod were pending. A bound pod is evaluated as if it had just left its node.
+// Explain evaluates a pod as if no other pod were pending, but those of its gang.
+// A bound pod is evaluated as if it had just left its node.
 // If a rule fails, Explain returns the error, and also puts it in the explanation's message.
 func (e Explainer) Explain(ctx context.Context, c Case) (Explanation, error) {
 	out, err := e.judge(ctx, c)
@@ -88,6 +89,9 @@ func (e Explainer) judge(ctx context.Context, c Case) (Explanation, error) {
 	if isWaitingDaemon(c.Pod) {
 		out.Only = daemon.NodeOf(pod)
 	}
+	if err == nil {
+		err = e.judgeGang(ctx, pod, &out)
+	}
 	if staysPending && err == nil {
 		e.advise(ctx, pod, result, &out)
 	}
@@ -95,7 +99,7 @@ func (e Explainer) judge(ctx context.Context, c Case) (Explanation, error) {
 		err = e.audit(ctx, pod, &out)
 	}
 	out.Notes = append(out.Notes, e.unmeasured(pod)...)
-	out.Notes = append(out.Notes, e.notes(c.Pod, result.Node != "")...)
+	out.Notes = append(out.Notes, e.notes(c.Pod, out.Node != "")...)
 	if err != nil {
 		out.Message = err.Error()
 		return out, fmt.Errorf("could not judge %s: %w", out.Pod, err)

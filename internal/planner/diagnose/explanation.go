@@ -25,6 +25,8 @@ type Explanation struct {
 	Unjudged bool `json:"unjudged,omitzero"`
 	// Waived are the predicates that would refuse that node, had they not been relaxed.
 	Waived []string `json:"waived,omitempty"`
+	// Gang is set for a pending pod that is in one. Node, Message and Preemption then take its other pods into account.
+	Gang *Gang `json:"gang,omitempty"`
 	// Preemption is set if evicting other pods would make room.
 	Preemption  *Preemption  `json:"preemption,omitempty"`
 	Suggestions []Suggestion `json:"suggestions,omitempty"`

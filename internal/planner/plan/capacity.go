@@ -12,10 +12,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/model/workload"
-	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // A Capacity is how many more replicas of a workload fit.
@@ -72,17 +73,22 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 	counter := &replicaCounter{store: store{r}, perNode: perNode, relaxed: &out.Relaxed}
 	offline := r.scheduler(counter)
 	canFillInTurn := !out.Varies && withoutPreemption.ReplicasAlike && withoutPreemption.Extenders == nil &&
-		len(pod.Spec.ResourceClaims) == 0 && !devices.RequestsExtended(pod)
+		len(pod.Spec.ResourceClaims) == 0 && !requests.AnyExtended(pod)
 	offline.ProfileOf = func(*v1.Pod) *algorithm.Profile { return &withoutPreemption }
 
 	r.Meter.Begin("Adding replicas", 0)
 	set, _ := obj.(*appsv1.StatefulSet)
 	refusal := r.controllers.Accept(set, pod)
+	var fellows []*v1.Pod // the first replicas of a gang are placed together
+	for state := inv.Cluster.Gang(gang.IDOf(pod)); refusal == "" && len(fellows)+1 < min(state.Lacking(state.Placed), MaxPods); {
+		fellows = append(fellows, maker.Next())
+		refusal = r.controllers.Accept(set, fellows[len(fellows)-1])
+	}
 	for refusal == "" && out.Replicas < MaxPods {
-		pending := offline.Run(ctx, []*v1.Pod{pod})
+		pending := offline.Run(ctx, append([]*v1.Pod{pod}, fellows...))
 		if pending == nil {
-			out.Replicas++
-			pod = maker.Next()
+			out.Replicas += 1 + len(fellows)
+			pod, fellows = maker.Next(), nil
 			refusal = r.controllers.Accept(set, pod)
 			if canFillInTurn && out.Replicas >= scoredReplicas {
 				withoutPreemption.Priorities = nil

@@ -15,7 +15,8 @@ func TestTheSearchForNodesFindsTheFewestThatHelp(t *testing.T) {
 			pending = append(pending, max(never, pending[len(pending)-1]-random.IntN(1+int(seed%9))))
 		}
 		most := len(pending) - 1
-		if got, want := fewestNodes(most, func(nodes int) int { return pending[nodes] }), slices.Index(pending, pending[most]); got != want {
+		got, want := fewestNodes(most, func(nodes int) int { return pending[nodes] }), slices.Index(pending, pending[most])
+		if got != want {
 			t.Fatalf("seed %d: got %d nodes, want %d, of %v", seed, got, want, pending)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/input/subject"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // The most that one plan can ask for.
@@ -95,6 +96,7 @@ func (p Planner) Simulate(ctx context.Context, inv *inventory.Inventory, changes
 	}
 	result := r.result(anyway)
 	result.Usage, result.Nodes = CompareUsage(before, Measure(inv))
+	result.Devices = devices.UseByClass(ctx, inv.Cluster)
 	faults := r.faults()
 	for _, label := range changes.Survive {
 		faults = append(faults, r.survive(ctx, label, result))

@@ -6,6 +6,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/model/controller"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // The JSON keys of these types are a contract.
@@ -21,8 +22,10 @@ type Result struct {
 	Relaxed         Relaxed         `json:"relaxed,omitzero"`
 	AddedNodes      []string        `json:"addedNodes"`
 	Usage           []Usage         `json:"usage"`
-	Survive         []Loss          `json:"survive,omitempty"`
-	Compare         *Comparison     `json:"compare,omitempty"`
+	// Devices are as the changes leave them.
+	Devices []devices.ClassUse `json:"devices,omitempty"`
+	Survive []Loss             `json:"survive,omitempty"`
+	Compare *Comparison        `json:"compare,omitempty"`
 	// DependsOnTies is set if the changes succeed when ties fall one way, and this is how they fail when ties fall another.
 	DependsOnTies *Ties `json:"dependsOnTies,omitempty"`
 	// Unmatched are the selectors that match no node.

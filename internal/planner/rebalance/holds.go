@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/admission"
@@ -70,6 +71,8 @@ func (s *search) holdOfPod(p *pod) string {
 		return "has a system-critical priority"
 	case !s.KnowsScheduler(obj):
 		return fmt.Sprintf("has the scheduler %s, whose rules berth was not given", obj.Spec.SchedulerName)
+	case gang.Of(obj) != nil && s.inv.Cluster.Gang(gang.IDOf(obj)).Min != 1:
+		return "is one of the gang " + gang.IDOf(obj).String() + ", which can only be stopped as a whole"
 	case !p.Ready:
 		return "is not ready, so its replacement might not be either"
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/kube/kinds"
 	"github.com/berth-scheduler/berth/internal/model/workload"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
@@ -32,7 +33,7 @@ func (s *search) makeRoom(ctx context.Context) (stages []Stage, placed []plan.Pl
 	for _, waiting := range pending {
 		p := s.inv.Current(algorithm.IDOf(waiting.Pod))
 		kin := cmp.Or(workload.Of(p), p.String())
-		if !s.Scope.Admits(waiting.Pod) || !p.Active() || hopeless.Has(kin) {
+		if !s.Scope.Admits(waiting.Pod) || !p.Active() || hopeless.Has(kin) || gang.Of(waiting.Pod) != nil {
 			continue
 		}
 		stage, node := s.makeRoomFor(ctx, p.PodID)

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/input/inventory"
 	"github.com/berth-scheduler/berth/internal/planner/plan"
 	"github.com/berth-scheduler/berth/internal/planner/usage"
+	"github.com/berth-scheduler/berth/internal/rules/devices"
 )
 
 // A Plan is the moves, with what they achieve. Its JSON keys are a contract.
@@ -29,6 +30,8 @@ type Plan struct {
 	// Placed are the pending pods that the plan makes room for, and StillPending the others.
 	Placed       []plan.Placed `json:"placed,omitempty"`
 	StillPending []Note        `json:"stillPending,omitempty"`
+	// Devices are as the moves leave them.
+	Devices []devices.ClassUse `json:"devices,omitempty"`
 	inventory.Basis
 
 	Stages []Stage `json:"-"`
@@ -68,6 +71,7 @@ func (s *search) describe(ctx context.Context, out *Plan, before map[string]usag
 		}
 	}
 	_, out.Nodes = plan.CompareUsage(before, plan.Measure(s.inv))
+	out.Devices = devices.UseByClass(ctx, s.inv.Cluster)
 	out.Unrepaired = slices.DeleteFunc(s.unrepaired, func(note Note) bool {
 		return slices.ContainsFunc(out.Moves, func(m Move) bool { return m.Pod == note.Name })
 	})

@@ -192,7 +192,8 @@ func TestRepairMovesOnlyWhatBreaksARule(t *testing.T) {
 		fleet := nodes("a", "b", "c")
 		fleet.AddDeployment("web", tc.pod, 0, 0, 1)
 		inv, o := load(fleet.Objects()...), rebalance.Options{Goals: []rebalance.Goal{rebalance.Repair}}
-		if first, second := planFor(t, inv, o), planFor(t, inv, o); len(first.Moves) != tc.moves || len(second.Moves) > 0 {
+		first, second := planFor(t, inv, o), planFor(t, inv, o)
+		if len(first.Moves) != tc.moves || len(second.Moves) > 0 {
 			t.Errorf("%s: the moves are %v, and then %v", name, first.Moves, second.Moves)
 		}
 	}

@@ -99,7 +99,7 @@ func TestMistakesInVariablesAreNamedOnce(t *testing.T) {
 		"an earlier variable":                   {celrule.Source{Expression: "true"}, []string{"a=1", "a=2"}},
 		"cannot be used in an expression":       {celrule.Source{Expression: "true"}, []string{"my-team=1"}},
 		"when reads only the pod":               {celrule.Source{Expression: "true", When: "variables.a"}, []string{"a=node.spec.unschedulable"}},
-		"a loop has taken the name node":        {celrule.Source{Expression: "[1].all(node, variables.a)"}, []string{"a=node.age()"}},
+		"a loop has taken the name node":        {celrule.Source{Expression: "[1].all(node, variables.a)"}, []string{"a=node.spec.unschedulable"}},
 		"has over 10000 parts":                  {celrule.Source{Expression: "variables.v20 > 0"}, doubling},
 		"is not measured":                       {celrule.Source{Expression: "node.usage(variables.a) > 0"}, []string{"a='pods'"}},
 	} {

@@ -4,6 +4,8 @@
 // Start at [Claims], the predicate that chooses the devices. [Ready] tells the scheduler when the chosen
 // devices allow the pod to be bound. Kubernetes' own allocator makes every choice. Its searches are slow,
 // so search.go caches each result for all the nodes and pods that would give the same one.
+//
+// [Fragmentation] is the priority that packs devices. It goes by the simpler model of stock.go, and the pods of demand.go.
 package devices
 
 import (
@@ -18,6 +20,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 )
 
 // Claims refuses nodes on which a pod's ResourceClaims cannot be allocated, or
@@ -25,6 +28,8 @@ import (
 type Claims struct {
 	// KeepAllocations leaves a claim allocated even where that keeps its pod Pending.
 	KeepAllocations bool
+	// Packs takes the devices that [Fragmentation] finds best, rather than the first that fit.
+	Packs bool
 
 	selectors *cel.Cache
 }
@@ -65,7 +70,7 @@ func (c Claims) Filter(_ context.Context, p *algorithm.Pod, v *algorithm.View) (
 // newPodClaims collects the pod's claims. If the answer is the same for every node, it returns nil and a filter that
 // gives that answer.
 func (c Claims) newPodClaims(p *algorithm.Pod, v *algorithm.View) (*podClaims, algorithm.Filter, error) {
-	if len(p.Spec.ResourceClaims) == 0 && !RequestsExtended(p.Pod) {
+	if len(p.Spec.ResourceClaims) == 0 && !requests.AnyExtended(p.Pod) {
 		return nil, algorithm.Filter{}, nil
 	}
 	extended := extendedResourcesOf(p, v)
@@ -88,6 +93,12 @@ func (c Claims) newPodClaims(p *algorithm.Pod, v *algorithm.View) (*podClaims, a
 	pc := &podClaims{
 		view: v, pod: p.Pod, selectors: c.selectors, extended: extended,
 		devicesOf: devicesOfNodes(v), searchers: map[string]*searcher{},
+	}
+	pc.inBestOrder = func(n *algorithm.Node, devices *nodeDevices) *nodeDevices {
+		if !c.Packs {
+			return devices
+		}
+		return c.withBestFirst(p, v, n, devices)
 	}
 	var unallocated []*resourcev1.ResourceClaim
 	for _, claim := range slices.Concat(claims, leftOver) {

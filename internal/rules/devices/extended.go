@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/engine"
+	"github.com/berth-scheduler/berth/internal/engine/requests"
 	"github.com/berth-scheduler/berth/internal/rules/digest"
 )
 
@@ -32,20 +32,6 @@ type extendedResource struct {
 func (r extendedResource) needsClaimOn(n *algorithm.Node) bool {
 	amount := n.Status.Allocatable[r.Name]
 	return amount.IsZero()
-}
-
-// RequestsExtended reports whether the pod requests any resource that a DeviceClass could provide.
-func RequestsExtended(pod *v1.Pod) bool {
-	for _, containers := range [...][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			for name := range containers[i].Resources.Requests {
-				if strings.Contains(string(name), "/") {
-					return true
-				}
-			}
-		}
-	}
-	return false
 }
 
 func extendedResourcesOf(p *algorithm.Pod, v *algorithm.View) (resources []extendedResource) {
@@ -200,7 +186,7 @@ func resourcesIn(pod *v1.Pod, claim *resourcev1.ResourceClaim) (names []v1.Resou
 
 // ExtendedClaimsIn returns the claims that a scheduler has made for a pod's extended resources.
 func ExtendedClaimsIn(cluster *engine.Cluster, pod *v1.Pod) (claims []*resourcev1.ResourceClaim) {
-	if RequestsExtended(pod) {
+	if requests.AnyExtended(pod) {
 		cluster.Inspect(func(v *algorithm.View) { claims = extendedClaimsOf(pod, v) })
 	}
 	return claims

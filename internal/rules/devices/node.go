@@ -98,20 +98,24 @@ func (c *deviceFinder) devicesOf(n *algorithm.Node) *nodeDevices {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Value, b.Value))
 	}
 
-	devices := &nodeDevices{node: n.Node}
-	var layout digest.Builder
+	var pools []*pool
 	for _, key := range slices.SortedFunc(maps.Keys(reached), byDriverThenName) {
-		p := c.pool(key)
-		devices.pools = append(devices.pools, p)
+		pools = append(pools, c.pool(key))
+	}
+	return newNodeDevices(n.Node, pools)
+}
+
+func newNodeDevices(node *v1.Node, pools []*pool) *nodeDevices {
+	var layout digest.Builder
+	for _, p := range pools {
 		layout.Digest(p.layout)
 		for _, s := range p.slices {
 			for _, a := range accessesOf(&s.Spec) {
-				layout.Int(int64(a.reach(n.Node)))
+				layout.Int(int64(a.reach(node)))
 			}
 		}
 	}
-	devices.layout = layout.Sum()
-	return devices
+	return &nodeDevices{node: node, pools: pools, layout: layout.Sum()}
 }
 
 // pool returns the pool with this key. It looks up the objects even if it has built the pool already, because the

@@ -35,8 +35,9 @@ type podClaims struct {
 	allocated []*allocatedClaim
 	extended  []extendedResource
 
-	devicesOf func(*algorithm.Node) *nodeDevices
-	searchers map[string]*searcher // see searcherWith
+	devicesOf   func(*algorithm.Node) *nodeDevices
+	inBestOrder func(*algorithm.Node, *nodeDevices) *nodeDevices
+	searchers   map[string]*searcher // see searcherWith
 }
 
 // A podClaimsKey is equal for pods that ask for the same devices.
@@ -59,7 +60,7 @@ func (p *podClaims) key() podClaimsKey {
 func (p *podClaims) filter() algorithm.Filter {
 	return algorithm.Filter{
 		Check: p.check, Why: p.why, Reads: algorithm.NodeObject(p.key()).AndObjects(),
-		Reserve: p.reserve, Reset: p.deallocateOne,
+		Room: p.room, Reserve: p.reserve, Reset: p.deallocateOne,
 	}
 }
 
@@ -152,8 +153,12 @@ func (p *podClaims) reserve(n *algorithm.Node) (claims []metav1.Object) {
 		claims = append(claims, claim)
 	}
 	if s := p.searcherFor(p.extendedOn(n)); s.claims != nil {
-		devices := p.devicesOf(n)
+		devices := p.inBestOrder(n, p.devicesOf(n))
 		found, err := s.find(devices)
+		if errors.Is(err, algorithm.ErrTooManySteps) || err == nil && found.allocations == nil { // the order can matter to a hard search
+			devices = p.devicesOf(n)
+			found, err = s.find(devices)
+		}
 		if err != nil {
 			p.view.Fail(err)
 			return nil

@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -57,11 +58,36 @@ func newPool(published []*resourcev1.ResourceSlice, claims []*resourcev1.Resourc
 			}
 		}
 	}
+	var copies []*resourcev1.ResourceSlice
+	for _, original := range published {
+		copies = append(copies, tainted(original, rules))
+	}
+	p.setSlices(copies)
+	return p
+}
 
+// withFirst returns the same pool, with some devices moved to the front of their slices.
+func (p *pool) withFirst(first []structured.DeviceID) *pool {
+	var copies []*resourcev1.ResourceSlice
+	for _, s := range p.slices {
+		rank := func(d resourcev1.Device) uint { // in which -1 comes last
+			return uint(slices.Index(first, structured.MakeDeviceID(s.Spec.Driver, s.Spec.Pool.Name, d.Name)))
+		}
+		reordered := *s.ResourceSlice
+		reordered.Spec.Devices = slices.Clone(s.Spec.Devices)
+		slices.SortStableFunc(reordered.Spec.Devices, func(a, b resourcev1.Device) int { return cmp.Compare(rank(a), rank(b)) })
+		copies = append(copies, &reordered)
+	}
+	out := &pool{inUse: p.inUse}
+	out.setSlices(copies)
+	return out
+}
+
+func (p *pool) setSlices(all []*resourcev1.ResourceSlice) {
 	var layout digest.Builder
 	numbers := map[string]int{}
-	for _, original := range published {
-		s := slice{ResourceSlice: tainted(original, rules)}
+	for _, published := range all {
+		s := slice{ResourceSlice: published}
 		s.selectable = selectableDigest(&s.Spec)
 		for i := range s.Spec.Devices {
 			s.devices = append(s.devices, newDevice(&s.Spec, i, &p.inUse))
@@ -69,11 +95,10 @@ func newPool(published []*resourcev1.ResourceSlice, claims []*resourcev1.Resourc
 		p.slices = append(p.slices, s)
 
 		plain := anonymize(&s.Spec, numbers)
-		plain.Pool.Generation -= spec.Pool.Generation // only their order matters
+		plain.Pool.Generation -= all[0].Spec.Pool.Generation // only their order matters
 		layout.Message(plain)
 	}
 	p.layout = layout.Sum()
-	return p
 }
 
 func (p *pool) take(r resourcev1.DeviceRequestAllocationResult) {

@@ -1,0 +1,52 @@
+package scheduler
+
+import (
+	"fmt"
+
+	"github.com/berth-scheduler/berth/internal/scheduler/binding"
+)
+
+// A Binding cannot be taken back, so none is sent for a gang until all its pods have their volumes and devices.
+// From then on each pod keeps its room, and its Binding is repeated, for as long as there is hope.
+
+// sendGang sends the Bindings of a gang's pods, unless one of them is not ready for that.
+func (s *Scheduler) sendGang(g *gangPods) {
+	ready := g.in(awaitingGang)
+	if len(ready) == 0 || len(g.in(preBinding)) > 0 {
+		return
+	}
+	for _, e := range ready {
+		e.sent = s.clock.Now()
+		s.move(e, sending)
+	}
+	go func() { // it ends with the run
+		for _, e := range ready {
+			s.sendToBind(s.run.open, e)
+		}
+	}()
+}
+
+// gangPodMoved deals with the rest of a gang when one of its pods has lost its room.
+func (s *Scheduler) gangPodMoved(e *entry, from state) {
+	g := e.gang
+	isLost := e.assumed.Node == "" && !s.cluster.Has(e.id)
+	switch {
+	case from.isUnsent() && isLost && s.cluster.Gang(g.id).IsPartial():
+		for _, other := range g.in(preBinding, awaitingGang) {
+			if other.state.isUnsent() { // each of these calls comes back here
+				s.release(other)
+				s.fail(other, backingOff, fmt.Errorf("%s, of the same gang, lost its place before any was bound", e.id.Name))
+			}
+		}
+	case from.isUnsent() && !e.state.isUnsent() && e.state != sending:
+		s.sendGang(g)
+	case (from == sending || from == bindInDoubt) && e.state == dropped && isLost:
+		s.noteGroupProblem(g.id, errorStatus(fmt.Errorf("its pod %s went before it could be bound", e.id.Name)))
+	}
+}
+
+// keepsRoomForGang reports whether a pod whose Binding has failed is to keep its node. If it
+// gave that up, another pod could take it, and the rest of its gang would be bound for nothing.
+func (s *Scheduler) keepsRoomForGang(e *entry) bool {
+	return e.gang != nil && s.clock.Since(e.sent) < binding.LandingLimit
+}
