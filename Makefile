@@ -7,7 +7,7 @@ HELM           := 4.2.0
 VERSION         := $(shell awk '/^appVersion:/ {print $$2}' deploy/berth/Chart.yaml)
 PLATFORMS       := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 IMAGE_PLATFORMS := $(filter linux/%,$(PLATFORMS))
-SUITES          := api engine claims overhead crowded slow log scale plans memory extender
+SUITES          := api engine claims overhead crowded slow log scale gangs plans memory extender
 
 TOOLS  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth
 LINTER := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint

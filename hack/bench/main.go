@@ -29,6 +29,7 @@ const usage = `Usage: bench [flags] SUITE...
   crowded   berth schedule against the limit with 10 times the running pods, up to the last event
   slow      berth schedule with pods that cannot be decided at the head of its queue
   scale     berth simulate with 10 times the nodes, and with 30 times the running pods
+  gangs     berth simulate with a gang that needs one rack, against as many single pods
   plans     berth simulate and capacity on a cluster, and on a tenth of it
   memory    berth schedule against kube-scheduler with 10 times the running pods, and through churn
   extender  berth extender against one with no rules
@@ -102,7 +103,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
 	suites := map[string]func(context.Context) error{
 		"api": b.api, "engine": b.engine, "claims": b.claims, "overhead": b.overhead, "slow": b.slow, "log": b.log, "crowded": b.crowded,
-		"scale": b.scale, "plans": b.plans, "memory": b.memory, "extender": b.extender, "dump": b.dump,
+		"scale": b.scale, "plans": b.plans, "memory": b.memory, "extender": b.extender, "gangs": b.gangs, "dump": b.dump,
 	}
 	for _, name := range flags.Args() {
 		if suites[name] == nil {

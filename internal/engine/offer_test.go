@@ -77,6 +77,9 @@ func (w *world) checkOfferWithChanges(t *testing.T, profile *algorithm.Profile, 
 	offer.Evicted = []types.UID{victim.UID}
 	w.cluster.Set(victim)
 	before.Set(victim)
+	evicted := victim.DeepCopy()
+	evicted.Spec.NodeName = ""
+	supposed.Set(evicted) // what it asks of devices still counts as demand
 
 	var want []string
 	var wantRanks []int64

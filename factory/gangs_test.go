@@ -1,0 +1,44 @@
+package factory_test
+
+import (
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/berth-scheduler/berth/factory"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
+	. "github.com/berth-scheduler/berth/internal/testing/fixture"
+	"github.com/berth-scheduler/berth/internal/testing/testcluster"
+)
+
+func TestKubernetesOwnPodGroupIsBoundWholeAndGetsItsCondition(t *testing.T) {
+	worker := Pod("").Requests("cpu=4")
+	client, bound := fake.NewClientset(Node("a").Build(), Node("b").Build()), make(chan string, 5)
+	for _, obj := range slices.Concat(Gang(gang.Kubernetes, "large", 3, "", worker), Gang(gang.Kubernetes, "small", 2, "", worker)) {
+		if err := client.Tracker().Add(obj.Object().(runtime.Object)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		bound <- action.(clienttesting.CreateAction).GetObject().(*v1.Binding).Name
+		return true, nil, nil
+	})
+	s, err := factory.NewConfigFactory(client, quiet(factory.Options{})).Create()
+	run(t, s, err)
+	for name, reason := range map[string]string{"large": v1.PodReasonUnschedulable, "small": "Scheduled"} {
+		testcluster.Eventually(t, name+" to be "+reason, func() bool {
+			group := Must(client.SchedulingV1beta1().PodGroups(metav1.NamespaceDefault).Get(t.Context(), name, metav1.GetOptions{}))
+			condition := meta.FindStatusCondition(group.Status.Conditions, schedulingv1beta1.PodGroupInitiallyScheduled)
+			return condition != nil && condition.Reason == reason
+		})
+	}
+	equal(t, "the bound pods", slices.Sorted(slices.Values([]string{<-bound, <-bound})), []string{"small-0", "small-1"})
+	equal(t, "other Bindings", len(bound), 0)
+}
