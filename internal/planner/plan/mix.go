@@ -38,6 +38,8 @@ type Purchase struct {
 	Type  string  `json:"type"`
 	Count int     `json:"count"`
 	Cost  float64 `json:"cost"`
+	// Zones has the count for each zone, if some pod cannot go to every zone.
+	Zones map[string]int `json:"zones,omitempty"`
 }
 
 // A buyer looks for the cheapest mix. Estimates say what to try, and each try places every pod.
@@ -50,13 +52,32 @@ type buyer struct {
 	classOf map[algorithm.PodID]*podClass
 	net     []amounts // for each type, what its daemon pods leave
 	placed  int       // by all the tries so far
+	// zonesMatter says that some pod can go to one zone and not to another.
+	zonesMatter bool
 }
 
 // A basket has a number of nodes for each type, and the pods that do not fit on them.
 type basket struct {
 	counts []int
-	left   []Pending
-	ids    []algorithm.PodID // of the same pods
+	// omitted are the slots that are not bought after all.
+	omitted sets.Set[slot]
+	left    []Pending
+	ids     []algorithm.PodID // of the same pods
+}
+
+// A slot is one of the nodes of a basket. The slots go to the zones in turn.
+type slot struct{ serial, typeIndex int }
+
+func (b *buyer) zoneOf(s slot) string { return b.zones[s.serial%len(b.zones)] }
+
+// slots returns the nodes to buy, by type.
+func (k basket) slots() (slots []slot) {
+	for i, count := range k.counts {
+		for range count {
+			slots = append(slots, slot{len(slots), i})
+		}
+	}
+	return slices.DeleteFunc(slots, k.omitted.Has)
 }
 
 // mixEffort is how many pods may be placed before the search stops trying alternatives.
@@ -88,16 +109,11 @@ func (p Planner) CheapestMix(ctx context.Context, inv *inventory.Inventory, c Ch
 	b.classify(ctx)
 	best := b.search(ctx)
 
-	out := &Mix{Pending: len(waiting), StillPending: best.left, Cost: rounded(b.cost(best))}
-	for i, count := range best.counts {
-		if count > 0 {
-			out.Purchases = append(out.Purchases, Purchase{types[i].Name, count, rounded(float64(count) * types[i].Price)})
-		}
-	}
+	out := &Mix{Pending: len(waiting), StillPending: best.left, Cost: rounded(b.cost(best)), Purchases: b.purchases(best)}
 	placed := sets.KeySet(b.classOf).Delete(best.ids...)
 	out.LowerBound = min(out.Cost, rounded(b.relax(b.demandOf(placed.UnsortedList(), nil, noPreference)).bound))
 	b.pods = inQueueOrder
-	out.PendingInQueueOrder = max(0, len(b.try(ctx, best.counts).left)-len(best.left))
+	out.PendingInQueueOrder = max(0, len(b.try(ctx, best).left)-len(best.left))
 	out.AddGaps(r.gaps())
 	return out, errors.Join(r.faults()...)
 }
@@ -110,22 +126,38 @@ func (stepsOnly) Begin(string, int) {}
 func rounded(cost float64) float64 { return math.Round(cost*1e6) / 1e6 }
 
 func (b *buyer) cost(basket basket) (cost float64) {
-	for i, count := range basket.counts {
-		cost += float64(count) * b.types[i].Price
+	for _, p := range b.purchases(basket) {
+		cost += p.Cost
 	}
 	return cost
+}
+
+func (b *buyer) purchases(basket basket) []Purchase {
+	all := make([]Purchase, len(b.types))
+	for _, s := range basket.slots() {
+		p, t := &all[s.typeIndex], b.types[s.typeIndex]
+		p.Count++
+		p.Type, p.Cost = t.Name, rounded(float64(p.Count)*t.Price)
+		if b.zonesMatter {
+			if p.Zones == nil {
+				p.Zones = map[string]int{}
+			}
+			p.Zones[cmp.Or(t.Labels[v1.LabelTopologyZone], b.zoneOf(s))]++
+		}
+	}
+	return append([]Purchase(nil), slices.DeleteFunc(all, func(p Purchase) bool { return p.Count == 0 })...)
 }
 
 // search starts from each of the types that suit the pods best, and from the best blend. That is cheapest on paper,
 // but only if each pod goes to the type that suits it, which a scheduler does not aim for.
 func (b *buyer) search(ctx context.Context) basket {
-	nothing := b.try(ctx, make([]int, len(b.types)))
+	nothing := b.try(ctx, basket{counts: make([]int, len(b.types))})
 	best := nothing
 	for i, preferred := range b.preferences(nothing.ids) {
 		if i > 1 && b.placed > mixEffort {
 			break
 		}
-		next := b.trim(ctx, b.grow(ctx, nothing, preferred))
+		next := b.trimZones(ctx, b.trim(ctx, b.grow(ctx, nothing, preferred)))
 		if cmp.Or(len(next.left)-len(best.left), cmp.Compare(b.cost(next), b.cost(best))) < 0 {
 			best = next
 		}
@@ -148,7 +180,7 @@ func (b *buyer) grow(ctx context.Context, have basket, preferred int) basket {
 		if added == 0 {
 			break
 		}
-		next := b.try(ctx, counts)
+		next := b.try(ctx, basket{counts: counts})
 		hasHelped := len(next.left) < len(have.left)
 		if !hasHelped && (times > 2*len(b.zones) || times > 1 && added > 2*len(b.zones)) {
 			break
@@ -174,7 +206,8 @@ func (b *buyer) trim(ctx context.Context, have basket) basket {
 		for step := 1; step > 0 && have.counts[i] > 0; {
 			counts := slices.Clone(have.counts)
 			counts[i] = max(0, counts[i]-step)
-			if next := b.try(ctx, counts); len(next.left) <= len(have.left) {
+			next := b.try(ctx, basket{counts: counts})
+			if len(next.left) <= len(have.left) {
 				have, step = next, 2*step
 			} else {
 				step /= 4
@@ -184,17 +217,45 @@ func (b *buyer) trim(ctx context.Context, have basket) basket {
 	return have
 }
 
-// try adds the nodes, places the pods, and undoes both.
-func (b *buyer) try(ctx context.Context, counts []int) basket {
+// trimZones takes away the nodes that were bought only so that the turn would come to another zone.
+func (b *buyer) trimZones(ctx context.Context, have basket) basket {
+	if !b.zonesMatter {
+		return have
+	}
+	for i := range b.types {
+		for _, zone := range b.zones {
+			slots := slices.DeleteFunc(have.slots(), func(s slot) bool { return s.typeIndex != i || b.zoneOf(s) != zone })
+			have = b.omitSome(ctx, have, slots)
+		}
+	}
+	return have
+}
+
+// omitSome leaves out as many of some like nodes as the pods can do without.
+func (b *buyer) omitSome(ctx context.Context, have basket, slots []slot) basket {
+	for step := 1; step > 0 && len(slots) > 0; {
+		kept := max(0, len(slots)-step)
+		next := b.try(ctx, basket{counts: have.counts, omitted: sets.New(slots[kept:]...).Union(have.omitted)})
+		if len(next.left) <= len(have.left) {
+			have, slots, step = next, slots[:kept], 2*step
+		} else {
+			step /= 4
+		}
+	}
+	return have
+}
+
+// try adds a basket's nodes, places the pods, and undoes both.
+func (b *buyer) try(ctx context.Context, nodes basket) basket {
 	defer b.inv.Begin().Rollback()
 	r := b.newRun(b.inv)
-	b.buy(ctx, r, counts)
+	b.buy(ctx, r, nodes)
 	r.schedule(ctx, b.pods)
 	if r.waitForRelaxing() {
 		r.settle(ctx)
 	}
 	b.placed += len(b.pods)
-	out := basket{counts: counts}
+	out := basket{counts: nodes.counts, omitted: nodes.omitted}
 	for _, pending := range r.pending {
 		if p := b.inv.Current(algorithm.IDOf(pending.Pod)); b.classOf[p.PodID] != nil {
 			out.left = append(out.left, Pending{Pod: p.String(), Message: pending.Message, About: About{Workload: workload.Of(p)}})
@@ -205,14 +266,12 @@ func (b *buyer) try(ctx context.Context, counts []int) basket {
 }
 
 // buy adds nodes to the zones in turn, with their daemon pods. It returns the names of those of each type.
-func (b *buyer) buy(ctx context.Context, r *run, counts []int) (names [][]string) {
-	for i, t := range b.types {
+func (b *buyer) buy(ctx context.Context, r *run, nodes basket) (names [][]string) {
+	names = make([][]string, len(b.types))
+	for _, s := range nodes.slots() {
 		first := len(r.out.AddedNodes)
-		for range counts[i] {
-			serial := len(r.out.AddedNodes)
-			r.createNode(newNodeOf(t, fmt.Sprint("new-node.", serial+1), b.zones[serial%len(b.zones)]))
-		}
-		names = append(names, r.out.AddedNodes[first:])
+		r.createNode(newNodeOf(b.types[s.typeIndex], fmt.Sprint("new-node.", s.serial+1), b.zoneOf(s)))
+		names[s.typeIndex] = append(names[s.typeIndex], r.out.AddedNodes[first:]...)
 	}
 	r.addCopies(ctx, nil)
 	return names

@@ -27,13 +27,15 @@ func (b *buyer) relax(demand []podClass) relaxation {
 	weights, loads, means := b.perResource(len(names), 1/float64(len(names))), b.perResource(len(names), 0), b.perResource(len(names), 0)
 	out := relaxation{nodes: make([]float64, len(b.types))}
 	rounds := min(max(20_000_000/max(1, pairs), 100), 2000)
+	best := weights
 	for round := range rounds {
 		values, bound := make([]float64, len(demand)), 0.0
 		for c, class := range demand {
 			cheapest := 0
 			values[c] = math.Inf(1)
 			for k, i := range class.types {
-				if cost := b.types[i].Price * dot(weights[i], shares[c][k]); cost < values[c] {
+				cost := b.types[i].Price * dot(weights[i], shares[c][k])
+				if cost < values[c] {
 					cheapest, values[c] = k, cost
 				}
 			}
@@ -41,7 +43,7 @@ func (b *buyer) relax(demand []podClass) relaxation {
 			addScaled(loads[class.types[cheapest]], shares[c][cheapest], 1)
 		}
 		if bound > out.bound {
-			out.bound, out.values = bound, values
+			out.bound, out.values, best = bound, values, withoutTraces(weights)
 		}
 		for i, load := range loads {
 			addScaled(means[i], load, float64(oneIf(2*round >= rounds))*2/float64(rounds))
@@ -49,10 +51,41 @@ func (b *buyer) relax(demand []podClass) relaxation {
 			clear(load)
 		}
 	}
+	out.bound = max(out.bound, b.boundAt(best, demand, shares))
 	for i, mean := range means {
 		out.nodes[i] = slices.Max(append(mean, 0))
 	}
 	return out
+}
+
+// withoutTraces returns a copy of the weights in which those that [reweigh] only keeps alive are 0. They still add up to 1.
+func withoutTraces(weights [][]float64) (byType [][]float64) {
+	const trace = 1e-5
+	for _, all := range weights {
+		kept, sum := make([]float64, len(all)), 0.0
+		for r, weight := range all {
+			if weight > trace {
+				kept[r], sum = weight, sum+weight
+			}
+		}
+		for r := range kept {
+			kept[r] /= sum
+		}
+		byType = append(byType, kept)
+	}
+	return byType
+}
+
+// boundAt returns the bound that one division of the prices gives.
+func (b *buyer) boundAt(weights [][]float64, demand []podClass, shares [][][]float64) (bound float64) {
+	for c, class := range demand {
+		cheapest := math.Inf(1)
+		for k, i := range class.types {
+			cheapest = min(cheapest, b.types[i].Price*dot(weights[i], shares[c][k]))
+		}
+		bound += cheapest
+	}
+	return bound
 }
 
 // sharesOf returns, for each class and each of its types, how many nodes' worth it requests of each resource.

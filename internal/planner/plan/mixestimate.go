@@ -34,7 +34,7 @@ type podClass struct {
 func (b *buyer) classify(ctx context.Context) {
 	defer b.inv.Begin().Rollback()
 	r := b.newRun(b.inv)
-	probes := b.buy(ctx, r, slices.Repeat([]int{len(b.zones)}, len(b.types)))
+	probes := b.buy(ctx, r, basket{counts: slices.Repeat([]int{len(b.zones)}, len(b.types))})
 	b.measureNet(r, probes)
 	apart := largestKeptApart(b.pods)
 	byReplica, byKey := map[string]*podClass{}, map[string]*podClass{}
@@ -47,7 +47,7 @@ func (b *buyer) classify(ctx context.Context) {
 		if controllerOf(pod) == apart {
 			class.requests[ownNode] = 1
 		}
-		replica := fmt.Sprint(controllerOf(pod), class.requests)
+		replica := fmt.Sprint(controllerOf(pod), class.requests, b.inv.Pod(pod.Namespace, pod.Name).Claims)
 		if byReplica[replica] == nil {
 			class.types = b.typesAdmitting(ctx, pod, class.requests, probes)
 			key := fmt.Sprint(*class)
@@ -88,6 +88,7 @@ func (b *buyer) typesAdmitting(ctx context.Context, pod *v1.Pod, requests amount
 	for i := range b.types {
 		if b.nodesFor(requests, i) <= 1 && b.types[i].Max > 0 && slices.ContainsFunc(probes[i], admits) {
 			types = append(types, i)
+			b.zonesMatter = b.zonesMatter || slices.ContainsFunc(probes[i], func(node string) bool { return !admits(node) })
 		}
 	}
 	return types
