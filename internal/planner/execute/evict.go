@@ -3,6 +3,7 @@ package execute
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -32,10 +33,7 @@ const firstPause, longestPause = 50 * time.Millisecond, 10 * time.Second
 func (r *run) evictNext(ctx context.Context) error {
 	waiting := sets.New[string]()
 	budgets := disruption.New(r.inv)
-	for i, m := range r.stage.Moves {
-		if m.Wave != r.stage.Moves[0].Wave {
-			break
-		}
+	for i, m := range r.movesToTry() {
 		p := r.inv.Current(m.ID)
 		if p == nil || m.Goal != rebalance.Repair && !r.isCordoned(m.From) {
 			r.hasDiverged, r.isStuck = true, true
@@ -58,6 +56,49 @@ func (r *run) evictNext(ctx context.Context) error {
 		}
 	}
 	return r.wait(ctx)
+}
+
+// movesToTry yields the moves of the present wave, each with its index. While the server refuses
+// to evict a pod, the others on its node wait, since their moves would be in vain if it stays.
+func (r *run) movesToTry() iter.Seq2[int, rebalance.Move] {
+	wave, inDoubt := r.stage.Moves, sets.New[string]()
+	for i, m := range r.stage.Moves {
+		if m.Wave != wave[0].Wave {
+			wave = wave[:i]
+			break
+		}
+		if r.refused.Has(m.ID) {
+			inDoubt.Insert(m.From)
+		}
+	}
+	return func(yield func(int, rebalance.Move) bool) {
+		for i, m := range wave {
+			mustWait := inDoubt.Has(m.From) && !r.refused.Has(m.ID) && m.Goal != rebalance.Repair
+			if !mustWait && !yield(i, m) {
+				return
+			}
+		}
+	}
+}
+
+// giveUpOnRefused drops the moves that the server refuses, so that the others can go on.
+// It fails if there are none, or if no pod has been evicted since the last time.
+func (r *run) giveUpOnRefused() error {
+	isRefused := func(m rebalance.Move) bool { return r.refused.Has(m.ID) }
+	if r.isFruitless || !slices.ContainsFunc(r.stage.Moves, isRefused) {
+		return fmt.Errorf("no pod could be evicted for %v: %s", r.Timeout, r.obstacle)
+	}
+	r.Say(fmt.Sprintf("No pod could be evicted for %v: %s.", r.Timeout, r.obstacle))
+	for _, m := range r.stage.Moves {
+		if isRefused(m) {
+			r.givenUp = append(r.givenUp, m.Pod)
+			r.Say(m.Pod + " stays on " + m.From + ".")
+		}
+	}
+	r.stage.Moves = slices.DeleteFunc(r.stage.Moves, isRefused)
+	clear(r.retries)
+	r.hasDiverged, r.isStuck, r.isFruitless, r.lastProgress = true, true, true, r.Clock.Now()
+	return nil
 }
 
 // leaving returns the evicted pods whose replacements are created only once they have gone.
@@ -84,6 +125,7 @@ func (r *run) evict(ctx context.Context, index int, p *inventory.Pod, to string)
 	case apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		pause := min(max(firstPause, 2*r.retries[name].pause), longestPause)
 		r.retries[name] = retry{at: r.Clock.Now().Add(pause), pause: pause}
+		r.refused.Insert(m.ID)
 		r.obstacle = fmt.Sprintf("the server refuses to evict %s: %v", m.Pod, err)
 		return nil
 	case err != nil:
@@ -92,6 +134,7 @@ func (r *run) evict(ctx context.Context, index int, p *inventory.Pod, to string)
 	delete(r.retries, name)
 	r.stage.Moves = slices.Delete(r.stage.Moves, index, index+1)
 	r.evicted++
+	r.isFruitless = false
 	f := &flight{Move: m, old: p, began: r.Clock.Now(), others: sets.New[algorithm.PodID]()}
 	for _, other := range r.inv.PodsOwnedBy(p.Namespace, p.Owner.Name) {
 		f.others.Insert(other.PodID)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -66,6 +67,11 @@ type run struct {
 	flights []*flight
 	evicted int
 	retries map[string]retry // by workload
+	// refused are the pods whose last eviction the server has refused, and givenUp those that berth has stopped trying.
+	refused sets.Set[algorithm.PodID]
+	givenUp []string
+	// isFruitless says that no pod has been evicted since berth last gave up on some.
+	isFruitless bool
 
 	// hasDiverged says that the cluster differs from the plan, and isStuck that the next move cannot be made because of that.
 	hasDiverged, isStuck bool
@@ -80,7 +86,7 @@ func (e Executor) Run(ctx context.Context, stages []rebalance.Stage) (Outcome, e
 	defer stopWatching()
 	r := &run{
 		Executor: e, inv: inventory.New(e.Clock, func(*v1.Pod) bool { return true }), events: events.NewWriter(e.Client, Name),
-		cordons: sets.New[string](), retries: map[string]retry{},
+		cordons: sets.New[string](), retries: map[string]retry{}, refused: sets.New[algorithm.PodID](),
 	}
 	r.Options.Meter = nil
 	stopEarly := context.AfterFunc(ctx, stopWatching)
@@ -93,6 +99,9 @@ func (e Executor) Run(ctx context.Context, stages []rebalance.Stage) (Outcome, e
 		if err == nil {
 			err = r.runStage(ctx, stage)
 		}
+	}
+	if len(r.givenUp) > 0 {
+		err = errors.Join(err, fmt.Errorf("the server kept refusing to evict %s", strings.Join(r.givenUp, ", ")))
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -163,7 +172,7 @@ func (r *run) step(ctx context.Context) error {
 		return err
 	}
 	if len(r.flights) == 0 && len(r.stage.Moves) > 0 && r.Clock.Since(r.lastProgress) > r.Timeout {
-		return fmt.Errorf("no pod could be evicted for %v: %s", r.Timeout, r.obstacle)
+		return r.giveUpOnRefused()
 	}
 	allBound := !slices.ContainsFunc(r.flights, func(f *flight) bool { return f.node() == "" })
 	switch {
