@@ -78,6 +78,8 @@ func (f *rebalanceFlags) parse(c *cobra.Command, common *inputFlags) (err error)
 	switch {
 	case len(f.goals) == 0:
 		return usageError("--goal needs consolidate, repair or make-room")
+	case len(f.options.Survive) > 0 && !slices.Contains(f.options.Goals, rebalance.Consolidate):
+		return usageError("--survive only limits which nodes are freed; add consolidate to --goal, or leave --survive out")
 	case f.options.MaxMoves < 0:
 		return usageError("--max-moves cannot be negative")
 	case slices.ContainsFunc(f.options.Nodes, func(nodes string) bool { return strings.Trim(nodes, ", ") == "" }):

@@ -35,7 +35,8 @@ func WriteRebalance(w io.Writer, format Format, p *rebalance.Plan, origin Origin
 		deviceTable(p.Devices),
 	}
 	if format == HTML {
-		return (&page{Title: "berth rebalance", Summary: achievements(p), Origin: origin, Basis: p.Basis, Tables: tables, Nodes: p.Nodes}).write(w)
+		out := &page{Title: "berth rebalance", Summary: achievements(p), Origin: origin, Basis: p.Basis, Tables: tables, Nodes: p.Nodes}
+		return out.write(w)
 	}
 	return writeTables(w, tables, format == Wide, achievements(p)...)
 }
@@ -55,7 +56,8 @@ func achievements(p *rebalance.Plan) (lines []string) {
 	}
 	if slices.Contains(p.Goals, rebalance.MakeRoom) {
 		const line = "With %s, %d of %s get a node."
-		lines = append(lines, fmt.Sprintf(line, movesFor(rebalance.MakeRoom), len(p.Placed), count(len(p.Placed)+len(p.StillPending), "pending pod")))
+		pending := count(len(p.Placed)+len(p.StillPending), "pending pod")
+		lines = append(lines, fmt.Sprintf(line, movesFor(rebalance.MakeRoom), len(p.Placed), pending))
 	}
 	if slices.Contains(p.Goals, rebalance.Repair) {
 		lines = append(lines, fmt.Sprintf("After %s, a rule is broken by %s.", movesFor(rebalance.Repair), count(len(p.Unrepaired), "pod")))
@@ -63,7 +65,8 @@ func achievements(p *rebalance.Plan) (lines []string) {
 	if c := p.Cost; c != nil && c.Before > 0 {
 		const line = "With %s, %d of %s are freed. That lowers the cost from %.6g to %.6g, and saves %.1f%%."
 		nodes := count(len(p.Freed)+len(p.Kept), "node")
-		lines = append(lines, fmt.Sprintf(line, movesFor(rebalance.Consolidate), len(p.Freed), nodes, c.Before, c.After, 100-100*c.After/c.Before))
+		saving := 100 - 100*c.After/c.Before
+		lines = append(lines, fmt.Sprintf(line, movesFor(rebalance.Consolidate), len(p.Freed), nodes, c.Before, c.After, saving))
 		lines = append(lines, describeBound(c.After, c.LowerBound))
 	}
 	return lines

@@ -40,18 +40,35 @@ func Of(node *v1.Node, types []Type) *Type {
 	i := slices.IndexFunc(types, func(t Type) bool { return t.Name == node.Labels[v1.LabelInstanceTypeStable] })
 	if i < 0 {
 		i = slices.IndexFunc(types, func(t Type) bool {
-			for name, amount := range t.Allocatable {
-				if name != v1.ResourcePods && amount.Cmp(node.Status.Allocatable[name]) != 0 {
-					return false
-				}
-			}
-			return labels.SelectorFromSet(t.Labels).Matches(labels.Set(node.Labels))
+			return t.hasAmounts(node.Status.Allocatable) && labels.SelectorFromSet(t.Labels).Matches(labels.Set(node.Labels))
 		})
 	}
 	if i < 0 {
 		return nil
 	}
 	return &types[i]
+}
+
+// hasAmounts reports whether a node has the amounts that the type lists, and no other accelerators.
+func (t *Type) hasAmounts(allocatable v1.ResourceList) bool {
+	for name, amount := range t.Allocatable {
+		if name != v1.ResourcePods && amount.Cmp(allocatable[name]) != 0 {
+			return false
+		}
+	}
+	for name, amount := range allocatable {
+		if IsAccelerator(string(name)) && amount.Cmp(t.Allocatable[name]) != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// IsAccelerator guesses from the name of a resource, or of a driver, whether it stands for GPUs or the like.
+func IsAccelerator(name string) bool {
+	words := []string{"gpu", "tpu", "npu", "xpu", "vpu", "mig-", "neuron", "gaudi", "ascend", "fpga", "accel"}
+	name = strings.ToLower(name)
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
 }
 
 // A row is one type as the file has it.

@@ -65,3 +65,14 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeWithGPUsIsNotOfATypeWithout(t *testing.T) {
+	types := []nodetypes.Type{
+		{Name: "plain", Allocatable: Resources("cpu=8")},
+		{Name: "gpu", Allocatable: Resources("cpu=8,nvidia.com/gpu=8")},
+	}
+	node := Node("a").Has("cpu=8,nvidia.com/gpu=8").Build()
+	if got := nodetypes.Of(node, types); got != &types[1] || nodetypes.Of(node, types[:1]) != nil {
+		t.Errorf("its type is %v", got)
+	}
+}

@@ -59,8 +59,9 @@ func (s *search) costOfMove() float64 {
 // consolidate returns the nodes to free. It searches briefly under each of a few estimates, and goes on from the best for each pool.
 func (s *search) consolidate(ctx context.Context) []*node {
 	s.meter.Begin("Trying moves", 0)
-	if unfinished := slices.DeleteFunc(s.candidates(), isNotBeingFreed); len(unfinished) > 0 {
-		return s.keepRoomToSurvive(ctx, s.descend(ctx, unfinished, 0).free) // a new plan could move a pod that has just moved
+	unfinished := slices.DeleteFunc(s.candidates(), isNotBeingFreed)
+	if len(unfinished) > 0 { // a new plan could move a pod that has just moved
+		return s.keepRoomToSurvive(ctx, s.descend(ctx, s.withinMaxMoves(unfinished), 0).free)
 	}
 	const briefly, patiently = 1, 10
 	s.perMove, s.movesTried = s.costOfMove(), 0
@@ -85,6 +86,17 @@ func (s *search) consolidate(ctx context.Context) []*node {
 	}
 	untried := slices.DeleteFunc(order, sets.New(best.free...).Has)
 	return s.keepRoomToSurvive(ctx, s.climb(ctx, best, untried, patiently).free)
+}
+
+// withinMaxMoves returns the first nodes that there are enough moves left to empty.
+func (s *search) withinMaxMoves(nodes []*node) (within []*node) {
+	movesLeft := s.MaxMoves - s.movesMade - len(s.repairs)
+	for _, n := range nodes {
+		if len(n.pods) <= movesLeft {
+			within, movesLeft = append(within, n), movesLeft-len(n.pods)
+		}
+	}
+	return within
 }
 
 // mayGain reports whether the lower bound leaves room for a plan that is clearly cheaper.
@@ -198,14 +210,19 @@ func (s *search) lastStage(ctx context.Context, free []*node) Stage {
 // empty cordons the nodes, makes the repairs, and moves the nodes' pods. If a pod cannot move, a node is uncordoned.
 func (s *search) empty(ctx context.Context, free []*node) trial {
 	cordoned := sets.New(free...)
+	s.emptying = sets.New[string]()
+	defer s.emptying.Clear()
 	for _, n := range free {
+		s.emptying.Insert(n.Name)
 		s.mover.SetCordon(n.Name, true)
 	}
 	keep := func(n *node, why string) {
 		cordoned.Delete(n)
+		s.emptying.Delete(n.Name)
 		n.failure = why
 		s.mover.SetCordon(n.Name, false)
 	}
+	s.keepReserves(free, cordoned, keep)
 	moves := s.makeRepairs(ctx, cordoned, keep)
 	for p, wave := range s.inOrderOfMoving(ctx, free) {
 		if !cordoned.Has(p.from) || s.hasMoved(p) {

@@ -2,9 +2,7 @@ package rebalance
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -23,15 +21,14 @@ const (
 
 // countAccelerators sets how many accelerators each node has, as extended resources or as devices.
 func (s *search) countAccelerators() {
-	isAccelerator := regexp.MustCompile(`gpu|tpu|npu|xpu|vpu|mig-|neuron|gaudi|ascend|fpga|accel`).MatchString
 	for _, slice := range inventory.List[*resourcev1.ResourceSlice](s.inv, "") {
-		if n := s.nodeNamed[ptr.Deref(slice.Spec.NodeName, "")]; n != nil && isAccelerator(slice.Spec.Driver) {
+		if n := s.nodeNamed[ptr.Deref(slice.Spec.NodeName, "")]; n != nil && nodetypes.IsAccelerator(slice.Spec.Driver) {
 			n.accelerators += float64(len(slice.Spec.Devices))
 		}
 	}
 	for _, n := range s.nodes {
 		for name, amount := range n.Status.Allocatable {
-			if isAccelerator(strings.ToLower(string(name))) {
+			if nodetypes.IsAccelerator(string(name)) {
 				n.accelerators = max(n.accelerators, amount.AsApproximateFloat64())
 			}
 		}

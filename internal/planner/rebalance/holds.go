@@ -8,6 +8,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/berth-scheduler/berth/internal/engine/gang"
@@ -76,11 +78,46 @@ func (s *search) holdOfPod(p *pod) string {
 	case !p.Ready:
 		return "is not ready, so its replacement might not be either"
 	}
+	return cmp.Or(s.holdByAvailability(p), s.holdByReplacement(p, obj))
+}
+
+// holdByAvailability holds a pod that its workload cannot spare.
+func (s *search) holdByAvailability(p *pod) string {
+	const held = "is held by the PodDisruptionBudget %s: %s"
 	if refusal := s.budgets.Peek(p.Pod); refusal != nil {
-		return fmt.Sprintf("is held by the PodDisruptionBudget %s: %s", refusal.Budget.Name, refusal.Why)
+		return fmt.Sprintf(held, refusal.Budget.Name, refusal.Why)
 	}
-	if p.replicas.ready < 2 && !s.EvictSingleReplicas {
+	closed := s.closedBudgets.Matching(p.Namespace, p.Labels)
+	switch {
+	case len(closed) > 0:
+		return fmt.Sprintf(held, closed[0].Name, "its status allows no disruption")
+	case p.replicas.ready < 2 && !s.EvictSingleReplicas:
 		return "is its workload's only ready replica, and moves only with --evict-single-replicas"
+	case p.replicas.unready != nil && !s.budgets.Cover(p.Pod):
+		return "has no PodDisruptionBudget, and its workload is already without " + p.replicas.unready.Name + ", which is not ready"
+	}
+	return ""
+}
+
+// findClosedBudgets reads the status of budgets. During a run, berth's own evictions
+// bring that to 0 for a while, so it then counts only if the controller has failed.
+func (s *search) findClosedBudgets() {
+	s.closedBudgets = inventory.Selectors[*policyv1.PodDisruptionBudget]{}
+	for _, budget := range inventory.List[*policyv1.PodDisruptionBudget](s.inv, "") {
+		condition := meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition)
+		hasStatus := condition != nil || budget.Status.ObservedGeneration > 0
+		hasFailed := condition != nil && condition.Reason == policyv1.SyncFailedReason
+		if budget.Status.DisruptionsAllowed == 0 && (hasFailed || hasStatus && s.underWay == nil) {
+			s.closedBudgets.Add(budget.Namespace, budget.Spec.Selector, budget)
+		}
+	}
+}
+
+// holdByScope keeps a run that is about some pods from freeing an empty node, unless it was given that node.
+func (s *search) holdByScope(n *node) string {
+	isNarrowed := s.Scope.Only() != "" || s.Scope.Selector != nil && !s.Scope.Selector.Empty()
+	if isNarrowed && len(n.pods) == 0 && !n.isFreed && s.onlyNodes == nil && s.underWay == nil {
+		return "it has no pod within -n or -l"
 	}
 	return ""
 }

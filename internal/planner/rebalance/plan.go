@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -118,6 +119,8 @@ func (s *search) describeKept(ctx context.Context, out *Plan, kept []*node) {
 func (s *search) whyKept(ctx context.Context, n *node, movesMade int) string {
 	defer s.begin()()
 	s.mover.SetCordon(n.Name, true)
+	s.emptying = sets.New(n.Name)
+	defer s.emptying.Clear()
 	for _, p := range n.pods {
 		if s.hasMoved(p) {
 			continue

@@ -69,7 +69,7 @@ type Move struct {
 
 // Plan finds the moves, and leaves the inventory as they would leave the cluster. No pod moves twice.
 func (o Options) Plan(ctx context.Context, inv *inventory.Inventory) (*Plan, error) {
-	s := o.newSearch(inv)
+	s := o.newSearch(inv, nil)
 	chosen, err := o.SelectNodes(inv, o.Nodes...)
 	if err != nil {
 		return nil, err
@@ -89,6 +89,7 @@ func (o Options) Plan(ctx context.Context, inv *inventory.Inventory) (*Plan, err
 	out := &Plan{Goals: o.Goals}
 	if s.wants(MakeRoom) {
 		out.Stages, out.Placed = s.makeRoom(ctx)
+		out.Placed = slices.Concat(s.reopened, out.Placed)
 	}
 	if s.wants(Repair) {
 		s.findRepairs(ctx)
@@ -105,7 +106,7 @@ func (o Options) Plan(ctx context.Context, inv *inventory.Inventory) (*Plan, err
 // Revise plans what is left of a stage again, for the cluster as it is now. It may drop moves and cordons, but adds none.
 func (o Options) Revise(ctx context.Context, inv *inventory.Inventory, stage Stage) Stage {
 	defer inv.Begin().Rollback()
-	s := o.newSearch(inv)
+	s := o.newSearch(inv, &stage)
 	s.onlyPods = sets.New[algorithm.PodID]()
 	for _, m := range stage.Moves {
 		s.onlyPods.Insert(m.ID)
@@ -126,14 +127,15 @@ func (o Options) Revise(ctx context.Context, inv *inventory.Inventory, stage Sta
 		}
 	}
 	isDropped := func(n *node) bool { return stage.Cordons[n.Name] != Consolidate }
-	return s.lastStage(ctx, s.descend(ctx, slices.DeleteFunc(s.candidates(), isDropped), 0).free)
+	free := s.descend(ctx, slices.DeleteFunc(s.candidates(), isDropped), 0).free
+	return s.lastStage(ctx, s.keepRoomToSurvive(ctx, free))
 }
 
 // Check says where a move's replacement would go now, or else why the move must not be made. The pods that are
 // leaving have been evicted, and their replacements, which are yet to be created, must still have a place too.
 func (o Options) Check(ctx context.Context, inv *inventory.Inventory, m Move, leaving []*inventory.Pod) (to, why string) {
 	defer inv.Begin().Rollback()
-	s := o.newSearch(inv)
+	s := o.newSearch(inv, &Stage{Moves: []Move{m}})
 	current := inv.Current(m.ID)
 	if current == nil || !current.Active() || !inv.Cluster.HasNode(current.Node) {
 		return "", m.Pod + " has gone"
@@ -141,6 +143,12 @@ func (o Options) Check(ctx context.Context, inv *inventory.Inventory, m Move, le
 	from := inventory.Get[*v1.Node](inv, "", current.Node)
 	if hold := s.holdOfNode(from); hold != "" {
 		return "", from.Name + " has to stay as it is: " + hold
+	}
+	s.emptying = sets.New[string]()
+	for _, n := range inventory.List[*v1.Node](inv, "") {
+		if !isNotBeingFreed(&node{Node: n}) {
+			s.emptying.Insert(n.Name)
+		}
 	}
 	p := s.newPod(current, &node{Node: from})
 	p.replicas.areOnOneNode = m.wereOnOneNode
@@ -150,7 +158,7 @@ func (o Options) Check(ctx context.Context, inv *inventory.Inventory, m Move, le
 	s.mover.Place(ctx, slices.DeleteFunc(inv.Pending(), hasBeenTried)...)
 	to, why = s.move(ctx, p)
 	for _, other := range leaving {
-		if _, refusal := s.mover.Move(ctx, other); why == "" && refusal != "" {
+		if _, refusal := s.replace(ctx, other.PodID, s.hardestToPlace(other)); why == "" && refusal != "" {
 			return "", other.String() + " " + refusal
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-scheduler/berth/algorithm"
@@ -28,6 +29,10 @@ type search struct {
 	// onlyNodes and onlyPods, unless they are nil, narrow what may be moved.
 	onlyNodes sets.Set[string]
 	onlyPods  sets.Set[algorithm.PodID]
+	// underWay is the stage that is being carried out. It is nil while a plan is first made.
+	underWay *Stage
+	// closedBudgets are those whose status has the server refuse evictions.
+	closedBudgets inventory.Selectors[*policyv1.PodDisruptionBudget]
 
 	nodes     []*node // by name
 	nodeNamed map[string]*node
@@ -35,6 +40,12 @@ type search struct {
 	workloads map[string]*replicas
 	// arriving are the pods that were pending, and that the scheduler will place whatever the plan does.
 	arriving sets.Set[algorithm.PodID]
+	// reopened are those of them that get a node which an earlier run has freed.
+	reopened []plan.Placed
+
+	reserves []reserve
+	// emptying names the nodes that all the pods are to leave.
+	emptying sets.Set[string]
 
 	repairs    []repair
 	unrepaired []Note
@@ -70,23 +81,28 @@ type pod struct {
 	replicas       *replicas
 	requests       []algorithm.Request
 	size           float64 // the largest share that it requests of any resource of the average node
+	worst          *v1.Pod // see hardestToPlace
 	// hold says why the pod must not move. It follows the pod's name in a sentence.
 	hold string
 }
 
 // replicas are the active pods of a workload, as they were before any move.
 type replicas struct {
-	pods         []*inventory.Pod
-	ready        int
+	pods  []*inventory.Pod
+	ready int
+	// unready is one that is not ready, and perhaps has no node, or else nil.
+	unready      *inventory.Pod
 	areOnOneNode bool
 }
 
-func (o Options) newSearch(inv *inventory.Inventory) *search {
+func (o Options) newSearch(inv *inventory.Inventory, underWay *Stage) *search {
 	s := &search{
 		Options: o, inv: inv, meter: cmp.Or[plan.Meter](o.Meter, plan.NoMeter{}), budgets: disruption.New(inv).Round(),
 		nodeNamed: map[string]*node{}, pods: map[algorithm.PodID]*pod{}, workloads: map[string]*replicas{},
 		arriving: sets.New[algorithm.PodID](), standing: map[*algorithm.Profile]*algorithm.Profile{},
+		underWay: underWay,
 	}
+	s.findClosedBudgets()
 	s.Planner = o.WithoutPreemption()
 	s.mover = s.NewMover(inv)
 	return s
@@ -122,7 +138,7 @@ func (s *search) prepare(ctx context.Context) {
 	s.mover.FinishTerminating()
 	for _, obj := range inventory.List[*v1.Node](s.inv, "") {
 		n := &node{Node: obj, isFreed: IsOwnCordon(obj) && IsEmpty(s.inv, obj.Name), hold: s.holdOfNode(obj)}
-		n.isFreed = n.isFreed && Goal(obj.Annotations[kinds.CordonedFor]) == Consolidate
+		n.isFreed = n.isFreed && !isNotBeingFreed(n) && (s.underWay == nil || s.underWay.Cordons[n.Name] == Consolidate)
 		s.nodes, s.nodeNamed[n.Name] = append(s.nodes, n), n
 		if IsOwnCordon(obj) && !n.isFreed {
 			s.mover.SetCordon(n.Name, false)
@@ -132,7 +148,7 @@ func (s *search) prepare(ctx context.Context) {
 		s.arriving.Insert(algorithm.IDOf(pending))
 	}
 	left := s.mover.Place(ctx, s.inv.Pending()...)
-	if len(left) > 0 && s.wants(MakeRoom) && s.onlyPods == nil {
+	if len(left) > 0 && s.wants(MakeRoom) && s.underWay == nil {
 		s.reopenFreedNodes(ctx)
 	}
 	s.takeStock()
@@ -142,11 +158,25 @@ func (s *search) prepare(ctx context.Context) {
 func (s *search) reopenFreedNodes(ctx context.Context) {
 	for _, n := range s.nodes {
 		if n.isFreed && len(s.inv.Pending()) > 0 {
-			s.mover.SetCordon(n.Name, false)
-			s.mover.Place(ctx, s.inv.Pending()...)
-			n.isFreed = IsEmpty(s.inv, n.Name)
-			s.mover.SetCordon(n.Name, n.isFreed)
+			s.reopen(ctx, n)
 		}
+	}
+}
+
+// reopen uncordons a freed node if a pending pod that is in scope would then go there.
+func (s *search) reopen(ctx context.Context, n *node) {
+	transaction, mover := s.inv.Begin(), s.NewMover(s.inv)
+	defer transaction.Rollback()
+	mover.SetCordon(n.Name, false)
+	mover.Place(ctx, s.inv.Pending()...)
+	for _, p := range s.inv.PodsOn(n.Name) {
+		if p.Active() && !p.IsDaemonOrStatic() && s.Scope.Admits(p.Object()) {
+			n.isFreed = false
+			s.reopened = append(s.reopened, plan.Placed{Pod: p.String(), Node: n.Name, About: plan.About{Workload: workload.Of(p)}})
+		}
+	}
+	if !n.isFreed {
+		transaction.Commit()
 	}
 }
 
@@ -164,11 +194,13 @@ func (s *search) takeStock() {
 			}
 			n.pods, s.pods[p.PodID] = append(n.pods, p), p
 		}
+		n.hold = cmp.Or(n.hold, s.holdByScope(n))
 	}
 	s.measure()
 	s.countAccelerators()
 	s.formPools(selectedLabels)
 	s.price()
+	s.findReserves()
 }
 
 func (s *search) newPod(current *inventory.Pod, from *node) *pod {
@@ -176,7 +208,7 @@ func (s *search) newPod(current *inventory.Pod, from *node) *pod {
 	if s.workloads[name] == nil {
 		s.workloads[name] = s.replicasOf(current)
 	}
-	return &pod{Pod: current, from: from, replicas: s.workloads[name]}
+	return &pod{Pod: current, from: from, replicas: s.workloads[name], worst: s.hardestToPlace(current)}
 }
 
 func (s *search) replicasOf(p *inventory.Pod) *replicas {
@@ -187,15 +219,18 @@ func (s *search) replicasOf(p *inventory.Pod) *replicas {
 			candidates = s.inv.PodsOwnedBy(p.Namespace, p.Owner.Stem())
 		}
 		r.pods = slices.DeleteFunc(candidates, func(other *inventory.Pod) bool {
-			return !other.Active() || other.Node == "" || other.Owner != p.Owner && workload.Of(other) != name
+			return !other.Active() || other.Owner != p.Owner && workload.Of(other) != name
 		})
 	}
 	for _, other := range r.pods {
-		r.areOnOneNode = r.areOnOneNode && other.Node == p.Node
+		r.areOnOneNode = r.areOnOneNode && (other.Node == p.Node || other.Node == "")
 		if other.Ready && !s.arriving.Has(other.PodID) {
 			r.ready++
+		} else {
+			r.unready = other
 		}
 	}
+	r.pods = slices.DeleteFunc(r.pods, func(other *inventory.Pod) bool { return other.Node == "" })
 	return r
 }
 
@@ -205,7 +240,7 @@ func (s *search) move(ctx context.Context, p *pod) (to, why string) {
 	defer transaction.Rollback()
 	s.movesTried++
 	s.meter.Step()
-	to, why = s.mover.Move(ctx, s.inv.Current(p.PodID))
+	to, why = s.replace(ctx, p.PodID, p.worst)
 	isElsewhere := func(other *inventory.Pod) bool { return s.inv.Pod(other.Namespace, other.Name).Node != to }
 	switch {
 	case why != "":
@@ -215,6 +250,8 @@ func (s *search) move(ctx context.Context, p *pod) (to, why string) {
 		why = "would land on the same node again"
 	case !p.replicas.areOnOneNode && !slices.ContainsFunc(p.replicas.pods, isElsewhere):
 		why = "would join all the other replicas of its workload on one node"
+	case s.leftBehind(p) != "":
+		why = "would leave behind " + s.leftBehind(p) + ", whose required affinity only it satisfies"
 	default:
 		transaction.Commit()
 		return to, ""

@@ -52,7 +52,7 @@ func (s *search) keepRoomToSurvive(ctx context.Context, free []*node) (safe []*n
 	return safe
 }
 
-// strandedByLosses frees the nodes, and counts for each workload the pods that one loss or another would leave pending.
+// strandedByLosses frees the nodes, and counts for each loss and each workload the pods that would be left pending.
 func (s *search) strandedByLosses(ctx context.Context, free []*node) map[string]int {
 	defer s.begin()()
 	s.empty(ctx, free)
@@ -60,7 +60,7 @@ func (s *search) strandedByLosses(ctx context.Context, free []*node) map[string]
 	result, _ := s.Simulate(ctx, s.inv, plan.Changes{Survive: s.Survive}) // a pod on which a rule fails is pending, and so counts
 	for _, loss := range result.Survive {
 		for _, p := range loss.Pending {
-			stranded[loss.Label+" "+p.Workload]++
+			stranded[loss.Label+"="+loss.Value+" "+p.Workload]++
 		}
 	}
 	return stranded
