@@ -52,7 +52,8 @@ It only reads, unless you give --execute.`,
 	common.addClusterFlagsTo(c)
 	f.addTo(c)
 	flags := c.Flags()
-	flags.StringSliceVar(&f.goals, "goal", []string{string(rebalance.Consolidate)}, "one or more `goals`: consolidate, repair and make-room")
+	defaultGoals := []string{string(rebalance.Consolidate)}
+	flags.StringSliceVar(&f.goals, "goal", defaultGoals, "one or more `goals`: consolidate, repair and make-room")
 	completeWith(c, "goal", goalNames()...)
 	flags.StringArrayVar(&f.options.Nodes, "nodes", nil, "move pods only off these `nodes`: a label selector, or names with commas between")
 	flags.StringArrayVar(&f.options.Survive, "survive", nil, "keep the room to lose all the nodes with any one value of this `label`")

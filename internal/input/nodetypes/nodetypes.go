@@ -98,7 +98,8 @@ func Load(path string) (types []Type, _ error) {
 	case err != nil:
 		return nil, err
 	case len(rows) == 0 || len(rows) > MaxTypes:
-		return nil, document.Place{File: path}.Fault(fmt.Sprintf("it lists %d node types", len(rows)), fmt.Sprint("list from 1 to ", MaxTypes))
+		fault := fmt.Sprintf("it lists %d node types", len(rows))
+		return nil, document.Place{File: path}.Fault(fault, fmt.Sprint("list from 1 to ", MaxTypes))
 	}
 	var faults document.Faults
 	names := sets.New[string]()
@@ -192,7 +193,8 @@ func (t *Type) setAmount(name v1.ResourceName, text string) (fix string) {
 		return "remove that column, or rename it " + cmp.Or(meant, "after a resource, such as nvidia.com/gpu")
 	}
 	const longest = 24 // which, without an exponent, keeps the parser quick
-	amount, err := resource.ParseQuantity(strings.NewReplacer(" ", "", "iB", "i", "e", "?", "E", "?").Replace(text[:min(len(text), longest)]))
+	tidier := strings.NewReplacer(" ", "", "iB", "i", "e", "?", "E", "?")
+	amount, err := resource.ParseQuantity(tidier.Replace(text[:min(len(text), longest)]))
 	value := amount.AsApproximateFloat64()
 	switch {
 	case err != nil || len(text) > longest || value < 0 || value > 1e15:

@@ -35,7 +35,8 @@ func readCSV(name string, r io.Reader) (rows []row, _ error) {
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	match := regexp.MustCompile(`(?im)^(?:.*([,;\t]))?[ "]*cpu[ "]*(?:([,;\t]).*)?$`).FindSubmatchIndex(text)
 	if match == nil || max(match[2], match[4]) < 0 {
-		return nil, file.Fault("no line has the headings name, cpu, memory and price", "add one, and save the file as CSV, or name it .yaml")
+		const fix = "add one, and save the file as CSV, or name it .yaml"
+		return nil, file.Fault("no line has the headings name, cpu, memory and price", fix)
 	}
 	titleLines := bytes.Count(text[:match[0]], []byte("\n"))
 	reader := csv.NewReader(bytes.NewReader(text[match[0]:]))
@@ -92,7 +93,8 @@ func withDecimalPoints(rows []row) error {
 		}
 	}
 	if i := slices.IndexFunc(doubtful, func(c cell) bool { return !strings.Contains(c.text, separator) }); i >= 0 {
-		return doubtful[i].Fault(fmt.Sprintf("%q could be a decimal or in thousands", doubtful[i].text), "write it with no separator, or add a 0")
+		fault := fmt.Sprintf("%q could be a decimal or in thousands", doubtful[i].text)
+		return doubtful[i].Fault(fault, "write it with no separator, or add a 0")
 	}
 	return nil
 }

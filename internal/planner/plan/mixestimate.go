@@ -108,7 +108,8 @@ func largestKeptApart(pods []*v1.Pod) (controller string) {
 			return err == nil && term.TopologyKey == v1.LabelHostname && term.Namespaces == nil && selector.Matches(labels.Set(pod.Labels))
 		}
 		terms := cmp.Or(cmp.Or(pod.Spec.Affinity, &v1.Affinity{}).PodAntiAffinity, &v1.PodAntiAffinity{})
-		if slices.ContainsFunc(terms.RequiredDuringSchedulingIgnoredDuringExecution, repelsItself) || algorithm.NewPod(pod).HostPorts != nil {
+		required := terms.RequiredDuringSchedulingIgnoredDuringExecution
+		if slices.ContainsFunc(required, repelsItself) || algorithm.NewPod(pod).HostPorts != nil {
 			counts[controllerOf(pod)]++
 			if counts[controllerOf(pod)] > counts[controller] {
 				controller = controllerOf(pod)

@@ -99,7 +99,9 @@ func (s *search) ruleBrokenBy(ctx context.Context, p *pod) string {
 	refusals, _ := cluster.Refusals(ctx, rules, obj, p.Node) // if a rule fails, the pod stays
 	isStarting := func(other *inventory.Pod) bool { return other.Active() && !other.Ready }
 	i := slices.IndexFunc(refusals, func(r algorithm.Refusal) bool {
-		isOwnRule := slices.ContainsFunc(rules.Predicates, func(rule algorithm.NamedPredicate) bool { return rule.Custom && rule.Name == r.Rule })
+		isOwnRule := slices.ContainsFunc(rules.Predicates, func(rule algorithm.NamedPredicate) bool {
+			return rule.Custom && rule.Name == r.Rule
+		})
 		return !r.Undecided && (!isOwnRule || !slices.ContainsFunc(s.inv.PodsOn(p.Node), isStarting))
 	})
 	if i < 0 {

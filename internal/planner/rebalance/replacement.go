@@ -42,7 +42,8 @@ func (s *search) templateOf(p *inventory.Pod) *v1.PodTemplateSpec {
 func (s *search) holdByReplacement(p *pod, obj *v1.Pod) string {
 	if template := s.templateOf(p.Pod); template != nil {
 		if field := firstDifference(template, obj); field != "" {
-			return fmt.Sprintf("differs from its %s's template in its %s, so berth cannot tell where a replacement would go", p.Owner.Kind, field)
+			const differs = "differs from its %s's template in its %s, so berth cannot tell where a replacement would go"
+			return fmt.Sprintf(differs, p.Owner.Kind, field)
 		}
 	}
 	specs := []*v1.PodSpec{&obj.Spec}
@@ -78,7 +79,8 @@ func firstDifference(template *v1.PodTemplateSpec, obj *v1.Pod) string {
 	lacksVolume := func(volume v1.Volume) bool {
 		isSame := func(other v1.Volume) bool { return isIn(volume, other) }
 		isOverridden := inventory.OwnerOf(obj).Kind == kinds.StatefulSet // by a claim template of the same name
-		return (volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil) && !isOverridden && !slices.ContainsFunc(has.Volumes, isSame)
+		isClaim := volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil
+		return isClaim && !isOverridden && !slices.ContainsFunc(has.Volumes, isSame)
 	}
 	switch {
 	case !isIn(template.Labels, obj.Labels):

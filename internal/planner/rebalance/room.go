@@ -58,7 +58,7 @@ func (n *node) worth() float64 {
 	for _, p := range n.pods {
 		free.add(p.requests, -1)
 	}
-	names := slices.DeleteFunc(sets.List(sets.KeySet(n.pool.averagePod)), func(name v1.ResourceName) bool { return name == v1.ResourcePods })
+	names := sets.List(sets.KeySet(n.pool.averagePod).Delete(v1.ResourcePods))
 	if n.pool.scarce != "" {
 		names = []v1.ResourceName{n.pool.scarce}
 	}
