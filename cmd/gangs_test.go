@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -133,6 +135,8 @@ func gangsCompete(t *testing.T, c *testcluster.Cluster, rng *rand.Rand) {
 		binder := &flakyBinder{rng: rand.New(rand.NewPCG(rng.Uint64(), 0)), left: bindings}
 		return startBerth(t, "schedule", append([]string{"--kubeconfig", c.Proxy(t, binder.serve)}, longLease...)...), binder
 	}
+	lease := Plain(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "berth"}})
+	defer c.Delete(t, lease)
 	jobs, objects := randomJobs(rng)
 	c.Create(t, objects[:len(objects)*3/4]...)
 	leader, binder := start(3 + rng.IntN(7))
@@ -140,7 +144,9 @@ func gangsCompete(t *testing.T, c *testcluster.Cluster, rng *rand.Rand) {
 	standby, _ := start(-1)
 	c.Create(t, objects[len(objects)*3/4:]...)
 	testcluster.Eventually(t, "the first leader's last Binding", binder.isSpent)
-	leader.Stop(t)
+	leader.Signal(syscall.SIGKILL)
+	leader.Status(t)
+	c.Delete(t, lease) // as if it had expired
 
 	for range 2 { // the second time, with the room of two jobs that have ended
 		bound := awaitGangs(t, c, jobs)

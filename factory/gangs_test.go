@@ -20,15 +20,17 @@ import (
 
 func TestKubernetesOwnPodGroupIsBoundWholeAndGetsItsCondition(t *testing.T) {
 	worker := Pod("").Requests("cpu=4")
-	client, bound := fake.NewClientset(Node("a").Build(), Node("b").Build()), make(chan string, 5)
+	client := fake.NewClientset(Node("a").Build(), Node("b").Build())
 	for _, obj := range slices.Concat(Gang(gang.Kubernetes, "large", 3, "", worker), Gang(gang.Kubernetes, "small", 2, "", worker)) {
 		if err := client.Tracker().Add(obj.Object().(runtime.Object)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		bound <- action.(clienttesting.CreateAction).GetObject().(*v1.Binding).Name
-		return true, nil, nil
+		binding := action.(clienttesting.CreateAction).GetObject().(*v1.Binding)
+		pod := Must(client.Tracker().Get(action.GetResource(), binding.Namespace, binding.Name)).(*v1.Pod)
+		pod.Spec.NodeName = binding.Target.Name
+		return true, nil, client.Tracker().Update(action.GetResource(), pod, pod.Namespace)
 	})
 	s, err := factory.NewConfigFactory(client, quiet(factory.Options{})).Create()
 	run(t, s, err)
@@ -39,6 +41,11 @@ func TestKubernetesOwnPodGroupIsBoundWholeAndGetsItsCondition(t *testing.T) {
 			return condition != nil && condition.Reason == reason
 		})
 	}
-	equal(t, "the bound pods", slices.Sorted(slices.Values([]string{<-bound, <-bound})), []string{"small-0", "small-1"})
-	equal(t, "other Bindings", len(bound), 0)
+	var bound []string
+	for _, pod := range Must(client.CoreV1().Pods(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})).Items {
+		if pod.Spec.NodeName != "" {
+			bound = append(bound, pod.Name)
+		}
+	}
+	equal(t, "the bound pods", bound, []string{"small-0", "small-1"})
 }

@@ -69,6 +69,9 @@ rules:
 - {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, pods], verbs: [list, watch]}
 - {apiGroups: ["apps"], resources: [replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: ["resource.k8s.io"], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
+- {apiGroups: ["scheduling.k8s.io"], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: ["scheduling.volcano.sh"], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: ["scheduling.x-k8s.io"], resources: [podgroups], verbs: [list, watch]}
 - {apiGroups: ["storage.k8s.io"], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -79,6 +82,9 @@ rules:
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 # The leader has the API server trust its certificate.
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [berth.berth-system], verbs: [get, watch, patch]}
+# Gangs. Volcano's PodGroup may have no status subresource.
+- {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups/status], verbs: [patch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
 # Volumes
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
 # Devices

@@ -108,8 +108,11 @@ type gangSearch struct {
 	// members are in the order in which they are placed: those with the least room go first.
 	members []*member
 	classes []*memberClass
-	// shortfall is how many pods the gang would lack even if all the members got a node.
-	shortfall, needed int
+	// shortfall is how many pods the gang would lack even if all the members got a node. It is 0 unless
+	// the gang is already running, and has lost pods that have not been replaced.
+	shortfall int
+	// needed is how many members must fit for any to be bound.
+	needed int
 }
 
 // A member is one of a gang's pending pods.
@@ -196,7 +199,7 @@ func (g *gangSearch) describe(t *gangTrial) string {
 	if len(g.Placed) > 0 {
 		needs = fmt.Sprintf("the gang %s is only partly bound, and needs %d more pod(s) to fit", g.ID, g.needed)
 	}
-	fit := fmt.Sprintf("%d do", t.placed)
+	fit := fmt.Sprintf("there is room for %d", t.placed)
 	if t.domain.name != "" {
 		fit += fmt.Sprintf(" in %s=%s", g.TopologyKey, t.domain.name)
 	}

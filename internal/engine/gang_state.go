@@ -26,6 +26,11 @@ type GangState struct {
 // IsPartial reports whether some of the gang's pods have a node, but not enough.
 func (s GangState) IsPartial() bool { return len(s.Placed) > 0 && s.Lacking(s.Placed) > 0 }
 
+// CanLoseAnyPod reports whether the PodGroup lets each of its pods be stopped and replaced by itself.
+func (s GangState) CanLoseAnyPod() bool {
+	return s.Group != nil && s.Min <= 1 && len(s.MinByTask) == 0 && s.Disruption != gang.All && s.TopologyKey == "" && s.Unsupported == ""
+}
+
 // Gang returns the state of a gang.
 func (c *Cluster) Gang(id gang.ID) GangState {
 	c.mu.Lock()

@@ -15,20 +15,14 @@ import (
 type background struct{ *Scheduler }
 
 func (s background) bind(e *entry, reserved []metav1.Object) {
-	switch {
-	case reserved != nil || e.pod.Status.ExtendedResourceClaimStatus != nil:
+	if reserved != nil || e.pod.Status.ExtendedResourceClaimStatus != nil || e.gang != nil {
 		s.startPreBind(e, reserved)
-	case e.gang != nil:
-		s.move(e, awaitingGang)
-	default:
-		s.move(e, sending) // the loop hands it to a worker once it has let go of its locks
+		return
 	}
+	s.move(e, sending) // the loop hands it to a worker once it has let go of its locks
 }
 
-func (s background) gangPlaced(g *gangPods) {
-	s.noteGroupProblem(g.id, status{})
-	s.sendGang(g)
-}
+func (s background) gangPlaced(g *gangPods) { s.noteGroupProblem(g.id, status{}) }
 
 func (s background) evict(p *preemption) {
 	s.metrics.victims.Observe(float64(len(p.Victims)))

@@ -67,7 +67,7 @@ type entry struct {
 
 	nominated      string        // where room is kept for it, if anywhere
 	ownsNomination bool          // the scheduler has set that, so the pod's status may be out of date
-	awaitsClaims   bool          // it is waiting for its volumes or devices, so its status names its node
+	announcesNode  bool          // its status names its node, since it waits for its volumes, devices or gang
 	preemptions    []*preemption // for its present nomination
 	preBind        *preBind
 	reserved       []metav1.Object // the claims and volumes of its last preBind, until that is undone
@@ -155,9 +155,9 @@ func (c *core) release(e *entry) {
 		c.podLeft(e.id)
 		c.noteChange()
 	}
-	if e.awaitsClaims {
+	if e.announcesNode {
 		c.effects.renominated(e) // to take the nomination back
 	}
 	e.assumed = binding.Assumption{}
-	e.awaitsClaims = false
+	e.announcesNode = false
 }

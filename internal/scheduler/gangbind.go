@@ -1,13 +1,47 @@
 package scheduler
 
 import (
+	"context"
 	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
 // A Binding cannot be taken back, so none is sent for a gang until all its pods have their volumes and devices.
 // From then on each pod keeps its room, and its Binding is repeated, for as long as there is hope.
+
+// nominateIfInGang writes the pod's node in its status. If the next leader has several gangs to complete, that tells
+// it a way in which they all fit. A pod whose status cannot be written is bound all the same.
+func (s *Scheduler) nominateIfInGang(ctx context.Context, e *entry, p *preBind) {
+	s.mu.Lock()
+	isWanted, pod := e.gang != nil && e.preBind == p, e.pod
+	e.announcesNode = e.announcesNode || isWanted
+	s.mu.Unlock()
+	if !isWanted {
+		return
+	}
+	done, ok := s.awaitWriteSlot(ctx)
+	if !ok {
+		return
+	}
+	defer done()
+	err := call(ctx, func(ctx context.Context) error {
+		err := s.config.API.SetStatus(ctx, pod, nil, p.node)
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		current, err := s.config.API.Pod(ctx, e.id)
+		if err != nil || current.UID != e.id.UID {
+			return err
+		}
+		return s.config.API.SetStatus(ctx, current, nil, p.node)
+	})
+	if err != nil {
+		s.statuses.Add(e.id) // which tries again, and logs a failure
+	}
+}
 
 // sendGang sends the Bindings of a gang's pods, unless one of them is not ready for that.
 func (s *Scheduler) sendGang(g *gangPods) {
@@ -26,7 +60,9 @@ func (s *Scheduler) sendGang(g *gangPods) {
 	}()
 }
 
-// gangPodMoved deals with the rest of a gang when one of its pods has lost its room.
+// gangPodMoved deals with the rest of a gang when one of its pods changes state. If the pod has lost its room before any
+// Binding was sent, and the rest are too few, they start again. If they are enough, they no longer wait for it.
+// If it is deleted while its Binding is under way, the PodGroup is told.
 func (s *Scheduler) gangPodMoved(e *entry, from state) {
 	g := e.gang
 	isLost := e.assumed.Node == "" && !s.cluster.Has(e.id)

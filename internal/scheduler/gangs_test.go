@@ -45,7 +45,7 @@ func TestAGangWaitsForItsGroupItsPodsAndItsRoomAndHoldsNothing(t *testing.T) {
 			api.want("job-0", "Unschedulable: waiting for more pods of the gang default/job: it has 2, and needs 1 more")
 			api.create(job[3])
 			api.pass(time.Second)
-			api.want("job-0", "Unschedulable: the gang default/job needs 3 pod(s) to fit together, but 2 do. "+
+			api.want("job-0", "Unschedulable: the gang default/job needs 3 pod(s) to fit together, but there is room for 2. "+
 				"For job-2, 0/2 nodes are available: 2 Insufficient cpu.")
 
 			api.create(worker().Named("single"))

@@ -45,6 +45,7 @@ func (s *Scheduler) startPreBind(e *entry, reserved []metav1.Object) {
 			s.releaseReserved(e.id, reserved)
 		}
 		if err == nil {
+			s.nominateIfInGang(wanted, e, p)
 			err = s.awaitReady(wanted, e, p)
 		}
 		s.metrics.phase(p.pod, "PreBind", err, s.clock.Since(p.began))
@@ -127,8 +128,8 @@ func (s *Scheduler) releaseReserved(id algorithm.PodID, reserved []metav1.Object
 func (s *Scheduler) announceWait(e *entry, p *preBind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e.preBind == p && !e.awaitsClaims {
-		e.awaitsClaims = true
+	if e.preBind == p && !e.announcesNode {
+		e.announcesNode = true
 		s.statuses.Add(e.id)
 	}
 }

@@ -76,7 +76,7 @@ func (s *Scheduler) report(e *entry, st status) {
 
 func (e *entry) hasStatusToWrite() bool {
 	hasCondition := e.reported.reason != "" && e.state != bound && !e.state.ofOtherScheduler()
-	hasNomination := e.state.isUnsent() && e.awaitsClaims
+	hasNomination := e.state.isUnsent() && e.announcesNode
 	return hasCondition || hasNomination
 }
 
@@ -106,7 +106,7 @@ func (s *Scheduler) writeStatus(ctx context.Context, id algorithm.PodID) {
 		return
 	}
 	pod, st, nominated := e.pod, e.reported, e.nominated
-	if e.awaitsClaims {
+	if e.announcesNode {
 		nominated = e.assumed.Node
 	}
 	s.mu.Unlock()

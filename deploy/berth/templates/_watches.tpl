@@ -3,6 +3,9 @@
 - {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, pods], verbs: [list, watch]}
 - {apiGroups: ["apps"], resources: [replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: ["resource.k8s.io"], resources: [resourceclaims, resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
+- {apiGroups: ["scheduling.k8s.io"], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: ["scheduling.volcano.sh"], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: ["scheduling.x-k8s.io"], resources: [podgroups], verbs: [list, watch]}
 - {apiGroups: ["storage.k8s.io"], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
 {{- end }}
 
@@ -15,7 +18,9 @@
 - {apiGroups: ["node.k8s.io"], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: ["resource.k8s.io"], resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules], verbs: [list, watch]}
-- {apiGroups: ["scheduling.k8s.io"], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: ["scheduling.k8s.io"], resources: [priorityclasses, podgroups], verbs: [list, watch]}
+- {apiGroups: ["scheduling.volcano.sh"], resources: [podgroups], verbs: [list, watch]}
+- {apiGroups: ["scheduling.x-k8s.io"], resources: [podgroups], verbs: [list, watch]}
 - {apiGroups: ["storage.k8s.io"], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
 {{- end }}
 

@@ -3,6 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/berth-scheduler/berth/internal/planner/plan"
 )
@@ -62,7 +65,7 @@ func WriteMix(w io.Writer, format Format, m *plan.Mix) error {
 	}
 	purchases, nodes := newTable("", "TYPE", "COUNT", "COST"), 0
 	for _, p := range m.Purchases {
-		purchases.add(p.Type, p.Count, fmt.Sprintf("%.6g", p.Cost))
+		purchases.add(p.Type+inZones(p.Zones), p.Count, fmt.Sprintf("%.6g", p.Cost))
 		nodes += p.Count
 	}
 	var lines []string
@@ -81,4 +84,13 @@ func WriteMix(w io.Writer, format Format, m *plan.Mix) error {
 		lines = append(lines, fmt.Sprintf("No more nodes of these types would help %s.", count(n, "pod")))
 	}
 	return writeTables(w, []*table{purchases, pendingTable(m.StillPending, format == Wide)}, format == Wide, lines...)
+}
+
+// inZones returns a text such as " (2 in a, 1 in b)", or "" if any zone will do.
+func inZones(counts map[string]int) string {
+	if len(counts) == 0 {
+		return ""
+	}
+	zones := each(slices.Sorted(maps.Keys(counts)), func(zone string) string { return fmt.Sprintf("%d in %s", counts[zone], zone) })
+	return " (" + strings.Join(zones, ", ") + ")"
 }

@@ -40,5 +40,5 @@ func (s *Simulation) Write(w io.Writer, format Format) error {
 	if err := t.Flush(); err != nil {
 		return err
 	}
-	return writeTables(w, slices.Concat(s.tables(wide), []*table{s.usage(), deviceTable(s.Devices)}, s.whatIfTables(wide)), wide)
+	return writeTables(w, slices.Concat(s.tables(wide), []*table{deviceTable(s.Devices), s.usage()}, s.whatIfTables(wide)), wide)
 }

@@ -136,7 +136,7 @@ func (e Explainer) Group(ctx context.Context, cases []Case) (groups []Case) {
 		spec    scheduler.EquivalenceKey
 		outcome string
 	}
-	index := map[key]int{}
+	index, inGangs := map[key]int{}, gangOutcomes{}
 	for _, c := range cases {
 		like := *c.Pod
 		like.Spec.NodeName = ""
@@ -147,7 +147,7 @@ func (e Explainer) Group(ctx context.Context, cases []Case) (groups []Case) {
 		if isWaitingDaemon(c.Pod) {
 			like.Spec.Affinity = nil
 		}
-		k := key{scheduler.EquivalenceKeyOf(&like), e.outcome(ctx, c.Pod)}
+		k := key{scheduler.EquivalenceKeyOf(&like), e.outcome(ctx, c.Pod) + inGangs.of(ctx, e, c.Pod)}
 		if i, ok := index[k]; ok && c.held == "" {
 			groups[i].Like = append(groups[i].Like, algorithm.IDOf(c.Pod).String())
 		} else {

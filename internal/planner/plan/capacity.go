@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine"
 	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/engine/requests"
 	"github.com/berth-scheduler/berth/internal/input/inventory"
@@ -107,6 +108,9 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 			return nil, fmt.Errorf("could not judge a pod of %s: %w", out.Workload, err)
 		}
 		out.Message, out.LimitedBy = pending[0].Message, limits(e.Nodes)
+		if e.Node != "" && gang.Of(pod) != nil { // it would fit by itself
+			out.LimitedBy = []Limit{{Rule: engine.GangRule, Reason: out.Message}}
+		}
 		break
 	}
 	if refusal != "" {

@@ -73,7 +73,7 @@ func (s *search) holdOfPod(p *pod) string {
 		return "has a system-critical priority"
 	case !s.KnowsScheduler(obj):
 		return fmt.Sprintf("has the scheduler %s, whose rules berth was not given", obj.Spec.SchedulerName)
-	case gang.Of(obj) != nil && s.inv.Cluster.Gang(gang.IDOf(obj)).Min != 1:
+	case gang.Of(obj) != nil && !s.inv.Cluster.Gang(gang.IDOf(obj)).CanLoseAnyPod():
 		return "is one of the gang " + gang.IDOf(obj).String() + ", which can only be stopped as a whole"
 	case !p.Ready:
 		return "is not ready, so its replacement might not be either"

@@ -76,9 +76,7 @@ func (s *search) describe(ctx context.Context, out *Plan, before map[string]usag
 	out.Unrepaired = slices.DeleteFunc(s.unrepaired, func(note Note) bool {
 		return slices.ContainsFunc(out.Moves, func(m Move) bool { return m.Pod == note.Name })
 	})
-	if s.wants(MakeRoom) {
-		out.StillPending = s.stillPending(ctx)
-	}
+	out.StillPending = s.stillPending(ctx)
 	if s.wants(Consolidate) {
 		s.describeKept(ctx, out, kept)
 	}
