@@ -49,7 +49,8 @@ mix of nodes on which they fit. It only reads.`,
 	common.addTo(c)
 	changeFlags.addTo(c)
 	c.Flags().StringVar(&like, "node-like", "", "count the copies of this `node` that the pending pods need")
-	c.Flags().StringVar(&typesFile, "node-types", "", "find the cheapest nodes for the pending pods, from the types in this CSV or YAML `file`")
+	c.Flags().StringVar(&typesFile, "node-types", "",
+		"find the cheapest nodes for the pending pods, from the types in this CSV or YAML `file`")
 	c.MarkFlagsMutuallyExclusive("node-like", "node-types")
 	return c
 }

@@ -215,16 +215,10 @@ func burstStaysUnderThreshold(t *testing.T, c *testcluster.Cluster) {
 	web := Pod("").Revision("web", "v1").Requests("cpu=100m,memory=100Mi")
 	c.Create(t, web.Named("web-v1-first").On("n0"))
 	run("web-v1-first", time.Now().Add(-time.Hour))
-	stop := c.ServeMetrics(t, func() (f testcluster.Figures) {
+	stop := c.ServeMetrics(t, func() testcluster.Figures {
 		taken := time.Now().Add(-lag)
 		use, shown := useAt(taken)
-		for node, cpu := range use {
-			f.Nodes = append(f.Nodes, *NodeMetrics(node, fmt.Sprintf("cpu=%dm,memory=1Gi", cpu), taken))
-		}
-		for _, pod := range shown {
-			f.Pods = append(f.Pods, *PodMetrics(&pod, fmt.Sprintf("cpu=%dm,memory=300Mi", podUse), taken))
-		}
-		return f
+		return figuresOf(use, shown, podUse, taken)
 	})
 
 	p := asScheduler(t, c, recipes+"measured-load.yaml")
@@ -268,4 +262,15 @@ func useShowsInStatusAndSnapshots(t *testing.T, c *testcluster.Cluster, nodes in
 	if strings.Contains(got, "stand in") {
 		t.Errorf("the snapshot has no current metrics:\n%s", got)
 	}
+}
+
+// figuresOf returns metrics for nodes, and for pods that all use the same. The amounts are millicores.
+func figuresOf(nodes map[string]int, pods []v1.Pod, podUse int, taken time.Time) (f testcluster.Figures) {
+	for node, cpu := range nodes {
+		f.Nodes = append(f.Nodes, *NodeMetrics(node, fmt.Sprintf("cpu=%dm,memory=1Gi", cpu), taken))
+	}
+	for _, pod := range pods {
+		f.Pods = append(f.Pods, *PodMetrics(&pod, fmt.Sprintf("cpu=%dm,memory=300Mi", podUse), taken))
+	}
+	return f
 }

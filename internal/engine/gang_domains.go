@@ -93,14 +93,15 @@ func (v *View) roomIn(class *memberClass, nodes NodeSet, without func(*AssignedP
 type gangDomain struct {
 	name  string // "" if the gang asks for none, or no node is in one
 	nodes NodeSet
-	// most is no less than how many of the members would fit, and room is that for pods like the first, however many there were.
+	// most is an upper bound on how many of the members would fit.
 	most int
+	// room is an upper bound on how many copies of the first member would. It says how tight the fit is.
 	room int64
 }
 
-// mostIn returns no less than how many of the members would fit on some nodes.
+// mostIn returns an upper bound on how many of the members would fit on some nodes.
 func (g *gangSearch) mostIn(nodes NodeSet, without func(*AssignedPod) bool) (most int, roomOfFirst int64) {
-	for _, class := range slices.Backward(g.classes) {
+	for _, class := range slices.Backward(g.classes) { // so that the first comes last
 		roomOfFirst = g.view.roomIn(class, nodes, without)
 		most += int(min(roomOfFirst, int64(len(class.members))))
 	}

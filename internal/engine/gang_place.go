@@ -84,7 +84,8 @@ func refuseGang(state GangState, pods []*v1.Pod) (out GangPlacement, isRefused b
 	case state.Unsupported != "":
 		cause = fmt.Sprintf("berth lacks %s, which the PodGroup %s asks for", state.Unsupported, state.ID)
 	case missing > 0 && len(state.Placed) == 0:
-		cause, detail = fmt.Sprint("waiting for more pods of the gang ", state.ID), fmt.Sprintf(": it has %d, and needs %d more", len(pods), missing)
+		cause = fmt.Sprint("waiting for more pods of the gang ", state.ID)
+		detail = fmt.Sprintf(": it has %d, and needs %d more", len(pods), missing)
 		out.LacksPods = true
 	default:
 		return out, false
@@ -150,6 +151,9 @@ func (g *gangSearch) decide(ctx context.Context) GangPlacement {
 	out.Fit = best.placed
 	if best.isEnough() {
 		out.Members = best.placements
+		if best.placed == 0 {
+			g.findRoomForOneMore(ctx, &out)
+		}
 		return out
 	}
 	rejection := *best.rejection

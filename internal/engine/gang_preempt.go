@@ -28,6 +28,30 @@ func (g *gangSearch) findRoomToWaitFor(ctx context.Context, domains []gangDomain
 	if t == nil {
 		t = g.withoutOvertakers(ctx)
 	}
+	g.nominate(t, out)
+}
+
+// findRoomForOneMore lets the pods beyond a gang's minimum preempt, one at a time.
+func (g *gangSearch) findRoomForOneMore(ctx context.Context, out *GangPlacement) {
+	isUnsettled := func(p Placement) bool { return p.Rejection.Held || p.Rejection.Undecided || p.Rejection.Resets != nil }
+	g.needAtLeastOne()
+	switch {
+	case g.awaitsVictims():
+		out.Preemption.Wait = true
+	case !slices.ContainsFunc(out.Members, isUnsettled):
+		g.nominate(g.cheapestEviction(ctx, g.domains()), out)
+	}
+}
+
+// needAtLeastOne raises the minimum of a gang that needs none of its pending pods.
+func (g *gangSearch) needAtLeastOne() {
+	if g.needed == 0 {
+		g.Min, g.MinByTask, g.shortfall, g.needed = g.Placed.Total()+1, nil, 0, 1
+	}
+}
+
+// nominate puts the nodes and the victims of a trial, unless that is nil, in the outcome.
+func (g *gangSearch) nominate(t *gangTrial, out *GangPlacement) {
 	if t == nil {
 		return
 	}
@@ -47,7 +71,8 @@ func (g *gangSearch) findRoomToWaitFor(ctx context.Context, domains []gangDomain
 // awaitsVictims reports whether pods are still being evicted from a node that a member is nominated to.
 func (g *gangSearch) awaitsVictims() bool {
 	return slices.ContainsFunc(g.members, func(m *member) bool {
-		return m.nominated != nil && slices.ContainsFunc(appendPodsBelow(nil, m.pod, m.nominated), func(p *AssignedPod) bool { return p.Preempted })
+		isPreempted := func(p *AssignedPod) bool { return p.Preempted }
+		return m.nominated != nil && slices.ContainsFunc(appendPodsBelow(nil, m.pod, m.nominated), isPreempted)
 	})
 }
 
@@ -130,7 +155,10 @@ func (t *gangTrial) evictFor(ctx context.Context, m *member) bool {
 // spareVictims puts back the victims of each member that can use the room which a later eviction has left over.
 func (t *gangTrial) spareVictims(ctx context.Context) {
 	c := t.search.view.cluster
-	for i := 0; i < len(t.evictions)-1; i++ {
+	for i := range len(t.evictions) - 1 { // the last has no later one
+		if shareAGang(t.evictions[i], slices.Concat(t.evictions[i+1:]...)) {
+			continue // they would be left running without the rest of it
+		}
 		start, before := c.begin(), *t
 		t.census, t.placements = maps.Clone(t.census), slices.Clone(t.placements)
 		for _, m := range t.search.members {
@@ -156,15 +184,22 @@ func (t *gangTrial) spareVictims(ctx context.Context) {
 	}
 }
 
+func shareAGang(some, others []*AssignedPod) bool {
+	return slices.ContainsFunc(some, func(p *AssignedPod) bool {
+		return isInGang(p) && slices.ContainsFunc(others, func(q *AssignedPod) bool { return isInGang(q) && q.gang.ID == p.gang.ID })
+	})
+}
+
 // GangFitsWithout reports whether enough of a gang's pods would pass the predicates once the victims had gone.
-func (c *Cluster) GangFitsWithout(ctx context.Context, profileOf func(*v1.Pod) *Profile, pods []*v1.Pod, victims []AssignedPod) (fits bool) {
-	inputs := inputsOf(profileOf, pods)
+func (c *Cluster) GangFitsWithout(ctx context.Context, profileOf func(*v1.Pod) *Profile, pods []*v1.Pod, victims []AssignedPod) bool {
+	inputs, fits := inputsOf(profileOf, pods), false
 	err := c.judge(ctx, func(v *View) {
 		_, isRefused := refuseGang(c.gang(gang.IDOf(pods[0])), pods)
 		for i := range victims {
 			c.deletePod(victims[i].PodID)
 		}
 		g := v.newGangSearch(ctx, inputs, 0)
+		g.needAtLeastOne()
 		fits = !isRefused && g.firstThatFits(ctx, g.domains()).isEnough()
 	})
 	return err == nil && fits
@@ -192,9 +227,14 @@ func (g *gangSearch) withoutOvertakers(ctx context.Context) *gangTrial {
 		return nil
 	}
 	priority, _ := g.priorities()
+	// A gang that has lost a pod may not end until that is replaced, and room that is kept here could prevent that.
+	willEnd := map[gang.ID]bool{{}: true}
+	for id := range c.gangs {
+		willEnd[id] = id != g.ID && !c.gang(id).IsPartial()
+	}
 	var overtakers []*AssignedPod
 	for _, p := range c.pods {
-		if p.completes && p.Priority <= priority && p.startedBy(v.now).After(since) && cmp.Or(p.gang, &gang.Membership{}).ID != g.ID {
+		if p.completes && p.Priority <= priority && p.startedBy(v.now).After(since) && willEnd[cmp.Or(p.gang, &gang.Membership{}).ID] {
 			overtakers = append(overtakers, p)
 		}
 	}

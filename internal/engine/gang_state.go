@@ -15,7 +15,7 @@ type GangState struct {
 	gang.Spec
 	// Group is nil if the PodGroup does not exist.
 	Group metav1.Object
-	// Placed counts its pods that have a node and are not being deleted. Bound leaves out those that are only assumed.
+	// Placed counts its pods that have a node and are not being deleted or evicted. Bound leaves out those that are only assumed.
 	Placed, Bound gang.Census
 	// Pods are the bound ones, of which Running have started. Scheduler is the schedulerName of one of them.
 	Pods      []PodID
@@ -43,7 +43,7 @@ func (c *Cluster) gang(id gang.ID) GangState {
 	s.Spec, _ = gang.SpecOf(s.Group)
 	s.ID = id
 	for _, p := range c.gangs[id] {
-		if p.Terminating {
+		if p.Terminating || p.Preempted {
 			continue
 		}
 		s.Placed[p.gang.Task]++

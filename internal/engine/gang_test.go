@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
 	"github.com/berth-scheduler/berth/factory"
@@ -67,7 +69,8 @@ func cores(n int) PodBuilder { return Pod("").Requests(fmt.Sprint("cpu=", n)) }
 func TestWhereAGangGoes(t *testing.T) {
 	member := func(name string, pod PodBuilder) Object { return pod.Named(name).InGang(gang.Kubernetes, "job") }
 	inRack := PodGroup("job", 2).With(func(g *schedulingv1beta1.PodGroup) {
-		g.Spec.SchedulingConstraints = &schedulingv1beta1.PodGroupSchedulingConstraints{Topology: []schedulingv1beta1.TopologyConstraint{{Key: "rack"}}}
+		byRack := []schedulingv1beta1.TopologyConstraint{{Key: "rack"}}
+		g.Spec.SchedulingConstraints = &schedulingv1beta1.PodGroupSchedulingConstraints{Topology: byRack}
 	})
 	tasks := Plain(&gang.VolcanoPodGroup{
 		ObjectMeta: PodGroup("job", 0).Build().ObjectMeta, Spec: gang.CustomSpec{MinMember: 2, MinTaskMember: map[string]int32{"ps": 1}},
@@ -163,6 +166,38 @@ func TestAVictimTakesItsGangWithIt(t *testing.T) {
 		got := namesOf(Must(c.Preempt(t.Context(), profile, pod, rejection, 0)).Victims)
 		if len(got) != tc.victims || slices.Contains(got, "half") {
 			t.Errorf("%s: the victims are %v", name, got)
+		}
+	}
+}
+
+func TestPodsBeyondTheMinimumPreemptOneAtATime(t *testing.T) {
+	member := cores(4).Priority(9).InGang(gang.Kubernetes, "job")
+	got := placeGang(t, PodGroup("job", 1), Node("a"), Node("b"), Node("c"), member.Named("first").On("a"),
+		cores(4).Named("low").On("b"), cores(4).Named("higher").Priority(1).On("c"), member.Named("second"), member.Named("third"))
+	if victims := namesOf(got.Preemption.Victims); !slices.Equal(victims, []string{"low"}) || strings.Join(got.Nominations, "") != "b" {
+		t.Errorf("the victims are %v, and the nominations %q", victims, got.Nominations)
+	}
+}
+
+func TestAGangThatIsBeingEvictedTakesNoSingleReplacement(t *testing.T) {
+	member, profile := cores(4).InGang(gang.Kubernetes, "job"), defaultRules()
+	c := Cluster(PodGroup("job", 2), Node("a"), Node("b"), member.Named("last").On("a"))
+	c.MarkPreempted(algorithm.IDOf(member.Named("last").Build()), true)
+	got := Must(c.PlaceGang(t.Context(), func(*v1.Pod) *algorithm.Profile { return profile }, []*v1.Pod{member.Named("new").Build()}, 0))
+	if !got.LacksPods {
+		t.Errorf("the replacement goes to %q", nodesOf(got))
+	}
+}
+
+func TestNoRoomIsKeptBehindAGangThatWaitsForAReplacement(t *testing.T) {
+	old := cores(4).With(func(p *v1.Pod) { p.CreationTimestamp = metav1.NewTime(time.Now().Add(-time.Hour)) })
+	newer := cores(4).Named("newer").InGang(gang.Kubernetes, "other").On("a").With(func(p *v1.Pod) {
+		p.Spec.RestartPolicy, p.Status.StartTime = v1.RestartPolicyNever, new(metav1.Now())
+	})
+	for minimum, isKept := range map[int32]bool{1: true, 2: false} {
+		got := placeGang(t, append(Gang(gang.Kubernetes, "job", 2, "", old), Node("a"), Node("b"), PodGroup("other", minimum), newer)...)
+		if (got.Nominations != nil) != isKept {
+			t.Errorf("beside a gang that needs %d and has 1, the nominations are %q", minimum, got.Nominations)
 		}
 	}
 }

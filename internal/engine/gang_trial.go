@@ -57,7 +57,8 @@ func (g *gangSearch) try(ctx context.Context, d gangDomain, how strategy) *gangT
 	c := g.view.cluster
 	defer c.rollback(c.begin())
 	t := &gangTrial{search: g, domain: d, how: how, census: maps.Clone(g.Placed), placements: make([]Placement, len(g.members))}
-	for before := -1; before < t.placed && !t.isEnough(); { // a member may have an affinity to one that comes after it
+	// A member may have an affinity to one that comes after it, so go round until a pass places nobody.
+	for before := -1; before < t.placed && !t.isEnough(); {
 		before, t.stuck = t.placed, nil
 		t.placeNeeded(ctx)
 	}

@@ -2,7 +2,9 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -49,6 +51,15 @@ func (s *Scheduler) sendGang(g *gangPods) {
 	if len(ready) == 0 || len(g.in(preBinding)) > 0 {
 		return
 	}
+	// While they waited for each other, a node may have gone, or so may the pods that these were placed beside.
+	state := s.cluster.Gang(g.id)
+	lost := slices.IndexFunc(ready, func(e *entry) bool { return !s.cluster.HasNode(e.assumed.Node) })
+	if lost >= 0 || len(state.Bound) == 0 && state.IsPartial() {
+		e := ready[max(lost, 0)]
+		s.release(e)
+		s.fail(e, backingOff, errors.New("its node, or another pod of its gang, went before any was bound")) // gangPodMoved does the rest
+		return
+	}
 	for _, e := range ready {
 		e.sent = s.clock.Now()
 		s.move(e, sending)
@@ -66,6 +77,8 @@ func (s *Scheduler) sendGang(g *gangPods) {
 func (s *Scheduler) gangPodMoved(e *entry, from state) {
 	g := e.gang
 	isLost := e.assumed.Node == "" && !s.cluster.Has(e.id)
+	isNoLongerAwaited := from.isUnsent() && !e.state.isUnsent() && e.state != sending
+	wentWhileBinding := (from == sending || from == bindInDoubt) && e.state == dropped && isLost
 	switch {
 	case from.isUnsent() && isLost && s.cluster.Gang(g.id).IsPartial():
 		for _, other := range g.in(preBinding, awaitingGang) {
@@ -74,9 +87,9 @@ func (s *Scheduler) gangPodMoved(e *entry, from state) {
 				s.fail(other, backingOff, fmt.Errorf("%s, of the same gang, lost its place before any was bound", e.id.Name))
 			}
 		}
-	case from.isUnsent() && !e.state.isUnsent() && e.state != sending:
+	case isNoLongerAwaited:
 		s.sendGang(g)
-	case (from == sending || from == bindInDoubt) && e.state == dropped && isLost:
+	case wentWhileBinding:
 		s.noteGroupProblem(g.id, errorStatus(fmt.Errorf("its pod %s went before it could be bound", e.id.Name)))
 	}
 }

@@ -160,3 +160,34 @@ func TestSmallerPodsDoNotStarveAGang(t *testing.T) {
 		})
 	}
 }
+
+func TestNoPodOfAGangIsBoundIfAnotherLosesItsNodeWhileTheyWait(t *testing.T) {
+	scenario(t, func(api *server) {
+		gate := make(chan struct{})
+		api.onPatch = func(call int) error {
+			if call == 2 {
+				<-gate
+			}
+			return nil
+		}
+		api.start(append(Gang(gang.Kubernetes, "job", 2, "", worker()), Node("a"), Node("b"))...)
+		api.s.Delete(Node(api.pod("job-0").Status.NominatedNodeName + api.pod("job-1").Status.NominatedNodeName).Build())
+		close(gate)
+		api.pass(10 * time.Second)
+		equal(t, "Bindings", api.seen().binds, nil)
+	})
+}
+
+func TestAPodBeyondTheMinimumPreemptsWithoutMarkingItsGroup(t *testing.T) {
+	scenario(t, func(api *server) {
+		job := Gang(gang.Coscheduling, "job", 2, "", worker().Priority(5))
+		surplus := job[1].(PodBuilder).Named("job-2")
+		api.start(append(job, surplus, Node("a"), Node("b"), Node("c"), worker().Named("low").On("c"))...)
+		api.pass(time.Minute)
+		equal(t, "evictions", api.seen().evictions, []string{"low"})
+		api.remove("low")
+		api.pass(time.Second)
+		api.wantBound("job", 3)
+		equal(t, "the group was called incomplete", slices.Contains(api.seen().phases, gang.Incomplete), false)
+	})
+}

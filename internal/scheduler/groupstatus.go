@@ -90,7 +90,8 @@ func (s *Scheduler) statusOfGroup(state engine.GangState) (_ gang.Status, isNew 
 		if state.Running >= max(1, state.Min) {
 			st.Phase = gang.Running
 		}
-	case st.Message == "": // it is being bound, or its pods have finished
+	case st.Message == "" || st.Reason == v1.PodReasonUnschedulable && len(state.Placed) > 0 && !state.IsPartial():
+		// It is being bound, though pods beyond its minimum may not fit, or its pods have finished.
 		return st, mustAdmit && record.written.Phase == 0
 	case len(state.Pods) > 0:
 		st.Phase = gang.Incomplete
@@ -127,7 +128,7 @@ func (s *Scheduler) recordGangFailure(state engine.GangState, message string) {
 	group.SetGroupVersionKind(kind.InManifests())
 	s.events.Add(&events.Event{About: group, Warning: true, Reason: "FailedScheduling", Action: "Scheduling", Note: message})
 	for _, id := range state.Pods {
-		note := "The gang " + state.ID.String() + " cannot be completed: " + message
+		note := "The gang " + state.String() + " cannot be completed: " + message
 		s.events.Add(&events.Event{About: events.Pod(id), Warning: true, Reason: "GangIncomplete", Action: "Scheduling", Note: note})
 	}
 }

@@ -156,14 +156,19 @@ func customSpec(dialect Dialect, group *Custom) Spec {
 // A Census counts some pods of a gang by task. Those without a task are under "".
 type Census map[string]int
 
-// Lacking returns how many more pods it would take to satisfy the spec.
-func (s Spec) Lacking(present Census) int {
-	var pods, ofTasks int
-	for _, count := range present {
+// Total counts the pods of all tasks.
+func (c Census) Total() (pods int) {
+	for _, count := range c {
 		pods += count
 	}
+	return pods
+}
+
+// Lacking returns how many more pods it would take to satisfy the spec.
+func (s Spec) Lacking(present Census) int {
+	var ofTasks int
 	for task, wanted := range s.MinByTask {
 		ofTasks += max(0, int(wanted)-present[task])
 	}
-	return max(0, s.Min-pods, ofTasks)
+	return max(0, s.Min-present.Total(), ofTasks)
 }

@@ -131,7 +131,8 @@ func (r *reader) kindOfResource(resource string) (_ kinds.Kind, known bool) {
 		resource = "storageclasses"
 	}
 	for _, kind := range r.kinds {
-		if resource == kind.Plural && !kind.Polled && kind.Topic != kinds.Gangs || strings.EqualFold(resource, kind.Kind) || kind.Short != "" && resource == kind.Short+"s" {
+		isItsPlural := resource == kind.Plural && !kind.Polled && kind.Topic != kinds.Gangs
+		if isItsPlural || strings.EqualFold(resource, kind.Kind) || kind.Short != "" && resource == kind.Short+"s" {
 			return kind, true
 		}
 	}

@@ -34,6 +34,6 @@ func (k Kind) listInto(
 	if err != nil {
 		return nil, err
 	}
-	defer body.Close()
+	defer func() { _ = body.Close() }()
 	return list, json.UnmarshalRead(body, list, limits.Amounts())
 }

@@ -79,12 +79,7 @@ func (p Planner) Capacity(ctx context.Context, inv *inventory.Inventory, changes
 
 	r.Meter.Begin("Adding replicas", 0)
 	set, _ := obj.(*appsv1.StatefulSet)
-	refusal := r.controllers.Accept(set, pod)
-	var fellows []*v1.Pod // the first replicas of a gang are placed together
-	for state := inv.Cluster.Gang(gang.IDOf(pod)); refusal == "" && len(fellows)+1 < min(state.Lacking(state.Placed), MaxPods); {
-		fellows = append(fellows, maker.Next())
-		refusal = r.controllers.Accept(set, fellows[len(fellows)-1])
-	}
+	fellows, refusal := r.acceptWithGang(set, pod, maker)
 	for refusal == "" && out.Replicas < MaxPods {
 		pending := offline.Run(ctx, append([]*v1.Pod{pod}, fellows...))
 		if pending == nil {
@@ -190,4 +185,15 @@ func limits(nodes []algorithm.NodeReport) (limits []Limit) {
 	}
 	slices.SortStableFunc(limits, func(a, b Limit) int { return b.Nodes - a.Nodes })
 	return limits
+}
+
+// acceptWithGang admits a pod, and then makes and admits as many more as its gang lacks, since those are placed together.
+func (r *run) acceptWithGang(set *appsv1.StatefulSet, pod *v1.Pod, maker *workload.Maker) (fellows []*v1.Pod, refusal string) {
+	state := r.inv.Cluster.Gang(gang.IDOf(pod))
+	refusal = r.controllers.Accept(set, pod)
+	for refusal == "" && len(fellows)+1 < min(state.Lacking(state.Placed), MaxPods) {
+		fellows = append(fellows, maker.Next())
+		refusal = r.controllers.Accept(set, fellows[len(fellows)-1])
+	}
+	return fellows, refusal
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -115,15 +116,16 @@ func (s *search) formPools(selectedLabels sets.Set[string]) {
 	keys := sets.List(selectedLabels.Delete(v1.LabelHostname))
 	pools := map[string]*pool{}
 	for _, n := range s.nodes {
-		key := fmt.Sprint(n.accelerators > 0)
+		traits := []string{fmt.Sprint(n.accelerators > 0)}
 		for _, label := range keys {
-			key += " " + n.Labels[label]
+			traits = append(traits, n.Labels[label])
 		}
 		for _, taint := range n.Spec.Taints {
 			if taint.Key != v1.TaintNodeUnschedulable && taint.Effect != v1.TaintEffectPreferNoSchedule {
-				key += " " + taint.ToString()
+				traits = append(traits, taint.ToString())
 			}
 		}
+		key := strings.Join(traits, " ")
 		n.pool = cmp.Or(pools[key], &pool{averagePod: amounts{}, shape: n.net.shape()})
 		n.pool.isMixed = n.pool.isMixed || math.Abs(n.net.shape()-n.pool.shape) > 0.5
 		pools[key] = n.pool

@@ -99,9 +99,11 @@ func TestMistakesInVariablesAreNamedOnce(t *testing.T) {
 		"an earlier variable":                   {celrule.Source{Expression: "true"}, []string{"a=1", "a=2"}},
 		"cannot be used in an expression":       {celrule.Source{Expression: "true"}, []string{"my-team=1"}},
 		"when reads only the pod":               {celrule.Source{Expression: "true", When: "variables.a"}, []string{"a=node.spec.unschedulable"}},
-		"a loop has taken the name node":        {celrule.Source{Expression: "[1].all(node, variables.a)"}, []string{"a=node.spec.unschedulable"}},
-		"has over 10000 parts":                  {celrule.Source{Expression: "variables.v20 > 0"}, doubling},
-		"is not measured":                       {celrule.Source{Expression: "node.usage(variables.a) > 0"}, []string{"a='pods'"}},
+		"a loop has taken the name node": {
+			celrule.Source{Expression: "[1].all(node, variables.a)"}, []string{"a=node.spec.unschedulable"},
+		},
+		"has over 10000 parts": {celrule.Source{Expression: "variables.v20 > 0"}, doubling},
+		"is not measured":      {celrule.Source{Expression: "node.usage(variables.a) > 0"}, []string{"a='pods'"}},
 	} {
 		if _, faults := withVariables(tc.source, tc.variables...); len(faults) != 1 || !strings.Contains(fmt.Sprint(faults), want) {
 			t.Errorf("the faults are %v, want one with %q", faults, want)

@@ -130,7 +130,9 @@ type vacancy struct {
 
 func vacancyOn(n *algorithm.Node, st *stock) vacancy {
 	cpu, memory := n.Usage(v1.ResourceCPU), n.Usage(v1.ResourceMemory)
-	return vacancy{node: n, cpu: float64(cpu.Allocatable - cpu.Requested), memory: float64(memory.Allocatable - memory.Requested), free: st.free}
+	return vacancy{
+		node: n, cpu: float64(cpu.Allocatable - cpu.Requested), memory: float64(memory.Allocatable - memory.Requested), free: st.free,
+	}
 }
 
 // usable returns how much of the free devices a need could use, and the smallest share of one that it would take.
@@ -157,7 +159,14 @@ func (room *vacancy) usable(nd *need, shares []fraction) (devices float64, share
 
 // hosts returns how many pods of a size the free cpu and memory are enough for.
 func (room *vacancy) hosts(size podSize) float64 {
-	return min(room.cpu/max(size.cpu, 1e-9), room.memory/max(size.memory, 1e-9))
+	return min(timesIn(size.cpu, room.cpu), timesIn(size.memory, room.memory))
+}
+
+func timesIn(request, free float64) float64 {
+	if request == 0 {
+		return math.Inf(1)
+	}
+	return free / request
 }
 
 // worth returns how much of a vacancy the demand could use. For each shape of pod, that is the free parts of the devices
@@ -175,7 +184,7 @@ func (d *demand) worth(room *vacancy, shares [][]fraction) (worth float64) {
 				sum += size.weight * min(devices/float64(g.count), hosts)
 			}
 		}
-		worth += sum * min(maxPerDevice, float64(whole)/float64(share))
+		worth += sum * min(maxPerDevice, float64(whole)/float64(share)) // a device that is shared n ways hosts n pods
 	}
 	return worth
 }
