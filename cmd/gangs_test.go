@@ -108,7 +108,8 @@ func (f *flakyBinder) serve(w http.ResponseWriter, r *http.Request, server http.
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch luck := f.rng.IntN(8); {
+	luck := f.rng.IntN(8)
+	switch {
 	case f.left == 0 || luck == 0:
 		testcluster.Refuse(w, http.StatusForbidden, "Forbidden")
 	case luck == 1:

@@ -313,14 +313,13 @@ func (c installation) rebalances(t *testing.T) {
 	if _, err := c.admit(t, home, job); err != nil {
 		t.Error(err)
 	}
-	web := Pod("").Labels("app=web").With(func(p *v1.Pod) { p.Spec.SchedulerName = v1.DefaultSchedulerName })
+	web := Pod("").Labels("app=web").In("moving").On("old")
 	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "moving", Name: "web"}}
-	set.Spec = appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: Selector("app=web"), Template: webFor("")}
-	web = web.In("moving").On("old")
-	c.Create(t, Namespace("moving", ""), Node("old"), Node("new"), web.Named("first"), web.Named("second"), Plain(set))
+	set.Spec = appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: Selector("app=web"), Template: webFor("berth")}
+	c.Create(t, Namespace("moving", ""), Node("old"), Node("new").Labels("rack=1"), web.Named("first"), web.Named("second"), Plain(set))
 	defer c.sh(t, "kubectl -n moving delete replicasets,pods --all --force --wait=false")
 	testcluster.Eventually(t, "the pods to be adopted", func() bool { return len(c.markBoundPodsReady(t, "moving")) == 2 })
-	testcluster.RunKubeScheduler(t, testcluster.Current, "--kubeconfig", c.Kubeconfig)
+	defer c.start(t, "berth").Stop(t)
 
 	kubeconfig := "--kubeconfig=" + c.KubeconfigAs(t, home, job.Spec.ServiceAccountName)
 	run := testcluster.Run(t, "berth", append(job.Spec.Containers[0].Args, kubeconfig)...)

@@ -260,7 +260,7 @@ func TestStreamedListIsTakenInWhole(t *testing.T) {
 }
 
 func TestOnlyTheKindsThatRulesNeedAreListed(t *testing.T) {
-	const always = "version poddisruptionbudgets resourceclaims resourceslices deviceclasses devicetaintrules"
+	const always = "version poddisruptionbudgets resourceclaims resourceslices deviceclasses devicetaintrules podgroups podgroups podgroups"
 	for text, want := range map[string]string{
 		`{"predicates": [], "priorities": []}`: "nodes pods pods " + always,
 		`{"predicates": [{"name": "Zone", "argument": {"serviceAffinity": {"labels": ["zone"]}}}], ` +
@@ -332,7 +332,8 @@ func TestSchedulerOutlastsAFailingServerAndSaysWhatItWaitsFor(t *testing.T) {
 	s := schedule(t, rec.client, factory.Options{PolicyAsWritten: true}, `{"predicates": [], "priorities": []}`)
 	rec.await(t, "/nodes", 3)
 	equal(t, "Ready()", s.Ready().Error(), "still listing assigned pods, unassigned pods, nodes, "+
-		"deviceclasses, devicetaintrules, resourceclaims, resourceslices, poddisruptionbudgets")
+		"deviceclasses, devicetaintrules, resourceclaims, resourceslices, "+
+		"podgroups.scheduling.k8s.io, podgroups.scheduling.x-k8s.io, podgroups.scheduling.volcano.sh, poddisruptionbudgets")
 	if err := s.Run(t.Context()); err == nil {
 		t.Error("a second Run() was allowed")
 	}

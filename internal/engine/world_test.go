@@ -200,6 +200,9 @@ func (w *world) step() string {
 		pod := w.pod().On(r.NodeName()).Build()
 		if w.cluster.Assume(pod, pod.Spec.NodeName) {
 			w.objects[keyOf(pod)], w.assumed[keyOf(pod)] = pod, true
+			pending := pod.DeepCopy()
+			pending.Spec.NodeName = ""
+			w.cluster.Set(pending) // which is how a scheduler has seen it
 		}
 		return "assume " + keyOf(pod)
 	case action < 14 && isPod:
@@ -223,6 +226,7 @@ func (w *world) step() string {
 		}
 		if w.assumed[key] {
 			w.cluster.Forget(algorithm.IDOf(existing))
+			w.cluster.ForgetPending(algorithm.IDOf(existing))
 		} else {
 			w.cluster.Delete(w.objects[key])
 		}
