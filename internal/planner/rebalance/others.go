@@ -85,12 +85,15 @@ type reserve struct {
 	domainOf map[*node]string
 	needed   int
 	why      string
+	// topologyKey and nodeRules are what domainOf was made from. Spreads that have the same share a reserve.
+	topologyKey, nodeRules string
 }
 
 // findReserves keeps one node for new pods, and the domains that each required topology spread needs.
 func (s *search) findReserves() {
 	const why = "it is the last node that takes new pods"
-	all, untainted := reserve{map[*node]string{}, 1, why}, reserve{map[*node]string{}, 1, why}
+	all := reserve{domainOf: map[*node]string{}, needed: 1, why: why}
+	untainted := reserve{domainOf: map[*node]string{}, needed: 1, why: why}
 	repels := func(t v1.Taint) bool {
 		return t.Key != v1.TaintNodeUnschedulable && t.Effect != v1.TaintEffectPreferNoSchedule
 	}
@@ -123,18 +126,37 @@ func (s *search) reserveForSpread(p *pod) {
 		if len(counted) == 0 {
 			continue
 		}
-		const why = "cordoned, it would still count in the spread of %s by %s, and keep new replicas Pending"
-		r := reserve{map[*node]string{}, len(counted)/int(max(1, c.MaxSkew)) + 1, fmt.Sprintf(why, p, c.TopologyKey)}
-		required := nodeaffinity.GetRequiredNodeAffinity(obj)
-		for _, n := range s.nodes {
-			value, hasKey := n.Labels[c.TopologyKey]
-			matches, _ := required.Match(n.Node) // a term that does not parse matches no node
-			if hasKey && (matches || ptr.Deref(c.NodeAffinityPolicy, "") == v1.NodeInclusionPolicyIgnore) {
-				r.domainOf[n] = value
-			}
+		r, needed := s.reserveFor(obj, &c), len(counted)/int(max(1, c.MaxSkew))+1
+		if needed > r.needed {
+			const why = "cordoned, it would still count in the spread of %s by %s, and keep new replicas Pending"
+			r.needed, r.why = needed, fmt.Sprintf(why, p, c.TopologyKey)
 		}
-		s.reserves = append(s.reserves, r)
 	}
+}
+
+// reserveFor returns the reserve for the domains that count in a pod's spread. It adds one if there is none.
+func (s *search) reserveFor(obj *v1.Pod, c *v1.TopologySpreadConstraint) *reserve {
+	var rules v1.Pod
+	if ptr.Deref(c.NodeAffinityPolicy, "") != v1.NodeInclusionPolicyIgnore {
+		rules.Spec.NodeSelector = obj.Spec.NodeSelector
+		rules.Spec.Affinity = &v1.Affinity{NodeAffinity: ptr.Deref(obj.Spec.Affinity, v1.Affinity{}).NodeAffinity}
+	}
+	r := reserve{topologyKey: c.TopologyKey, nodeRules: fmt.Sprint(rules.Spec.NodeSelector, rules.Spec.Affinity)}
+	isSame := func(other reserve) bool { return other.topologyKey == r.topologyKey && other.nodeRules == r.nodeRules }
+	if i := slices.IndexFunc(s.reserves, isSame); i >= 0 {
+		return &s.reserves[i]
+	}
+	required := nodeaffinity.GetRequiredNodeAffinity(&rules)
+	r.domainOf = map[*node]string{}
+	for _, n := range s.nodes {
+		value, hasKey := n.Labels[c.TopologyKey]
+		matches, _ := required.Match(n.Node) // a term that does not parse matches no node
+		if hasKey && matches {
+			r.domainOf[n] = value
+		}
+	}
+	s.reserves = append(s.reserves, r)
+	return &s.reserves[len(s.reserves)-1]
 }
 
 // keepReserves keeps the last of the cordoned nodes that the reserves need.
