@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/berth-scheduler/berth/internal/engine/gang"
@@ -37,6 +38,7 @@ func TestGangsAreBoundWholeThroughFailuresAndAChangeOfLeader(t *testing.T) {
 	for seed := range *gangSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { gangsCompete(t, c, rand.New(rand.NewPCG(seed, 0))) })
 	}
+	t.Run("a new leader runs a Job's last worker again", func(t *testing.T) { lastWorkerIsRetried(t, c) })
 	t.Run("a plan sends a PodGroup as a dry run", func(t *testing.T) {
 		c.Create(t, Node("a"))
 		group := testcluster.File(t, string(Must(job{name: "job", dialect: gang.Volcano, size: 2}.group().MarshalJSON())))
@@ -238,10 +240,33 @@ func (j job) statusFault(t *testing.T, c *testcluster.Cluster, isBound bool) str
 		gang.Coscheduling: {false: "Pending", true: "Scheduling"},
 		gang.Volcano:      {false: "Inqueue", true: "Running"},
 	}
-	groups := dynamic.NewForConfigOrDie(c.Config).Resource(podGroupVersions()[j.dialect].WithResource("podgroups"))
-	group := Must(groups.Namespace(metav1.NamespaceDefault).Get(t.Context(), j.name, metav1.GetOptions{}))
-	if phase, _, _ := unstructured.NestedString(group.Object, "status", "phase"); phase != phases[j.dialect][isBound] {
+	phase := j.phase(t, c)
+	if phase != phases[j.dialect][isBound] {
 		return fmt.Sprintf("%v is in the phase %q. ", j, phase)
 	}
 	return ""
+}
+
+func (j job) phase(t *testing.T, c *testcluster.Cluster) string {
+	t.Helper()
+	groups := dynamic.NewForConfigOrDie(c.Config).Resource(podGroupVersions()[j.dialect].WithResource("podgroups"))
+	group := Must(groups.Namespace(metav1.NamespaceDefault).Get(t.Context(), j.name, metav1.GetOptions{}))
+	phase, _, _ := unstructured.NestedString(group.Object, "status", "phase")
+	return phase
+}
+
+func lastWorkerIsRetried(t *testing.T, c *testcluster.Cluster) {
+	j := job{name: "train", dialect: gang.Volcano, size: 2}
+	worker := Pod("").OwnedBy("batch/v1", "Job", j.name).InGang(j.dialect, j.name)
+	succeed := func(name string) {
+		patch := []byte(`{"status": {"phase": "Succeeded"}}`)
+		Must(c.Client.CoreV1().Pods(metav1.NamespaceDefault).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"))
+	}
+	c.Create(t, Node("a"), Plain(j.group()), worker.Named("done").On("a"), worker.Named("retry"))
+	succeed("done")
+	leader := startBerth(t, "schedule", "--kubeconfig", c.Kubeconfig, "--leader-elect=false")
+	defer leader.Stop(t)
+	c.Await(t, "retry", "a")
+	succeed("retry")
+	testcluster.Eventually(t, "the PodGroup to be Completed", func() bool { return j.phase(t, c) == "Completed" })
 }

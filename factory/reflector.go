@@ -25,6 +25,12 @@ const absentRetry = time.Minute
 
 // run keeps the watch going until ctx ends.
 func (w *resourceWatch) run(ctx context.Context, client kubernetes.Interface) {
+	if w.wanted != nil {
+		w.markListed()
+		if !allClose(ctx, []<-chan struct{}{w.wanted}) {
+			return
+		}
+	}
 	// A reflector that is stopped does not wait for its list, which may still be passing pods on.
 	listing := semaphore.NewWeighted(1)
 	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{

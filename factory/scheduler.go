@@ -74,12 +74,14 @@ func (s *Scheduler) run(ctx context.Context, work func(*scheduler.Scheduler) err
 		loop = scheduler.New(s.config)
 		s.follow = loop.SetProfiles
 		f := s.watchSet.factory
+		succeeded, handler := s.watchSet.succeededPodWatch(loop)
 		pods := []*resourceWatch{
 			s.watchSet.podWatch("assigned pods", f.AssignedPodListWatch(), loop),
 			s.watchSet.podWatch("unassigned pods", f.UnassignedPodListWatch(), unassigned{loop}),
+			succeeded,
 		}
 		profiles := slices.Collect(maps.Values(s.config.Profiles))
-		return watchConfig{pods: pods, kinds: s.kinds(kindsToSchedule), handler: loop, profiles: profiles}
+		return watchConfig{pods: pods, kinds: s.kinds(kindsToSchedule), handler: handler, profiles: profiles}
 	}, func() {
 		s.synced.Store(loop)
 		defer s.synced.Store(nil)

@@ -24,6 +24,8 @@ type resourceWatch struct {
 	setServed func(bool)
 	// unlisted returns the objects that the cluster learnt from berth's own writes, and that a list at this version lacks.
 	unlisted func(version string) []metav1.Object
+	// wanted, unless it is nil, puts off the first list until it is closed. Till then the watch counts as listed and empty.
+	wanted chan struct{}
 
 	known      map[cache.ObjectName]types.UID
 	listed     chan struct{} // closed once the first list has been passed on

@@ -43,6 +43,7 @@ type Cluster struct {
 	priorities         map[int32]int64     // the number of pods with each priority
 	ownerCounts        map[ownerKey]*Count // the pods of each workload and controller
 	gangs              map[gang.ID][]*AssignedPod
+	succeeded          succeededPods
 	shapes             shapes
 
 	startsMatter bool // some rule has called Node.Starting or Node.RunningSince
@@ -108,6 +109,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		priorities:         map[int32]int64{},
 		ownerCounts:        map[ownerKey]*Count{},
 		gangs:              map[gang.ID][]*AssignedPod{},
+		succeeded:          succeededPods{map[PodID]*succeededPod{}, map[gang.ID]map[succeededPod]int64{}},
 		shapes:             newShapes(),
 		nominations:        map[PodID]*AssignedPod{},
 		nominees:           map[string][]*AssignedPod{},

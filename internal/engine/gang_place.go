@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -33,7 +34,10 @@ type GangPlacement struct {
 // PlaceGang chooses nodes for the pods, which must all be in one PodGroup, and changes nothing. It places them one after
 // another in a transaction, so each sees those before it. If too few fit, it looks for victims, or for room to wait for.
 func (c *Cluster) PlaceGang(ctx context.Context, profileOf func(*v1.Pod) *Profile, pods []*v1.Pod, seed uint64) (GangPlacement, error) {
-	if out, isRefused := refuseGang(c.Gang(gang.IDOf(pods[0])), pods); isRefused {
+	c.mu.Lock()
+	out, isRefused := c.refuseGang(pods)
+	c.mu.Unlock()
+	if isRefused {
 		return out, nil
 	}
 	inputs := inputsOf(profileOf, pods)
@@ -44,10 +48,8 @@ func (c *Cluster) PlaceGang(ctx context.Context, profileOf func(*v1.Pod) *Profil
 			return GangPlacement{}, err
 		}
 	}
-	var out GangPlacement
 	err := c.judge(ctx, func(v *View) {
-		var isRefused bool
-		out, isRefused = refuseGang(c.gang(gang.IDOf(pods[0])), pods) // the gang may have changed meanwhile
+		out, isRefused = c.refuseGang(pods) // the gang may have changed meanwhile
 		if !isRefused {
 			out = v.newGangSearch(ctx, inputs, seed).decide(ctx)
 		}
@@ -75,15 +77,24 @@ func withPods(present gang.Census, pods ...*v1.Pod) gang.Census {
 
 // refuseGang finds the reasons to reject a gang that need no look at the nodes. Once some of
 // its pods have nodes, missing pods are no such reason: they may have finished, and would never come.
-func refuseGang(state GangState, pods []*v1.Pod) (out GangPlacement, isRefused bool) {
-	missing := state.Lacking(withPods(state.Placed, pods...))
+func (c *Cluster) refuseGang(pods []*v1.Pod) (out GangPlacement, isRefused bool) {
+	state := c.gang(gang.IDOf(pods[0]))
+	present := withPods(state.Placed, pods...)
+	missing := state.Lacking(present)
 	var cause, detail string
+	var until time.Time
 	switch {
 	case state.Group == nil:
 		cause = fmt.Sprintf("waiting for the PodGroup %s of %s, which does not exist", state.ID, state.Dialect)
 	case state.Unsupported != "":
 		cause = fmt.Sprintf("berth lacks %s, which the PodGroup %s asks for", state.Unsupported, state.ID)
 	case missing > 0 && len(state.Placed) == 0:
+		if state.HaveOthersSucceeded(present, pods) {
+			until = lastCreated(pods).Add(LastPodsWait)
+			if !until.After(c.clock.Now()) {
+				return out, false
+			}
+		}
 		cause = fmt.Sprint("waiting for more pods of the gang ", state.ID)
 		detail = fmt.Sprintf(": it has %d, and needs %d more", len(pods), missing)
 		out.LacksPods = true
@@ -92,9 +103,16 @@ func refuseGang(state GangState, pods []*v1.Pod) (out GangPlacement, isRefused b
 	}
 	out.Needed = state.Lacking(state.Placed)
 	out.reject(len(pods), &Rejection{
-		Message: cause + detail, Causes: []Cause{{Rule: GangRule, Text: cause}}, Unresolvable: true, Undecided: state.Unsupported != "",
+		Message: cause + detail, Causes: []Cause{{Rule: GangRule, Text: cause}}, Until: until,
+		Unresolvable: true, Undecided: state.Unsupported != "",
 	})
 	return out, true
+}
+
+// lastCreated returns when the newest of the pods was created, or the zero time if that is not known.
+func lastCreated(pods []*v1.Pod) time.Time {
+	newest := slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	return newest.CreationTimestamp.Time
 }
 
 func (out *GangPlacement) reject(pods int, r *Rejection) {
@@ -110,10 +128,12 @@ type gangSearch struct {
 	members []*member
 	classes []*memberClass
 	// shortfall is how many pods the gang would lack even if all the members got a node. It is 0 unless
-	// the gang is already running, and has lost pods that have not been replaced.
+	// the gang has run already, and has pods that have ended and have not been replaced.
 	shortfall int
 	// needed is how many members must fit for any to be bound.
 	needed int
+	// waitingSince is when the last of the members was created, or the zero time if that is not known.
+	waitingSince time.Time
 }
 
 // A member is one of a gang's pending pods.
@@ -128,14 +148,15 @@ type member struct {
 func (v *View) newGangSearch(ctx context.Context, inputs []attemptInput, seed uint64) *gangSearch {
 	c := v.cluster
 	g := &gangSearch{GangState: c.gang(gang.IDOf(inputs[0].pod.Pod)), view: v, seed: seed}
-	all := maps.Clone(g.Placed)
+	var pods []*v1.Pod
 	for i, input := range inputs {
 		m := &member{attemptInput: input, index: i, task: gang.Of(input.pod.Pod).Task, nominated: c.nominatedNode(input.pod)}
 		c.clearNomination(IDOf(input.pod)) // or else the members would keep room from each other
 		g.members = append(g.members, m)
-		all[m.task]++
+		pods = append(pods, input.pod.Pod)
 	}
-	g.shortfall = g.Lacking(all)
+	g.waitingSince = lastCreated(pods)
+	g.shortfall = g.Lacking(withPods(g.Placed, pods...))
 	g.needed = g.Lacking(g.Placed) - g.shortfall
 	g.classify(ctx)
 	return g

@@ -194,7 +194,7 @@ func shareAGang(some, others []*AssignedPod) bool {
 func (c *Cluster) GangFitsWithout(ctx context.Context, profileOf func(*v1.Pod) *Profile, pods []*v1.Pod, victims []AssignedPod) bool {
 	inputs, fits := inputsOf(profileOf, pods), false
 	err := c.judge(ctx, func(v *View) {
-		_, isRefused := refuseGang(c.gang(gang.IDOf(pods[0])), pods)
+		_, isRefused := c.refuseGang(pods)
 		for i := range victims {
 			c.deletePod(victims[i].PodID)
 		}
@@ -205,15 +205,9 @@ func (c *Cluster) GangFitsWithout(ctx context.Context, profileOf func(*v1.Pod) *
 	return err == nil && fits
 }
 
-// waitingSince returns when the last of the members was created, or the zero time if that is not known.
-func (g *gangSearch) waitingSince() time.Time {
-	newest := slices.MaxFunc(g.members, func(a, b *member) int { return a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time) })
-	return newest.pod.CreationTimestamp.Time
-}
-
 // starvesAt returns when the gang will have waited for StarvationLimit, or the zero time if that has passed.
 func (g *gangSearch) starvesAt() time.Time {
-	if at := g.waitingSince().Add(StarvationLimit); at.After(g.view.now) {
+	if at := g.waitingSince.Add(StarvationLimit); at.After(g.view.now) {
 		return at
 	}
 	return time.Time{}
@@ -222,7 +216,7 @@ func (g *gangSearch) starvesAt() time.Time {
 // withoutOvertakers returns where a gang that has waited too long would fit, but for the pods that have started since and will
 // end by themselves. If it would not fit even then, it returns nil: room must not be kept for a gang that may never get it.
 func (g *gangSearch) withoutOvertakers(ctx context.Context) *gangTrial {
-	v, c, since := g.view, g.view.cluster, g.waitingSince()
+	v, c, since := g.view, g.view.cluster, g.waitingSince
 	if since.IsZero() || !g.starvesAt().IsZero() || v.isDiscarded() {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 const (
 	UnfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
 	FinishedPods   = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
+	SucceededPods  = "status.phase=Succeeded"
 	AssignedPods   = "spec.nodeName!=," + UnfinishedPods
 	UnassignedPods = "spec.nodeName=," + UnfinishedPods
 )

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
@@ -54,7 +55,8 @@ func (s *Scheduler) sendGang(g *gangPods) {
 	// While they waited for each other, a node may have gone, or so may the pods that these were placed beside.
 	state := s.cluster.Gang(g.id)
 	lost := slices.IndexFunc(ready, func(e *entry) bool { return !s.cluster.HasNode(e.assumed.Node) })
-	if lost >= 0 || len(state.Bound) == 0 && state.IsPartial() {
+	areTooFew := len(state.Bound) == 0 && state.IsPartial() && !state.HaveOthersSucceeded(state.Placed, podsOf(ready))
+	if lost >= 0 || areTooFew {
 		e := ready[max(lost, 0)]
 		s.release(e)
 		s.fail(e, backingOff, errors.New("its node, or another pod of its gang, went before any was bound")) // gangPodMoved does the rest
@@ -69,6 +71,13 @@ func (s *Scheduler) sendGang(g *gangPods) {
 			s.sendToBind(s.run.open, e)
 		}
 	}()
+}
+
+func podsOf(entries []*entry) (pods []*v1.Pod) {
+	for _, e := range entries {
+		pods = append(pods, e.pod)
+	}
+	return pods
 }
 
 // gangPodMoved deals with the rest of a gang when one of its pods changes state. If the pod has lost its room before any

@@ -27,9 +27,8 @@ func (g *gangPods) in(states ...state) []*entry {
 
 // waiting returns the members that an attempt can take in, and those in some more states.
 func (g *gangPods) waiting(more ...state) []*entry {
-	return slices.DeleteFunc(g.in(append(more, queued, inExtenderQueue, inSlowQueue, unschedulable, waitingForClaims)...), func(e *entry) bool {
-		return e.pod.DeletionTimestamp != nil || gang.IDOf(e.pod) != g.id
-	})
+	members := g.in(append(more, queued, inExtenderQueue, inSlowQueue, unschedulable, waitingForClaims)...)
+	return slices.DeleteFunc(members, func(e *entry) bool { return e.pod.DeletionTimestamp != nil || gang.IDOf(e.pod) != g.id })
 }
 
 // joinGang is called as a pod enters the queue. The pods of a gang that is partly bound go ahead of all others.

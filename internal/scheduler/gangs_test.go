@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,6 +73,17 @@ func TestARefusedBindingOfAGangKeepsItsRoomAndIsRepeated(t *testing.T) {
 		if slices.Contains(api.seen().phases, gang.Incomplete) {
 			t.Error("one refusal marked the PodGroup")
 		}
+	})
+}
+
+func TestARefusedBindingOfAGangDoesNotHoldUpTheNextLeader(t *testing.T) {
+	scenario(t, func(api *server) {
+		ctx, stop := context.WithTimeout(api.t.Context(), 5*time.Second)
+		defer stop()
+		api.onBind = func(_ int, node string) error { return map[string]error{"b": errRefused}[node] }
+		api.create(append(Gang(gang.Coscheduling, "job", 2, "", worker()), Node("a"), Node("b"))...)
+		equal(t, "settled", api.s.Run(ctx, api.t.Context()), true)
+		api.wantBound("job", 1)
 	})
 }
 
@@ -190,4 +202,56 @@ func TestAPodBeyondTheMinimumPreemptsWithoutMarkingItsGroup(t *testing.T) {
 		api.wantBound("job", 3)
 		equal(t, "the group was called incomplete", slices.Contains(api.seen().phases, gang.Incomplete), false)
 	})
+}
+
+// finishes starts a Job of three workers, and lets some of them succeed while the others are deleted.
+func finishes(api *server, successes int) (pod PodBuilder) {
+	pod = worker().OwnedBy("batch/v1", "Job", "job").InGang(gang.Coscheduling, "job")
+	api.start(append(Gang(gang.Coscheduling, "job", 3, "", pod), Node("a"), Node("b"), Node("c"))...)
+	for i := range 3 {
+		if i < successes {
+			api.edit(fmt.Sprint("job-", i), func(p *v1.Pod) { p.Status.Phase = v1.PodSucceeded })
+		} else {
+			api.remove(fmt.Sprint("job-", i))
+		}
+	}
+	api.pass(time.Minute)
+	return pod.With(func(p *v1.Pod) { p.CreationTimestamp = metav1.Now() })
+}
+
+func TestAJobsLastWorkerIsRunAgainAfterTheOthersHaveSucceeded(t *testing.T) {
+	scenario(t, func(api *server) {
+		api.create(finishes(api, 2).Named("retry"))
+		api.pass(engine.LastPodsWait + time.Second)
+		api.wantBound("retry", 1)
+		api.edit("retry", func(p *v1.Pod) { p.Status.Phase = v1.PodSucceeded })
+		phases := api.seen().phases
+		equal(t, "the last phase", phases[len(phases)-1], gang.Finished)
+	})
+}
+
+func TestSucceededPodsLetNoPartOfANewSetOfWorkersBeBound(t *testing.T) {
+	for name, c := range map[string]struct {
+		successes int
+		owner     string
+		gap       time.Duration // between the first pod and the other two
+	}{
+		"the same Job's next set": {3, "job", engine.LastPodsWait / 2},
+		"too few have succeeded":  {1, "job", time.Hour},
+		"another Job's pods":      {3, "later", time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(api *server) {
+				next := finishes(api, c.successes).OwnedBy("batch/v1", "Job", c.owner)
+				api.create(worker().Named("rival"), next.Named("next-0"))
+				api.pass(c.gap)
+				api.create(next.Named("next-1"), next.Named("next-2"))
+				api.pass(time.Minute)
+				api.wantBound("next", 0)
+				api.remove("rival")
+				api.pass(time.Second)
+				api.wantBound("next", 3)
+			})
+		})
+	}
 }

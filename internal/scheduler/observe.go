@@ -91,6 +91,17 @@ func (s *Scheduler) DeleteUnassigned(id algorithm.PodID) {
 	}
 }
 
+// SetSucceeded takes a pod that was added or updated on the watch of those that have succeeded. Only gangs need that watch.
+func (s *Scheduler) SetSucceeded(pod *v1.Pod) {
+	if !s.cluster.SetSucceeded(pod) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.observeGroup(pod)
+	s.noteChange()
+}
+
 // update stores a newer version of the pod, and notes whether someone edited it.
 func (s *Scheduler) update(e *entry, pod *v1.Pod) {
 	old := e.pod

@@ -100,8 +100,7 @@ func (s *Scheduler) hasDoubts() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.entries {
-		inDoubt := e.state == bindInDoubt || e.assumed.HasHadDoubt()
-		if inDoubt && e.state != bound && !e.state.ofOtherScheduler() {
+		if e.assumed.HasHadDoubt() && e.state != bound && !e.state.ofOtherScheduler() {
 			return true
 		}
 	}

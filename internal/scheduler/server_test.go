@@ -179,6 +179,9 @@ func (api *server) store(name string, pod *v1.Pod) {
 	} else if shows(old, true) {
 		api.assigned.send(func() { api.s.Delete(old) })
 	}
+	if pod != nil {
+		api.s.SetSucceeded(pod) // its watch has no order with the others, so this comes first
+	}
 }
 
 func (api *server) hold(w *stream, held bool) {

@@ -11,8 +11,10 @@ const (
 	Incomplete
 	// Scheduled is that of one with enough pods bound.
 	Scheduled
-	// Running is that of one with enough pods running.
+	// Running is that of one with enough pods that run, or have succeeded.
 	Running
+	// Finished is that of one whose pods have all ended, and enough of them successfully.
+	Finished
 )
 
 // A Status is what a scheduler has to say on a PodGroup, in any dialect.
@@ -20,5 +22,6 @@ type Status struct {
 	Phase Phase
 	// Reason and Message are as in a pod's PodScheduled condition.
 	Reason, Message string
-	Running         int
+	// Running and Succeeded count pods.
+	Running, Succeeded int
 }

@@ -74,6 +74,7 @@ func (inv *Inventory) setPod(pod *v1.Pod) {
 		inv.deletePod(pod.Namespace, pod.Name)
 	}
 	inv.Cluster.Set(pod)
+	inv.Cluster.SetSucceeded(pod)
 
 	finished, bound := engine.Finished(pod), pod.Spec.NodeName != ""
 	if bound && !finished {
@@ -128,6 +129,7 @@ func (inv *Inventory) deletePod(namespace, name string) {
 	}
 	remove(inv, inv.unkept[namespace], name)
 	inv.Cluster.Delete(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uid}})
+	inv.Cluster.DeleteSucceeded(algorithm.PodID{Namespace: namespace, Name: name, UID: uid})
 }
 
 // SetStatus records the state of a pod that the engine has on the node already. A ready pod has long been ready.

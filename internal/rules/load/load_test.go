@@ -51,7 +51,8 @@ func TestLoadCountsWhatTheFiguresDoNotShow(t *testing.T) {
 			[]metav1.Object{figures, web.Phase("Pending").Build(), sibling("web-v1-b", "v1", "2", time.Hour)}, 1100,
 		},
 		"a new pod with the figures of its namesake": {
-			[]metav1.Object{figures, web.RunningSince(ago(100 * time.Second)).Build(), PodMetrics(web.Build(), "cpu=300m", ago(2*time.Minute))}, 1300,
+			[]metav1.Object{figures, web.RunningSince(ago(100 * time.Second)).Build(), PodMetrics(web.Build(), "cpu=300m", ago(2*time.Minute))},
+			1300,
 		},
 		"no figures and no requests": {[]metav1.Object{web.Requests("").Build()}, 100},
 		"no figures":                 {[]metav1.Object{web.Build()}, 100},
