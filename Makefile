@@ -22,16 +22,19 @@ export KUBEBUILDER_ASSETS BERTH_KUBERNETES_1_22 BERTH_HELM
 
 # Of the programs given, those that are make's to install.
 ours = $(filter $(TOOLS)/%,$(1))
+TEST_TOOLS := $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl $(BERTH_HELM)/helm)
 
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-quick lint bench dist image push generate
+.PHONY: build tools test test-quick lint bench dist image push generate
 
 build:
 	go build -o berth ./cmd/berth
 
-test: $(call ours,$(KUBEBUILDER_ASSETS)/kubectl $(BERTH_KUBERNETES_1_22)/kubectl $(BERTH_HELM)/helm)
+tools: $(TEST_TOOLS) $(LINTER)
+
+test: $(TEST_TOOLS)
 	@[ -n "$$KUBEBUILDER_ASSETS" ] || echo "Skipping the tests that need an API server; put micromamba on the PATH to run them."
 	@command -v chromium >/dev/null || echo "Skipping the tests of the HTML pages; put chromium on the PATH to run them."
 	@command -v promtool >/dev/null || echo "Skipping the test of the chart's alerts; put promtool on the PATH to run it."

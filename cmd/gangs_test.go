@@ -260,7 +260,8 @@ func lastWorkerIsRetried(t *testing.T, c *testcluster.Cluster) {
 	worker := Pod("").OwnedBy("batch/v1", "Job", j.name).InGang(j.dialect, j.name)
 	succeed := func(name string) {
 		patch := []byte(`{"status": {"phase": "Succeeded"}}`)
-		Must(c.Client.CoreV1().Pods(metav1.NamespaceDefault).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"))
+		pods := c.Client.CoreV1().Pods(metav1.NamespaceDefault)
+		Must(pods.Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"))
 	}
 	c.Create(t, Node("a"), Plain(j.group()), worker.Named("done").On("a"), worker.Named("retry"))
 	succeed("done")
