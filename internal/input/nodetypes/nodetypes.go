@@ -36,17 +36,28 @@ type Type struct {
 }
 
 // Of returns a node's type, or nil. That is the type that its label names, or else one with the same amounts.
-func Of(node *v1.Node, types []Type) *Type {
+// The amounts say nothing of accelerators that are only in ResourceSlices, so hasAccelerators must.
+func Of(node *v1.Node, hasAccelerators bool, types []Type) *Type {
 	i := slices.IndexFunc(types, func(t Type) bool { return t.Name == node.Labels[v1.LabelInstanceTypeStable] })
 	if i < 0 {
 		i = slices.IndexFunc(types, func(t Type) bool {
-			return t.hasAmounts(node.Status.Allocatable) && labels.SelectorFromSet(t.Labels).Matches(labels.Set(node.Labels))
+			return t.hasAccelerators() == hasAccelerators && t.hasAmounts(node.Status.Allocatable) &&
+				labels.SelectorFromSet(t.Labels).Matches(labels.Set(node.Labels))
 		})
 	}
 	if i < 0 {
 		return nil
 	}
 	return &types[i]
+}
+
+func (t *Type) hasAccelerators() bool {
+	for name, amount := range t.Allocatable {
+		if IsAccelerator(string(name)) && !amount.IsZero() {
+			return true
+		}
+	}
+	return false
 }
 
 // hasAmounts reports whether a node has the amounts that the type lists, and no other accelerators.
@@ -132,6 +143,12 @@ func (r row) parse() (t Type, faults document.Faults) {
 	}
 	if missing := sets.New("name", "cpu", "memory", "price").Difference(given); len(missing) > 0 {
 		faults = append(faults, r.Fault("this type has no "+strings.Join(sets.List(missing), " or "), "give a name, cpu, memory and price"))
+	}
+	const leastPerCore = 32 << 20
+	cores := t.Allocatable.Cpu()
+	if faults == nil && t.Allocatable.Memory().AsApproximateFloat64() < leastPerCore*cores.AsApproximateFloat64() {
+		fault := fmt.Sprintf("this type has %d cores, and less than 32Mi of memory for each", cores.Value())
+		faults = append(faults, r.Fault(fault, "write millicores with an m, as in 3900m"))
 	}
 	return t, faults
 }

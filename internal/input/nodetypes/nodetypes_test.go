@@ -51,6 +51,7 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	for row, want := range map[string]string{
 		"b,4,16,1":          `line 3: found "16" under "memory"; add a unit`,
+		"b,3900,16Gi,1":     "line 3: this type has 3900 cores",
 		"b,4,16Gi,$1":       "with no currency",
 		"b,4,16Gi,":         "line 3: this type has no price",
 		"a,4,16Gi,1":        `the name "a" is repeated`,
@@ -72,7 +73,10 @@ func TestANodeWithGPUsIsNotOfATypeWithout(t *testing.T) {
 		{Name: "gpu", Allocatable: Resources("cpu=8,nvidia.com/gpu=8")},
 	}
 	node := Node("a").Has("cpu=8,nvidia.com/gpu=8").Build()
-	if got := nodetypes.Of(node, types); got != &types[1] || nodetypes.Of(node, types[:1]) != nil {
+	if got := nodetypes.Of(node, true, types); got != &types[1] || nodetypes.Of(node, true, types[:1]) != nil {
 		t.Errorf("its type is %v", got)
+	}
+	if got := nodetypes.Of(Node("b").Has("cpu=8").Build(), true, types); got != nil {
+		t.Errorf("with its GPUs in ResourceSlices, its type is %v", got)
 	}
 }

@@ -59,25 +59,29 @@ type buyer struct {
 // A basket has a number of nodes for each type, and the pods that do not fit on them.
 type basket struct {
 	counts []int
-	// omitted are the slots that are not bought after all.
+	// extra are more nodes, which name their zones. omitted are the slots that are not bought after all.
+	extra   []slot
 	omitted sets.Set[slot]
 	left    []Pending
 	ids     []algorithm.PodID // of the same pods
 }
 
-// A slot is one of the nodes of a basket. The slots go to the zones in turn.
-type slot struct{ serial, typeIndex int }
+// A slot is one of the nodes of a basket. Those that name no zone go to the zones in turn.
+type slot struct {
+	serial, typeIndex int
+	zone              string
+}
 
-func (b *buyer) zoneOf(s slot) string { return b.zones[s.serial%len(b.zones)] }
+func (b *buyer) zoneOf(s slot) string { return cmp.Or(s.zone, b.zones[s.serial%len(b.zones)]) }
 
 // slots returns the nodes to buy, by type.
 func (k basket) slots() (slots []slot) {
 	for i, count := range k.counts {
 		for range count {
-			slots = append(slots, slot{len(slots), i})
+			slots = append(slots, slot{serial: len(slots), typeIndex: i})
 		}
 	}
-	return slices.DeleteFunc(slots, k.omitted.Has)
+	return slices.DeleteFunc(append(slots, k.extra...), k.omitted.Has)
 }
 
 // mixEffort is how many pods may be placed before the search stops trying alternatives.
@@ -158,6 +162,7 @@ func (b *buyer) search(ctx context.Context) basket {
 			break
 		}
 		next := b.trimZones(ctx, b.trim(ctx, b.grow(ctx, nothing, preferred)))
+		next = b.growInZones(ctx, next)
 		if cmp.Or(len(next.left)-len(best.left), cmp.Compare(b.cost(next), b.cost(best))) < 0 {
 			best = next
 		}
@@ -217,34 +222,6 @@ func (b *buyer) trim(ctx context.Context, have basket) basket {
 	return have
 }
 
-// trimZones takes away the nodes that were bought only so that the turn would come to another zone.
-func (b *buyer) trimZones(ctx context.Context, have basket) basket {
-	if !b.zonesMatter {
-		return have
-	}
-	for i := range b.types {
-		for _, zone := range b.zones {
-			slots := slices.DeleteFunc(have.slots(), func(s slot) bool { return s.typeIndex != i || b.zoneOf(s) != zone })
-			have = b.omitSome(ctx, have, slots)
-		}
-	}
-	return have
-}
-
-// omitSome leaves out as many of some like nodes as the pods can do without.
-func (b *buyer) omitSome(ctx context.Context, have basket, slots []slot) basket {
-	for step := 1; step > 0 && len(slots) > 0; {
-		kept := max(0, len(slots)-step)
-		next := b.try(ctx, basket{counts: have.counts, omitted: sets.New(slots[kept:]...).Union(have.omitted)})
-		if len(next.left) <= len(have.left) {
-			have, slots, step = next, slots[:kept], 2*step
-		} else {
-			step /= 4
-		}
-	}
-	return have
-}
-
 // try adds a basket's nodes, places the pods, and undoes both.
 func (b *buyer) try(ctx context.Context, nodes basket) basket {
 	defer b.inv.Begin().Rollback()
@@ -255,7 +232,7 @@ func (b *buyer) try(ctx context.Context, nodes basket) basket {
 		r.settle(ctx)
 	}
 	b.placed += len(b.pods)
-	out := basket{counts: nodes.counts, omitted: nodes.omitted}
+	out := basket{counts: nodes.counts, extra: nodes.extra, omitted: nodes.omitted}
 	for _, pending := range r.pending {
 		if p := b.inv.Current(algorithm.IDOf(pending.Pod)); b.classOf[p.PodID] != nil {
 			out.left = append(out.left, Pending{Pod: p.String(), Message: pending.Message, About: About{Workload: workload.Of(p)}})

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -16,21 +17,33 @@ import (
 	. "github.com/berth-scheduler/berth/internal/testing/fixture"
 )
 
-func TestAPodThatIsTiedToAZoneNeedsNoNodesInOthers(t *testing.T) {
+func TestPodsThatAreTiedToZonesNeedNoNodesInOthers(t *testing.T) {
+	for _, wanted := range []map[string]int{{"c": 1}, {"c": 3}, {"b": 1, "c": 2}} {
+		pods := wanted["b"] + wanted["c"]
+		for _, limit := range []int{math.MaxInt32, pods} {
+			types := []nodetypes.Type{{Name: "large", Price: 1, Allocatable: Resources("cpu=8,memory=32Gi,pods=110"), Max: limit}}
+			mix := mixForPodsIn(t, wanted, types)
+			want := []plan.Purchase{{Type: "large", Count: pods, Cost: float64(pods), Zones: wanted}}
+			if diff := cmp.Diff(want, mix.Purchases); diff != "" || mix.LowerBound != float64(pods) {
+				t.Errorf("with a max of %d, the bound is %v\n%s", limit, mix.LowerBound, diff)
+			}
+		}
+	}
+}
+
+// mixForPodsIn buys for some pods in each zone, which are too large for the nodes that are there.
+func mixForPodsIn(t *testing.T, zones map[string]int, types []nodetypes.Type) *plan.Mix {
+	t.Helper()
 	inv := inventory.New(inventory.StoppedClock{}, func(*v1.Pod) bool { return true })
 	loader := admission.NewLoader(inv)
 	for _, zone := range []string{"a", "b", "c"} {
 		loader.Add(Node(zone).Zone(zone).Build())
+		for i := range zones[zone] {
+			loader.Add(Pod(fmt.Sprint(zone, i)).Requests("cpu=8").NodeSelector(v1.LabelTopologyZone + "=" + zone).Build())
+		}
 	}
-	loader.Add(Pod("tied").Requests("cpu=8").NodeSelector(v1.LabelTopologyZone + "=c").Build())
 	loader.Close(inventory.Coverage{Listed: true})
 	profile := Must(factory.NewRegistry().Build(nil))
 	planner := plan.Planner{ProfileOf: func(*v1.Pod) *algorithm.Profile { return profile }}
-	types := []nodetypes.Type{{Name: "large", Price: 1, Allocatable: Resources("cpu=8,memory=32Gi,pods=110"), Max: math.MaxInt32}}
-
-	mix := Must(planner.CheapestMix(t.Context(), inv, plan.Changes{}, types))
-	want := []plan.Purchase{{Type: "large", Count: 1, Cost: 1, Zones: map[string]int{"c": 1}}}
-	if diff := cmp.Diff(want, mix.Purchases); diff != "" || mix.LowerBound != 1 {
-		t.Errorf("the bound is %v\n%s", mix.LowerBound, diff)
-	}
+	return Must(planner.CheapestMix(t.Context(), inv, plan.Changes{}, types))
 }

@@ -42,7 +42,7 @@ func (s *search) price() {
 	var prices, sizes float64
 	for _, n := range s.nodes {
 		n.cost = sizeOf(n.Status.Allocatable) + acceleratorCost*n.accelerators
-		if t := nodetypes.Of(n.Node, s.Types); t != nil {
+		if t := nodetypes.Of(n.Node, n.accelerators > 0, s.Types); t != nil {
 			prices, sizes = prices+t.Price, sizes+n.cost
 			n.cost = t.Price
 		} else {

@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// New nodes go to the zones in turn. This file corrects that for the pods that cannot go to every zone.
+
+// trimZones takes away the nodes that were bought only so that the turn would come to another zone.
+func (b *buyer) trimZones(ctx context.Context, have basket) basket {
+	if !b.zonesMatter {
+		return have
+	}
+	for i := range b.types {
+		for _, zone := range b.zones {
+			slots := slices.DeleteFunc(have.slots(), func(s slot) bool { return s.typeIndex != i || b.zoneOf(s) != zone })
+			have = b.omitSome(ctx, have, slots)
+		}
+	}
+	return have
+}
+
+// omitSome leaves out as many of some like nodes as the pods can do without.
+func (b *buyer) omitSome(ctx context.Context, have basket, slots []slot) basket {
+	for step := 1; step > 0 && len(slots) > 0; {
+		kept := max(0, len(slots)-step)
+		next := b.try(ctx, basket{counts: have.counts, extra: have.extra, omitted: sets.New(slots[kept:]...).Union(have.omitted)})
+		if len(next.left) <= len(have.left) {
+			have, slots, step = next, slots[:kept], 2*step
+		} else {
+			step /= 4
+		}
+	}
+	return have
+}
+
+// growInZones buys for the pods that are left because a type reached its max before the turn had come to their zone.
+func (b *buyer) growInZones(ctx context.Context, have basket) basket {
+	for before := 0; b.zonesMatter && before != len(have.left); {
+		before = len(have.left)
+		for _, zone := range b.zones {
+			added := b.slotsFor(have, zone)
+			if added == nil {
+				break
+			}
+			next := b.try(ctx, basket{counts: have.counts, extra: slices.Concat(have.extra, added), omitted: have.omitted})
+			if len(next.left) < len(have.left) {
+				have = b.trimZones(ctx, next)
+			}
+		}
+	}
+	return have
+}
+
+// slotsFor returns the nodes to buy next for the pods that are left, all in one zone.
+func (b *buyer) slotsFor(have basket, zone string) (added []slot) {
+	bought := make([]int, len(b.types))
+	for _, s := range have.slots() {
+		bought[s.typeIndex]++
+	}
+	serial := len(have.slots()) + len(have.omitted)
+	for i, more := range b.cover(b.demandOf(have.ids, bought, noPreference)) {
+		for range min(more, min(b.types[i].Max, MaxNodes)-bought[i]) {
+			added = append(added, slot{serial + len(added), i, zone})
+		}
+	}
+	return added
+}
