@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -86,7 +87,10 @@ const (
 const HelmHook = "helm.sh/hook"
 
 // All returns the table, for uses that need no server.
-func All() []Kind { return On(&kubernetes.Clientset{}) }
+func All() []Kind { return slices.Clone(withoutServer()) }
+
+//nolint:gochecknoglobals // it never changes, and plans look up a kind for each pod
+var withoutServer = sync.OnceValue(func() []Kind { return On(&kubernetes.Clientset{}) })
 
 // Find returns the row with this Kind.
 func Find(table []Kind, name algorithm.Kind) (Kind, bool) {
@@ -116,8 +120,8 @@ func (k Kind) Resource() string {
 // Named finds a kind by any of the words that kubectl takes, such as "deploy" or "Deployment.v1.apps".
 func Named(word string) (Kind, bool) {
 	name, group, _ := strings.Cut(strings.ToLower(word), ".")
-	for _, k := range All() {
-		nameMatches := name != "" && slices.Contains([]string{strings.ToLower(k.Kind), k.Plural, k.Short}, name)
+	for _, k := range withoutServer() {
+		nameMatches := name != "" && (strings.EqualFold(name, k.Kind) || name == k.Plural || name == k.Short)
 		if nameMatches && slices.Contains([]string{"", k.Group, k.Version + "." + k.Group}, group) {
 			return k, true
 		}

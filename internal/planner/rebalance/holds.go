@@ -55,14 +55,13 @@ func (s *search) isUndisruptable(annotations map[string]string, since time.Time)
 }
 
 // holdOfPod says why a pod must not be evicted, or returns "".
-func (s *search) holdOfPod(p *pod) string {
+func (s *search) holdOfPod(p *pod, obj *v1.Pod) string {
 	switch {
 	case s.onlyPods != nil && !s.onlyPods.Has(p.PodID):
 		return "is not in the plan"
 	case s.arriving.Has(p.PodID):
 		return "is about to be scheduled there"
 	}
-	obj := p.Object()
 	if hold := cmp.Or(s.holdByOwner(p), s.holdByMark(obj), s.holdByStorage(obj)); hold != "" {
 		return hold
 	}

@@ -150,15 +150,17 @@ func (o Options) Check(ctx context.Context, inv *inventory.Inventory, m Move, le
 			s.emptying.Insert(n.Name)
 		}
 	}
-	p := s.newPod(current, &node{Node: from})
+	obj := current.Object()
+	p := s.newPod(current, obj, &node{Node: from})
 	p.replicas.areOnOneNode = m.wereOnOneNode
-	if hold := s.holdOfPod(p); hold != "" {
+	if hold := s.holdOfPod(p, obj); hold != "" {
 		return "", m.Pod + " " + hold
 	}
 	s.mover.Place(ctx, slices.DeleteFunc(inv.Pending(), hasBeenTried)...)
 	to, why = s.move(ctx, p)
 	for _, other := range leaving {
-		if _, refusal := s.replace(ctx, other.PodID, s.hardestToPlace(other)); why == "" && refusal != "" {
+		_, refusal := s.replace(ctx, other.PodID, s.hardestToPlace(other, other.Object()))
+		if why == "" && refusal != "" {
 			return "", other.String() + " " + refusal
 		}
 	}

@@ -147,8 +147,7 @@ func (s *search) admittedAnew(p *inventory.Pod, obj *v1.Pod) *v1.PodSpec {
 
 // hardestToPlace returns a pod as its replacement could be at worst, or nil if that is as the pod is.
 // Each amount is the higher of the pod's and the template's, since a webhook may or may not set the pod's again.
-func (s *search) hardestToPlace(p *inventory.Pod) *v1.Pod {
-	obj := p.Object()
+func (s *search) hardestToPlace(p *inventory.Pod, obj *v1.Pod) *v1.Pod {
 	fresh, worst := s.admittedAnew(p, obj), obj.DeepCopy()
 	hasChanged := false
 	raise := func(amounts *v1.ResourceList, others v1.ResourceList) {

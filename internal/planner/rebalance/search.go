@@ -187,10 +187,11 @@ func (s *search) takeStock() {
 			if !current.Active() || current.IsDaemonOrStatic() {
 				continue
 			}
-			p := s.newPod(current, n)
-			p.hold = s.holdOfPod(p)
+			obj := current.Object()
+			p := s.newPod(current, obj, n)
+			p.hold = s.holdOfPod(p, obj)
 			if p.Pod == p.replicas.pods[0] {
-				addSelectedLabels(selectedLabels, p.Object())
+				addSelectedLabels(selectedLabels, obj)
 			}
 			n.pods, s.pods[p.PodID] = append(n.pods, p), p
 		}
@@ -203,12 +204,12 @@ func (s *search) takeStock() {
 	s.findReserves()
 }
 
-func (s *search) newPod(current *inventory.Pod, from *node) *pod {
+func (s *search) newPod(current *inventory.Pod, obj *v1.Pod, from *node) *pod {
 	name := cmp.Or(workload.Of(current), current.String())
 	if s.workloads[name] == nil {
 		s.workloads[name] = s.replicasOf(current)
 	}
-	return &pod{Pod: current, from: from, replicas: s.workloads[name], worst: s.hardestToPlace(current)}
+	return &pod{Pod: current, from: from, replicas: s.workloads[name], worst: s.hardestToPlace(current, obj)}
 }
 
 func (s *search) replicasOf(p *inventory.Pod) *replicas {
