@@ -240,34 +240,21 @@ func (j job) statusFault(t *testing.T, c *testcluster.Cluster, isBound bool) str
 		gang.Coscheduling: {false: "Pending", true: "Scheduling"},
 		gang.Volcano:      {false: "Inqueue", true: "Running"},
 	}
-	phase := j.phase(t, c)
-	if phase != phases[j.dialect][isBound] {
+	groups := dynamic.NewForConfigOrDie(c.Config).Resource(podGroupVersions()[j.dialect].WithResource("podgroups"))
+	group := Must(groups.Namespace(metav1.NamespaceDefault).Get(t.Context(), j.name, metav1.GetOptions{}))
+	if phase, _, _ := unstructured.NestedString(group.Object, "status", "phase"); phase != phases[j.dialect][isBound] {
 		return fmt.Sprintf("%v is in the phase %q. ", j, phase)
 	}
 	return ""
 }
 
-func (j job) phase(t *testing.T, c *testcluster.Cluster) string {
-	t.Helper()
-	groups := dynamic.NewForConfigOrDie(c.Config).Resource(podGroupVersions()[j.dialect].WithResource("podgroups"))
-	group := Must(groups.Namespace(metav1.NamespaceDefault).Get(t.Context(), j.name, metav1.GetOptions{}))
-	phase, _, _ := unstructured.NestedString(group.Object, "status", "phase")
-	return phase
-}
-
 func lastWorkerIsRetried(t *testing.T, c *testcluster.Cluster) {
 	j := job{name: "train", dialect: gang.Volcano, size: 2}
 	worker := Pod("").OwnedBy("batch/v1", "Job", j.name).InGang(j.dialect, j.name)
-	succeed := func(name string) {
-		patch := []byte(`{"status": {"phase": "Succeeded"}}`)
-		pods := c.Client.CoreV1().Pods(metav1.NamespaceDefault)
-		Must(pods.Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"))
-	}
 	c.Create(t, Node("a"), Plain(j.group()), worker.Named("done").On("a"), worker.Named("retry"))
-	succeed("done")
+	pods, success := c.Client.CoreV1().Pods(metav1.NamespaceDefault), []byte(`{"status": {"phase": "Succeeded"}}`)
+	Must(pods.Patch(t.Context(), "done", types.MergePatchType, success, metav1.PatchOptions{}, "status"))
 	leader := startBerth(t, "schedule", "--kubeconfig", c.Kubeconfig, "--leader-elect=false")
 	defer leader.Stop(t)
 	c.Await(t, "retry", "a")
-	succeed("retry")
-	testcluster.Eventually(t, "the PodGroup to be Completed", func() bool { return j.phase(t, c) == "Completed" })
 }

@@ -16,23 +16,24 @@ import (
 
 // succeededPodWatch returns a watch of the pods that have succeeded. There can be very many, and only gangs
 // need them, so it starts when the first PodGroup passes through the handler that is returned with it.
+// The loop does not wait for its list, which can only let a gang go ahead.
 func (s *watchSet) succeededPodWatch(loop *scheduler.Scheduler) (*resourceWatch, eventHandler) {
 	from, _ := s.factory.sourceOf(kinds.Pod)
 	from.name, from.listWatch = "succeeded pods", kube.ListWatch(s.factory.client.CoreV1().Pods(metav1.NamespaceAll), kube.SucceededPods)
 	from.kind.Written = false // so a new leader need not list them again
-	w := newResourceWatch(from, succeeded{loop, s.cluster})
+	w := newResourceWatch(from, succeededPods{loop, s.cluster})
 	w.wanted = make(chan struct{})
 	return w, onPodGroup{loop, sync.OnceFunc(func() { close(w.wanted) })}
 }
 
-// succeeded is the loop's eventHandler for pods that have succeeded.
-type succeeded struct {
+// succeededPods is the loop's eventHandler for pods that have succeeded.
+type succeededPods struct {
 	loop    *scheduler.Scheduler
 	cluster *engine.Cluster
 }
 
-func (s succeeded) Set(pod metav1.Object)    { s.loop.SetSucceeded(pod.(*v1.Pod)) }
-func (s succeeded) Delete(pod metav1.Object) { s.cluster.DeleteSucceeded(algorithm.IDOf(pod)) }
+func (s succeededPods) Set(pod metav1.Object)    { s.loop.SetSucceeded(pod.(*v1.Pod)) }
+func (s succeededPods) Delete(pod metav1.Object) { s.cluster.DeleteSucceeded(algorithm.IDOf(pod)) }
 
 // onPodGroup passes events on, and calls seen for each PodGroup.
 type onPodGroup struct {

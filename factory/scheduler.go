@@ -31,7 +31,7 @@ type Scheduler struct {
 
 // Run watches the cluster and schedules until ctx ends. It then gives the writes
 // under way up to 10 s, and returns nil. It places no pod before it has taken in
-// every list, and outlasts any failure of the server.
+// the lists that it needs, and outlasts any failure of the server.
 //
 // Run holds no lock on the cluster: two schedulers of one name would race.
 func (s *Scheduler) Run(ctx context.Context) error {

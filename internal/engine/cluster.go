@@ -43,7 +43,8 @@ type Cluster struct {
 	priorities         map[int32]int64     // the number of pods with each priority
 	ownerCounts        map[ownerKey]*Count // the pods of each workload and controller
 	gangs              map[gang.ID][]*AssignedPod
-	succeeded          succeededPods
+	pendingInGangs     gangPods
+	succeededInGangs   gangPods
 	shapes             shapes
 
 	startsMatter bool // some rule has called Node.Starting or Node.RunningSince
@@ -109,7 +110,8 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		priorities:         map[int32]int64{},
 		ownerCounts:        map[ownerKey]*Count{},
 		gangs:              map[gang.ID][]*AssignedPod{},
-		succeeded:          succeededPods{map[PodID]*succeededPod{}, map[gang.ID]map[succeededPod]int64{}},
+		pendingInGangs:     newGangPods(),
+		succeededInGangs:   newGangPods(),
 		shapes:             newShapes(),
 		nominations:        map[PodID]*AssignedPod{},
 		nominees:           map[string][]*AssignedPod{},
@@ -135,7 +137,7 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 // keeps only what scheduling needs. Objects of any other kind are stored whole, and rules read them with [Get].
 //
 // A pod counts while it has a node name and has not finished, whichever scheduler placed it.
-// Until it has one, it counts only among the [View.Shapes].
+// Until it has one, it counts only among the [View.Shapes], and in its gang.
 func (c *Cluster) Set(obj metav1.Object) bool {
 	if pod, ok := obj.(*v1.Pod); ok {
 		return c.observePod(pod)
@@ -180,13 +182,17 @@ func (c *Cluster) observePod(pod *v1.Pod) bool {
 		return c.Delete(pod)
 	}
 	var p *AssignedPod
+	var pending *gangPod
 	if pod.Spec.NodeName != "" {
 		p = newAssignedPod(pod, pod.Spec.NodeName)
+	} else if pod.DeletionTimestamp == nil {
+		pending = gangPodOf(pod)
 	}
 	devices := devicePodOf(pod)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.setDevicePod(IDOf(pod), devices)
+	c.setGangPod(c.pendingInGangs, IDOf(pod), pending)
 	if p == nil {
 		return false
 	}
@@ -202,6 +208,7 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 	switch obj := obj.(type) {
 	case *v1.Pod:
 		c.setDevicePod(IDOf(obj), nil)
+		c.setGangPod(c.pendingInGangs, IDOf(obj), nil)
 		c.clearNomination(IDOf(obj))
 		return c.deletePod(IDOf(obj))
 	case *v1.Node:

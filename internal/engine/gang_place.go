@@ -81,6 +81,8 @@ func (c *Cluster) refuseGang(pods []*v1.Pod) (out GangPlacement, isRefused bool)
 	state := c.gang(gang.IDOf(pods[0]))
 	present := withPods(state.Placed, pods...)
 	missing := state.Lacking(present)
+	// A pending pod that was not given is gated or backing off, and the others must not go ahead without it.
+	areTheLast := len(pods) >= c.pendingInGangs.total(state.ID) && state.HaveOthersSucceeded(present, pods)
 	var cause, detail string
 	var until time.Time
 	switch {
@@ -88,22 +90,22 @@ func (c *Cluster) refuseGang(pods []*v1.Pod) (out GangPlacement, isRefused bool)
 		cause = fmt.Sprintf("waiting for the PodGroup %s of %s, which does not exist", state.ID, state.Dialect)
 	case state.Unsupported != "":
 		cause = fmt.Sprintf("berth lacks %s, which the PodGroup %s asks for", state.Unsupported, state.ID)
-	case missing > 0 && len(state.Placed) == 0:
-		if state.HaveOthersSucceeded(present, pods) {
-			until = lastCreated(pods).Add(LastPodsWait)
-			if !until.After(c.clock.Now()) {
-				return out, false
-			}
+	case missing == 0 || len(state.Placed) > 0:
+		return out, false
+	case areTheLast:
+		until = lastCreated(pods).Add(LastPodsWait)
+		if !until.After(c.clock.Now()) {
+			return out, false
 		}
+		cause = fmt.Sprintf("waiting for %v in case the gang %s gets more pods, although its others have succeeded", LastPodsWait, state.ID)
+	default:
 		cause = fmt.Sprint("waiting for more pods of the gang ", state.ID)
 		detail = fmt.Sprintf(": it has %d, and needs %d more", len(pods), missing)
 		out.LacksPods = true
-	default:
-		return out, false
 	}
 	out.Needed = state.Lacking(state.Placed)
 	out.reject(len(pods), &Rejection{
-		Message: cause + detail, Causes: []Cause{{Rule: GangRule, Text: cause}}, Until: until,
+		Message: cause + detail, Causes: []Cause{{Rule: GangRule, Text: cause}}, Until: until, Held: !until.IsZero(),
 		Unresolvable: true, Undecided: state.Unsupported != "",
 	})
 	return out, true

@@ -18,13 +18,12 @@ type GangState struct {
 	Group metav1.Object
 	// Placed counts its pods that have a node and are not being deleted or evicted. Bound leaves out those that are only assumed.
 	Placed, Bound gang.Census
-	// Pods are the bound ones, of which Running have started. Succeeded counts those that have finished, and still exist.
-	Pods               []PodID
-	Running, Succeeded int
-	// Scheduler is the schedulerName of one of them.
+	// Pods are the bound ones, of which Running have started. Scheduler is the schedulerName of one of them.
+	Pods      []PodID
+	Running   int
 	Scheduler string
 
-	succeeded map[succeededPod]int64
+	succeeded map[gangPod]int64
 }
 
 // IsPartial reports whether some of the gang's pods have a node, but not enough.
@@ -45,12 +44,7 @@ func (c *Cluster) Gang(id gang.ID) GangState {
 func (c *Cluster) gang(id gang.ID) GangState {
 	s := GangState{Group: c.lookup(id.Object()).current(), Placed: gang.Census{}, Bound: gang.Census{}}
 	s.Spec, _ = gang.SpecOf(s.Group)
-	s.ID = id
-	s.succeeded = maps.Clone(c.succeeded.counts[id])
-	for p, count := range s.succeeded {
-		s.Succeeded += int(count)
-		s.Scheduler = p.scheduler
-	}
+	s.ID, s.succeeded = id, maps.Clone(c.succeededInGangs.counts[id])
 	for _, p := range c.gangs[id] {
 		if p.Terminating || p.Preempted {
 			continue

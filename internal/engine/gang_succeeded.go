@@ -18,11 +18,18 @@ import (
 // LastPodsWait is how long such a gang waits all the same, since its controller may be creating a whole new set of pods.
 const LastPodsWait = 10 * time.Second
 
-// A succeededPod is what matters of a gang's pod that has succeeded. Replicas have equal ones.
-type succeededPod struct {
+// A gangPod is what matters of a gang's pod that takes no room. Replicas have equal ones.
+type gangPod struct {
 	gang.Membership
 	controller controllerID
-	scheduler  string
+}
+
+// gangPodOf returns nil for a pod that is in no gang.
+func gangPodOf(pod *v1.Pod) *gangPod {
+	if membership := gang.Of(pod); membership != nil {
+		return &gangPod{*membership, controllerOf(pod)}
+	}
+	return nil
 }
 
 // A controllerID has a name too, because objects in files may have no UID. It is zero for a pod without a controller.
@@ -38,9 +45,19 @@ func controllerOf(pod *v1.Pod) controllerID {
 	return controllerID{}
 }
 
-type succeededPods struct {
-	byID   map[PodID]*succeededPod
-	counts map[gang.ID]map[succeededPod]int64
+// gangPods counts some such pods for each gang.
+type gangPods struct {
+	byID   map[PodID]*gangPod
+	counts map[gang.ID]map[gangPod]int64
+}
+
+func newGangPods() gangPods { return gangPods{map[PodID]*gangPod{}, map[gang.ID]map[gangPod]int64{}} }
+
+func (s gangPods) total(id gang.ID) (pods int) {
+	for _, count := range s.counts[id] {
+		pods += int(count)
+	}
+	return pods
 }
 
 // SetSucceeded remembers a pod if it is in a gang and has succeeded, and reports whether it is. This is apart from
@@ -51,7 +68,7 @@ func (c *Cluster) SetSucceeded(pod *v1.Pod) bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.setSucceeded(IDOf(pod), &succeededPod{*gang.Of(pod), controllerOf(pod), pod.Spec.SchedulerName})
+	c.setGangPod(c.succeededInGangs, IDOf(pod), gangPodOf(pod))
 	return true
 }
 
@@ -59,16 +76,16 @@ func (c *Cluster) SetSucceeded(pod *v1.Pod) bool {
 func (c *Cluster) DeleteSucceeded(id PodID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.setSucceeded(id, nil)
+	c.setGangPod(c.succeededInGangs, id, nil)
 }
 
-func (c *Cluster) setSucceeded(id PodID, p *succeededPod) {
-	s := &c.succeeded
+// setGangPod takes nil for a pod that is no longer to be counted.
+func (c *Cluster) setGangPod(s gangPods, id PodID, p *gangPod) {
 	old := s.byID[id]
 	if old == p {
 		return
 	}
-	c.onRollback(func() { c.setSucceeded(id, old) })
+	c.onRollback(func() { c.setGangPod(s, id, old) })
 	if old != nil {
 		delete(s.byID, id)
 		addTo(s.counts[old.ID], *old, -1)
@@ -79,7 +96,7 @@ func (c *Cluster) setSucceeded(id PodID, p *succeededPod) {
 	if p != nil {
 		s.byID[id] = p
 		if s.counts[p.ID] == nil {
-			s.counts[p.ID] = map[succeededPod]int64{}
+			s.counts[p.ID] = map[gangPod]int64{}
 		}
 		addTo(s.counts[p.ID], *p, +1)
 	}

@@ -165,6 +165,7 @@ func (c *Cluster) shapeOf(p *devicePod) *Shape {
 func (c *Cluster) ForgetPending(id PodID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.setGangPod(c.pendingInGangs, id, nil)
 	if c.pods[id] == nil {
 		c.setDevicePod(id, nil)
 	}

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-scheduler/berth/algorithm"
+	"github.com/berth-scheduler/berth/internal/engine/gang"
 	"github.com/berth-scheduler/berth/internal/scheduler/binding"
 )
 
@@ -130,6 +131,8 @@ func (c *core) drop(id algorithm.PodID) {
 		delete(c.entries, id)
 		if e.gang != nil {
 			c.leaveGang(e)
+		} else if gang.Of(e.pod) != nil { // it was gated, and the others may have been waiting for it
+			c.noteChange()
 		}
 	}
 }

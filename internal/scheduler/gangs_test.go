@@ -224,9 +224,35 @@ func TestAJobsLastWorkerIsRunAgainAfterTheOthersHaveSucceeded(t *testing.T) {
 		api.create(finishes(api, 2).Named("retry"))
 		api.pass(engine.LastPodsWait + time.Second)
 		api.wantBound("retry", 1)
-		api.edit("retry", func(p *v1.Pod) { p.Status.Phase = v1.PodSucceeded })
-		phases := api.seen().phases
-		equal(t, "the last phase", phases[len(phases)-1], gang.Finished)
+		equal(t, "the group was called waiting", slices.Contains(api.seen().phases, gang.Waiting), false)
+	})
+}
+
+func TestSucceededPodsDoNotStandInForOnesThatAreGatedOrBackingOff(t *testing.T) {
+	t.Run("gated", func(t *testing.T) {
+		scenario(t, func(api *server) {
+			next := finishes(api, 3)
+			api.create(next.Named("next-0"), next.Named("next-1").Gated("quota"))
+			api.pass(time.Minute)
+			api.wantBound("next", 0)
+			api.remove("next-1")
+			api.pass(time.Second)
+			api.wantBound("next", 1)
+		})
+	})
+	t.Run("backing off", func(t *testing.T) {
+		scenario(t, func(api *server) {
+			next := finishes(api, 3)
+			api.create(worker().Named("rival"), next.Named("next-0"), next.Named("next-1"), next.Named("next-2"))
+			api.pass(time.Minute)
+			api.onPatch = func(int) error { // they have been placed, and are being nominated
+				api.s.Delete(Node("c").Build())
+				return nil
+			}
+			api.remove("rival")
+			api.pass(time.Minute)
+			api.wantBound("next", 0)
+		})
 	})
 }
 

@@ -83,38 +83,20 @@ func (s *Scheduler) statusOfGroup(state engine.GangState) (_ gang.Status, isNew 
 	if record.uid != state.Group.GetUID() {
 		record.uid, record.written = state.Group.GetUID(), gang.Status{}
 	}
-	if len(state.Pods) > 0 && state.Lacking(state.Bound) == 0 {
-		record.problem = status{}
-	}
-	st := gang.Status{
-		Phase: gang.Waiting, Reason: record.problem.reason, Message: record.problem.message, Running: state.Running, Succeeded: state.Succeeded,
-	}
+	st := gang.Status{Phase: gang.Waiting, Reason: record.problem.reason, Message: record.problem.message, Running: state.Running}
 	switch {
-	case st.Message == "" && progressOf(state) != 0:
-		st.Phase = progressOf(state)
+	case len(state.Pods) > 0 && state.Lacking(state.Bound) == 0:
+		st, record.problem = gang.Status{Phase: gang.Scheduled, Running: state.Running}, status{}
+		if state.Running >= max(1, state.Min) {
+			st.Phase = gang.Running
+		}
 	case st.Message == "" || st.Reason == v1.PodReasonUnschedulable && len(state.Placed) > 0 && !state.IsPartial():
-		// It is being bound, though pods beyond its minimum may not fit, or its pods have been deleted.
+		// It is being bound, though pods beyond its minimum may not fit, or its pods have finished.
 		return st, mustAdmit && record.written.Phase == 0
 	case len(state.Pods) > 0:
 		st.Phase = gang.Incomplete
 	}
 	return st, st != record.written
-}
-
-// progressOf returns the phase of a gang that has its minimum, and 0 for any other.
-func progressOf(state engine.GangState) gang.Phase {
-	minimum := max(1, state.Min)
-	isBound := len(state.Pods) > 0 && state.Lacking(state.Bound) == 0
-	isEnding := state.Succeeded > 0 && len(state.Pods) == state.Placed.Total() && len(state.Pods)+state.Succeeded >= minimum
-	switch {
-	case !isBound && !isEnding:
-		return 0
-	case len(state.Pods) == 0:
-		return gang.Finished
-	case state.Running+state.Succeeded >= minimum:
-		return gang.Running
-	}
-	return gang.Scheduled
 }
 
 func (s *Scheduler) writeGroupStatus(ctx context.Context, id gang.ID) {

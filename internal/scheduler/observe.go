@@ -98,7 +98,6 @@ func (s *Scheduler) SetSucceeded(pod *v1.Pod) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.observeGroup(pod)
 	s.noteChange()
 }
 

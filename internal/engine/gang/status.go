@@ -11,10 +11,8 @@ const (
 	Incomplete
 	// Scheduled is that of one with enough pods bound.
 	Scheduled
-	// Running is that of one with enough pods that run, or have succeeded.
+	// Running is that of one with enough pods running.
 	Running
-	// Finished is that of one whose pods have all ended, and enough of them successfully.
-	Finished
 )
 
 // A Status is what a scheduler has to say on a PodGroup, in any dialect.
@@ -22,6 +20,5 @@ type Status struct {
 	Phase Phase
 	// Reason and Message are as in a pod's PodScheduled condition.
 	Reason, Message string
-	// Running and Succeeded count pods.
-	Running, Succeeded int
+	Running         int
 }

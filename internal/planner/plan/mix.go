@@ -162,12 +162,20 @@ func (b *buyer) search(ctx context.Context) basket {
 			break
 		}
 		next := b.trimZones(ctx, b.trim(ctx, b.grow(ctx, nothing, preferred)))
-		next = b.growInZones(ctx, next)
-		if cmp.Or(len(next.left)-len(best.left), cmp.Compare(b.cost(next), b.cost(best))) < 0 {
-			best = next
-		}
+		best = b.betterOf(best, b.growInZones(ctx, next))
+	}
+	isLimited := func(t nodetypes.Type) bool { return t.Max < MaxNodes }
+	if slices.ContainsFunc(b.types, isLimited) && (len(best.left) > 0 || b.placed <= mixEffort) {
+		best = b.betterOf(best, b.growInZones(ctx, nothing)) // a type's few nodes may have been spent on the wrong zones
 	}
 	return best
+}
+
+func (b *buyer) betterOf(old, other basket) basket {
+	if cmp.Or(len(other.left)-len(old.left), cmp.Compare(b.cost(other), b.cost(old))) < 0 {
+		return other
+	}
+	return old
 }
 
 // grow buys for the pods that are left, until none is or more nodes do not help.

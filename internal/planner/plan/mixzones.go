@@ -37,20 +37,24 @@ func (b *buyer) omitSome(ctx context.Context, have basket, slots []slot) basket 
 	return have
 }
 
-// growInZones buys for the pods that are left because a type reached its max before the turn had come to their zone.
+// growInZones buys for the pods that are left, each time in the zone where that helps the most.
 func (b *buyer) growInZones(ctx context.Context, have basket) basket {
-	for before := 0; b.zonesMatter && before != len(have.left); {
-		before = len(have.left)
+	for b.zonesMatter {
+		best := have
 		for _, zone := range b.zones {
 			added := b.slotsFor(have, zone)
 			if added == nil {
-				break
+				return have
 			}
 			next := b.try(ctx, basket{counts: have.counts, extra: slices.Concat(have.extra, added), omitted: have.omitted})
-			if len(next.left) < len(have.left) {
-				have = b.trimZones(ctx, next)
+			if len(next.left) < len(best.left) {
+				best = next
 			}
 		}
+		if len(best.left) == len(have.left) {
+			break
+		}
+		have = b.trimZones(ctx, best)
 	}
 	return have
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
@@ -23,9 +24,9 @@ func (c *Client) SetGroupStatus(ctx context.Context, group metav1.Object, st gan
 		return c.setInitiallyScheduled(ctx, group, st)
 	case *gang.CoschedulingPodGroup:
 		phases := map[gang.Phase]string{
-			gang.Waiting: "Pending", gang.Incomplete: "Unknown", gang.Scheduled: "Scheduling", gang.Running: "Running", gang.Finished: "Finished",
+			gang.Waiting: "Pending", gang.Incomplete: "Unknown", gang.Scheduled: "Scheduling", gang.Running: "Running",
 		}
-		return c.patchCustom(ctx, group, group.Status, customStatus{Phase: phases[st.Phase], Running: st.Running, Succeeded: st.Succeeded})
+		return c.patchCustom(ctx, group, group.Status, customStatus{Phase: phases[st.Phase], Running: st.Running})
 	case *gang.VolcanoPodGroup:
 		return c.patchCustom(ctx, group, group.Status, volcanoStatus(st))
 	}
@@ -62,13 +63,12 @@ func (c *Client) setInitiallyScheduled(ctx context.Context, group *schedulingv1b
 type customStatus struct {
 	Phase      string                 `json:"phase"`
 	Running    int                    `json:"running"`
-	Succeeded  int                    `json:"succeeded"`
 	Conditions []gang.CustomCondition `json:"conditions,omitempty"`
 }
 
 // volcanoStatus is never Pending, since operators create no pods for a PodGroup in that phase.
 func volcanoStatus(st gang.Status) customStatus {
-	out := customStatus{Phase: "Running", Running: st.Running, Succeeded: st.Succeeded}
+	out := customStatus{Phase: "Running", Running: st.Running}
 	condition := gang.CustomCondition{Type: "Scheduled", Status: v1.ConditionTrue, LastTransitionTime: metav1.Now()}
 	if st.Phase < gang.Scheduled {
 		out.Phase = "Inqueue"
@@ -77,9 +77,6 @@ func volcanoStatus(st gang.Status) customStatus {
 	if st.Phase == gang.Incomplete {
 		out.Phase = "Unknown"
 	}
-	if st.Phase == gang.Finished {
-		out.Phase = "Completed"
-	}
 	if st.Phase >= gang.Scheduled || st.Message != "" {
 		out.Conditions = []gang.CustomCondition{condition}
 	}
@@ -87,10 +84,10 @@ func volcanoStatus(st gang.Status) customStatus {
 }
 
 func (c *Client) patchCustom(ctx context.Context, group metav1.Object, old gang.CustomStatus, st customStatus) error {
+	hasEnded := slices.Contains([]string{"Finished", "Failed", "Completed"}, old.Phase)
 	isAdmission := st.Phase == "Inqueue" && st.Conditions == nil
-	hasSameCounts := int(old.Running) == st.Running && int(old.Succeeded) == st.Succeeded
-	isSame := old.Phase == st.Phase && hasSameCounts && (st.Conditions == nil || st.Conditions[0].Message == "")
-	if old.Phase == "Failed" || isSame || isAdmission && cmp.Or(old.Phase, "Pending") != "Pending" {
+	isSame := old.Phase == st.Phase && int(old.Running) == st.Running && (st.Conditions == nil || st.Conditions[0].Message == "")
+	if hasEnded || isSame || isAdmission && cmp.Or(old.Phase, "Pending") != "Pending" {
 		return nil
 	}
 	kind, _ := kinds.Named(kinds.Of(group))
