@@ -160,7 +160,7 @@ func TestSmallerPodsDoNotStarveAGang(t *testing.T) {
 		scenario(t, func(api *server) {
 			small := Pod("").Requests("cpu=3").With(func(p *v1.Pod) { p.Spec.RestartPolicy = restart })
 			api.start(Node("a"), Node("b"), small.Named("small-0"), small.Named("small-1"))
-			api.create(Gang(gang.Kubernetes, "job", 2, "", worker().With(func(p *v1.Pod) { p.CreationTimestamp = metav1.Now() }))...)
+			api.create(Gang(gang.Kubernetes, "job", 2, "", worker().With(createdNow))...)
 			for i := range int(engine.StarvationLimit/time.Minute) + 3 { // each minute one ends, and another comes
 				api.pass(time.Minute)
 				api.remove(fmt.Sprint("small-", i))
@@ -216,8 +216,10 @@ func finishes(api *server, successes int) (pod PodBuilder) {
 		}
 	}
 	api.pass(time.Minute)
-	return pod.With(func(p *v1.Pod) { p.CreationTimestamp = metav1.Now() })
+	return pod.With(createdNow)
 }
+
+func createdNow(p *v1.Pod) { p.CreationTimestamp = metav1.Now() }
 
 func TestAJobsLastWorkerIsRunAgainAfterTheOthersHaveSucceeded(t *testing.T) {
 	scenario(t, func(api *server) {
@@ -271,6 +273,7 @@ func TestSucceededPodsLetNoPartOfANewSetOfWorkersBeBound(t *testing.T) {
 				next := finishes(api, c.successes).OwnedBy("batch/v1", "Job", c.owner)
 				api.create(worker().Named("rival"), next.Named("next-0"))
 				api.pass(c.gap)
+				next = next.With(createdNow)
 				api.create(next.Named("next-1"), next.Named("next-2"))
 				api.pass(time.Minute)
 				api.wantBound("next", 0)
