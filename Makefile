@@ -32,6 +32,9 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 build:
 	go build -o berth ./cmd/berth
 
+# The linker, the tests and their servers are all quicker if they collect garbage less often.
+test test-quick lint: export GOGC ?= 400
+
 tools: $(TEST_TOOLS) $(LINTER)
 
 test: $(TEST_TOOLS)
