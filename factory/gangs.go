@@ -16,7 +16,7 @@ import (
 
 // succeededPodWatch returns a watch of the pods that have succeeded. There can be very many, and only gangs
 // need them, so it starts when the first PodGroup passes through the handler that is returned with it.
-// The loop does not wait for its list, which can only let a gang go ahead.
+// The loop can start before it has listed, because without these pods a gang only waits longer.
 func (s *watchSet) succeededPodWatch(loop *scheduler.Scheduler) (*resourceWatch, eventHandler) {
 	from, _ := s.factory.sourceOf(kinds.Pod)
 	from.name, from.listWatch = "succeeded pods", kube.ListWatch(s.factory.client.CoreV1().Pods(metav1.NamespaceAll), kube.SucceededPods)

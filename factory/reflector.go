@@ -27,7 +27,9 @@ const absentRetry = time.Minute
 func (w *resourceWatch) run(ctx context.Context, client kubernetes.Interface) {
 	if w.wanted != nil {
 		w.markListed()
-		if !allClose(ctx, []<-chan struct{}{w.wanted}) {
+		select {
+		case <-w.wanted:
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -24,7 +24,7 @@ type resourceWatch struct {
 	setServed func(bool)
 	// unlisted returns the objects that the cluster learnt from berth's own writes, and that a list at this version lacks.
 	unlisted func(version string) []metav1.Object
-	// wanted, unless it is nil, puts off the first list until it is closed. Till then the watch counts as listed and empty.
+	// If wanted is set, the watch starts only once that is closed. Nothing waits for such a watch to list.
 	wanted chan struct{}
 
 	known      map[cache.ObjectName]types.UID

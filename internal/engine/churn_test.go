@@ -22,7 +22,7 @@ import (
 	"github.com/berth-scheduler/berth/policy"
 )
 
-var churnSeeds = flag.Uint64("churn.seeds", 8, "how many seeds TestKeptAnswersEqualFreshOnes tries")
+var churnSeeds = flag.Uint64("churn.seeds", 12, "how many seeds TestKeptAnswersEqualFreshOnes tries")
 
 // TestMain tries fewer seeds under -short.
 func TestMain(m *testing.M) {

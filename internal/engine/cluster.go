@@ -43,8 +43,8 @@ type Cluster struct {
 	priorities         map[int32]int64     // the number of pods with each priority
 	ownerCounts        map[ownerKey]*Count // the pods of each workload and controller
 	gangs              map[gang.ID][]*AssignedPod
-	pendingInGangs     gangPods
-	succeededInGangs   gangPods
+	pendingInGangs     gangCounter
+	succeededInGangs   gangCounter
 	shapes             shapes
 
 	startsMatter bool // some rule has called Node.Starting or Node.RunningSince
@@ -110,8 +110,8 @@ func NewCluster(clock clock.PassiveClock) *Cluster {
 		priorities:         map[int32]int64{},
 		ownerCounts:        map[ownerKey]*Count{},
 		gangs:              map[gang.ID][]*AssignedPod{},
-		pendingInGangs:     newGangPods(),
-		succeededInGangs:   newGangPods(),
+		pendingInGangs:     newGangCounter(),
+		succeededInGangs:   newGangCounter(),
 		shapes:             newShapes(),
 		nominations:        map[PodID]*AssignedPod{},
 		nominees:           map[string][]*AssignedPod{},
@@ -229,6 +229,16 @@ func (c *Cluster) Delete(obj metav1.Object) bool {
 		return false
 	}
 	return c.deleteObject(obj)
+}
+
+// ForgetPending undoes [Cluster.Set] for a pod without a node. It leaves a pod that has one since as it is.
+func (c *Cluster) ForgetPending(id PodID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setGangPod(c.pendingInGangs, id, nil)
+	if c.pods[id] == nil {
+		c.setDevicePod(id, nil)
+	}
 }
 
 // A Size counts what a cluster holds. Assumed pods are among the Pods.

@@ -81,8 +81,8 @@ func (c *Cluster) refuseGang(pods []*v1.Pod) (out GangPlacement, isRefused bool)
 	state := c.gang(gang.IDOf(pods[0]))
 	present := withPods(state.Placed, pods...)
 	missing := state.Lacking(present)
-	// A pending pod that was not given is gated or backing off, and the others must not go ahead without it.
-	areTheLast := len(pods) >= c.pendingInGangs.total(state.ID) && state.HaveOthersSucceeded(present, pods)
+	// The caller leaves out pods that are gated or backing off, and succeeded pods must not stand in for those.
+	hasAllPending := len(pods) >= c.pendingInGangs.total(state.ID)
 	var cause, detail string
 	var until time.Time
 	switch {
@@ -92,7 +92,7 @@ func (c *Cluster) refuseGang(pods []*v1.Pod) (out GangPlacement, isRefused bool)
 		cause = fmt.Sprintf("berth lacks %s, which the PodGroup %s asks for", state.Unsupported, state.ID)
 	case missing == 0 || len(state.Placed) > 0:
 		return out, false
-	case areTheLast:
+	case hasAllPending && state.HaveOthersSucceeded(present, pods):
 		until = lastCreated(pods).Add(LastPodsWait)
 		if !until.After(c.clock.Now()) {
 			return out, false

@@ -18,7 +18,7 @@ import (
 // LastPodsWait is how long such a gang waits all the same, since its controller may be creating a whole new set of pods.
 const LastPodsWait = 10 * time.Second
 
-// A gangPod is what matters of a gang's pod that takes no room. Replicas have equal ones.
+// A gangPod is what a [gangCounter] remembers of a pod. The pods of one task and controller have the same value.
 type gangPod struct {
 	gang.Membership
 	controller controllerID
@@ -45,15 +45,17 @@ func controllerOf(pod *v1.Pod) controllerID {
 	return controllerID{}
 }
 
-// gangPods counts some such pods for each gang.
-type gangPods struct {
+// A gangCounter counts the pending pods of each gang, or those that have succeeded.
+type gangCounter struct {
 	byID   map[PodID]*gangPod
 	counts map[gang.ID]map[gangPod]int64
 }
 
-func newGangPods() gangPods { return gangPods{map[PodID]*gangPod{}, map[gang.ID]map[gangPod]int64{}} }
+func newGangCounter() gangCounter {
+	return gangCounter{byID: map[PodID]*gangPod{}, counts: map[gang.ID]map[gangPod]int64{}}
+}
 
-func (s gangPods) total(id gang.ID) (pods int) {
+func (s gangCounter) total(id gang.ID) (pods int) {
 	for _, count := range s.counts[id] {
 		pods += int(count)
 	}
@@ -80,7 +82,7 @@ func (c *Cluster) DeleteSucceeded(id PodID) {
 }
 
 // setGangPod takes nil for a pod that is no longer to be counted.
-func (c *Cluster) setGangPod(s gangPods, id PodID, p *gangPod) {
+func (c *Cluster) setGangPod(s gangCounter, id PodID, p *gangPod) {
 	old := s.byID[id]
 	if old == p {
 		return

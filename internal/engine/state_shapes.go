@@ -160,13 +160,3 @@ func (c *Cluster) shapeOf(p *devicePod) *Shape {
 	shape.Key = sha256.Sum256(key)
 	return shape
 }
-
-// ForgetPending undoes [Cluster.Set] for a pod without a node. It leaves a pod that has one since as it is.
-func (c *Cluster) ForgetPending(id PodID) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.setGangPod(c.pendingInGangs, id, nil)
-	if c.pods[id] == nil {
-		c.setDevicePod(id, nil)
-	}
-}

@@ -36,7 +36,7 @@ type Type struct {
 }
 
 // Of returns a node's type, or nil. That is the type that its label names, or else one with the same amounts.
-// The amounts say nothing of accelerators that are only in ResourceSlices, so hasAccelerators must.
+// The caller says whether the node has accelerators, since those in ResourceSlices are not in the Node object.
 func Of(node *v1.Node, hasAccelerators bool, types []Type) *Type {
 	i := slices.IndexFunc(types, func(t Type) bool { return t.Name == node.Labels[v1.LabelInstanceTypeStable] })
 	if i < 0 {

@@ -74,7 +74,7 @@ type slot struct {
 
 func (b *buyer) zoneOf(s slot) string { return cmp.Or(s.zone, b.zones[s.serial%len(b.zones)]) }
 
-// slots returns the nodes to buy, by type.
+// slots returns the nodes to buy.
 func (k basket) slots() (slots []slot) {
 	for i, count := range k.counts {
 		for range count {

@@ -39,12 +39,14 @@ func (b *buyer) omitSome(ctx context.Context, have basket, slots []slot) basket 
 
 // growInZones buys for the pods that are left, each time in the zone where that helps the most.
 func (b *buyer) growInZones(ctx context.Context, have basket) basket {
-	for b.zonesMatter {
+	if !b.zonesMatter {
+		return have
+	}
+	for added := b.nextToBuy(have); added != nil; added = b.nextToBuy(have) {
 		best := have
 		for _, zone := range b.zones {
-			added := b.slotsFor(have, zone)
-			if added == nil {
-				return have
+			for i := range added {
+				added[i].zone = zone
 			}
 			next := b.try(ctx, basket{counts: have.counts, extra: slices.Concat(have.extra, added), omitted: have.omitted})
 			if len(next.left) < len(best.left) {
@@ -59,16 +61,17 @@ func (b *buyer) growInZones(ctx context.Context, have basket) basket {
 	return have
 }
 
-// slotsFor returns the nodes to buy next for the pods that are left, all in one zone.
-func (b *buyer) slotsFor(have basket, zone string) (added []slot) {
-	bought := make([]int, len(b.types))
-	for _, s := range have.slots() {
+// nextToBuy returns more nodes for the pods that are left. The caller chooses their zone.
+func (b *buyer) nextToBuy(have basket) (added []slot) {
+	slots, bought := have.slots(), make([]int, len(b.types))
+	for _, s := range slots {
 		bought[s.typeIndex]++
 	}
-	serial := len(have.slots()) + len(have.omitted)
+	serial := len(slots) + len(have.omitted)
 	for i, more := range b.cover(b.demandOf(have.ids, bought, noPreference)) {
-		for range min(more, min(b.types[i].Max, MaxNodes)-bought[i]) {
-			added = append(added, slot{serial + len(added), i, zone})
+		allowed := min(b.types[i].Max, MaxNodes) - bought[i]
+		for range min(more, allowed) {
+			added = append(added, slot{serial: serial + len(added), typeIndex: i})
 		}
 	}
 	return added
